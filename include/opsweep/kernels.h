@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "opsweep/attributes.h"
+
+namespace opsweep {
+
+/// Runs a native kernel on the CPU, on tensors of any dtype and placement that the operator takes:
+///
+///     compute("elu_bw", {grad, x}, {dx}, {{"alpha", 1.5}});
+///
+/// Omitted attributes take their defaults. An output may be the very same view as an input, but may
+/// not overlap another tensor otherwise. Padding within an output's tiles is set to zero. Results
+/// do not depend on the number of threads. Throws Error for a bad call, before writing anything.
+void compute(std::string_view op, const Operands& inputs, const Operands& outputs,
+             const Attributes& attributes = {});
+
+/// At first OPSWEEP_THREADS if that is set, and otherwise the processors this process may use.
+int thread_count();
+void set_thread_count(int threads);
+
+/// Those that this build has and this machine runs, best first: "avx512", "avx2", "sse4", "neon"
+/// and "baseline".
+std::vector<std::string> instruction_sets();
+std::string instruction_set();
+
+/// Applies to the whole process; no kernel may be running. Throws Error for one that is not listed.
+void use_instruction_set(std::string_view name);
+
+}  // namespace opsweep

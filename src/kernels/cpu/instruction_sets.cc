@@ -1,0 +1,42 @@
+#include <hwy/targets.h>
+
+#include <algorithm>
+
+#include "opsweep/kernels.h"
+#include "support/text.h"
+
+namespace opsweep {
+namespace {
+
+std::string name_of(std::int64_t target) {
+  if (target == HWY_AVX3) return "avx512";
+  if (target == HWY_SCALAR || target == HWY_EMU128) return "baseline";
+  return lower_case(hwy::TargetName(target));
+}
+
+// Asked once, before any is switched off.
+const std::vector<std::int64_t>& usable_targets() {
+  static const std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();
+  return targets;
+}
+
+}  // namespace
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  std::ranges::transform(usable_targets(), std::back_inserter(names), name_of);
+  return names;
+}
+
+std::string instruction_set() { return name_of(hwy::SupportedAndGeneratedTargets().front()); }
+
+void use_instruction_set(std::string_view name) {
+  const auto target = std::ranges::find(usable_targets(), lower_case(name), name_of);
+  if (target == usable_targets().end()) {
+    throw Error(unknown_name("instruction set", name, instruction_sets()));
+  }
+  // Highway gives better targets lower bits.
+  hwy::DisableTargets(*target - 1);
+}
+
+}  // namespace opsweep

@@ -1,0 +1,135 @@
+// The vocabulary in which the kernels' maths is written, on Highway vectors. Included once for each
+// instruction set, inside that set's namespace.
+
+#undef OPSWEEP_LANES
+#define OPSWEEP_LANES HWY_INLINE
+
+/// A vector of floats or doubles. A number converts to one with that value in every lane.
+template <class Real>
+struct Lanes {
+  using Tag = hn::ScalableTag<Real>;
+  static constexpr Tag kTag{};
+  static constexpr std::int64_t kCount = hn::MaxLanes(kTag);
+  hn::Vec<Tag> raw;
+
+  HWY_INLINE Lanes(hn::Vec<Tag> vector) : raw(vector) {}
+  HWY_INLINE Lanes(double value) : raw(hn::Set(kTag, static_cast<Real>(value))) {}
+
+  static HWY_INLINE Lanes load(const float* values) {
+    const auto floats = hn::LoadU(hn::Rebind<float, Tag>(), values);
+    if constexpr (std::is_same_v<Real, float>) {
+      return floats;
+    } else {
+      return hn::PromoteTo(kTag, floats);
+    }
+  }
+
+  HWY_INLINE void store(float* values) const {
+    const hn::Rebind<float, Tag> narrow;
+    if constexpr (std::is_same_v<Real, float>) {
+      hn::StoreU(raw, narrow, values);
+    } else if constexpr (kCount == 1) {
+      // Highway's one-lane demotion saturates where it should overflow.
+      *values = static_cast<float>(hn::GetLane(raw));
+    } else {
+      hn::StoreU(hn::DemoteTo(narrow, raw), narrow, values);
+    }
+  }
+
+  struct Mask {
+    hn::Mask<Tag> raw;
+  };
+
+  HWY_INLINE Lanes operator+(Lanes other) const { return raw + other.raw; }
+  HWY_INLINE Lanes operator-(Lanes other) const { return raw - other.raw; }
+  HWY_INLINE Lanes operator*(Lanes other) const { return raw * other.raw; }
+  HWY_INLINE Lanes operator/(Lanes other) const { return raw / other.raw; }
+  HWY_INLINE Mask operator<(Lanes other) const { return {raw < other.raw}; }
+  HWY_INLINE Mask operator>(Lanes other) const { return {raw > other.raw}; }
+  HWY_INLINE Mask operator<=(Lanes other) const { return {raw <= other.raw}; }
+  HWY_INLINE Mask operator>=(Lanes other) const { return {raw >= other.raw}; }
+  HWY_INLINE Mask operator==(Lanes other) const { return {raw == other.raw}; }
+};
+
+/// An operand that takes no part in deduction, so that a number can stand for it.
+template <class Real>
+using LanesOrNumber = std::type_identity_t<Lanes<Real>>;
+
+template <class Real>
+HWY_INLINE Lanes<Real> operator+(double a, Lanes<Real> b) {
+  return Lanes<Real>(a) + b;
+}
+
+template <class Real>
+HWY_INLINE Lanes<Real> operator-(double a, Lanes<Real> b) {
+  return Lanes<Real>(a) - b;
+}
+
+template <class Real>
+HWY_INLINE Lanes<Real> operator/(double a, Lanes<Real> b) {
+  return Lanes<Real>(a) / b;
+}
+
+HWY_INLINE Lanes<float> select(Lanes<float>::Mask mask, Lanes<float> yes, Lanes<float> no) {
+  return hn::IfThenElse(mask.raw, yes.raw, no.raw);
+}
+
+HWY_INLINE Lanes<double> select(Lanes<double>::Mask mask, Lanes<double> yes, Lanes<double> no) {
+  return hn::IfThenElse(mask.raw, yes.raw, no.raw);
+}
+
+/// a * b + c. It is fused only where the processor can, so maths may not rely on that.
+template <class Real>
+HWY_INLINE Lanes<Real> multiply_add(Lanes<Real> a, LanesOrNumber<Real> b, LanesOrNumber<Real> c) {
+  return hn::MulAdd(a.raw, b.raw, c.raw);
+}
+
+/// Coefficients from the constant term up.
+template <class Real, class... Higher>
+HWY_INLINE Lanes<Real> polynomial(Lanes<Real> x, double constant, Higher... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return constant;
+  } else {
+    return multiply_add(polynomial(x, higher...), x, constant);
+  }
+}
+
+template <class Real>
+HWY_INLINE Lanes<Real> abs(Lanes<Real> x) {
+  return hn::Abs(x.raw);
+}
+
+template <class Real>
+HWY_INLINE Lanes<Real> sqrt(Lanes<Real> x) {
+  return hn::Sqrt(x.raw);
+}
+
+/// NaN stays NaN.
+template <class Real>
+HWY_INLINE Lanes<Real> clamp(Lanes<Real> x, LanesOrNumber<Real> low, LanesOrNumber<Real> high) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  return hn::Min(high.raw, hn::Max(low.raw, x.raw));  // these return their second operand for NaN
+#else
+  return select(x < low, low, select(x > high, high, x));
+#endif
+}
+
+/// Adding this leaves an integer below 2^22 in the low bits of the sum.
+template <class Real>
+inline constexpr double kIntegerAnchor = 1.5 / std::numeric_limits<Real>::epsilon();
+
+/// To the nearest integer, for |x| < 2^22.
+template <class Real>
+HWY_INLINE Lanes<Real> round(Lanes<Real> x) {
+  return x + kIntegerAnchor<Real> - kIntegerAnchor<Real>;
+}
+
+/// 2^k, for an integer k among the exponents of normal numbers.
+template <class Real>
+HWY_INLINE Lanes<Real> power_of_two(Lanes<Real> k) {
+  using Limits = std::numeric_limits<Real>;
+  const hn::RebindToUnsigned<typename Lanes<Real>::Tag> bits;
+  const Lanes<Real> biased = k + (kIntegerAnchor<Real> + Limits::max_exponent - 1);
+  return hn::BitCast(Lanes<Real>::kTag,
+                     hn::ShiftLeft<Limits::digits - 1>(hn::BitCast(bits, biased.raw)));
+}

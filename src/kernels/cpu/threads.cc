@@ -1,0 +1,63 @@
+#include "kernels/cpu/threads.h"
+
+#include <fmt/format.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+
+#include "opsweep/kernels.h"
+#include "support/float_environment.h"
+#include "support/machine.h"
+#include "support/text.h"
+
+namespace opsweep {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+int checked_threads(std::int64_t threads) {
+  if (threads < 1 || threads > kMaxThreads) {
+    throw Error(fmt::format("the thread count must be 1 to {}, not {}", kMaxThreads, threads));
+  }
+  return static_cast<int>(threads);
+}
+
+int initial_threads() {
+  const char* text = std::getenv("OPSWEEP_THREADS");
+  if (text == nullptr) return std::min(usable_processors(), kMaxThreads);
+  try {
+    return checked_threads(parse_integer(text));
+  } catch (const Error& error) {
+    throw Error(fmt::format("OPSWEEP_THREADS: {}", error.what()));
+  }
+}
+
+std::atomic<int>& threads_setting() {
+  static std::atomic<int> threads = [] {
+    const int initial = initial_threads();
+    // OpenMP's threads do not survive a fork, and a child that waited for them would hang.
+    pthread_atfork(nullptr, nullptr, [] { threads_setting() = 1; });
+    return initial;
+  }();
+  return threads;
+}
+
+}  // namespace
+
+int thread_count() { return threads_setting(); }
+
+void set_thread_count(int threads) { threads_setting() = checked_threads(threads); }
+
+void cpu::parallel_ranges(std::int64_t count, std::int64_t grain,
+                          const std::function<void(std::int64_t, std::int64_t)>& work) {
+  const auto threads = static_cast<int>(std::clamp<std::int64_t>(count / grain, 1, thread_count()));
+#pragma omp parallel for num_threads(threads) schedule(static, 1) if (threads > 1)
+  for (int part = 0; part < threads; ++part) {
+    const CleanFloatEnvironment environment;
+    work(count * part / threads, count * (part + 1) / threads);
+  }
+}
+
+}  // namespace opsweep

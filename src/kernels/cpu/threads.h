@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace opsweep::cpu {
+
+/// Divides [0, count) into one range a thread, each at least `grain` long, and runs `work` on each
+/// in a clean floating-point environment. `work` must not throw.
+void parallel_ranges(std::int64_t count, std::int64_t grain,
+                     const std::function<void(std::int64_t begin, std::int64_t end)>& work);
+
+}  // namespace opsweep::cpu

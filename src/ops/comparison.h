@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "opsweep/dtype.h"
+#include "opsweep/shape.h"
+
+namespace opsweep {
+
+enum class Profile : std::uint8_t { standard, strict };
+
+/// Why a case failed. Where a case shows several kinds, the first in this order is reported.
+enum class Kind : std::uint8_t {
+  crash,
+  timeout,
+  error,
+  overrun,
+  input_changed,
+  shape,
+  nondeterministic,
+  unwritten,
+  value,
+  range,
+  special,
+  position,
+  bias,
+};
+
+std::string_view to_string(Profile profile);
+std::string_view to_string(Kind kind);
+Profile parse_profile(std::string_view text);
+Kind parse_kind(std::string_view text);
+
+/// What a comparison needs to know besides the call.
+struct Criteria {
+  Profile profile = Profile::standard;
+  /// The types in which the backend has declared that it flushes subnormals to zero.
+  std::vector<DType> flushed;
+  /// The byte that filled the outputs before the call.
+  std::optional<std::uint8_t> poison;
+};
+
+/// One element of one output, as shown to a person.
+struct Element {
+  std::string output;
+  Shape index;
+  std::vector<std::pair<std::string, double>> inputs;
+  double got = 0;
+  double expected = 0;
+  double bound = 0;
+  /// The error as a share of the bound; infinite where the difference is not a number.
+  double ratio = 0;
+  std::optional<Kind> fault;
+};
+
+struct Comparison {
+  static constexpr std::size_t kWorstKept = 5;
+
+  /// Set on failure, with the reason.
+  std::optional<Kind> kind;
+  std::string reason;
+  /// Over all outputs. A skipped element is one for which no result could be called wrong.
+  std::int64_t elements = 0;
+  std::int64_t wrong = 0;
+  std::int64_t skipped = 0;
+  /// Pearson correlation with the reference, the lowest over the outputs. It decides nothing.
+  std::optional<double> pcc;
+  /// Worst first: wrong elements by kind, then by ratio.
+  std::vector<Element> worst;
+};
+
+/// "dx[3,17] is 0.5, expected 0.25 within 0.002, for grad=1 x=-1.5"
+std::string describe(const Element& element);
+
+}  // namespace opsweep

@@ -1,0 +1,54 @@
+#include "ops/elementwise/bias.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace opsweep::elementwise {
+namespace {
+
+// Fair votes reach 99% of 200 with a probability below 10^-55.
+constexpr std::ptrdiff_t kQuorum = 200;
+constexpr double kMajority = 0.99;
+// Correct rounding misrounds nothing, yet can lean: exp(-tiny) always rounds up to 1. Truncation
+// misrounds half of its results.
+constexpr double kMisroundedShare = 0.25;
+// A result this close is as good as exact, and abstains.
+constexpr double kAbstainingUlps = 1.0 / 64;
+
+}  // namespace
+
+void BiasVote::add(double slope, double truth, double got, double ulp) {
+  const double error = got - truth;
+  if (std::abs(error) < kAbstainingUlps * ulp) return;
+  ballots_.push_back({slope, error > 0, (error > 0) == (truth > 0), std::abs(error) > ulp / 2});
+}
+
+std::optional<std::string> BiasVote::leaning() const {
+  if (std::ranges::none_of(ballots_, &Ballot::misrounded)) return std::nullopt;
+  // One vote for each distinct slope, or a single rounded constant would look like a trend.
+  std::vector<Ballot> votes = ballots_;
+  std::ranges::stable_sort(votes, {}, &Ballot::slope);
+  votes.erase(std::ranges::unique(votes, {}, &Ballot::slope).begin(), votes.end());
+  const auto share = [&](bool Ballot::* choice) {
+    return static_cast<double>(std::ranges::count_if(votes, choice)) /
+           static_cast<double>(votes.size());
+  };
+  if (std::ssize(votes) < kQuorum || share(&Ballot::misrounded) < kMisroundedShare) {
+    return std::nullopt;
+  }
+  const double large = share(&Ballot::too_large);
+  const double high = share(&Ballot::too_high);
+  for (const auto& [part, direction] : {std::pair{1 - large, "toward zero"},
+                                        {large, "away from zero"},
+                                        {1 - high, "downward"},
+                                        {high, "upward"}}) {
+    if (part < kMajority) continue;
+    return fmt::format("{:.1f}% of the errors at {} distinct slopes lean {}", 100 * part,
+                       votes.size(), direction);
+  }
+  return std::nullopt;
+}
+
+}  // namespace opsweep::elementwise

@@ -1,0 +1,242 @@
+// The default sweep of an elementwise gradient, derived from its contract.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/elementwise/gradient.h"
+#include "support/text.h"
+
+namespace opsweep::elementwise {
+namespace {
+
+using Values = std::vector<std::string>;
+
+Values plain_dtypes() { return {"f32", "f16", "bf16"}; }
+Values all_dtypes() { return {"f32", "f16", "bf16", "bfp8", "bfp4"}; }
+Values strategies() { return {"height", "width", "block"}; }
+Values orientations() { return {"row_major", "col_major"}; }
+
+class SweepBuilder {
+ public:
+  explicit SweepBuilder(const GradientContract& contract)
+      : contract_(contract), signature_(contract.signature) {}
+
+  std::vector<DefaultSuite> build() && {
+    add_values();
+    add_constants();
+    add_shapes();
+    add_strides();
+    add_mixed_dtypes();
+    add_placements();
+    add_mixed_placements();
+    add_calls();
+    return std::move(suites_);
+  }
+
+ private:
+  // Crosses the axes with every swept attribute value.
+  void cross(std::string name, Axes axes) {
+    axes.insert(axes.end(), contract_.swept_attributes.begin(), contract_.swept_attributes.end());
+    suites_.push_back({std::move(name), std::move(axes)});
+  }
+
+  // Uses the first swept attribute values, and normal inputs unless the axes choose others.
+  void add(std::string name, Axes axes) {
+    for (const auto& [key, values] : contract_.swept_attributes) axes.push_back({key, {values[0]}});
+    if (std::ranges::none_of(axes, [](const auto& axis) { return axis.first == "input"; })) {
+      axes.push_back({"input", {"normal"}});
+    }
+    suites_.push_back({std::move(name), std::move(axes)});
+  }
+
+  [[nodiscard]] bool is_unary() const { return signature_.inputs.size() == 2; }
+  [[nodiscard]] std::string last_input(std::string_view key) const {
+    return fmt::format("{}.{}", signature_.inputs.back().name, key);
+  }
+
+  void add_values() {
+    const Axes::value_type dtypes{"dtype", plain_dtypes()};
+    const Axes::value_type shape{"shape", {"3x67x129"}};
+    if (is_unary()) {
+      cross("patterns", {dtypes,
+                         {"shape", {"256x256"}},
+                         {"input", {"patterns"}},
+                         {"grad.input", {"1", "gradient", "loss_scaled"}}});
+    } else {
+      cross("magnitudes",
+            {dtypes, {"shape", {"256x257"}}, {"input", {"bits", "similar", "moderate"}}});
+    }
+    cross("dense", {dtypes,
+                    shape,
+                    {"input", {"normal", "uniform", "near_one"}},
+                    {"grad.input", {"gradient", "loss_scaled"}}});
+    cross("dense", {dtypes, shape, {"input", {"uniform"}}, {"low", {"0"}}, {"high", {"1"}}});
+    cross("dense", {dtypes, shape, {"input", {"uniform"}}, {"low", {"-100"}}, {"high", {"100"}}});
+    // Long enough to cross every special value of every operand.
+    cross("special",
+          {dtypes, {"shape", {is_unary() ? "1031" : "131x131"}}, {"input", {"special"}}});
+  }
+
+  // 67 equal elements reach both the vector body and the tail at any usual width.
+  void add_constants() {
+    Values specials = {"nan", "inf", "-inf", "0", "-0", "max", "-max", "subnormal"};
+    if (contract_.kinks != nullptr) {
+      Attributes first;
+      for (const auto& [key, values] : contract_.swept_attributes)
+        first[key] = parse_real(values[0]);
+      for (const Kink& kink : contract_.kinks(make_point(signature_, first))) {
+        specials.push_back(fmt::format("{}", kink.at));
+      }
+    }
+    for (const Input& input : signature_.inputs) {
+      if (input.role == Role::condition) continue;
+      add("constant", {{"dtype", plain_dtypes()},
+                       {"shape", {"67"}},
+                       {"input", input.role == Role::gradient ? Values{"1.5", "-4"} : Values{"1"}},
+                       {input.name + ".input", specials}});
+    }
+  }
+
+  void add_shapes() {
+    add("shapes",
+        {{"dtype", plain_dtypes()}, {"shape", {"scalar",    "1",
+                                               "3",         "7",
+                                               "9",         "15",
+                                               "17",        "31",
+                                               "33",        "63",
+                                               "65",        "1023",
+                                               "1025",      "1x1",
+                                               "33x1",      "1x33",
+                                               "31x33",     "32x32",
+                                               "5x1x7",     "2x1x33x1",
+                                               "2x3x4x5x6", "2x1x1x2x1x1x1x3x1x1x2x1x1x1x5x3",
+                                               "0",         "3x0x5"}}});
+    add("large", {{"dtype", plain_dtypes()}, {"shape", {"1000x1000"}}});
+  }
+
+  void add_strides() {
+    const Axes::value_type dtypes{"dtype", {"f32", "bf16"}};
+    const Axes::value_type shape{"shape", {"3x33x17"}};
+    const Values writable = {"transposed", "column_major", "padded", "stepped", "flipped"};
+    Values readable = writable;
+    readable.emplace_back("broadcast");
+    add("strides", {dtypes, shape, {"strides", writable}});
+    add("strides", {dtypes, shape, {"grad.strides", readable}});
+    add("strides",
+        {dtypes, shape, {last_input("strides"), readable}, {"out.strides", {"contiguous"}}});
+    add("strides", {dtypes, shape, {"out.strides", writable}});
+    add("strides", {dtypes,
+                    {"shape", {"2x5x9x9", "4x1x6x1"}},
+                    {"grad.strides", {"channels_last", "padded"}},
+                    {last_input("strides"), {"transposed", "channels_last"}}});
+    add("strides", {dtypes, {"shape", {"1031"}}, {"offset", {"1", "3"}}});
+  }
+
+  void add_mixed_dtypes() {
+    add("mixed", {{"shape", {"33x65"}}, {"dtype", plain_dtypes()}, {"grad.dtype", plain_dtypes()}});
+    add("mixed",
+        {{"shape", {"33x65"}}, {"dtype", {"f32"}}, {last_input("dtype"), {"f16", "bf16"}}});
+    add("mixed", {{"shape", {"33x65"}},
+                  {"layout", {"tile"}},
+                  {"dtype", {"f32", "bfp8", "bfp4"}},
+                  {"grad.dtype", {"bf16", "bfp8", "bfp4"}}});
+    for (const Input& input : signature_.inputs) {
+      if (input.role != Role::condition) continue;
+      add("mixed", {{"shape", {"33x65"}},
+                    {"layout", {"tile"}},
+                    {"dtype", {"bf16"}},
+                    {input.name + ".dtype", {"bf16", "bfp8"}}});
+    }
+  }
+
+  void add_placements() {
+    const Axes::value_type tile{"layout", {"tile"}};
+    add("tiles",
+        {tile,
+         {"dtype", all_dtypes()},
+         {"shape", {"scalar", "4", "32x32", "31x33", "33x31", "2x3x40", "2x64x96", "0x32"}}});
+    add("tiles", {tile,
+                  {"dtype", {"bf16", "bfp8", "bfp4"}},
+                  {"shape", {"4", "33x4", "2x17x50"}},
+                  {"padding", {"zero", "poison"}},
+                  {"input", {"moderate"}}});
+    cross("blocks", {{"dtype", {"bfp8", "bfp4"}},
+                     {"shape", {"131x131"}},
+                     {"input", {"uniform", "bits", "similar", "special"}}});
+    const Axes::value_type dtypes{"dtype", {"f32", "bf16", "bfp8"}};
+    const Axes::value_type shapes{"shape", {"2x112x448", "3x33x65"}};
+    add("shards", {tile,
+                   dtypes,
+                   shapes,
+                   {"shard", strategies()},
+                   {"orientation", orientations()},
+                   {"grid", {"7x7", "3x2"}}});
+    add("shards", {{"dtype", {"f32", "f16"}},
+                   shapes,
+                   {"shard", strategies()},
+                   {"orientation", orientations()},
+                   {"grid", {"5x3"}}});
+    add("shards", {tile,
+                   dtypes,
+                   {"shape", {"2x70x90"}},
+                   {"shard", {"block"}},
+                   {"orientation", orientations()},
+                   {"grid", {"4x3"}},
+                   {"shard_shape", {"64x64"}}});
+    add("shards", {{"layout", {"row_major", "tile"}},
+                   {"dtype", {"bf16"}},
+                   shapes,
+                   {"shard", {"interleaved"}},
+                   {"banks", {"3", "12"}}});
+  }
+
+  void add_mixed_placements() {
+    const Axes::value_type shape{"shape", {"2x70x90"}};
+    const Axes::value_type dtype{"dtype", {"bf16"}};
+    const Axes::value_type grid{"grid", {"3x2"}};
+    const Values layouts = {"row_major", "tile"};
+    add("crossed",
+        {shape, dtype, {"layout", layouts}, {"grad.layout", layouts}, {"out.layout", layouts}});
+    add("crossed", {shape,
+                    dtype,
+                    grid,
+                    {"layout", {"tile"}},
+                    {"shard", strategies()},
+                    {"grad.shard", {"none", "width"}},
+                    {"out.shard", {"interleaved", "height"}}});
+    add("crossed", {shape,
+                    dtype,
+                    grid,
+                    {"layout", layouts},
+                    {"shard", strategies()},
+                    {"grad.orientation", {"col_major"}}});
+    add("crossed", {shape, dtype, {"grad.strides", {"transposed"}}, {"out.dtype", {"bfp8"}}});
+  }
+
+  void add_calls() {
+    const Axes::value_type dtypes{"dtype", {"f32", "bf16"}};
+    const Axes::value_type shape{"shape", {"65x67"}};
+    add("state", {dtypes, shape, {"seed", {"1", "2", "3"}}});
+    add("state", {dtypes, shape, {"warmups", {"2"}}});
+    add("state", {dtypes, shape, {"repeat", {"3"}}});
+    if (signature_.outputs.size() == 1) return;
+    Values subsets;
+    std::ranges::transform(signature_.outputs, std::back_inserter(subsets), &Output::name);
+    subsets.push_back(subsets.front() + "+" + subsets.back());
+    add("outputs", {dtypes, shape, {"layout", {"row_major", "tile"}}, {"outputs", subsets}});
+  }
+
+  const GradientContract& contract_;
+  const Signature& signature_;
+  std::vector<DefaultSuite> suites_;
+};
+
+}  // namespace
+
+std::vector<DefaultSuite> default_sweep(const GradientContract& contract) {
+  return SweepBuilder(contract).build();
+}
+
+}  // namespace opsweep::elementwise

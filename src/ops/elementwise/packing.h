@@ -1,0 +1,39 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/comparison.h"
+
+namespace opsweep::elementwise {
+
+/// The error that packing into a block float adds: see "Block floats" in docs/judging.md.
+class PackingError {
+ public:
+  /// `block_reach` is the largest magnitude that an accepted value in the block can have, which
+  /// bounds the shared exponent and so the step between the block's values.
+  PackingError(const FloatFormat& format, Profile profile, double block_reach) {
+    const double step = format.ulp(std::min(block_reach, format.max_finite));
+    // Short of a whole step, so that a value that the block holds exactly must be stored exactly.
+    truncated_ = step * (1 - kHair);
+    rounded_ = profile == Profile::strict ? step * (0.5 + kDiscarded) : truncated_;
+    saturates_from_ = step * (2 / format.epsilon() - 0.5);
+  }
+
+  /// For an element whose accepted values reach `reach`.
+  [[nodiscard]] double at(double reach) const {
+    return reach >= saturates_from_ ? truncated_ : rounded_;
+  }
+
+ private:
+  // Aligning a 24-bit significand discards less than 2^-17 of a step in bfp8, and 2^-21 in bfp4.
+  static constexpr double kDiscarded = 0x1p-17;
+  // Truncating an f32 value loses at most a step less 2^-24 of one.
+  static constexpr double kHair = 0x1p-24;
+
+  double truncated_;
+  double rounded_;
+  double saturates_from_;
+};
+
+}  // namespace opsweep::elementwise

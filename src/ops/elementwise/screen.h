@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "ops/elementwise/chunk_reference.h"
+#include "ops/elementwise/element_rule.h"
+
+/// The vector pass that clears ordinary elements, so that few need the full rule. It never clears
+/// an element that the full rule would reject.
+namespace opsweep::elementwise {
+
+/// Sums for Pearson's correlation of results (x) with true values (y). A pair counts as two zeros
+/// unless both lie within the range of f32.
+struct Moments {
+  double count = 0;
+  double x = 0;
+  double y = 0;
+  double xx = 0;
+  double yy = 0;
+  double xy = 0;
+
+  /// Nothing when either side is constant.
+  [[nodiscard]] std::optional<double> correlation() const;
+};
+
+struct Expectation {
+  ChunkOf<double> truth;
+  /// NaN for an element that only the full rule can judge.
+  ChunkOf<double> bound;
+};
+
+void expect(const ChunkReference& chunk, std::size_t output, const Tolerance& tolerance,
+            std::int64_t count, Expectation& expectation);
+
+/// Lists the elements whose error is not within `share` of their bound, and returns how many.
+std::int64_t screen(const ChunkOf<float>& got, const Expectation& expectation, std::int64_t count,
+                    double share, Moments& moments, ChunkOf<std::int32_t>& suspects);
+
+}  // namespace opsweep::elementwise

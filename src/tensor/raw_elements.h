@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "opsweep/tensor.h"
+
+namespace opsweep {
+
+// The stored bits of `count` elements in row-major order, packed. Not for block floats.
+void read_raw(const Tensor& tensor, std::int64_t first, std::int64_t count, std::byte* packed);
+void write_raw(const Tensor& tensor, std::int64_t first, std::int64_t count,
+               const std::byte* packed);
+
+}  // namespace opsweep

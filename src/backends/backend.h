@@ -1,0 +1,81 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ops/signature.h"
+
+namespace opsweep {
+
+/// What a backend can address besides contiguous row-major tensors.
+struct Abilities {
+  bool strides = false;
+  bool tiles = false;
+  bool shards = false;
+  bool block_floats = false;
+};
+
+struct BackendInfo {
+  std::string name;
+  std::string version;
+  /// The types whose subnormals it may turn into zero.
+  std::vector<DType> flushed;
+  Abilities takes;
+};
+
+/// Thrown by a backend that declines a call.
+class Unsupported : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Thrown by an adapter whose backend gave back the wrong shape, dtype or number of results.
+class WrongShape : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// The code under test. Any other std::exception from it is a failure of the kind `error`, whose
+/// reason is the first line of the message; further lines, such as a traceback, are kept as output.
+class Backend {
+ public:
+  Backend() = default;
+  virtual ~Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+
+  [[nodiscard]] virtual BackendInfo info() const = 0;
+
+  /// Throws Unsupported to decline before the tensors are filled. The call is within `takes`.
+  virtual void check_support(const Call& call) = 0;
+
+  /// Writes the wanted outputs. May throw Unsupported too.
+  virtual void run(const Call& call) = 0;
+};
+
+/// Throws Unsupported if an operand of the call lies beyond the backend's abilities.
+void check_abilities(const BackendInfo& backend, const Call& call);
+
+/// The value of `--backend`: NAME[:DEVICE], FILE.so[:DEVICE] or FILE.py[:DEVICE].
+struct BackendSpec {
+  std::string target;
+  std::string device;
+
+  /// Throws Error for an unknown name, with a suggestion, or for a file that does not exist.
+  /// FILE.pickle, a pickled backend, is how the Python package hands a function to its workers.
+  static BackendSpec parse(std::string_view text);
+
+  [[nodiscard]] bool needs_python() const;
+  [[nodiscard]] std::string to_string() const;
+};
+
+std::vector<std::string> built_in_backends();
+
+/// Opens `cpu` or a shared library in this process. Throws Error with the reason if it cannot.
+std::unique_ptr<Backend> open_native_backend(const BackendSpec& spec);
+
+}  // namespace opsweep

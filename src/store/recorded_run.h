@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "sweep/plan.h"
+#include "sweep/runner.h"
+
+namespace opsweep {
+
+struct RecordOptions {
+  /// The SQLite file. If empty, a temporary database is used and nothing is kept.
+  std::string database;
+  /// Continues the latest run of the same cases, backend, version and profile, if there is one.
+  bool resume = false;
+  /// What `runs` shows as the subject of the run.
+  std::string title;
+};
+
+struct RunStart {
+  std::int64_t id = 0;
+  std::int64_t cases = 0;
+  /// How many of them an earlier process has finished.
+  std::int64_t finished = 0;
+};
+
+/// Runs each distinct case of the plan once. A result is committed before it is reported; those of
+/// a resumed run are reported again first. Throws Error if the database cannot be used.
+void run_and_record(const Plan& plan, Runner& runner, const CaseOptions& case_options,
+                    const RecordOptions& options,
+                    const std::function<void(const RunStart&)>& on_start,
+                    const std::function<void(const Result&)>& on_result);
+
+/// Visits each distinct case of the plan once, in order, in constant memory.
+void for_each_distinct_case(const Plan& plan, const std::function<void(const std::string&)>& visit);
+
+}  // namespace opsweep

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "sweep/suite.h"
+
+namespace opsweep {
+
+struct PlanRequest {
+  /// Sweep files, operators, patterns of operators, and single case lines (which hold a "=").
+  std::vector<std::string> targets;
+  /// The names of the suites to run. Empty for all that run by default.
+  std::vector<std::string> suites;
+  /// Each replaces the axis of its key, and that key's axes for single operands.
+  Axes overrides;
+};
+
+/// The cases of a run, which are produced one at a time and never held together.
+class Plan {
+ public:
+  /// Throws Error for a bad file, name, key or value.
+  explicit Plan(const PlanRequest& request);
+
+  /// Visits canonical case lines, always in the same order. A line may come more than once.
+  void for_each_case(const std::function<void(const std::string&)>& visit) const;
+
+ private:
+  std::vector<Suite> suites_;
+};
+
+/// Reads "KEY=V1,V2", as `--set` takes it. Commas within brackets or quotes do not separate.
+Axes::value_type parse_override(std::string_view text);
+
+}  // namespace opsweep

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/backend.h"
+#include "sweep/verdict.h"
+
+namespace opsweep {
+
+/// How each case is run and judged.
+struct CaseOptions {
+  Profile profile = Profile::standard;
+  /// Whether a passing case keeps its worst elements too.
+  bool detailed = false;
+  /// A folder in which to save the inputs, results and references as .npy files, or empty.
+  std::string save_to;
+};
+
+struct Job {
+  std::int64_t id = 0;
+  std::string line;
+};
+
+using JobSource = std::function<std::optional<Job>()>;
+using VerdictSink = std::function<void(const Job&, Verdict)>;
+
+/// Runs cases on one backend.
+class Runner {
+ public:
+  Runner() = default;
+  virtual ~Runner() = default;
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+
+  [[nodiscard]] virtual const BackendInfo& backend() const = 0;
+
+  /// Runs jobs until the source is empty. Verdicts may come in any order.
+  virtual void run(const CaseOptions& options, const JobSource& next, const VerdictSink& done) = 0;
+};
+
+/// The commands that start a worker process: programs that call serve_cases.
+struct WorkerCommands {
+  std::vector<std::string> native;
+  std::vector<std::string> python;
+};
+
+struct PoolOptions {
+  WorkerCommands commands;
+  BackendSpec backend;
+  /// Zero means one for each processor on `cpu`, and otherwise one.
+  int jobs = 0;
+  double timeout_seconds = 120;
+  /// A shell command that is run after a hang, while no worker is alive, or empty.
+  std::string reset_command;
+  /// Called at least ten times a second while waiting. It throws to stop the run.
+  std::function<void()> check_interrupt = [] {};
+};
+
+/// Runs cases in worker processes, so that a crash or hang costs one case. No worker outlives the
+/// runner. Throws Error, with the reason, if the backend cannot be opened.
+std::unique_ptr<Runner> start_workers(PoolOptions options);
+
+/// Runs cases in this process, where a debugger can follow them and a crash is fatal.
+std::unique_ptr<Runner> run_in_process(std::unique_ptr<Backend> backend);
+
+using BackendOpener = std::function<std::unique_ptr<Backend>(const BackendSpec&)>;
+
+/// The life of a worker process. It ends the process, and its children, when the runner goes away.
+[[noreturn]] void serve_cases(const BackendOpener& open);
+
+}  // namespace opsweep

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ops/operator.h"
+
+namespace opsweep {
+
+/// Keys of a case line with their values, as typed.
+using Settings = std::vector<std::pair<std::string, std::string>>;
+
+/// A seeded source of choices that gives the same ones on every machine.
+class Dice {
+ public:
+  explicit Dice(std::uint64_t seed) : state_(seed) {}
+
+  /// From `low` to `high`, both included.
+  std::int64_t integer(std::int64_t low, std::int64_t high);
+  /// In [0, 1).
+  double fraction();
+
+ private:
+  std::uint64_t state_;
+};
+
+/// A value, and where it was written: "sweep.toml:12", or "--set".
+struct Located {
+  std::string text;
+  std::string place;
+};
+
+/// A key whose values are all tried.
+struct Axis {
+  std::string key;
+  std::vector<Located> values;
+};
+
+/// A key whose value is drawn. It may depend on the case's other settings so far.
+struct Drawn {
+  std::string key;
+  std::string place;
+  std::function<std::string(Dice&, const Settings&)> draw;
+};
+
+/// Every combination of its operators, axes and draws is a case, and so is each listed line.
+struct Suite {
+  std::string name;
+  std::string place;
+  bool runs_by_default = true;
+  std::vector<const Operator*> ops;
+  std::vector<Axis> axes;
+  std::vector<Drawn> drawn;
+  std::int64_t draws = 1;
+  std::uint64_t draw_seed = 0;
+  /// Each combination of these axes gets draws of its own; the other axes share them.
+  std::vector<std::string> draw_per;
+  std::vector<Located> lines;
+};
+
+/// The most cases that one run may plan, duplicates included.
+inline constexpr std::int64_t kMaxCases = 10'000'000;
+
+/// Throws Error, with the place, for a key that none of the operators has or for a bad value.
+void check_suite(const Suite& suite);
+
+/// Counts duplicates too, and stops counting past kMaxCases.
+std::int64_t count_cases(const Suite& suite);
+
+/// Replaces the axis of that key, and the key's axes for single operands. Returns whether any of
+/// the suite's operators has the key; if none does, nothing changes.
+bool override_axis(Suite& suite, const Axis& axis);
+
+void for_each_case(const Suite& suite, const std::function<void(const std::string&)>& visit);
+
+}  // namespace opsweep

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+
+#include "ops/comparison.h"
+
+namespace opsweep {
+
+enum class Status : std::uint8_t { pass, fail, known, fixed, unsupported, invalid, inconclusive };
+
+std::string_view to_string(Status status);
+Status parse_status(std::string_view text);
+
+/// What became of one case. Every status but `pass` has a reason.
+struct Verdict : Comparison {
+  Status status = Status::pass;
+  /// For a failure, its traceback and the end of what the backend printed.
+  std::string output;
+  double seconds = 0;
+
+  static Verdict of(Status status, std::string reason);
+  static Verdict failure(Kind kind, std::string reason);
+};
+
+struct Result {
+  /// The canonical case line.
+  std::string line;
+  Verdict verdict;
+  /// Whether an earlier process ran it.
+  bool resumed = false;
+
+  [[nodiscard]] std::string_view op() const {
+    return std::string_view(line).substr(0, line.find(' '));
+  }
+};
+
+// Numbers that JSON lacks are written as "nan", "inf" and "-inf".
+nlohmann::ordered_json to_json(const Verdict& verdict);
+nlohmann::ordered_json to_json(const Result& result);
+Verdict verdict_from_json(const nlohmann::ordered_json& json);
+
+/// One line. Bytes that are not UTF-8 become U+FFFD.
+std::string json_line(const nlohmann::ordered_json& json);
+
+}  // namespace opsweep

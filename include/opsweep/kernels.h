@@ -18,7 +18,8 @@ namespace opsweep {
 void compute(std::string_view op, const Operands& inputs, const Operands& outputs,
              const Attributes& attributes = {});
 
-/// At first OPSWEEP_THREADS if that is set, and otherwise the processors this process may use.
+/// At first OPSWEEP_THREADS if that is set, and otherwise the processors this process may use. A
+/// forked child starts at 1, and stays there if a kernel had already used threads.
 int thread_count();
 void set_thread_count(int threads);
 

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
-#include <functional>
+#include <algorithm>
+#include <cstdint>
 
 #include "kernels/cpu/elementwise.h"
 #include "opsweep/error.h"
@@ -10,43 +11,75 @@
 namespace opsweep {
 namespace {
 
+// The addresses that a tensor's buffers span, gaps between strided elements included.
+class Footprint {
+ public:
+  explicit Footprint(const std::optional<Tensor>& tensor) {
+    if (!tensor) return;
+    for (std::size_t i = 0; i < tensor->geometry().buffer_count(); ++i) {
+      const std::span<std::byte> buffer = tensor->buffer(i);
+      const auto begin = reinterpret_cast<std::uintptr_t>(buffer.data());
+      if (!buffer.empty()) ranges_.push_back({begin, begin + buffer.size()});
+    }
+    std::ranges::sort(ranges_, {}, &Range::begin);
+  }
+
+  [[nodiscard]] bool overlaps_itself() const {
+    const auto collide = [](Range a, Range b) { return b.begin < a.end; };
+    return std::ranges::adjacent_find(ranges_, collide) != ranges_.end();
+  }
+
+  [[nodiscard]] bool overlaps(const Footprint& other) const {
+    auto a = ranges_.begin();
+    auto b = other.ranges_.begin();
+    while (a != ranges_.end() && b != other.ranges_.end()) {
+      if (a->begin < b->end && b->begin < a->end) return true;
+      ++(a->end <= b->begin ? a : b);
+    }
+    return false;
+  }
+
+ private:
+  struct Range {
+    std::uintptr_t begin;
+    std::uintptr_t end;
+  };
+  std::vector<Range> ranges_;
+};
+
+// For tensors of one shape.
 bool is_same_view(const Tensor& a, const Tensor& b) {
   const Geometry& first = a.geometry();
   const Geometry& second = b.geometry();
   if (first.placement().is_strided() && second.placement().is_strided()) {
-    if (first.strides() != second.strides()) return false;
+    for (std::size_t d = 0; d < a.shape().size(); ++d) {
+      if (a.shape()[d] > 1 && first.strides()[d] != second.strides()[d]) return false;
+    }
   } else if (first.placement() != second.placement()) {
     return false;
   }
-  return a.dtype() == b.dtype() && a.buffer(0).data() == b.buffer(0).data();
-}
-
-// Compares first buffers only: tensors of several buffers share all of them or none.
-bool shares_memory(const Tensor& a, const Tensor& b) {
-  const std::span<std::byte> first = a.buffer(0);
-  const std::span<std::byte> second = b.buffer(0);
-  const std::less<> before;
-  return before(first.data(), second.data() + second.size()) &&
-         before(second.data(), first.data() + first.size());
+  for (std::size_t i = 0; i < first.buffer_count(); ++i) {
+    if (a.address({i, 0}) != b.address({i, 0}) && !a.buffer(i).empty()) return false;
+  }
+  return a.dtype() == b.dtype();
 }
 
 void check_overlaps(const Signature& signature, const Operands& inputs, const Operands& outputs) {
+  const std::vector<Footprint> read(inputs.begin(), inputs.end());
+  const std::vector<Footprint> written(outputs.begin(), outputs.end());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const std::optional<Tensor>& output = outputs[i];
-    if (!output) continue;
     const auto refuse = [&](const std::string& other) {
       throw InvalidError(fmt::format("{}: {} overlaps {} in memory", signature.name,
                                      signature.outputs[i].name, other));
     };
+    if (written[i].overlaps_itself()) refuse("itself");
     for (std::size_t j = 0; j < inputs.size(); ++j) {
-      const std::optional<Tensor>& input = inputs[j];
-      if (input && shares_memory(*output, *input) && !is_same_view(*output, *input)) {
+      if (written[i].overlaps(read[j]) && !is_same_view(*outputs[i], *inputs[j])) {
         refuse(signature.inputs[j].name);
       }
     }
     for (std::size_t j = 0; j < i; ++j) {
-      const std::optional<Tensor>& other = outputs[j];
-      if (other && shares_memory(*output, *other)) refuse(signature.outputs[j].name);
+      if (written[i].overlaps(written[j])) refuse(signature.outputs[j].name);
     }
   }
 }

@@ -2,22 +2,43 @@
 
 #include <cfenv>
 
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
 namespace opsweep {
 
 /// Rounds to nearest and keeps subnormals on this thread until the end of the scope. Merely loading
 /// a library built with fast-math can switch subnormals off.
 class CleanFloatEnvironment {
  public:
+  CleanFloatEnvironment(const CleanFloatEnvironment&) = delete;
+  CleanFloatEnvironment& operator=(const CleanFloatEnvironment&) = delete;
+
+#ifdef __x86_64__
+  // fesetenv also reloads the x87 unit, which is unused here and too slow to reload for each row.
+  CleanFloatEnvironment() : saved_(_mm_getcsr()) { switch_to(kDefaultControl); }
+  ~CleanFloatEnvironment() { switch_to(saved_); }
+
+ private:
+  static constexpr unsigned kDefaultControl = 0x1F80;
+  static constexpr unsigned kStatusFlags = 0x3F;
+
+  static void switch_to(unsigned control) {
+    if (((_mm_getcsr() ^ control) & ~kStatusFlags) != 0) _mm_setcsr(control);
+  }
+
+  unsigned saved_;
+#else
   CleanFloatEnvironment() {
     std::fegetenv(&saved_);
     std::fesetenv(FE_DFL_ENV);
   }
   ~CleanFloatEnvironment() { std::fesetenv(&saved_); }
-  CleanFloatEnvironment(const CleanFloatEnvironment&) = delete;
-  CleanFloatEnvironment& operator=(const CleanFloatEnvironment&) = delete;
 
  private:
   std::fenv_t saved_{};
+#endif
 };
 
 }  // namespace opsweep

@@ -82,6 +82,7 @@ void Tensor::read(std::int64_t first, std::span<float> values) const {
   const std::int64_t count = std::ssize(values);
   check_range(geometry(), first, count);
   if (count == 0) return;
+  const CleanFloatEnvironment environment;
   const Codec codec = codec_for(dtype());
   if (converts_in_place(geometry())) {
     geometry().for_each_run(first, count, [&](const Run& run, std::int64_t done) {
@@ -107,6 +108,7 @@ void Tensor::write(std::int64_t first, std::span<const float> values) const {
     throw Error(fmt::format("a write of {} elements from position {} divides a block of {}", count,
                             first, to_string(dtype())));
   }
+  const CleanFloatEnvironment environment;
   const Codec codec = codec_for(dtype());
   if (converts_in_place(geometry())) {
     geometry().for_each_run(first, count, [&](const Run& run, std::int64_t done) {
@@ -123,7 +125,6 @@ void Tensor::write(std::int64_t first, std::span<const float> values) const {
 }
 
 std::vector<float> Tensor::values() const {
-  const CleanFloatEnvironment environment;
   std::vector<float> result(static_cast<std::size_t>(size()));
   read(0, result);
   return result;
@@ -147,7 +148,6 @@ void copy(const Tensor& source, const Tensor& destination) {
                                    format_dims(to.strides())));
   }
   if (from.dtype() != to.dtype()) {
-    const CleanFloatEnvironment environment;
     alignas(64) std::array<float, kChunkElements> values;
     for_each_chunk(to, [&](std::int64_t first, std::int64_t count) {
       source.read(first, std::span(values).first(count));

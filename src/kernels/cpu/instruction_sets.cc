@@ -1,6 +1,7 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "opsweep/kernels.h"
 #include "support/text.h"
@@ -14,10 +15,15 @@ std::string name_of(std::int64_t target) {
   return lower_case(hwy::TargetName(target));
 }
 
-// Asked once, before any is switched off.
+// Asked once, before any is switched off: asking also points the dispatch back at the best.
 const std::vector<std::int64_t>& usable_targets() {
   static const std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();
   return targets;
+}
+
+std::atomic<std::int64_t>& chosen_target() {
+  static std::atomic<std::int64_t> target = usable_targets().front();
+  return target;
 }
 
 }  // namespace
@@ -28,7 +34,7 @@ std::vector<std::string> instruction_sets() {
   return names;
 }
 
-std::string instruction_set() { return name_of(hwy::SupportedAndGeneratedTargets().front()); }
+std::string instruction_set() { return name_of(chosen_target()); }
 
 void use_instruction_set(std::string_view name) {
   const auto target = std::ranges::find(usable_targets(), lower_case(name), name_of);
@@ -37,6 +43,8 @@ void use_instruction_set(std::string_view name) {
   }
   // Highway gives better targets lower bits.
   hwy::DisableTargets(*target - 1);
+  hwy::GetChosenTarget().Update(hwy::SupportedTargets());
+  chosen_target() = *target;
 }
 
 }  // namespace opsweep

@@ -34,11 +34,17 @@ int initial_threads() {
   }
 }
 
+// OpenMP's threads do not survive a fork, and a child that waited for them would hang.
+std::atomic<bool> threads_started = false;
+std::atomic<bool> threads_lost = false;
+
 std::atomic<int>& threads_setting() {
   static std::atomic<int> threads = [] {
     const int initial = initial_threads();
-    // OpenMP's threads do not survive a fork, and a child that waited for them would hang.
-    pthread_atfork(nullptr, nullptr, [] { threads_setting() = 1; });
+    pthread_atfork(nullptr, nullptr, [] {
+      threads_lost = threads_started.load();
+      threads_setting() = 1;
+    });
     return initial;
   }();
   return threads;
@@ -48,11 +54,15 @@ std::atomic<int>& threads_setting() {
 
 int thread_count() { return threads_setting(); }
 
-void set_thread_count(int threads) { threads_setting() = checked_threads(threads); }
+void set_thread_count(int threads) {
+  const int checked = checked_threads(threads);
+  threads_setting() = threads_lost ? 1 : checked;
+}
 
 void cpu::parallel_ranges(std::int64_t count, std::int64_t grain,
                           const std::function<void(std::int64_t, std::int64_t)>& work) {
   const auto threads = static_cast<int>(std::clamp<std::int64_t>(count / grain, 1, thread_count()));
+  if (threads > 1) threads_started = true;
 #pragma omp parallel for num_threads(threads) schedule(static, 1) if (threads > 1)
   for (int part = 0; part < threads; ++part) {
     const CleanFloatEnvironment environment;

@@ -22,12 +22,13 @@ constexpr double kAbstainingUlps = 1.0 / 64;
 void BiasVote::add(double slope, double truth, double got, double ulp) {
   const double error = got - truth;
   if (std::abs(error) < kAbstainingUlps * ulp) return;
-  ballots_.push_back({slope, error > 0, (error > 0) == (truth > 0), std::abs(error) > ulp / 2});
+  ballots_.push_back({static_cast<float>(slope), error > 0, (error > 0) == (truth > 0),
+                      std::abs(error) > ulp / 2});
 }
 
 std::optional<std::string> BiasVote::leaning() const {
   if (std::ranges::none_of(ballots_, &Ballot::misrounded)) return std::nullopt;
-  // One vote for each distinct slope, or a single rounded constant would look like a trend.
+  // One vote for each slope that f32 tells apart, or one rounded constant would look like a trend.
   std::vector<Ballot> votes = ballots_;
   std::ranges::stable_sort(votes, {}, &Ballot::slope);
   votes.erase(std::ranges::unique(votes, {}, &Ballot::slope).begin(), votes.end());

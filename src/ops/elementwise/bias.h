@@ -18,7 +18,7 @@ class BiasVote {
 
  private:
   struct Ballot {
-    double slope;
+    float slope;
     bool too_high;
     bool too_large;
     bool misrounded;

@@ -60,6 +60,7 @@ class OutputJudge {
     expect(chunk_, output_, rule_.tolerance(), count, expected_);
     const bool packed = is_block_float(tensor_.dtype());
     if (packed) add_packing_errors();
+    if (poison_ && std::isfinite(*poison_)) withhold_poison();
 
     const std::int64_t found = screen(got_, expected_, count, share_of_note(), moments_, suspects_);
     std::int64_t judged_until = 0;
@@ -126,6 +127,13 @@ class OutputJudge {
     }
   }
 
+  // Poison that lies within the bound must not be cleared as a result.
+  void withhold_poison() {
+    for (std::int64_t i = 0; i < count_; ++i) {
+      if (is_poison(i)) expected_.bound[i] = NAN;
+    }
+  }
+
   void judge_element(std::int64_t i) {
     Accepted& accepted = accepted_[0];
     rule_.accept(chunk_.grad()[i], chunk_.point(i), accepted);
@@ -140,20 +148,35 @@ class OutputJudge {
     for (std::int64_t i = begin; i < end; ++i) {
       Accepted& accepted = accepted_[i - begin];
       rule_.accept(chunk_.grad()[i], chunk_.point(i), accepted);
-      // Only an interval that could have been stored bears on the exponent.
-      const double own = std::isfinite(got_[i]) ? accepted.reach() : 0;
-      reach = std::max(reach, accepted.anything ? std::fmax(own, abs(got_[i])) : own);
-      wiped |= !std::isfinite(got_[i]) && !is_poison(i) && accepted.contains(got_[i]);
+      reach = std::max(reach, accepted.reach());
+      if (accepted.anything) reach = std::fmax(reach, abs(got_[i]));
+      // An infinity or NaN erases its neighbours. If it is wrong, it alone takes the blame.
+      wiped |= !std::isfinite(got_[i]);
     }
-    const PackingError packing(format_, profile_, reach);
+    const PackingError packing(format_, profile_, reach, wiped);
     for (std::int64_t i = from; i < end; ++i) {
       Accepted& accepted = accepted_[i - begin];
-      // A rightly infinite or NaN element takes the exponent 255, which erases its neighbours.
-      accepted.anything |=
-          wiped && !std::isnan(got_[i]) && abs(accepted.expected) <= format_.max_finite;
-      settle(i, accepted, packing.at(accepted.reach()));
+      const double slack = packing.at(accepted.reach());
+      if (std::isinf(got_[i])) add_packed_infinities(i, slack, accepted);
+      const bool right = settle(i, accepted, slack);
+      if (right && wiped && std::isfinite(got_[i]) && accepted.expected != 0) ++result_.skipped;
     }
     return end;
+  }
+
+  // Packing itself can make an infinity, from a NaN or from a large neighbour of one.
+  void add_packed_infinities(std::int64_t i, double slack, Accepted& accepted) const {
+    const auto [begin, end] = block_around(i);
+    const auto takes_exponent = [&](const Accepted& other) {
+      return other.anything || other.nan || other.plus_infinity || other.minus_infinity;
+    };
+    const bool may_be_wiped =
+        std::any_of(accepted_.data(), accepted_.data() + (end - begin), takes_exponent);
+    if ((may_be_wiped &&
+         accepted.contains(std::copysign(PackingError::kInfinity, got_[i]), slack)) ||
+        (accepted.nan && packs_as_infinity(chunk_.grad()[i], format_))) {
+      (got_[i] > 0 ? accepted.plus_infinity : accepted.minus_infinity) = true;
+    }
   }
 
   [[nodiscard]] bool is_poison(std::int64_t i) const {

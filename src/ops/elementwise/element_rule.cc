@@ -12,6 +12,9 @@ using std::abs;
 constexpr int kSinglePrecisionFactor = 4;
 // A stable formula rounds about four times in f32.
 constexpr int kStrictTermUlps = 4;
+// A bf16 ULP and the packing's rounding are half a bfp8 step each. Stopping just short of the ULP
+// keeps their sum, discarded bits included, below a whole step.
+constexpr double kStrictPackedUlps = 1 - 0x1p-14;
 
 FloatFormat value_format(DType dtype) {
   return float_format(is_block_float(dtype) ? DType::bf16 : dtype);
@@ -78,7 +81,8 @@ ElementRule::ElementRule(const GradientContract& contract, const Call& call, std
   if (exact_) {
     tolerance_ = {packed_ ? 0 : 0.5, stored_, 0, stored_};
   } else if (profile_ == Profile::strict) {
-    tolerance_ = {1, stored_, kStrictTermUlps, float_format(DType::f32)};
+    tolerance_ = {packed_ ? kStrictPackedUlps : 1, stored_, kStrictTermUlps,
+                  float_format(DType::f32)};
   } else {
     const int factor = working_.precision > 16 ? kSinglePrecisionFactor : 1;
     tolerance_ = {0, stored_, static_cast<double>(factor * contract.budgets[output]), working_};
@@ -111,8 +115,8 @@ void ElementRule::add_interval(double low, double high, Accepted& accepted) cons
     accepted.intervals.push_back({0, 0});
   }
   if (exact_) return;
-  accepted.plus_infinity |= high > working_.max_finite;
-  accepted.minus_infinity |= low < -working_.max_finite;
+  accepted.plus_infinity |= working_.round(high) > working_.max_finite;
+  accepted.minus_infinity |= working_.round(low) < -working_.max_finite;
 }
 
 void ElementRule::add_product(double grad, double slope, double terms, Accepted& accepted) const {

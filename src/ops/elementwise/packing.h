@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstdint>
 
 #include "ops/comparison.h"
 
@@ -10,10 +12,14 @@ namespace opsweep::elementwise {
 /// The error that packing into a block float adds: see "Block floats" in docs/judging.md.
 class PackingError {
  public:
+  /// Under the exponent 255, magnitudes from this one up stand for infinity and NaN.
+  static constexpr double kInfinity = 0x1p128;
+
   /// `block_reach` is the largest magnitude that an accepted value in the block can have, which
   /// bounds the shared exponent and so the step between the block's values.
-  PackingError(const FloatFormat& format, Profile profile, double block_reach) {
-    const double step = format.ulp(std::min(block_reach, format.max_finite));
+  /// A block that is `wiped` holds an infinity or NaN, and so has the exponent 255.
+  PackingError(const FloatFormat& format, Profile profile, double block_reach, bool wiped = false) {
+    const double step = format.ulp(wiped ? kInfinity : std::min(block_reach, format.max_finite));
     // Short of a whole step, so that a value that the block holds exactly must be stored exactly.
     truncated_ = step * (1 - kHair);
     rounded_ = profile == Profile::strict ? step * (0.5 + kDiscarded) : truncated_;
@@ -35,5 +41,11 @@ class PackingError {
   double rounded_;
   double saturates_from_;
 };
+
+/// Whether `value` is a NaN with so small a payload that packing leaves the bits of an infinity.
+inline bool packs_as_infinity(float value, const FloatFormat& format) {
+  const std::uint32_t payload = std::bit_cast<std::uint32_t>(value) & 0x7FFFFF;
+  return std::isnan(value) && payload < 0x1p23 * format.epsilon();
+}
 
 }  // namespace opsweep::elementwise

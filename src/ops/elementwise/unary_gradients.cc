@@ -20,11 +20,13 @@ double bounded_exp(double x) { return std::exp(std::isinf(x) ? x : std::clamp(x,
 
 Slope straight(double slope) { return {slope, abs(slope), abs(slope)}; }
 
-// factor * e^t. Libraries often take it from the forward result, as factor * (expm1(t) + 1), and
-// a rounding of t is magnified by t, which matters once e^t grows.
+// factor * e^t. Libraries often take it from the forward result, as factor * (expm1(t) + 1).
+// Two roundings in t move a growing e^t by t * epsilon, which four ULPs of t / 2 more terms cover.
+// Those terms stop at 16, or the bound would pass the result itself in bf16 and admit zero.
 Slope exponential(double factor, double t) {
   const double e = bounded_exp(t);
-  return {factor * e, abs(factor) * (1 + abs(e - 1) + std::max(t, 0.0) * e), abs(factor) * e};
+  const double magnified = std::clamp(t / 2, 0.0, 16.0) * e;
+  return {factor * e, abs(factor) * (1 + abs(e - 1) + magnified), abs(factor) * e};
 }
 
 Slope elu(double x, const Point& point) {

@@ -6,3 +6,17 @@ target_link_libraries(opsweep_kernels PUBLIC fmt::fmt hwy::hwy OpenMP::OpenMP_CX
 # Leaves AVX-512, AVX2, SSE4, NEON and the baseline. The maths needs vectors of a known size.
 target_compile_definitions(opsweep_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+# Everything else but main(), so that the Python package and the tests can link it too.
+file(GLOB engine_sources CONFIGURE_DEPENDS backends/*.cc sweep/*.cc store/*.cc report/*.cc cli/*.cc)
+list(FILTER engine_sources EXCLUDE REGEX "/cli/main\\.cc$")
+add_library(opsweep_engine STATIC ${engine_sources})
+target_include_directories(opsweep_engine SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
+target_compile_definitions(opsweep_engine PUBLIC OPSWEEP_VERSION="${PROJECT_VERSION}")
+target_link_libraries(opsweep_engine
+  PUBLIC opsweep_kernels nlohmann_json::nlohmann_json
+  PRIVATE CLI11::CLI11 tomlplusplus::tomlplusplus SQLite::SQLite3 ${CMAKE_DL_LIBS})
+
+add_executable(opsweep cli/main.cc)
+target_link_libraries(opsweep PRIVATE opsweep_engine)
+set_target_properties(opsweep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -15,6 +15,8 @@ struct PlanRequest {
   std::vector<std::string> suites;
   /// Each replaces the axis of its key, and that key's axes for single operands.
   Axes overrides;
+  /// Called for every case, since a large plan takes a while to list. It throws to stop that.
+  std::function<void()> check_interrupt = [] {};
 };
 
 /// The cases of a run, which are produced one at a time and never held together.
@@ -28,9 +30,10 @@ class Plan {
 
  private:
   std::vector<Suite> suites_;
+  std::function<void()> check_interrupt_;
 };
 
-/// Reads "KEY=V1,V2", as `--set` takes it. Commas within brackets or quotes do not separate.
+/// Reads "KEY=V1,V2", as `--set` takes it. Commas within brackets do not separate.
 Axes::value_type parse_override(std::string_view text);
 
 }  // namespace opsweep

@@ -6,11 +6,9 @@
 #include <vector>
 
 #include "ops/operator.h"
+#include "sweep/keys.h"
 
 namespace opsweep {
-
-/// Keys of a case line with their values, as typed.
-using Settings = std::vector<std::pair<std::string, std::string>>;
 
 /// A seeded source of choices that gives the same ones on every machine.
 class Dice {
@@ -45,7 +43,7 @@ struct Drawn {
   std::function<std::string(Dice&, const Settings&)> draw;
 };
 
-/// Every combination of its operators, axes and draws is a case, and so is each listed line.
+/// Every combination of its operators, axes and draws is a case.
 struct Suite {
   std::string name;
   std::string place;
@@ -55,13 +53,21 @@ struct Suite {
   std::vector<Drawn> drawn;
   std::int64_t draws = 1;
   std::uint64_t draw_seed = 0;
-  /// Each combination of these axes gets draws of its own; the other axes share them.
+  /// Each combination of these axes gets draws of its own, and the other axes share them. Empty
+  /// for all axes.
   std::vector<std::string> draw_per;
-  std::vector<Located> lines;
 };
+
+/// An axis that is no key of a case, and only tells a drawn shape how many dimensions to have.
+inline constexpr std::string_view kRankKey = "rank";
 
 /// The most cases that one run may plan, duplicates included.
 inline constexpr std::int64_t kMaxCases = 10'000'000;
+
+/// The suite of one case. Throws Error, with the place.
+Suite suite_of_line(const Located& line);
+
+bool any_operator_uses(const Suite& suite, std::string_view key);
 
 /// Throws Error, with the place, for a key that none of the operators has or for a bad value.
 void check_suite(const Suite& suite);
@@ -69,9 +75,9 @@ void check_suite(const Suite& suite);
 /// Counts duplicates too, and stops counting past kMaxCases.
 std::int64_t count_cases(const Suite& suite);
 
-/// Replaces the axis of that key, and the key's axes for single operands. Returns whether any of
-/// the suite's operators has the key; if none does, nothing changes.
-bool override_axis(Suite& suite, const Axis& axis);
+/// Replaces the axis of that key, and the key's axes for single operands. Nothing changes if none
+/// of the suite's operators has the key.
+void override_axis(Suite& suite, const Axis& axis);
 
 void for_each_case(const Suite& suite, const std::function<void(const std::string&)>& visit);
 

@@ -1,0 +1,83 @@
+#include "backends/backend.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "backends/c_backend.h"
+#include "backends/cpu_backend.h"
+#include "support/text.h"
+
+namespace opsweep {
+namespace {
+
+constexpr std::array<std::string_view, 3> kFileEndings{".so", ".py", ".pickle"};
+
+bool is_file_name(std::string_view text) {
+  return std::ranges::any_of(kFileEndings, [&](auto ending) { return text.ends_with(ending); }) ||
+         text.find(".so.") != std::string_view::npos;
+}
+
+std::optional<std::string_view> missing_ability(const Abilities& takes, const Geometry& geometry) {
+  const Placement& placement = geometry.placement();
+  if (is_block_float(geometry.dtype()) && !takes.block_floats) return "block floats";
+  if (geometry.is_tiled() && !takes.tiles) return "tiles";
+  if (placement.sharding != Sharding::none && !takes.shards) return "shards";
+  if (placement.is_strided() && !geometry.is_contiguous() && !takes.strides) return "strides";
+  return std::nullopt;
+}
+
+}  // namespace
+
+void check_abilities(const BackendInfo& backend, const Call& call) {
+  for (const Operands* operands : {&call.inputs, &call.outputs}) {
+    for (const std::optional<Tensor>& tensor : *operands) {
+      const auto missing =
+          tensor ? missing_ability(backend.takes, tensor->geometry()) : std::nullopt;
+      if (missing) throw Unsupported(fmt::format("the backend does not take {}", *missing));
+    }
+  }
+}
+
+BackendSpec BackendSpec::parse(std::string_view text) {
+  // A path may hold a colon too, so the device starts at the first one that follows a file's name.
+  for (std::size_t end = 0; end != std::string_view::npos;) {
+    end = text.find(':', end + 1);
+    BackendSpec spec{std::string(text.substr(0, end))};
+    if (!is_file_name(spec.target)) continue;
+    std::error_code ignored;
+    if (!std::filesystem::is_regular_file(spec.target, ignored)) {
+      throw Error(fmt::format("the backend file {} does not exist", spec.target));
+    }
+    if (end != std::string_view::npos) spec.device = text.substr(end + 1);
+    return spec;
+  }
+  const std::size_t colon = text.find(':');
+  BackendSpec spec{lower_case(text.substr(0, colon))};
+  if (colon != std::string_view::npos) spec.device = text.substr(colon + 1);
+  if (std::ranges::count(built_in_backends(), spec.target) > 0) return spec;
+  if (spec.target.find_first_of("/.") != std::string::npos) {
+    throw Error(fmt::format("a backend file ends in .so or .py, and {} does not", text));
+  }
+  throw Error(unknown_name("backend", spec.target, built_in_backends()));
+}
+
+bool BackendSpec::needs_python() const {
+  if (!is_file_name(target)) return target != "cpu";
+  return target.ends_with(".py") || target.ends_with(".pickle");
+}
+
+std::string BackendSpec::to_string() const {
+  return device.empty() ? target : target + ":" + device;
+}
+
+std::vector<std::string> built_in_backends() { return {"cpu", "torch", "torch-compile", "jax"}; }
+
+std::unique_ptr<Backend> open_native_backend(const BackendSpec& spec) {
+  if (spec.target == "cpu") return open_c_backend(cpu_backend(), spec.device);
+  return open_library_backend(spec.target, spec.device);
+}
+
+}  // namespace opsweep

@@ -1,0 +1,118 @@
+#include "backends/c_backend.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <array>
+#include <filesystem>
+#include <fstream>
+
+#include "backends/c_call.h"
+#include "opsweep/error.h"
+#include "support/hash.h"
+
+namespace opsweep {
+namespace {
+
+// The structure as version 1 of the interface first had it.
+constexpr std::size_t kSmallestTable = offsetof(OpsweepBackend, run) + sizeof(OpsweepBackend::run);
+
+// Calls a function of the backend with room for a message. Returns its code and the message.
+template <class Argument>
+std::pair<int, std::string> call_with_message(int (*function)(Argument, char*), Argument argument) {
+  std::array<char, OPSWEEP_MESSAGE_BYTES + 1> message{};
+  const int code = function(argument, message.data());
+  message.back() = '\0';
+  return {code, message.data()};
+}
+
+void check_table(const OpsweepBackend& table) {
+  if (table.interface_version != OPSWEEP_INTERFACE_VERSION) {
+    throw Error(fmt::format(
+        "it was built for version {} of the backend interface, but this opsweep has version {}; "
+        "rebuild it against this opsweep's backend.h",
+        table.interface_version, OPSWEEP_INTERFACE_VERSION));
+  }
+  if (table.struct_size < kSmallestTable) throw Error("struct_size must be sizeof(OpsweepBackend)");
+  if (table.name == nullptr || table.run == nullptr) throw Error("it must set `name` and `run`");
+}
+
+class CBackend final : public Backend {
+ public:
+  CBackend(const OpsweepBackend& table, const std::string& device, std::string build)
+      : table_(table), device_(device), build_(std::move(build)) {
+    check_table(table);
+    if (table.open == nullptr) {
+      if (!device.empty()) throw Error(fmt::format("it has no devices, such as '{}'", device));
+      return;
+    }
+    const auto [code, message] = call_with_message(table.open, device.c_str());
+    if (code != OPSWEEP_OK) throw Error(message.empty() ? "its `open` failed" : message);
+  }
+
+  [[nodiscard]] BackendInfo info() const override {
+    const auto takes = [&](std::uint64_t flag) { return (table_.takes & flag) != 0; };
+    BackendInfo info{.name = BackendSpec{table_.name, device_}.to_string(),
+                     .version = table_.version != nullptr ? table_.version : "0",
+                     .takes = {takes(OPSWEEP_TAKES_STRIDES), takes(OPSWEEP_TAKES_TILES),
+                               takes(OPSWEEP_TAKES_SHARDS), takes(OPSWEEP_TAKES_BLOCK_FLOATS)}};
+    if (!build_.empty()) info.version += "+" + build_;
+    for (int dtype = OPSWEEP_F64; dtype <= OPSWEEP_BFP4; ++dtype) {
+      if ((table_.flushes & OPSWEEP_DTYPE_BIT(dtype)) == 0) continue;
+      info.flushed.push_back(static_cast<DType>(dtype));
+    }
+    return info;
+  }
+
+  void check_support(const Call& call) override {
+    if (table_.supports != nullptr) invoke(table_.supports, call);
+  }
+
+  void run(const Call& call) override { invoke(table_.run, call); }
+
+ private:
+  static void invoke(int (*function)(const OpsweepCall*, char*), const Call& call) {
+    const CCall exported(call);
+    const auto [code, message] = call_with_message(function, exported.get());
+    if (code == OPSWEEP_UNSUPPORTED) throw Unsupported(message);
+    if (code == OPSWEEP_OK) return;
+    throw std::runtime_error(message.empty() ? fmt::format("the backend returned {}", code)
+                                             : message);
+  }
+
+  const OpsweepBackend& table_;
+  std::string device_;
+  std::string build_;
+};
+
+// A kernel is often rebuilt under one version, and a resumed run must not mix the builds.
+std::string digest_of(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::uint64_t digest = 0;
+  std::string piece(1 << 16, '\0');
+  while (file.read(piece.data(), std::ssize(piece)).gcount() > 0) {
+    digest = hash_text(std::string_view(piece).substr(0, file.gcount()), digest);
+  }
+  return fmt::format("{:08x}", digest >> 32);
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> open_c_backend(const OpsweepBackend& table, const std::string& device,
+                                        const std::string& build) {
+  return std::make_unique<CBackend>(table, device, build);
+}
+
+std::unique_ptr<Backend> open_library_backend(const std::string& path, const std::string& device) {
+  // A bare name would be looked for on the library path.
+  void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) throw Error(dlerror());
+  auto* const entry =
+      reinterpret_cast<decltype(&opsweep_backend)>(dlsym(library, "opsweep_backend"));
+  if (entry == nullptr) throw Error("it does not export opsweep_backend(); see opsweep/backend.h");
+  const OpsweepBackend* table = entry();
+  if (table == nullptr) throw Error("its opsweep_backend() returned null");
+  return open_c_backend(*table, device, digest_of(path));
+}
+
+}  // namespace opsweep

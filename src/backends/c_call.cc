@@ -1,0 +1,127 @@
+#include "backends/c_call.h"
+
+#include <span>
+
+namespace opsweep {
+namespace {
+
+static_assert(static_cast<int>(DType::bfp4) == OPSWEEP_BFP4 &&
+              static_cast<int>(DType::i64) == OPSWEEP_I64 &&
+              static_cast<int>(Layout::tile) == OPSWEEP_TILE &&
+              static_cast<int>(Sharding::matrix) == OPSWEEP_SHARD_MATRIX &&
+              static_cast<int>(Orientation::col_major) == OPSWEEP_ORIENTATION_COL_MAJOR);
+
+std::uint8_t dlpack_code(DType dtype) {
+  constexpr std::uint8_t kBool = 6;  // kDLBool, from DLPack 0.8 on
+  if (is_block_float(dtype)) return kDLOpaqueHandle;
+  if (dtype == DType::bf16) return kDLBfloat;
+  if (is_floating(dtype)) return kDLFloat;
+  if (dtype == DType::boolean) return kBool;
+  return dtype == DType::u8 ? kDLUInt : kDLInt;
+}
+
+std::optional<Tensor> tensor_from_c(const OpsweepTensor* tensor) {
+  if (tensor == nullptr) return std::nullopt;
+  const DLTensor& dl = *tensor->dl;
+  const OpsweepPlacement& given = *tensor->placement;
+  Placement placement{.layout = static_cast<Layout>(given.layout),
+                      .sharding = static_cast<Sharding>(given.sharding),
+                      .grid = {given.grid_x, given.grid_y},
+                      .orientation = static_cast<Orientation>(given.orientation),
+                      .banks = static_cast<std::int64_t>(tensor->buffer_count)};
+  if (placement.is_strided()) placement.strides = Strides(dl.strides, dl.strides + dl.ndim);
+  if (placement.is_sharded() && placement.sharding != Sharding::matrix) {
+    placement.shard_shape = Extent{given.shard_height, given.shard_width};
+  }
+  std::vector<std::byte*> buffers;
+  for (const OpsweepBuffer* buffer : std::span(tensor->buffers, tensor->buffer_count)) {
+    buffers.push_back(static_cast<std::byte*>(buffer->data));
+  }
+  return Tensor(Geometry(Shape(dl.shape, dl.shape + dl.ndim), static_cast<DType>(tensor->dtype),
+                         std::move(placement)),
+                std::move(buffers));
+}
+
+}  // namespace
+
+CCall::CCall(const Call& call) {
+  const Signature& signature = *call.signature;
+  for (std::size_t i = 0; i < call.inputs.size(); ++i) {
+    inputs_.push_back(add(signature.inputs[i].name, call.inputs[i]));
+  }
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    outputs_.push_back(add(signature.outputs[i].name, call.outputs[i]));
+  }
+  for (const auto& [name, value] : call.attributes) {
+    const auto* text = std::get_if<std::string>(&value);
+    attributes_.push_back({name.c_str(), text != nullptr ? 0 : std::get<double>(value),
+                           text != nullptr ? text->c_str() : nullptr});
+    attribute_pointers_.push_back(&attributes_.back());
+  }
+  call_ = {.op = signature.name.c_str(),
+           .input_count = inputs_.size(),
+           .inputs = inputs_.data(),
+           .output_count = outputs_.size(),
+           .outputs = outputs_.data(),
+           .attribute_count = attribute_pointers_.size(),
+           .attributes = attribute_pointers_.data()};
+}
+
+const OpsweepTensor* CCall::add(const std::string& name, const std::optional<Tensor>& tensor) {
+  if (!tensor) return nullptr;
+  const Geometry& geometry = tensor->geometry();
+  const Placement& placement = geometry.placement();
+  Operand& operand = operands_.emplace_back(Operand{geometry.shape(), geometry.strides()});
+  // So that neither is null at rank 0.
+  operand.shape.reserve(1);
+  operand.strides.reserve(1);
+  const bool is_strided = placement.is_strided();
+  operand.dl = {.data = is_strided ? tensor->address({0, geometry.origin()}) : nullptr,
+                .device = {kDLCPU, 0},
+                .ndim = static_cast<int>(operand.shape.size()),
+                .dtype = {dlpack_code(geometry.dtype()),
+                          static_cast<std::uint8_t>(element_bits(geometry.dtype())), 1},
+                .shape = operand.shape.data(),
+                .strides = is_strided ? operand.strides.data() : nullptr};
+  operand.placement = {.layout = static_cast<std::int32_t>(placement.layout),
+                       .sharding = static_cast<std::int32_t>(placement.sharding),
+                       .orientation = static_cast<std::int32_t>(placement.orientation),
+                       .grid_x = placement.grid.x,
+                       .grid_y = placement.grid.y,
+                       .shard_height = geometry.shard_shape().height,
+                       .shard_width = geometry.shard_shape().width};
+  for (std::size_t i = 0; i < geometry.buffer_count(); ++i) {
+    operand.buffers.push_back({tensor->buffer(i).data(), tensor->buffer(i).size()});
+  }
+  for (const Shard& shard : geometry.shards()) {
+    operand.buffers[shard.buffer].first_row = shard.first_row;
+    operand.buffers[shard.buffer].first_column = shard.first_column;
+  }
+  for (const OpsweepBuffer& buffer : operand.buffers) operand.buffer_pointers.push_back(&buffer);
+  operand.tensor = {.name = name.c_str(),
+                    .dl = &operand.dl,
+                    .dtype = static_cast<std::int32_t>(geometry.dtype()),
+                    .size = geometry.size(),
+                    .placement = &operand.placement,
+                    .buffer_count = operand.buffers.size(),
+                    .buffers = operand.buffer_pointers.data()};
+  return &operand.tensor;
+}
+
+Call call_from_c(const OpsweepCall& call) {
+  Call result{&find_signature(call.op)};
+  for (const OpsweepTensor* tensor : std::span(call.inputs, call.input_count)) {
+    result.inputs.push_back(tensor_from_c(tensor));
+  }
+  for (const OpsweepTensor* tensor : std::span(call.outputs, call.output_count)) {
+    result.outputs.push_back(tensor_from_c(tensor));
+  }
+  for (const OpsweepAttribute* attribute : std::span(call.attributes, call.attribute_count)) {
+    result.attributes[attribute->name] = attribute->text != nullptr
+                                             ? AttributeValue(attribute->text)
+                                             : AttributeValue(attribute->number);
+  }
+  return result;
+}
+
+}  // namespace opsweep

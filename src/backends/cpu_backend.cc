@@ -1,0 +1,55 @@
+#include "backends/cpu_backend.h"
+
+#include <cstdio>
+#include <exception>
+#include <string>
+
+#include "backends/c_call.h"
+#include "opsweep/kernels.h"
+
+namespace opsweep {
+namespace {
+
+template <class Action>
+int report_errors(char* message, const Action& action) {
+  try {
+    action();
+    return OPSWEEP_OK;
+  } catch (const std::exception& error) {
+    std::snprintf(message, OPSWEEP_MESSAGE_BYTES, "%s", error.what());
+    return OPSWEEP_ERROR;
+  }
+}
+
+int open(const char* device, char* message);
+
+int run(const OpsweepCall* c_call, char* message) {
+  return report_errors(message, [&] {
+    const Call call = call_from_c(*c_call);
+    compute(c_call->op, call.inputs, call.outputs, call.attributes);
+  });
+}
+
+OpsweepBackend table{.interface_version = OPSWEEP_INTERFACE_VERSION,
+                     .struct_size = sizeof(OpsweepBackend),
+                     .name = "cpu",
+                     .takes = OPSWEEP_TAKES_STRIDES | OPSWEEP_TAKES_TILES | OPSWEEP_TAKES_SHARDS |
+                              OPSWEEP_TAKES_BLOCK_FLOATS,
+                     .open = open,
+                     .run = run};
+
+int open(const char* device, char* message) {
+  return report_errors(message, [&] {
+    if (*device != '\0') use_instruction_set(device);
+    thread_count();  // a bad OPSWEEP_THREADS is the user's mistake, not a failure of every case
+    static std::string version;
+    version = OPSWEEP_VERSION "+" + instruction_set();
+    table.version = version.c_str();
+  });
+}
+
+}  // namespace
+
+const OpsweepBackend& cpu_backend() { return table; }
+
+}  // namespace opsweep

@@ -1,0 +1,187 @@
+#include "cli/command_line.h"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+
+#include "cli/commands.h"
+#include "report/table.h"
+#include "support/text.h"
+
+namespace opsweep::cli {
+namespace {
+
+volatile std::sig_atomic_t stop_signal = 0;
+
+// Not a std::exception, so that nothing on the way mistakes it for a failure.
+struct Stop {
+  int signal;
+};
+
+void stop_on_signals() {
+  struct sigaction action{};
+  action.sa_handler = [](int signal) { stop_signal = signal; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND);  // a second one ends the process at once
+  sigaction(SIGINT, &action, nullptr);
+  sigaction(SIGTERM, &action, nullptr);
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  // Inherited from some parents, ignoring this would discard the workers' exit statuses.
+  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
+}
+
+void check_interrupt() {
+  if (stop_signal != 0) throw Stop{stop_signal};
+}
+
+void add_format(CLI::App& command, Options& options) {
+  command
+      .add_option_function<std::string>(
+          "--format",
+          [&](const std::string& format) { options.json = lower_case(format) == "json"; },
+          "Text, or one JSON object a line")
+      ->check(CLI::IsMember({"text", "json"}, CLI::ignore_case));
+}
+
+void add_running_options(CLI::App& command, Options& options) {
+  command
+      .add_option("--backend", options.backend,
+                  "cpu, torch, torch-compile, jax, FILE.so or FILE.py")
+      ->option_text("NAME[:DEVICE]");
+  command.add_option("--profile", options.profile, "How strictly to judge")
+      ->option_text("standard|strict");
+  command.add_option("--set", options.overrides, "Replace an axis; may be given again")
+      ->option_text("KEY=V1,V2")
+      ->allow_extra_args(false);
+  command.add_option("--repeat", options.repeat, "Call each case N times; the results must agree")
+      ->check(CLI::Range(1, 10'000))
+      ->option_text("N");
+  command.add_option("--timeout", options.pool.timeout_seconds, "For each case (default 120)")
+      ->option_text("SECONDS");
+  command.add_option("--reset-command", options.pool.reset_command, "Run this after a hang")
+      ->option_text("COMMAND");
+  command.add_option("--jobs", options.pool.jobs, "Workers (default: all cores for cpu, else 1)")
+      ->check(CLI::Range(1, 1024))
+      ->option_text("N");
+}
+
+using Command = int (*)(const Options&);
+
+void define_commands(CLI::App& app, Options& options, Command& chosen) {
+  const auto add = [&](const char* name, const char* summary, Command command,
+                       const char* example) -> CLI::App& {
+    CLI::App& subcommand = *app.add_subcommand(name, summary);
+    subcommand.callback([&chosen, command] { chosen = command; });
+    subcommand.footer(fmt::format("Example:\n  opsweep {} {}", name, example));
+    add_format(subcommand, options);
+    return subcommand;
+  };
+
+  CLI::App& sweep = add("run", "Run sweep files, or operators' default sweeps", run,
+                        "'*_bw' --backend torch --set dtype=bf16,f32");
+  sweep.add_option("FILE.toml|OP", options.targets, "Sweep files, operators or patterns")
+      ->required();
+  add_running_options(sweep, options);
+  sweep.add_option("--suite", options.suites, "Run only the suites of these names")
+      ->option_text("A,B")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  sweep.add_option("--db", options.database, "Store results here (default opsweep.db)")
+      ->option_text("FILE");
+  sweep.add_flag("--resume", options.resume, "Continue the last run of the same cases");
+  sweep.add_flag("--dry-run", options.dry_run, "List and count the cases, and run none");
+
+  CLI::App& one = add("check", "Run one case and show its worst elements", check,
+                      "'elu_bw shape=2x64x96 dtype=bf16 layout=tile alpha=1.5'");
+  one.add_option("CASE", options.targets, "An operator, then key=value; x.input=FILE.npy reads x")
+      ->required();
+  add_running_options(one, options);
+  one.add_option("--save", options.save_to, "Save inputs, results and references as .npy files")
+      ->option_text("FOLDER");
+  one.add_option("--db", options.database, "Store the result here")->option_text("FILE");
+
+  add("runs", "List the stored runs", list_runs, "--db nightly.db")
+      .add_option("--db", options.database, "Read this file (default opsweep.db)")
+      ->option_text("FILE");
+  add("ops", "List the operators", list_ops, "'add*'")
+      .add_option("PATTERN", options.targets, "List only these");
+  add("backends", "List the backends, and why one cannot run here", list_backends, "./mine.so")
+      .add_option("BACKEND", options.targets, "Describe these instead");
+}
+
+// CLI11 would say only that a mistyped command or option was not expected.
+void check_spelling(const CLI::App& app, const std::vector<std::string>& arguments) {
+  if (arguments.empty() || arguments[0].starts_with('-')) return;
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
+  if (std::ranges::count(names, arguments[0]) == 0) {
+    throw Error(unknown_name("command", arguments[0], names));
+  }
+  names.clear();
+  for (const CLI::Option* option : app.get_subcommand(arguments[0])->get_options()) {
+    for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+  }
+  for (const std::string& argument : arguments) {
+    if (argument == "--") return;
+    const std::string name = argument.substr(0, argument.find('='));
+    if (name.starts_with("--") && std::ranges::count(names, name) == 0) {
+      throw Error(unknown_name("option", name, names));
+    }
+  }
+}
+
+int parse_and_run(const std::vector<std::string>& arguments, const WorkerCommands& workers) {
+  Options options{.pool = {.commands = workers, .check_interrupt = check_interrupt}};
+  Command chosen = nullptr;
+  CLI::App app("Tells whether a tensor kernel is right, and where it is wrong.", "opsweep");
+  app.set_version_flag("--version", "opsweep " OPSWEEP_VERSION);
+  app.require_subcommand(0, 1);
+  define_commands(app, options, chosen);
+  app.footer("Exit status: 0 nothing unexpected; 1 findings; 2 bad input, or no case could run.");
+  check_spelling(app, arguments);
+  try {
+    app.parse(std::vector(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  }
+  if (chosen != nullptr) return chosen(options);
+  std::fputs(app.help().c_str(), stderr);
+  return kCannotRun;
+}
+
+}  // namespace
+
+std::string database_or_default(const Options& options) {
+  return options.database.empty() ? "opsweep.db" : options.database;
+}
+
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
+    return;
+  }
+  if (errno == EPIPE) throw Stop{SIGPIPE};
+  check_interrupt();
+  throw Error(fmt::format("cannot write to standard output: {}", std::strerror(errno)));
+}
+
+void print_json(const nlohmann::ordered_json& object) { print(json_line(object) + '\n'); }
+
+int run_command_line(const std::vector<std::string>& arguments, const WorkerCommands& workers) {
+  stop_on_signals();
+  try {
+    return parse_and_run(arguments, workers);
+  } catch (const Stop& stop) {
+    if (stop.signal != SIGPIPE) {
+      std::fputs("opsweep: interrupted; add --resume to continue a run\n", stderr);
+    }
+    return 128 + stop.signal;
+  } catch (const std::exception& error) {
+    std::fputs(fmt::format("opsweep: {}\n", printable(error.what())).c_str(), stderr);
+    return kCannotRun;
+  }
+}
+
+}  // namespace opsweep::cli

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sweep/runner.h"
+
+/// The commands, with their options parsed. Each returns the exit status, or throws Error.
+namespace opsweep::cli {
+
+inline constexpr int kNothingUnexpected = 0;
+inline constexpr int kFindings = 1;
+inline constexpr int kCannotRun = 2;
+
+struct Options {
+  std::vector<std::string> targets;
+  std::vector<std::string> suites;
+  std::vector<std::string> overrides;
+  std::string backend = "cpu";
+  std::string profile = "standard";
+  std::string database;
+  std::string save_to;
+  int repeat = 0;
+  bool resume = false;
+  bool dry_run = false;
+  bool json = false;
+  PoolOptions pool;
+};
+
+int run(const Options& options);
+int check(const Options& options);
+int list_runs(const Options& options);
+int list_ops(const Options& options);
+int list_backends(const Options& options);
+
+/// The file that `run` and `runs` use.
+std::string database_or_default(const Options& options);
+
+/// Writes to standard output at once. Throws Error if that fails.
+void print(std::string_view text);
+void print_json(const nlohmann::ordered_json& object);
+
+}  // namespace opsweep::cli

@@ -1,0 +1,125 @@
+// The commands that list runs, operators and backends.
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "ops/operator.h"
+#include "opsweep/error.h"
+#include "opsweep/kernels.h"
+#include "report/table.h"
+#include "store/store.h"
+
+namespace opsweep::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json describe_op(const Signature& signature) {
+  Json object{{"name", signature.name},
+              {"signature", signature.to_string()},
+              {"summary", signature.summary},
+              {"attributes", Json::object()}};
+  for (const Input& input : signature.inputs) object["inputs"].push_back(input.name);
+  for (const Output& output : signature.outputs) object["outputs"].push_back(output.name);
+  for (const Attribute& attribute : signature.attributes) {
+    Json& value = object["attributes"][attribute.name];
+    if (attribute.default_value) {
+      std::visit([&](const auto& held) { value = held; }, *attribute.default_value);
+    }
+  }
+  return object;
+}
+
+// Opens the backend in a worker, which is the one sure way to learn whether it can run here.
+Json describe_backend(const std::string& name, PoolOptions pool) {
+  pool.backend = BackendSpec::parse(name);
+  Json object{{"name", name}, {"available", true}};
+  try {
+    const BackendInfo info = start_workers(pool)->backend();
+    object.update(
+        {{"version", info.version}, {"takes", Json::array()}, {"flushes", Json::array()}});
+    for (const auto& [is_taken, ability] : {std::pair{info.takes.strides, "strides"},
+                                            {info.takes.tiles, "tiles"},
+                                            {info.takes.shards, "shards"},
+                                            {info.takes.block_floats, "block_floats"}}) {
+      if (is_taken) object["takes"].push_back(ability);
+    }
+    for (const DType dtype : info.flushed) object["flushes"].push_back(to_string(dtype));
+    if (name == "cpu") object["devices"] = instruction_sets();
+  } catch (const Error& error) {
+    object.update({{"available", false}, {"reason", error.what()}});
+  }
+  return object;
+}
+
+std::string backend_notes(const Json& backend) {
+  if (backend.contains("reason")) return backend.at("reason").get<std::string>();
+  std::vector<std::string> notes;
+  for (const char* key : {"takes", "flushes", "devices"}) {
+    const auto names = backend.value(key, std::vector<std::string>());
+    if (!names.empty()) notes.push_back(fmt::format("{} {}", key, fmt::join(names, ", ")));
+  }
+  return fmt::format("{}", fmt::join(notes, "; "));
+}
+
+}  // namespace
+
+int list_runs(const Options& options) {
+  const std::string path = database_or_default(options);
+  if (!std::filesystem::exists(path)) {
+    throw Error(fmt::format("{} does not exist; `opsweep run` makes it", path));
+  }
+  std::vector<Row> rows;
+  for (const RunRecord& run : Store(path, false).runs()) {
+    if (options.json) {
+      print_json({{"id", run.id},
+                  {"started", run.started},
+                  {"title", run.title},
+                  {"backend", run.backend},
+                  {"backend_version", run.backend_version},
+                  {"profile", run.profile},
+                  {"machine", run.machine},
+                  {"opsweep_version", run.opsweep_version},
+                  {"cases", run.cases},
+                  {"finished", run.finished},
+                  {"passed", run.passed},
+                  {"failed", run.failed}});
+    }
+    rows.push_back({std::to_string(run.id), run.started, run.backend + " " + run.backend_version,
+                    run.profile, std::to_string(run.cases), std::to_string(run.finished),
+                    std::to_string(run.passed), std::to_string(run.failed), run.title});
+  }
+  if (!options.json) {
+    print(format_table(
+        {"run", "started", "backend", "profile", "cases", "finished", "pass", "fail", "of"}, rows));
+  }
+  return kNothingUnexpected;
+}
+
+int list_ops(const Options& options) {
+  std::vector<Row> rows;
+  for (const auto& pattern : options.targets.empty() ? Row{"*"} : options.targets) {
+    for (const Operator* op : match_operators(pattern)) {
+      if (options.json) print_json(describe_op(op->signature()));
+      rows.push_back({op->signature().to_string(), op->signature().summary});
+    }
+  }
+  if (!options.json) print(format_table({"operator", "computes"}, rows));
+  return kNothingUnexpected;
+}
+
+int list_backends(const Options& options) {
+  std::vector<Row> rows;
+  for (const std::string& name : options.targets.empty() ? built_in_backends() : options.targets) {
+    const Json backend = describe_backend(name, options.pool);
+    if (options.json) print_json(backend);
+    rows.push_back({name, backend.value("version", "unavailable"), backend_notes(backend)});
+  }
+  if (!options.json) print(format_table({"backend", "version", "notes"}, rows));
+  return kNothingUnexpected;
+}
+
+}  // namespace opsweep::cli

@@ -1,0 +1,136 @@
+// The commands that run cases.
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "opsweep/error.h"
+#include "report/progress_bar.h"
+#include "report/result_text.h"
+#include "report/table.h"
+#include "report/tally.h"
+#include "store/recorded_run.h"
+#include "sweep/case.h"
+
+namespace opsweep::cli {
+namespace {
+
+// Of each operator and kind. The rest are counted, stored and written as JSON.
+constexpr std::int64_t kFailuresShown = 2;
+
+Plan make_plan(std::vector<std::string> targets, const Options& options) {
+  PlanRequest request{std::move(targets), options.suites};
+  for (const std::string& text : options.overrides)
+    request.overrides.push_back(parse_override(text));
+  if (options.repeat > 0) request.overrides.push_back({"repeat", {std::to_string(options.repeat)}});
+  request.check_interrupt = options.pool.check_interrupt;
+  return Plan(request);
+}
+
+std::unique_ptr<Runner> make_runner(const Options& options) {
+  PoolOptions pool = options.pool;
+  pool.backend = BackendSpec::parse(options.backend);
+  return start_workers(std::move(pool));
+}
+
+int exit_status(const Tally& tally) {
+  if (tally.count(Status::fail) > 0) return kFindings;
+  if (tally.any_ran()) return kNothingUnexpected;
+  fmt::print(stderr, "opsweep: no case could run\n");
+  return kCannotRun;
+}
+
+int list_cases(const Plan& plan, const Options& options) {
+  std::int64_t cases = 0;
+  std::int64_t invalid = 0;
+  for_each_distinct_case(plan, [&](const std::string& line) {
+    options.pool.check_interrupt();
+    const Case subject = parse_case(line);
+    ++cases;
+    nlohmann::ordered_json object{{"case", line}, {"op", subject.op->name()}};
+    if (subject.invalid) {
+      ++invalid;
+      object.update({{"status", "invalid"}, {"reason", *subject.invalid}});
+    }
+    options.json ? print_json(object) : print(printable(line) + '\n');
+  });
+  fmt::print(stderr, "{} cases, {} of them invalid\n", cases, invalid);
+  return kNothingUnexpected;
+}
+
+std::string describe_start(const RunStart& start, const BackendInfo& backend, Profile profile,
+                           bool resume) {
+  std::string text =
+      fmt::format("Run {}: {} cases on {} {}, {} profile", start.id, start.cases,
+                  printable(backend.name), printable(backend.version), to_string(profile));
+  if (start.finished > 0) return fmt::format("{}; resuming after {}\n", text, start.finished);
+  return text + (resume ? "; nothing to resume with these cases, backend and profile\n" : "\n");
+}
+
+}  // namespace
+
+int run(const Options& options) {
+  const CaseOptions case_options{parse_profile(options.profile)};
+  const Plan plan = make_plan(options.targets, options);
+  if (options.dry_run) return list_cases(plan, options);
+
+  const auto start_time = std::chrono::steady_clock::now();
+  const std::unique_ptr<Runner> runner = make_runner(options);
+  const RecordOptions record{database_or_default(options), options.resume,
+                             fmt::format("{}", fmt::join(options.targets, " "))};
+  Tally tally;
+  std::optional<ProgressBar> progress;
+  const auto on_start = [&](const RunStart& start) {
+    if (!options.json) {
+      print(describe_start(start, runner->backend(), case_options.profile, options.resume));
+    }
+    progress.emplace(start.cases, start.finished).show(0, 0);
+  };
+  const auto on_result = [&](const Result& result) {
+    tally.add(result);
+    if (options.json) {
+      progress->clear();
+      print_json(to_json(result));
+    } else if (result.verdict.kind && tally.failures_like(result) <= kFailuresShown) {
+      progress->clear();
+      print(format_briefly(result));
+    }
+    progress->show(tally.total(), tally.count(Status::fail));
+  };
+  run_and_record(plan, *runner, case_options, record, on_start, on_result);
+  progress.reset();
+
+  if (!options.json) {
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_time;
+    print(fmt::format("\n{}\n{} cases in {:.1f} s, stored in {}\n", tally.summary(), tally.total(),
+                      elapsed.count(), printable(record.database)));
+    if (tally.count(Status::fail) > 0) {
+      print(fmt::format("Look into one with: opsweep check --backend {} --profile {} 'CASE'\n",
+                        printable(options.backend), to_string(case_options.profile)));
+    }
+  }
+  return exit_status(tally);
+}
+
+int check(const Options& options) {
+  const CaseOptions case_options{parse_profile(options.profile), true, options.save_to};
+  const std::string line = parse_case(fmt::format("{}", fmt::join(options.targets, " "))).line;
+  const Plan plan = make_plan({line}, options);
+  Tally tally;
+  run_and_record(
+      plan, *make_runner(options), case_options, {.database = options.database, .title = line},
+      [&](const RunStart& start) {
+        if (start.cases > 1 && !options.save_to.empty()) {
+          throw Error(fmt::format("--save takes one case, but --set makes {}", start.cases));
+        }
+      },
+      [&](const Result& result) {
+        tally.add(result);
+        options.json ? print_json(to_json(result)) : print(format_in_full(result));
+      });
+  return exit_status(tally);
+}
+
+}  // namespace opsweep::cli

@@ -1,0 +1,92 @@
+#include "store/recorded_run.h"
+
+#include <fmt/format.h>
+
+#include "store/store.h"
+#include "support/hash.h"
+
+namespace opsweep {
+namespace {
+
+// A plan's distinct cases, numbered from 1. They lie in a temporary file, not in memory.
+class CaseQueue {
+ public:
+  explicit CaseQueue(const Plan& plan) {
+    connection_.execute("BEGIN");
+    sqlite::Statement insert =
+        connection_.prepare("INSERT OR IGNORE INTO cases (line) VALUES (?) RETURNING position");
+    plan.for_each_case([&](const std::string& line) {
+      if (!insert.with(line).step()) return;
+      ++size_;
+      digest_ = hash_text(line, digest_);
+    });
+  }
+
+  [[nodiscard]] std::int64_t size() const { return size_; }
+  [[nodiscard]] std::uint64_t digest() const { return digest_; }
+
+  void skip(std::int64_t position) { erase_.with(position).step(); }
+
+  std::optional<Job> next() {
+    if (!select_.with(last_).step()) return std::nullopt;
+    last_ = select_.integer(0);
+    return Job{last_, select_.text(1)};
+  }
+
+ private:
+  static sqlite::Connection make_table() {
+    sqlite::Connection connection("", true);
+    connection.execute("CREATE TABLE cases (position INTEGER PRIMARY KEY, line TEXT UNIQUE)");
+    return connection;
+  }
+
+  sqlite::Connection connection_ = make_table();
+  sqlite::Statement erase_ = connection_.prepare("DELETE FROM cases WHERE position = ?");
+  sqlite::Statement select_ =
+      connection_.prepare("SELECT position, line FROM cases WHERE position > ? ORDER BY 1 LIMIT 1");
+  std::int64_t size_ = 0;
+  std::int64_t last_ = 0;
+  std::uint64_t digest_ = 0;
+};
+
+}  // namespace
+
+void run_and_record(const Plan& plan, Runner& runner, const CaseOptions& case_options,
+                    const RecordOptions& options,
+                    const std::function<void(const RunStart&)>& on_start,
+                    const std::function<void(const Result&)>& on_result) {
+  CaseQueue queue(plan);
+  Store store(options.database, true);
+  RunRecord run{.title = options.title,
+                .backend = runner.backend().name,
+                .backend_version = runner.backend().version,
+                .profile = std::string(to_string(case_options.profile)),
+                .plan = fmt::format("{:016x}", queue.digest()),
+                .cases = queue.size()};
+  if (const auto earlier = options.resume ? store.find_run_like(run) : std::nullopt) {
+    run = *earlier;
+  } else {
+    run.id = store.add_run(run);
+  }
+  on_start({run.id, run.cases, run.finished});
+  store.for_each_result(run.id, [&](std::int64_t position, Result result) {
+    queue.skip(position);
+    result.resumed = true;
+    on_result(result);
+  });
+  runner.run(
+      case_options, [&] { return queue.next(); },
+      [&](const Job& job, Verdict verdict) {
+        const Result result{job.line, std::move(verdict)};
+        store.add_result(run.id, job.id, result);
+        on_result(result);
+      });
+}
+
+void for_each_distinct_case(const Plan& plan,
+                            const std::function<void(const std::string&)>& visit) {
+  CaseQueue queue(plan);
+  while (const std::optional<Job> job = queue.next()) visit(job->line);
+}
+
+}  // namespace opsweep

@@ -1,0 +1,94 @@
+#include "store/sqlite.h"
+
+#include <fmt/format.h>
+#include <sqlite3.h>
+
+#include <filesystem>
+
+#include "opsweep/error.h"
+
+namespace opsweep::sqlite {
+namespace {
+
+constexpr int kLockMilliseconds = 60'000;
+
+}  // namespace
+
+void Statement::Finalize::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
+
+Statement::Statement(const Connection& connection, std::string_view sql)
+    : connection_(&connection) {
+  sqlite3_stmt* statement = nullptr;
+  connection.check(sqlite3_prepare_v2(connection.handle_.get(), sql.data(),
+                                      static_cast<int>(sql.size()), &statement, nullptr));
+  statement_.reset(statement);
+}
+
+bool Statement::step() {
+  const int code = sqlite3_step(statement_.get());
+  if (code != SQLITE_ROW && code != SQLITE_DONE) connection_->check(code);
+  return code == SQLITE_ROW;
+}
+
+void Statement::reset() { sqlite3_reset(statement_.get()); }
+
+std::int64_t Statement::integer(int column) const {
+  return sqlite3_column_int64(statement_.get(), column);
+}
+
+std::string Statement::text(int column) const {
+  const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement_.get(), column));
+  if (text == nullptr) return {};
+  return {text, static_cast<std::size_t>(sqlite3_column_bytes(statement_.get(), column))};
+}
+
+void Statement::bind(int index, std::int64_t value) {
+  connection_->check(sqlite3_bind_int64(statement_.get(), index, value));
+}
+
+void Statement::bind(int index, std::string_view value) {
+  connection_->check(sqlite3_bind_text(statement_.get(), index, value.empty() ? "" : value.data(),
+                                       static_cast<int>(value.size()),
+                                       SQLITE_TRANSIENT));  // NOLINT(performance-no-int-to-ptr)
+}
+
+void Connection::Close::operator()(sqlite3* handle) const { sqlite3_close_v2(handle); }
+
+Connection::Connection(std::string path, bool may_create) : path_(std::move(path)) {
+  // An absolute path cannot be taken for ":memory:" or a URI.
+  const std::string file = path_.empty() ? "" : std::filesystem::absolute(path_).string();
+  sqlite3* handle = nullptr;
+  const int code =
+      sqlite3_open_v2(file.c_str(), &handle,
+                      SQLITE_OPEN_READWRITE | (may_create ? SQLITE_OPEN_CREATE : 0), nullptr);
+  handle_.reset(handle);
+  check(code);
+  sqlite3_busy_timeout(handle, kLockMilliseconds);
+}
+
+void Connection::execute(const std::string& sql) const {
+  check(sqlite3_exec(handle_.get(), sql.c_str(), nullptr, nullptr, nullptr));
+}
+
+void Connection::execute_when_free(const std::string& sql) const {
+  int code = SQLITE_BUSY;
+  for (int waited = 0; code == SQLITE_BUSY && waited < kLockMilliseconds;) {
+    code = sqlite3_exec(handle_.get(), sql.c_str(), nullptr, nullptr, nullptr);
+    if (code == SQLITE_BUSY) waited += sqlite3_sleep(10);
+  }
+  check(code);
+}
+
+std::int64_t Connection::integer(std::string_view sql) const {
+  Statement statement = prepare(sql);
+  statement.step();
+  return statement.integer(0);
+}
+
+void Connection::check(int code) const {
+  if (code == SQLITE_OK) return;
+  throw Error(fmt::format("{}: {}", path_.empty() ? "the temporary database" : path_,
+                          sqlite3_errmsg(handle_.get())));
+}
+
+}  // namespace opsweep::sqlite

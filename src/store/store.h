@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "store/sqlite.h"
+#include "sweep/verdict.h"
+
+namespace opsweep {
+
+/// What was run, on what, and how far it got.
+struct RunRecord {
+  std::int64_t id = 0;
+  std::string started;
+  std::string title;
+  std::string backend;
+  std::string backend_version;
+  std::string profile;
+  std::string machine;
+  std::string opsweep_version;
+  /// A digest of the case lines, in order.
+  std::string plan;
+  std::int64_t cases = 0;
+  std::int64_t finished = 0;
+  std::int64_t passed = 0;
+  std::int64_t failed = 0;
+};
+
+/// Runs and their results in one SQLite file; docs/results.md has the schema. Several processes
+/// may use one file at once. Every function throws Error, naming the file.
+class Store {
+ public:
+  static constexpr std::int64_t kFormatVersion = 1;
+
+  /// An empty path gives a temporary store. A file that is not a store is refused and left alone.
+  Store(const std::string& path, bool may_create);
+
+  /// Returns its id. The start, the machine and opsweep's version are filled in here.
+  std::int64_t add_run(const RunRecord& run);
+  /// The latest run with the same plan, backend, versions and profile.
+  [[nodiscard]] std::optional<RunRecord> find_run_like(const RunRecord& run) const;
+  [[nodiscard]] std::vector<RunRecord> runs() const;
+
+  /// Commits. If another process has stored a result at that position, the first one stays.
+  void add_result(std::int64_t run, std::int64_t position, const Result& result);
+  /// In the order of their positions.
+  void for_each_result(std::int64_t run,
+                       const std::function<void(std::int64_t, const Result&)>& visit) const;
+
+ private:
+  sqlite::Connection connection_;
+  std::optional<sqlite::Statement> insert_result_;
+};
+
+}  // namespace opsweep

@@ -1,0 +1,127 @@
+#include "sweep/arena.h"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <new>
+
+#include "support/integers.h"
+
+namespace opsweep {
+namespace {
+
+constexpr std::size_t kGuardBytes = 1024;
+constexpr std::int64_t kAlignment = 64;
+// Unmapped on both sides of the arena, so that a wild access crashes instead of doing harm.
+constexpr std::int64_t kFenceBytes = 2 << 20;
+// NaN as f32, f16 and bf16, so that a read past a buffer shows too. It differs from the poison of
+// padding and of outputs, so that copying either into a guard is seen.
+constexpr std::uint16_t kGuardPattern = 0x7FED;
+
+const std::array<std::byte, kGuardBytes>& intact_guard() {
+  static const auto guard = [] {
+    std::array<std::byte, kGuardBytes> bytes{};
+    fill_pattern(bytes, kGuardPattern);
+    return bytes;
+  }();
+  return guard;
+}
+
+std::string buffer_name(const Operand& operand, std::size_t buffer) {
+  const Placement& placement = operand.geometry.placement();
+  if (placement.sharding == Sharding::none) return operand.name;
+  if (!placement.is_sharded()) return fmt::format("bank {} of {}", buffer, operand.name);
+  return fmt::format("the shard of {} on core ({},{})", operand.name, buffer % placement.grid.x,
+                     buffer / placement.grid.x);
+}
+
+}  // namespace
+
+void fill_pattern(std::span<std::byte> bytes, std::uint16_t pattern) {
+  const std::size_t pairs = bytes.size() / 2;
+  std::byte* const start = bytes.data();
+  for (std::size_t i = 0; i < pairs; ++i) std::memcpy(start + 2 * i, &pattern, 2);
+  if (bytes.size() % 2 != 0) std::memcpy(&bytes.back(), &pattern, 1);
+}
+
+Call Arena::place(const Case& subject) {
+  slots_.clear();
+  std::size_t end = 0;
+  for (const auto* operands : {&subject.inputs, &subject.outputs}) {
+    for (const std::optional<Operand>& operand : *operands) {
+      for (std::size_t i = 0; operand && i < operand->geometry.buffer_count(); ++i) {
+        const std::size_t offset = round_up(end + kGuardBytes, kAlignment) +
+                                   storage_bytes(operand->geometry.dtype(), operand->offset);
+        slots_.push_back({buffer_name(*operand, i), offset, operand->geometry.buffer_bytes(i)});
+        end = offset + slots_.back().bytes + kGuardBytes;
+      }
+    }
+  }
+  reserve(end);
+
+  auto slot = slots_.begin();
+  const auto view = [&](const std::optional<Operand>& operand) -> std::optional<Tensor> {
+    if (!operand) return std::nullopt;
+    std::vector<std::byte*> buffers(operand->geometry.buffer_count());
+    std::ranges::generate(buffers, [&] { return memory_.get() + (slot++)->offset; });
+    return Tensor(operand->geometry, std::move(buffers), memory_);
+  };
+  Call call{.signature = &subject.op->signature(), .attributes = subject.attributes};
+  for (const auto& operand : subject.inputs) call.inputs.push_back(view(operand));
+  for (const auto& operand : subject.outputs) call.outputs.push_back(view(operand));
+  return call;
+}
+
+void Arena::reserve(std::size_t bytes) {
+  if (bytes <= capacity_) return;
+  memory_.reset();
+  capacity_ = 0;
+  const std::size_t usable = round_up(bytes, kFenceBytes);
+  const std::size_t mapped = usable + 2 * kFenceBytes;
+  void* mapping = mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) throw std::bad_alloc();
+  std::shared_ptr<std::byte> memory(static_cast<std::byte*>(mapping) + kFenceBytes,
+                                    [=](std::byte*) { munmap(mapping, mapped); });
+  if (mprotect(memory.get(), usable, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
+  madvise(memory.get(), usable, MADV_HUGEPAGE);
+  memory_ = std::move(memory);
+  capacity_ = usable;
+}
+
+std::span<std::byte> Arena::guard_before(const Slot& slot) const {
+  return {memory_.get() + slot.offset - kGuardBytes, kGuardBytes};
+}
+
+std::span<std::byte> Arena::guard_after(const Slot& slot) const {
+  return {memory_.get() + slot.offset + slot.bytes, kGuardBytes};
+}
+
+void Arena::write_guards() const {
+  for (const Slot& slot : slots_) {
+    std::ranges::copy(intact_guard(), guard_before(slot).begin());
+    std::ranges::copy(intact_guard(), guard_after(slot).begin());
+  }
+}
+
+std::optional<std::string> Arena::find_overrun() const {
+  const auto& intact = intact_guard();
+  for (const Slot& slot : slots_) {
+    for (const bool after : {false, true}) {
+      const std::span<std::byte> guard = after ? guard_after(slot) : guard_before(slot);
+      if (std::memcmp(guard.data(), intact.data(), kGuardBytes) == 0) continue;
+      const auto first = std::ranges::mismatch(guard, intact).in1 - guard.begin();
+      const auto end =
+          guard.rend() - std::mismatch(guard.rbegin(), guard.rend(), intact.rbegin()).first;
+      const std::int64_t start = after ? slot.bytes : -std::ssize(guard);
+      return fmt::format("wrote {} {}: bytes {} to {} of a buffer of {}",
+                         after ? "past the end of" : "before the start of", slot.name,
+                         start + first, start + end - 1, slot.bytes);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace opsweep

@@ -1,0 +1,211 @@
+#include "sweep/case.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/text.h"
+#include "sweep/case_line.h"
+#include "sweep/npy.h"
+#include "sweep/operand_settings.h"
+#include "sweep/stride_patterns.h"
+
+namespace opsweep {
+namespace {
+
+// Large enough for `input=patterns` to hold every 16-bit value.
+constexpr std::string_view kDefaultShape = "256x256";
+
+Placement placement_of(const Properties& operand, const Shape& shape) {
+  Placement placement{.layout = parse_layout(operand.of(Property::layout)),
+                      .sharding = parse_sharding(operand.of(Property::shard)),
+                      .strides = strides_of(operand.of(Property::strides), shape)};
+  if (placement.sharding == Sharding::interleaved) {
+    placement.banks = parse_integer(operand.of(Property::banks));
+  }
+  if (!placement.is_sharded()) return placement;
+  const Shape grid = parse_dims(operand.of(Property::grid));
+  placement.grid = {grid[0], grid[1]};
+  placement.orientation = parse_orientation(operand.of(Property::orientation));
+  if (operand.of(Property::shard_shape) != "derived") {
+    const Shape shard = parse_dims(operand.of(Property::shard_shape));
+    placement.shard_shape = Extent{shard[0], shard[1]};
+  }
+  return placement;
+}
+
+InputSource source_of(const Properties& operand, const Shape& shape) {
+  InputSource source = InputSource::parse(operand.of(Property::input));
+  if (source.family == Family::file) {
+    const Shape stored = read_npy_header(source.path).shape;
+    if (stored != shape) {
+      throw InvalidError(fmt::format("{} has shape {}, but the case has {}", source.path,
+                                     format_dims(stored), format_dims(shape)));
+    }
+  }
+  if (source.family != Family::uniform) return source;
+  source.low = parse_real(operand.of(Property::low));
+  source.high = parse_real(operand.of(Property::high));
+  const double largest = float_format(DType::f32).max_finite;
+  if (!(-largest <= source.low && source.low <= source.high && source.high <= largest)) {
+    throw InvalidError(fmt::format("low={} high={} is not a rising range of finite f32 values",
+                                   source.low, source.high));
+  }
+  return source;
+}
+
+Operand make_operand(const std::string& name, const Properties& properties, const Shape& shape) {
+  try {
+    const std::string& offset = properties.of(Property::offset);
+    const bool is_input = !properties.of(Property::input).empty();
+    return {name,
+            Geometry(shape, parse_dtype(properties.of(Property::dtype)),
+                     placement_of(properties, shape)),
+            offset.empty() ? 0 : parse_integer(offset),
+            is_input ? source_of(properties, shape) : InputSource{}};
+  } catch (const InvalidError& error) {
+    throw InvalidError(fmt::format("{}: {}", name, error.what()));
+  }
+}
+
+class CaseBuilder {
+ public:
+  CaseBuilder(const Operator& op, const Settings& typed)
+      : signature_(op.signature()), case_{.op = &op} {
+    for (const auto& [typed_key, typed_value] : typed) {
+      const auto [key, value] = normalise(signature_, typed_key, typed_value);
+      const auto [entry, is_new] = settings_.emplace(key, value);
+      if (entry->second != value) {
+        throw Error(fmt::format("{} is given twice, as {} and as {}", key, entry->second, value));
+      }
+    }
+  }
+
+  Case build() && {
+    read_shape();
+    read_attributes();
+    choose_operands();
+    resolve_operands(signature_, shape_, settings_, operands_);
+    case_.seed = static_cast<std::uint64_t>(parse_integer(take("seed", "0")));
+    case_.zero_padding = take("padding", "poison") == "zero";
+    case_.warmups = parse_integer(take("warmups", "0"));
+    case_.repeat = parse_integer(take("repeat", "1"));
+    write_line();
+    try {
+      make_operands();
+    } catch (const InvalidError& error) {
+      case_.invalid = error.what();
+    }
+    return std::move(case_);
+  }
+
+ private:
+  // A setting's value, which the line ends with unless it is the default.
+  std::string take(const std::string& key, const std::string& fallback) {
+    const auto found = settings_.find(key);
+    if (found == settings_.end() || found->second == fallback) return fallback;
+    last_settings_.emplace_back(*found);
+    return found->second;
+  }
+
+  void read_shape() {
+    const auto file = std::ranges::find_if(
+        settings_, [](const auto& setting) { return setting.second.ends_with(".npy"); });
+    if (settings_.contains("shape")) {
+      shape_ = parse_dims(settings_.at("shape"));
+    } else {
+      shape_ =
+          file == settings_.end() ? parse_dims(kDefaultShape) : read_npy_header(file->second).shape;
+    }
+  }
+
+  void read_attributes() {
+    for (const Attribute& attribute : signature_.attributes) {
+      const auto found = settings_.find(attribute.name);
+      if (found == settings_.end() || found->second == "tensor") continue;
+      case_.attributes[attribute.name] = attribute.choices.empty()
+                                             ? AttributeValue(parse_real(found->second))
+                                             : AttributeValue(found->second);
+    }
+    case_.attributes = signature_.with_defaults(case_.attributes);
+  }
+
+  void choose_operands() {
+    for (const Input& input : signature_.inputs) {
+      operands_.inputs.emplace_back();
+      if (!case_.attributes.contains(input.name)) operands_.inputs.back().emplace();
+    }
+    std::vector<std::string> possible;
+    for (const Output& output : signature_.outputs) {
+      if (operands_.inputs[output.like]) possible.push_back(output.name);
+    }
+    const std::string wanted = take("outputs", fmt::format("{}", fmt::join(possible, "+")));
+    for (const Output& output : signature_.outputs) {
+      operands_.outputs.emplace_back();
+      if (std::ranges::count(split(wanted, "+"), output.name) == 0) continue;
+      if (operands_.inputs[output.like]) {
+        operands_.outputs.back().emplace();
+      } else {
+        case_.invalid = fmt::format("there is no {} when {} is a scalar", output.name,
+                                    signature_.inputs[output.like].name);
+      }
+    }
+  }
+
+  void write_line() {
+    CaseLine line{signature_.name, canonical_settings(signature_, shape_, operands_)};
+    Settings attributes;
+    for (const Attribute& attribute : signature_.attributes) {
+      const auto found = case_.attributes.find(attribute.name);
+      if (found == case_.attributes.end()) continue;
+      attributes.emplace_back(attribute.name, to_string(found->second));
+    }
+    Settings& settings = line.settings;
+    settings.insert(std::ranges::find(settings, "input", &Settings::value_type::first),
+                    attributes.begin(), attributes.end());
+    settings.emplace(settings.begin(), "shape", format_dims(shape_));
+    settings.insert(settings.end(), last_settings_.begin(), last_settings_.end());
+    case_.line = line.to_string();
+  }
+
+  void make_operands() {
+    element_count(shape_);
+    signature_.check_attributes(case_.attributes);
+    for (std::size_t i = 0; i < signature_.inputs.size(); ++i) {
+      std::optional<Operand>& operand = case_.inputs.emplace_back();
+      const Input& input = signature_.inputs[i];
+      if (const auto& properties = operands_.inputs[i]) {
+        operand = make_operand(input.name, *properties, shape_);
+        signature_.check_dtype(input.name, input.role, operand->geometry.dtype());
+      }
+    }
+    for (std::size_t i = 0; i < signature_.outputs.size(); ++i) {
+      std::optional<Operand>& operand = case_.outputs.emplace_back();
+      if (const auto& properties = operands_.outputs[i]) {
+        operand = make_operand(signature_.outputs[i].name, *properties, shape_);
+        signature_.check_output(operand->name, operand->geometry);
+      }
+    }
+  }
+
+  const Signature& signature_;
+  SettingMap settings_;
+  Settings last_settings_;
+  Shape shape_;
+  OperandSettings operands_;
+  Case case_;
+};
+
+}  // namespace
+
+Case make_case(const Operator& op, const Settings& settings) {
+  return CaseBuilder(op, settings).build();
+}
+
+Case parse_case(std::string_view line) {
+  const CaseLine words = CaseLine::parse(line);
+  return make_case(find_operator(words.op), words.settings);
+}
+
+}  // namespace opsweep

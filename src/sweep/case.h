@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ops/operator.h"
+#include "sweep/input_source.h"
+#include "sweep/keys.h"
+
+namespace opsweep {
+
+struct Operand {
+  std::string name;
+  Geometry geometry;
+  /// How many elements past an aligned address its buffer starts.
+  std::int64_t offset = 0;
+  /// For an input.
+  InputSource source;
+};
+
+/// One line of text, understood.
+struct Case {
+  /// Lines that mean the same have the same canonical line.
+  std::string line;
+  const Operator* op = nullptr;
+  /// Why the case cannot exist. If this is set, the operands are incomplete.
+  std::optional<std::string> invalid;
+
+  /// Nothing for a scalar input or an output that is not wanted.
+  std::vector<std::optional<Operand>> inputs;
+  std::vector<std::optional<Operand>> outputs;
+  Attributes attributes;
+  std::uint64_t seed = 0;
+  bool zero_padding = false;
+  /// Calls on other data, in the same buffers, before the one that is judged.
+  std::int64_t warmups = 0;
+  /// Calls on the same data, which must agree.
+  std::int64_t repeat = 1;
+};
+
+// These throw Error for an unknown operator or key, or a malformed value.
+Case make_case(const Operator& op, const Settings& settings);
+Case parse_case(std::string_view line);
+
+}  // namespace opsweep

@@ -1,0 +1,212 @@
+#include "sweep/executor.h"
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <filesystem>
+#include <new>
+
+#include "support/hash.h"
+#include "support/machine.h"
+#include "support/text.h"
+#include "sweep/inputs.h"
+#include "sweep/npy.h"
+
+namespace opsweep {
+namespace {
+
+// NaN as f32, f16 and bf16. For a block float, all ones are the largest exponent and magnitude.
+constexpr std::uint16_t kPaddingPoison = 0x7FDE;
+constexpr std::uint16_t kBlockPaddingPoison = 0xFFFF;
+// Outputs start as NaN. Where NaN may be the right answer, they start as a huge negative number.
+constexpr std::uint8_t kNanPoison = 0xFF;
+constexpr std::uint8_t kFinitePoison = 0xF7;
+constexpr std::size_t kLongestReason = 1000;
+constexpr std::size_t kLongestTrace = 8000;
+
+void fill_buffers(const Tensor& tensor, std::uint16_t pattern) {
+  for (std::size_t i = 0; i < tensor.geometry().buffer_count(); ++i) {
+    fill_pattern(tensor.buffer(i), pattern);
+  }
+}
+
+// The operands, and as much again for the copies against which they are checked.
+double bytes_needed(const Case& subject) {
+  double bytes = 0;
+  for (const auto* operands : {&subject.inputs, &subject.outputs}) {
+    for (const std::optional<Operand>& operand : *operands) {
+      if (operand) bytes += 2 * static_cast<double>(operand->geometry.total_bytes());
+    }
+  }
+  return bytes;
+}
+
+// A verdict if the action, which is a call into the backend, throws.
+template <class Action>
+std::optional<Verdict> guarded(const Action& action) {
+  try {
+    action();
+    return std::nullopt;
+  } catch (const Unsupported& refusal) {
+    return Verdict::of(Status::unsupported, std::string(refusal.what()).substr(0, kLongestReason));
+  } catch (const WrongShape& fault) {
+    return Verdict::failure(Kind::shape, fault.what());
+  } catch (const std::exception& error) {
+    const std::string_view message = error.what();
+    const std::string_view reason = message.substr(0, std::min(message.find('\n'), kLongestReason));
+    Verdict verdict = Verdict::failure(Kind::error, std::string(reason));
+    verdict.output = trim(message.substr(reason.size(), kLongestTrace), "\n");
+    return verdict;
+  }
+}
+
+void save_inputs(const std::filesystem::path& folder, const Call& call) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) throw Error(fmt::format("cannot create {}: {}", folder.string(), error.message()));
+  for (std::size_t i = 0; i < call.inputs.size(); ++i) {
+    const std::optional<Tensor>& tensor = call.inputs[i];
+    if (tensor) write_npy(folder / (call.signature->inputs[i].name + ".npy"), *tensor);
+  }
+  // An earlier case's result must not be taken for this one's, should the backend crash.
+  for (const Output& output : call.signature->outputs) {
+    std::filesystem::remove(folder / (output.name + ".npy"), error);
+  }
+}
+
+void save_references(const std::filesystem::path& folder, const Operator& op, const Call& call) {
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    const std::optional<Tensor>& tensor = call.outputs[i];
+    if (!tensor) continue;
+    std::vector<double> values = op.reference(call, i);
+    write_npy(folder / (call.signature->outputs[i].name + ".reference.npy"),
+              Tensor::view(values.data(), Geometry(tensor->shape(), DType::f64)));
+  }
+}
+
+void save_outputs(const std::filesystem::path& folder, const Call& call) {
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    const std::optional<Tensor>& tensor = call.outputs[i];
+    if (tensor) write_npy(folder / (call.signature->outputs[i].name + ".npy"), *tensor);
+  }
+}
+
+Verdict verdict_of(Comparison comparison, bool detailed) {
+  Verdict verdict{std::move(comparison)};
+  if (verdict.kind) {
+    verdict.status = Status::fail;
+    return verdict;
+  }
+  if (!detailed) verdict.worst.clear();
+  if (verdict.elements > 0 && verdict.skipped == verdict.elements) {
+    verdict.status = Status::inconclusive;
+    verdict.reason = "this profile cannot tell a right result from a wrong one for any element";
+  }
+  return verdict;
+}
+
+class InProcessRunner final : public Runner {
+ public:
+  explicit InProcessRunner(std::unique_ptr<Backend> backend)
+      : backend_(std::move(backend)), executor_(*backend_) {}
+
+  [[nodiscard]] const BackendInfo& backend() const override { return executor_.backend(); }
+
+  void run(const CaseOptions& options, const JobSource& next, const VerdictSink& done) override {
+    while (const std::optional<Job> job = next()) done(*job, executor_.run(job->line, options));
+  }
+
+ private:
+  std::unique_ptr<Backend> backend_;
+  Executor executor_;
+};
+
+}  // namespace
+
+Verdict Executor::run(std::string_view line, const CaseOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
+  const Case subject = parse_case(line);
+  if (subject.invalid) return Verdict::of(Status::invalid, *subject.invalid);
+  Verdict verdict;
+  try {
+    if (bytes_needed(subject) > static_cast<double>(physical_memory_bytes()))
+      throw std::bad_alloc();
+    verdict = run_valid(subject, options);
+  } catch (const std::bad_alloc&) {
+    verdict = Verdict::of(Status::inconclusive,
+                          fmt::format("the case needs {:.1f} GiB of memory, which is not available",
+                                      bytes_needed(subject) / (1 << 30)));
+  }
+  if (verdict.status != Status::pass && verdict.reason.empty()) {
+    verdict.reason = "the backend gave no reason";
+  }
+  const auto elapsed = std::chrono::steady_clock::now() - start;
+  verdict.seconds = static_cast<double>(elapsed / std::chrono::microseconds(1)) / 1e6;
+  return verdict;
+}
+
+Verdict Executor::run_valid(const Case& subject, const CaseOptions& options) {
+  const Call call = arena_.place(subject);
+  const auto refusal = guarded([&] {
+    check_abilities(info_, call);
+    backend_.check_support(call);
+  });
+  if (refusal) return *refusal;
+
+  const std::uint8_t poison = may_be_non_finite(subject) ? kFinitePoison : kNanPoison;
+  arena_.write_guards();
+  for (std::int64_t warmup = 1; warmup <= subject.warmups; ++warmup) {
+    prepare_inputs(subject, scramble(subject.seed) + warmup, call);
+    if (auto fault = call_and_check_memory(call, poison)) return *fault;
+  }
+
+  const bool saves = !options.save_to.empty();
+  prepare_inputs(subject, subject.seed, call);
+  if (saves) save_inputs(options.save_to, call);
+  if (saves) save_references(options.save_to, *subject.op, call);
+  if (auto fault = call_and_check_memory(call, poison)) return *fault;
+  if (saves) save_outputs(options.save_to, call);
+
+  const Operands first_outputs = subject.repeat > 1 ? copy_outputs(call) : Operands();
+  for (std::int64_t turn = 2; turn <= subject.repeat; ++turn) {
+    if (auto fault = call_and_check_memory(call, poison)) return *fault;
+    if (const auto difference = find_difference(call, first_outputs)) {
+      return Verdict::failure(
+          Kind::nondeterministic,
+          fmt::format("call {} on the same inputs differs from the first: {}", turn, *difference));
+    }
+  }
+  return verdict_of(subject.op->compare(call, {options.profile, info_.flushed, poison}),
+                    options.detailed);
+}
+
+void Executor::prepare_inputs(const Case& subject, std::uint64_t seed, const Call& call) {
+  for (const std::optional<Tensor>& tensor : call.inputs) {
+    if (!tensor) continue;
+    const bool has_padding =
+        tensor->geometry().total_bytes() > storage_bytes(tensor->dtype(), tensor->size());
+    if (!has_padding && !tensor->geometry().may_overlap_itself()) continue;
+    const auto poison = is_block_float(tensor->dtype()) ? kBlockPaddingPoison : kPaddingPoison;
+    fill_buffers(*tensor, subject.zero_padding ? 0 : poison);
+  }
+  fill_inputs(subject, seed, call.inputs);
+  snapshot_.take(call);
+}
+
+std::optional<Verdict> Executor::call_and_check_memory(const Call& call, std::uint8_t poison) {
+  for (const std::optional<Tensor>& tensor : call.outputs) {
+    if (tensor) fill_buffers(*tensor, poison * 0x101);
+  }
+  if (auto fault = guarded([&] { backend_.run(call); })) return fault;
+  if (auto where = arena_.find_overrun()) return Verdict::failure(Kind::overrun, *where);
+  if (auto where = find_written_gap(call, poison)) return Verdict::failure(Kind::overrun, *where);
+  if (auto where = snapshot_.find_change(call))
+    return Verdict::failure(Kind::input_changed, *where);
+  return std::nullopt;
+}
+
+std::unique_ptr<Runner> run_in_process(std::unique_ptr<Backend> backend) {
+  return std::make_unique<InProcessRunner>(std::move(backend));
+}
+
+}  // namespace opsweep

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string_view>
+
+#include "sweep/arena.h"
+#include "sweep/memory_checks.h"
+#include "sweep/runner.h"
+
+namespace opsweep {
+
+/// Takes one case at a time from its line to its verdict, on a backend in this process.
+class Executor {
+ public:
+  explicit Executor(Backend& backend) : backend_(backend), info_(backend.info()) {}
+
+  [[nodiscard]] const BackendInfo& backend() const { return info_; }
+
+  /// Throws Error only for what is not the backend's fault: a bad line, or a file.
+  Verdict run(std::string_view line, const CaseOptions& options);
+
+ private:
+  Verdict run_valid(const Case& subject, const CaseOptions& options);
+  void prepare_inputs(const Case& subject, std::uint64_t seed, const Call& call);
+  std::optional<Verdict> call_and_check_memory(const Call& call, std::uint8_t poison);
+
+  Backend& backend_;
+  BackendInfo info_;
+  Arena arena_;
+  InputSnapshot snapshot_;
+};
+
+}  // namespace opsweep

@@ -1,0 +1,78 @@
+#include "sweep/input_source.h"
+
+#include <fmt/format.h>
+
+#include <cctype>
+#include <optional>
+
+#include "support/text.h"
+
+namespace opsweep {
+namespace {
+
+const NameTable<Family>& family_names() {
+  using enum Family;
+  static const NameTable<Family> table("input family", {{"uniform", uniform},
+                                                        {"normal", normal},
+                                                        {"near_one", near_one},
+                                                        {"moderate", moderate},
+                                                        {"gradient", gradient},
+                                                        {"loss_scaled", loss_scaled},
+                                                        {"similar", similar},
+                                                        {"bits", bits},
+                                                        {"patterns", patterns},
+                                                        {"special", special},
+                                                        {"mask", mask}});
+  return table;
+}
+
+std::optional<double> named_value(std::string_view name, const FloatFormat& format) {
+  const double sign = name.starts_with('-') ? -1 : 1;
+  if (sign < 0) name.remove_prefix(1);
+  if (name == "max") return sign * format.max_finite;
+  if (name == "subnormal") return sign * format.min_normal * 0.75;
+  return std::nullopt;
+}
+
+std::string normalise_literal(std::string_view text) {
+  std::string name = lower_case(text);
+  if (named_value(name, float_format(DType::f32))) return name;
+  return fmt::format("{}", parse_real(name));
+}
+
+}  // namespace
+
+InputSource InputSource::parse(std::string_view text) {
+  if (text.ends_with(".npy")) return {.family = Family::file, .path = std::string(text)};
+  if (const auto family = family_names().find(text)) return {.family = *family};
+  InputSource source{.family = Family::literal};
+  try {
+    for (const std::string_view piece : split(trim(text, "[]"), ",")) {
+      source.literals.push_back(normalise_literal(piece));
+    }
+  } catch (const Error&) {
+    if (std::isalpha(static_cast<unsigned char>(text.at(0))) == 0) throw;
+    return {.family = family_names().parse(text)};  // throws, with a suggestion
+  }
+  return source;
+}
+
+std::string InputSource::to_string() const {
+  if (family == Family::file) return path;
+  if (family != Family::literal) return std::string(family_names().name(family));
+  return literals.size() == 1 ? literals[0] : fmt::format("[{}]", fmt::join(literals, ","));
+}
+
+std::vector<float> InputSource::literal_values(DType dtype) const {
+  const FloatFormat format = float_format(is_floating(dtype) ? dtype : DType::f32);
+  std::vector<float> values;
+  for (const std::string& literal : literals) {
+    const std::optional<double> named = named_value(literal, format);
+    const double value = named ? *named : parse_real(literal);
+    // Rounded once, here: by way of f32 it would be rounded twice.
+    values.push_back(static_cast<float>(is_block_float(dtype) ? value : format.round(value)));
+  }
+  return values;
+}
+
+}  // namespace opsweep

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "opsweep/dtype.h"
+
+namespace opsweep {
+
+/// docs/cases.md says what each family holds.
+enum class Family : std::uint8_t {
+  uniform,
+  normal,
+  near_one,
+  moderate,
+  gradient,
+  loss_scaled,
+  similar,
+  bits,
+  patterns,
+  special,
+  mask,
+  literal,
+  file,
+};
+
+/// Where an input's values come from: the value of a case's `input` key.
+struct InputSource {
+  Family family = Family::uniform;
+  /// Numbers, or names whose value depends on the dtype. They repeat to fill the tensor.
+  std::vector<std::string> literals;
+  std::string path;
+  double low = 0;
+  double high = 0;
+
+  /// Throws Error. Leaves `low` and `high`, which have keys of their own.
+  static InputSource parse(std::string_view text);
+  [[nodiscard]] std::string to_string() const;
+
+  [[nodiscard]] std::vector<float> literal_values(DType dtype) const;
+};
+
+}  // namespace opsweep

@@ -1,0 +1,124 @@
+#include "sweep/memory_checks.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "support/float_environment.h"
+#include "tensor/chunks.h"
+#include "tensor/raw_elements.h"
+
+namespace opsweep {
+namespace {
+
+Tensor clone(const Tensor& tensor) {
+  Tensor result(tensor.geometry());
+  for (std::size_t i = 0; i < tensor.geometry().buffer_count(); ++i) {
+    std::ranges::copy(tensor.buffer(i), result.buffer(i).begin());
+  }
+  return result;
+}
+
+// "x[3,17] went from 1 to 2", for the first element that differs.
+std::optional<std::string> first_difference(std::string_view name, const Tensor& before,
+                                            const Tensor& after) {
+  const CleanFloatEnvironment environment;
+  std::optional<std::string> found;
+  std::array<float, kChunkElements> old_values{};
+  std::array<float, kChunkElements> new_values{};
+  for_each_chunk(before.geometry(), [&](std::int64_t first, std::int64_t count) {
+    before.read(first, std::span(old_values).first(count));
+    after.read(first, std::span(new_values).first(count));
+    for (std::int64_t i = 0; i < count && !found; ++i) {
+      const float a = old_values[i];
+      const float b = new_values[i];
+      if (std::bit_cast<std::uint32_t>(a) == std::bit_cast<std::uint32_t>(b)) continue;
+      if (std::isnan(a) && std::isnan(b)) continue;
+      found = fmt::format("{}[{}] went from {:.9g} to {:.9g}", name,
+                          fmt::join(unravel(first + i, before.shape()), ","), a, b);
+    }
+  });
+  return found;
+}
+
+}  // namespace
+
+void InputSnapshot::take(const Call& call) {
+  std::size_t total = 0;
+  for (const auto& tensor : call.inputs) total += tensor ? tensor->geometry().total_bytes() : 0;
+  if (total > bytes_.capacity()) bytes_ = {};  // so that the old and the new are not held together
+  bytes_.clear();
+  bytes_.reserve(total);
+  for (const std::optional<Tensor>& tensor : call.inputs) {
+    for (std::size_t i = 0; tensor && i < tensor->geometry().buffer_count(); ++i) {
+      const std::span<std::byte> buffer = tensor->buffer(i);
+      bytes_.insert(bytes_.end(), buffer.data(), buffer.data() + buffer.size());
+    }
+  }
+}
+
+std::optional<std::string> InputSnapshot::find_change(const Call& call) {
+  std::byte* saved = bytes_.data();
+  for (std::size_t input = 0; input < call.inputs.size(); ++input) {
+    const std::optional<Tensor>& tensor = call.inputs[input];
+    if (!tensor) continue;
+    std::vector<std::byte*> buffers;
+    bool changed = false;
+    for (std::size_t i = 0; i < tensor->geometry().buffer_count(); ++i) {
+      const std::span<std::byte> buffer = tensor->buffer(i);
+      changed |= !buffer.empty() && std::memcmp(saved, buffer.data(), buffer.size()) != 0;
+      buffers.push_back(saved);
+      saved += buffer.size();
+    }
+    if (!changed) continue;
+    const std::string& name = call.signature->inputs[input].name;
+    const auto element = first_difference(name, Tensor(tensor->geometry(), buffers), *tensor);
+    return element ? "an input was overwritten: " + *element
+                   : fmt::format("{} was overwritten in its padding or the bits of a NaN", name);
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> find_written_gap(const Call& call, std::uint8_t poison) {
+  for (std::size_t output = 0; output < call.outputs.size(); ++output) {
+    const std::optional<Tensor>& tensor = call.outputs[output];
+    if (!tensor || !tensor->geometry().placement().is_strided()) continue;
+    if (tensor->buffer(0).size() == storage_bytes(tensor->dtype(), tensor->size())) continue;
+    const Tensor masked = clone(*tensor);
+    const std::vector<std::byte> blank(kChunkElements * sizeof(double), std::byte{poison});
+    for_each_chunk(masked.geometry(), [&](std::int64_t first, std::int64_t count) {
+      write_raw(masked, first, count, blank.data());
+    });
+    const std::span<std::byte> bytes = masked.buffer(0);
+    const auto written = std::ranges::find_if(bytes, [&](std::byte b) { return b != blank[0]; });
+    if (written == bytes.end()) continue;
+    return fmt::format("wrote between the elements of {}, whose strides are {}: byte {}",
+                       call.signature->outputs[output].name,
+                       format_dims(tensor->geometry().strides()), written - bytes.begin());
+  }
+  return std::nullopt;
+}
+
+Operands copy_outputs(const Call& call) {
+  Operands copies;
+  for (const std::optional<Tensor>& tensor : call.outputs) {
+    copies.push_back(tensor ? std::optional(clone(*tensor)) : std::nullopt);
+  }
+  return copies;
+}
+
+std::optional<std::string> find_difference(const Call& call, const Operands& earlier_outputs) {
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    if (!call.outputs[i]) continue;
+    auto found = first_difference(call.signature->outputs[i].name, earlier_outputs[i].value(),
+                                  call.outputs[i].value());
+    if (found) return found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace opsweep

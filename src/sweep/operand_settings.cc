@@ -1,0 +1,217 @@
+#include "sweep/operand_settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "opsweep/error.h"
+#include "sweep/npy.h"
+#include "sweep/stride_patterns.h"
+
+namespace opsweep {
+namespace {
+
+constexpr std::array<std::string_view, kPropertyKeys.size()> kDefaults{
+    "f32", "row_major",  "none", "8x8",     "row_major", "derived",
+    "8",   "contiguous", "0",    "uniform", "-20",       "20"};
+
+std::string_view key_of(Property property) {
+  return kPropertyKeys.at(static_cast<std::size_t>(property));
+}
+
+std::string key_of(std::string_view operand, Property property) {
+  return fmt::format("{}.{}", operand, key_of(property));
+}
+
+bool is_sharded(const Properties& operand) {
+  return parse_sharding(operand.of(Property::shard)) >= Sharding::height;
+}
+
+bool is_strided(const Properties& operand) {
+  return operand.of(Property::layout) == "row_major" && operand.of(Property::shard) == "none";
+}
+
+bool needs_tiles(const Properties& operand) {
+  return is_block_float(parse_dtype(operand.of(Property::dtype)));
+}
+
+bool applies(Property property, const Properties& operand) {
+  switch (property) {
+    case Property::grid:
+    case Property::orientation:
+    case Property::shard_shape: return is_sharded(operand);
+    case Property::banks: return operand.of(Property::shard) == "interleaved";
+    case Property::offset: return is_strided(operand);
+    case Property::low:
+    case Property::high: return operand.of(Property::input) == "uniform";
+    default: return true;
+  }
+}
+
+// Each function finds one property of one operand, whose earlier properties it is given.
+class Resolver {
+ public:
+  Resolver(const Signature& signature, const Shape& shape, const SettingMap& settings)
+      : signature_(signature), shape_(shape), settings_(settings) {}
+
+  [[nodiscard]] std::string input(std::size_t index, Property property,
+                                  const Properties& earlier) const {
+    if (!applies(property, earlier)) return {};
+    const Input& input = signature_.inputs[index];
+    if (const auto* value = for_input(input, property)) return *value;
+    if (input.role == Role::condition && property == Property::dtype) return "bool";
+    if (input.role == Role::condition && property == Property::input) return "mask";
+    if (property == Property::dtype) return dtype_of_file(for_input(input, Property::input));
+    if (property == Property::layout && needs_tiles(earlier)) return "tile";
+    if (property == Property::shard && is_shape(for_input(input, Property::shard_shape))) {
+      return "block";
+    }
+    return std::string(kDefaults.at(static_cast<std::size_t>(property)));
+  }
+
+  [[nodiscard]] std::string output(std::size_t index, Property property, const Properties& earlier,
+                                   const Properties& like) const {
+    if (property >= Property::input || !applies(property, earlier)) return {};
+    const Output& output = signature_.outputs[index];
+    if (const auto* value = for_output(output, property)) return *value;
+    if (property == Property::layout && needs_tiles(earlier)) return "tile";
+    if (property == Property::shard && !is_sharded(like) &&
+        is_shape(for_output(output, Property::shard_shape))) {
+      return "block";
+    }
+    if (property == Property::strides && !(is_strided(earlier) && is_writable(like))) {
+      return "contiguous";
+    }
+    return like.of(property).empty() ? input(output.like, property, earlier) : like.of(property);
+  }
+
+ private:
+  [[nodiscard]] const std::string* find(std::string_view key) const {
+    const auto found = settings_.find(key);
+    return found == settings_.end() ? nullptr : &found->second;
+  }
+
+  [[nodiscard]] const std::string* for_input(const Input& input, Property property) const {
+    if (const auto* own = find(key_of(input.name, property))) return own;
+    const bool about_values = property == Property::dtype || property == Property::input;
+    return about_values && input.role == Role::condition ? nullptr : find(key_of(property));
+  }
+
+  [[nodiscard]] const std::string* for_output(const Output& output, Property property) const {
+    const auto* own = find(key_of(output.name, property));
+    return own != nullptr ? own : find(key_of(kAllOutputs, property));
+  }
+
+  static bool is_shape(const std::string* value) { return value != nullptr && *value != "derived"; }
+
+  static std::string dtype_of_file(const std::string* source) {
+    if (source == nullptr || !source->ends_with(".npy")) return "f32";
+    const DType dtype = read_npy_header(*source).dtype;
+    return std::string(to_string(element_bits(dtype) == 16 ? dtype : DType::f32));
+  }
+
+  [[nodiscard]] bool is_writable(const Properties& like) const {
+    const std::string& strides = like.of(Property::strides);
+    if (strides == "contiguous") return true;
+    try {
+      return !Geometry(shape_, DType::f32, {.strides = strides_of(strides, shape_)})
+                  .may_overlap_itself();
+    } catch (const InvalidError&) {
+      return false;
+    }
+  }
+
+  const Signature& signature_;
+  const Shape& shape_;
+  const SettingMap& settings_;
+};
+
+// Says a property once for all operands, then again for each one that would get another value.
+class LineWriter {
+ public:
+  LineWriter(const Signature& signature, const Shape& shape, const OperandSettings& operands)
+      : signature_(signature), operands_(operands), resolver_(signature, shape, said_) {}
+
+  Settings write() && {
+    for (std::size_t p = 0; p < kPropertyKeys.size(); ++p) {
+      write_inputs(static_cast<Property>(p));
+      write_outputs(static_cast<Property>(p));
+    }
+    return std::move(settings_);
+  }
+
+ private:
+  void say(const std::string& key, const std::string& value) {
+    said_[key] = value;
+    settings_.emplace_back(key, value);
+  }
+
+  void write_inputs(Property property) {
+    const auto lead = std::ranges::find(signature_.inputs, Role::value, &Input::role);
+    const Properties& leader = operands_.inputs.at(lead - signature_.inputs.begin()).value();
+    const std::string& common = leader.of(property);
+    const bool always_shown =
+        property == Property::dtype || property == Property::grid || property == Property::input;
+    if (!common.empty() &&
+        (always_shown || common != kDefaults.at(static_cast<std::size_t>(property)))) {
+      say(std::string(key_of(property)), common);
+    }
+    for (std::size_t i = 0; i < operands_.inputs.size(); ++i) {
+      const std::optional<Properties>& input = operands_.inputs[i];
+      if (input && resolver_.input(i, property, *input) != input->of(property)) {
+        say(key_of(signature_.inputs[i].name, property), input->of(property));
+      }
+    }
+  }
+
+  void write_outputs(Property property) {
+    std::vector<std::size_t> differing;
+    std::vector<std::string> values;
+    for (std::size_t i = 0; i < operands_.outputs.size(); ++i) {
+      const std::optional<Properties>& output = operands_.outputs[i];
+      if (!output) continue;
+      values.push_back(output->of(property));
+      const Properties& like = operands_.inputs[signature_.outputs[i].like].value();
+      if (resolver_.output(i, property, *output, like) != values.back()) differing.push_back(i);
+    }
+    if (!differing.empty() && std::ranges::count(values, values[0]) == std::ssize(values)) {
+      say(key_of(kAllOutputs, property), values[0]);
+      return;
+    }
+    for (const std::size_t i : differing) {
+      say(key_of(signature_.outputs[i].name, property), operands_.outputs[i].value().of(property));
+    }
+  }
+
+  const Signature& signature_;
+  const OperandSettings& operands_;
+  SettingMap said_;
+  Settings settings_;
+  Resolver resolver_;
+};
+
+}  // namespace
+
+void resolve_operands(const Signature& signature, const Shape& shape, const SettingMap& settings,
+                      OperandSettings& operands) {
+  const Resolver resolver(signature, shape, settings);
+  for (std::size_t p = 0; p < kPropertyKeys.size(); ++p) {
+    const auto property = static_cast<Property>(p);
+    for (std::size_t i = 0; i < operands.inputs.size(); ++i) {
+      if (auto& input = operands.inputs[i]) input->at(p) = resolver.input(i, property, *input);
+    }
+    for (std::size_t i = 0; i < operands.outputs.size(); ++i) {
+      if (auto& output = operands.outputs[i]) {
+        const Properties& like = operands.inputs[signature.outputs[i].like].value();
+        output->at(p) = resolver.output(i, property, *output, like);
+      }
+    }
+  }
+}
+
+Settings canonical_settings(const Signature& signature, const Shape& shape,
+                            const OperandSettings& operands) {
+  return LineWriter(signature, shape, operands).write();
+}
+
+}  // namespace opsweep

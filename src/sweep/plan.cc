@@ -1,0 +1,122 @@
+#include "sweep/plan.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "support/text.h"
+#include "sweep/sweep_file.h"
+
+namespace opsweep {
+namespace {
+
+std::vector<Located> located(const std::vector<std::string>& texts, const std::string& place) {
+  std::vector<Located> values;
+  values.reserve(texts.size());
+  for (const std::string& text : texts) values.push_back({text, place});
+  return values;
+}
+
+std::vector<Suite> default_suites(const std::string& pattern) {
+  std::vector<Suite> suites;
+  for (const Operator* op : match_operators(pattern)) {
+    for (const auto& [name, axes] : op->default_sweep()) {
+      Suite& suite = suites.emplace_back(Suite{.name = name, .place = op->name(), .ops = {op}});
+      for (const auto& [key, values] : axes)
+        suite.axes.push_back({key, located(values, op->name())});
+    }
+  }
+  return suites;
+}
+
+std::vector<Suite> suites_of(const std::string& target) {
+  if (lower_case(target).ends_with(".toml")) return read_sweep_file(target);
+  if (target.find('=') != std::string::npos) return {suite_of_line({target, ""})};
+  if (target.find_first_of("/.") != std::string::npos) return read_sweep_file(target);
+  return default_suites(target);
+}
+
+void select_suites(const std::vector<std::string>& wanted, std::vector<Suite>& suites) {
+  std::set<std::string> names;
+  for (const Suite& suite : suites) names.insert(suite.name);
+  for (const std::string& name : wanted) {
+    if (names.contains(name)) continue;
+    throw Error(unknown_name("suite", name, std::vector(names.begin(), names.end())));
+  }
+  std::erase_if(suites, [&](const Suite& suite) {
+    return wanted.empty() ? !suite.runs_by_default : std::ranges::count(wanted, suite.name) == 0;
+  });
+  if (suites.empty()) {
+    throw Error(fmt::format("no suite runs by default; choose with --suite from: {}",
+                            fmt::join(names, ", ")));
+  }
+}
+
+void apply_overrides(const Axes& overrides, std::vector<Suite>& suites) {
+  Suite all;
+  for (const auto& [key, values] : overrides) {
+    if (values.empty()) throw Error(fmt::format("--set: {} has no values", key));
+    all.axes.push_back({lower_case(key), located(values, "--set")});
+  }
+  for (const Suite& suite : suites) {
+    for (const Operator* op : suite.ops) {
+      if (std::ranges::count(all.ops, op) == 0) all.ops.push_back(op);
+    }
+  }
+  check_suite(all);
+  // Keys for all operands go first, so that they do not remove the overrides of single ones.
+  std::ranges::stable_sort(all.axes, {},
+                           [](const Axis& axis) { return bare_key(axis.key) != axis.key; });
+  for (Suite& suite : suites) {
+    for (const Axis& axis : all.axes) override_axis(suite, axis);
+  }
+}
+
+}  // namespace
+
+Plan::Plan(const PlanRequest& request) : check_interrupt_(request.check_interrupt) {
+  if (request.targets.empty()) throw Error("name a sweep file or an operator");
+  for (const std::string& target : request.targets) {
+    std::ranges::move(suites_of(target), std::back_inserter(suites_));
+  }
+  select_suites(request.suites, suites_);
+  apply_overrides(request.overrides, suites_);
+  std::int64_t count = 0;
+  for (const Suite& suite : suites_) {
+    count += count_cases(suite);
+    if (count <= kMaxCases) continue;
+    throw Error(fmt::format("{}: suite '{}' takes the run past the limit of {} cases", suite.place,
+                            suite.name, kMaxCases));
+  }
+}
+
+void Plan::for_each_case(const std::function<void(const std::string&)>& visit) const {
+  for (const Suite& suite : suites_) {
+    opsweep::for_each_case(suite, [&](const std::string& line) {
+      check_interrupt_();
+      visit(line);
+    });
+  }
+}
+
+Axes::value_type parse_override(std::string_view text) {
+  const std::size_t equals = text.find('=');
+  if (equals == std::string_view::npos) {
+    throw Error(fmt::format("--set takes KEY=V1,V2, not '{}'", text));
+  }
+  std::vector<std::string> values(1);
+  bool enclosed = false;
+  for (const char c : text.substr(equals + 1)) {
+    if (c == '[' || c == '(' || c == ']' || c == ')') enclosed = c == '[' || c == '(';
+    if (c == ',' && !enclosed) {
+      values.emplace_back();
+    } else {
+      values.back() += c;
+    }
+  }
+  return {std::string(trim(text.substr(0, equals))), values};
+}
+
+}  // namespace opsweep

@@ -1,0 +1,79 @@
+#include "sweep/protocol.h"
+
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <nlohmann/json.hpp>
+
+#include "opsweep/error.h"
+
+namespace opsweep::protocol {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json read_reply(std::string_view line) {
+  Json json = Json::parse(line);
+  if (json.contains("refusal")) throw Error(json.at("refusal").get<std::string>());
+  return json;
+}
+
+}  // namespace
+
+std::string write_spec(const BackendSpec& spec) {
+  return json_line({{"target", spec.target}, {"device", spec.device}});
+}
+
+BackendSpec read_spec(std::string_view line) {
+  const Json json = Json::parse(line);
+  return {json.at("target").get<std::string>(), json.at("device").get<std::string>()};
+}
+
+std::string write_info(const BackendInfo& info) {
+  const Abilities& takes = info.takes;
+  return json_line({{"name", info.name},
+                    {"version", info.version},
+                    {"flushed", info.flushed},
+                    {"takes", {takes.strides, takes.tiles, takes.shards, takes.block_floats}}});
+}
+
+BackendInfo read_info(std::string_view line) {
+  const Json json = read_reply(line);
+  const auto takes = json.at("takes").get<std::array<bool, 4>>();
+  return {json.at("name").get<std::string>(),
+          json.at("version").get<std::string>(),
+          json.at("flushed").get<std::vector<DType>>(),
+          {takes[0], takes[1], takes[2], takes[3]}};
+}
+
+std::string write_case(const std::string& case_line, const CaseOptions& options) {
+  return json_line({{"case", case_line},
+                    {"profile", options.profile},
+                    {"detailed", options.detailed},
+                    {"save_to", options.save_to}});
+}
+
+std::pair<std::string, CaseOptions> read_case(std::string_view line) {
+  const Json json = Json::parse(line);
+  return {json.at("case").get<std::string>(),
+          {json.at("profile").get<Profile>(), json.at("detailed").get<bool>(),
+           json.at("save_to").get<std::string>()}};
+}
+
+std::string write_verdict(const Verdict& verdict) { return json_line(to_json(verdict)); }
+
+Verdict read_verdict(std::string_view line) { return verdict_from_json(read_reply(line)); }
+
+std::string write_refusal(std::string_view reason) { return json_line({{"refusal", reason}}); }
+
+bool send_line(int socket, std::string line) {
+  line += '\n';
+  for (std::string_view rest = line; !rest.empty();) {
+    const ssize_t sent = send(socket, rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (sent < 0 && errno != EINTR) return false;
+    if (sent > 0) rest.remove_prefix(static_cast<std::size_t>(sent));
+  }
+  return true;
+}
+
+}  // namespace opsweep::protocol

@@ -1,0 +1,125 @@
+#include "sweep/verdict.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "support/text.h"
+
+namespace opsweep {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+const NameTable<Status>& status_names() {
+  using enum Status;
+  static const NameTable<Status> table("status", {{"pass", pass},
+                                                  {"fail", fail},
+                                                  {"known", known},
+                                                  {"fixed", fixed},
+                                                  {"unsupported", unsupported},
+                                                  {"invalid", invalid},
+                                                  {"inconclusive", inconclusive}});
+  return table;
+}
+
+Json real_to_json(double value) {
+  if (std::isnan(value)) return "nan";
+  return std::isinf(value) ? Json(fmt::format("{}", value)) : Json(value);
+}
+
+double real_from_json(const Json& json) {
+  return json.is_string() ? parse_real(json.get<std::string>()) : json.get<double>();
+}
+
+std::optional<Kind> kind_from_json(const Json& json) {
+  if (!json.contains("kind")) return std::nullopt;
+  return parse_kind(json.at("kind").get<std::string>());
+}
+
+Json element_to_json(const Element& element) {
+  Json json{{"output", element.output}, {"index", element.index}, {"inputs", Json::object()}};
+  for (const auto& [name, value] : element.inputs) json["inputs"][name] = real_to_json(value);
+  json["got"] = real_to_json(element.got);
+  json["expected"] = real_to_json(element.expected);
+  json["bound"] = real_to_json(element.bound);
+  json["ratio"] = real_to_json(element.ratio);
+  if (element.fault) json["kind"] = to_string(*element.fault);
+  return json;
+}
+
+Element element_from_json(const Json& json) {
+  Element element{.output = json.at("output").get<std::string>(),
+                  .index = json.at("index").get<Shape>(),
+                  .got = real_from_json(json.at("got")),
+                  .expected = real_from_json(json.at("expected")),
+                  .bound = real_from_json(json.at("bound")),
+                  .ratio = real_from_json(json.at("ratio")),
+                  .fault = kind_from_json(json)};
+  for (const auto& input : json.at("inputs").items()) {
+    element.inputs.emplace_back(input.key(), real_from_json(input.value()));
+  }
+  return element;
+}
+
+}  // namespace
+
+std::string_view to_string(Status status) { return status_names().name(status); }
+Status parse_status(std::string_view text) { return status_names().parse(text); }
+
+Verdict Verdict::of(Status status, std::string reason) {
+  Verdict verdict;
+  verdict.status = status;
+  verdict.reason = std::move(reason);
+  return verdict;
+}
+
+Verdict Verdict::failure(Kind kind, std::string reason) {
+  Verdict verdict = of(Status::fail, std::move(reason));
+  verdict.kind = kind;
+  return verdict;
+}
+
+Json to_json(const Verdict& verdict) {
+  Json json{{"status", to_string(verdict.status)}};
+  if (verdict.kind) json["kind"] = to_string(*verdict.kind);
+  if (!verdict.reason.empty()) json["reason"] = verdict.reason;
+  json["elements"] = verdict.elements;
+  if (verdict.wrong > 0) json["wrong"] = verdict.wrong;
+  if (verdict.skipped > 0) json["skipped"] = verdict.skipped;
+  if (verdict.pcc) json["pcc"] = real_to_json(*verdict.pcc);
+  for (const Element& element : verdict.worst) json["worst"].push_back(element_to_json(element));
+  if (!verdict.output.empty()) json["output"] = verdict.output;
+  json["seconds"] = verdict.seconds;
+  return json;
+}
+
+Json to_json(const Result& result) {
+  Json json{{"case", result.line}, {"op", result.op()}};
+  json.update(to_json(result.verdict));
+  if (result.resumed) json["resumed"] = true;
+  return json;
+}
+
+Verdict verdict_from_json(const Json& json) {
+  Verdict verdict =
+      Verdict::of(parse_status(json.at("status").get<std::string>()), json.value("reason", ""));
+  verdict.kind = kind_from_json(json);
+  verdict.elements = json.value("elements", std::int64_t{0});
+  verdict.wrong = json.value("wrong", std::int64_t{0});
+  verdict.skipped = json.value("skipped", std::int64_t{0});
+  if (json.contains("pcc")) verdict.pcc = real_from_json(json.at("pcc"));
+  for (const Json& element : json.value("worst", Json::array())) {
+    verdict.worst.push_back(element_from_json(element));
+  }
+  verdict.output = json.value("output", "");
+  verdict.seconds = json.value("seconds", 0.0);
+  return verdict;
+}
+
+std::string json_line(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace opsweep

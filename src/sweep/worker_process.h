@@ -1,0 +1,54 @@
+#pragma once
+
+#include <poll.h>
+#include <sys/types.h>
+
+#include <array>
+#include <csignal>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace opsweep {
+
+/// A worker as its runner sees it: a process group, a socket, and a pipe that takes all it prints.
+class WorkerProcess {
+ public:
+  /// `environment` holds NAME=VALUE for variables to set unless they are set. Throws Error.
+  WorkerProcess(const std::vector<std::string>& command,
+                const std::vector<std::string>& environment);
+  /// Kills the whole group.
+  ~WorkerProcess();
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+
+  /// A worker that has gone is found by has_ended instead.
+  void send(const std::string& line) const;
+
+  /// What to wait for before calling `receive`.
+  [[nodiscard]] std::array<pollfd, 2> events() const;
+  /// Reads what is there, without waiting.
+  void receive();
+  std::optional<std::string> take_line();
+  /// The end of what it has printed since the last call.
+  std::string take_output();
+
+  [[nodiscard]] bool has_ended() const;
+  /// Such as "was killed by SIGSEGV (Segmentation fault)". Waits a moment for it to end.
+  std::string describe_end();
+  /// Makes it print where it is, and gives it a moment to do so.
+  void abort();
+
+ private:
+  [[nodiscard]] std::optional<siginfo_t> exit_status() const;
+  std::optional<siginfo_t> wait_for_exit(int milliseconds);
+
+  pid_t pid_ = 0;
+  int channel_ = -1;
+  int printed_ = -1;
+  std::string lines_;
+  std::string output_;
+  bool output_was_cut_ = false;
+};
+
+}  // namespace opsweep

@@ -1,0 +1,55 @@
+#include "testing/calls.h"
+#include "testing/errors.h"
+
+namespace opsweep::test {
+namespace {
+
+TEST(Operators, AreFoundByNameOrPattern) {
+  EXPECT_EQ(find_operator("ELU_BW").name(), "elu_bw");
+  EXPECT_EQ(match_operators("addc*"),
+            (std::vector{&find_operator("addcdiv_bw"), &find_operator("addcmul_bw")}));
+  EXPECT_ERROR(Error, match_operators("lerp_wb"), "did you mean 'lerp_bw'?");
+  EXPECT_ERROR(Error, match_operators("zzz*"), "no operator matches 'zzz*'");
+}
+
+TEST(Operators, ListTheirKinks) {
+  EXPECT_EQ(find_operator("hardtanh_bw").kinks({{"min_val", -2.0}, {"max_val", 0.5}}),
+            (std::vector{-2.0, 0.5}));
+  EXPECT_TRUE(find_operator("silu_bw").kinks({}).empty());
+}
+
+TEST(Signatures, ReadAsPython) {
+  EXPECT_EQ(find_signature("elu_bw").to_string(), "elu_bw(grad, x, *, alpha=1) -> dx");
+  EXPECT_EQ(find_signature("lerp_bw").to_string(),
+            "lerp_bw(grad, a, b, weight) -> da, db, dweight");
+}
+
+TEST(Signatures, FillInDefaultsAndCheckTypes) {
+  const Signature& hardtanh = find_signature("hardtanh_bw");
+  EXPECT_EQ(hardtanh.with_defaults({{"max_val", 6.0}}),
+            (Attributes{{"min_val", -1.0}, {"max_val", 6.0}}));
+  EXPECT_ERROR(Error, hardtanh.with_defaults({{"max_val", "six"}}), "is a number, not 'six'");
+  EXPECT_ERROR(Error, find_signature("gelu_bw").with_defaults({{"approximate", "tahn"}}),
+               "did you mean 'tanh'?");
+}
+
+TEST(Signatures, RefuseAttributesThatCannotBe) {
+  for (const double alpha : {1e-39, -1e39, HUGE_VAL, double{kNan}}) {
+    EXPECT_ERROR(InvalidError, find_signature("elu_bw").check_attributes({{"alpha", alpha}}),
+                 "within the normal range of f32");
+  }
+  EXPECT_ERROR(InvalidError,
+               find_signature("hardtanh_bw").check_attributes({{"min_val", 2.0}, {"max_val", 1.0}}),
+               "min_val 2 is above max_val 1");
+}
+
+TEST(Kinds, AreReadBackFromTheirNames) {
+  for (int number = 0; number <= static_cast<int>(Kind::bias); ++number) {
+    EXPECT_EQ(parse_kind(to_string(static_cast<Kind>(number))), static_cast<Kind>(number));
+  }
+  EXPECT_EQ(to_string(Kind::input_changed), "input-changed");
+  EXPECT_ERROR(Error, parse_profile("strickt"), "did you mean 'strict'?");
+}
+
+}  // namespace
+}  // namespace opsweep::test

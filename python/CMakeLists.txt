@@ -1,0 +1,15 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_STRIP_TRAILING_WHITESPACE OUTPUT_VARIABLE nanobind_ROOT)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cc)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${binding_sources})
+target_link_libraries(_core PRIVATE opsweep_engine)
+
+install(TARGETS _core LIBRARY DESTINATION opsweep COMPONENT python)
+# What opsweep.get_include() offers to the author of a C backend.
+install(FILES ${PROJECT_SOURCE_DIR}/include/opsweep/backend.h
+        DESTINATION opsweep/include/opsweep COMPONENT python)
+install(FILES ${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h
+        DESTINATION opsweep/include/dlpack COMPONENT python)

@@ -1,0 +1,25 @@
+#pragma once
+
+// Every file must see the same type casters.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+/// The private module opsweep._core. python/opsweep/_core.pyi documents it.
+namespace opsweep::python {
+
+namespace nb = nanobind;
+
+void bind_tensors(nb::module_& module);
+void bind_operators(nb::module_& module);
+void bind_engine(nb::module_& module);
+
+}  // namespace opsweep::python

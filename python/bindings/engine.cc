@@ -1,0 +1,174 @@
+// The engine's three entry points: the command line, a worker's life, and a sweep.
+
+#include <algorithm>
+#include <utility>
+
+#include "bindings.h"
+#include "cli/command_line.h"
+#include "python_backend.h"
+#include "store/recorded_run.h"
+#include "sweep/case.h"
+
+namespace opsweep::python {
+namespace {
+
+using namespace nb::literals;
+
+// Paths and arguments arrive as bytes, since they need not be UTF-8.
+std::string to_text(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+std::vector<std::string> to_texts(const std::vector<nb::bytes>& all) {
+  std::vector<std::string> texts;
+  std::ranges::transform(all, std::back_inserter(texts), to_text);
+  return texts;
+}
+
+nb::object decode(const std::string& text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
+WorkerCommands worker_commands(const std::vector<nb::bytes>& command) {
+  return {.native = to_texts(command), .python = to_texts(command)};
+}
+
+std::optional<std::string_view> name_of(std::optional<Kind> kind) {
+  return kind ? std::optional(to_string(*kind)) : std::nullopt;
+}
+
+// The keys are the fields of opsweep.Element.
+nb::dict to_dict(const Element& element) {
+  nb::dict inputs;
+  for (const auto& [name, value] : element.inputs) inputs[name.c_str()] = value;
+  nb::dict fields;
+  fields["output"] = element.output;
+  fields["index"] = nb::tuple(nb::cast(element.index));
+  fields["inputs"] = inputs;
+  fields["got"] = element.got;
+  fields["expected"] = element.expected;
+  fields["bound"] = element.bound;
+  fields["fault"] = name_of(element.fault);
+  return fields;
+}
+
+// The keys are fields of opsweep.Result.
+nb::dict to_dict(const Result& result) {
+  const Verdict& verdict = result.verdict;
+  nb::list worst;
+  for (const Element& element : verdict.worst) worst.append(to_dict(element));
+  nb::dict fields;
+  fields["case"] = decode(result.line);
+  fields["status"] = to_string(verdict.status);
+  fields["kind"] = name_of(verdict.kind);
+  fields["reason"] = decode(verdict.reason);
+  fields["output"] = decode(verdict.output);
+  fields["elements"] = verdict.elements;
+  fields["wrong"] = verdict.wrong;
+  fields["worst"] = worst;
+  return fields;
+}
+
+void check_signals() {
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+/// Runs cases in this process. Ctrl-C stops it before the interrupted case is blamed.
+class InterruptibleRunner final : public Runner {
+ public:
+  explicit InterruptibleRunner(nb::object adapter)
+      : runner_(run_in_process(wrap_adapter(std::move(adapter), interrupt_))) {}
+  InterruptibleRunner(const BackendSpec& spec, nb::handle open_adapter)
+      : runner_(run_in_process(open_backend(spec, open_adapter, interrupt_))) {}
+
+  [[nodiscard]] const BackendInfo& backend() const override { return runner_->backend(); }
+
+  void run(const CaseOptions& options, const JobSource& next, const VerdictSink& done) override {
+    runner_->run(options, next, [&](const Job& job, Verdict verdict) {
+      if (interrupt_) std::rethrow_exception(interrupt_);
+      check_signals();
+      done(job, std::move(verdict));
+    });
+  }
+
+ private:
+  std::exception_ptr interrupt_;
+  std::unique_ptr<Runner> runner_;
+};
+
+std::unique_ptr<Runner> make_workers(const nb::bytes& backend,
+                                     const std::vector<nb::bytes>& command, int jobs,
+                                     double timeout) {
+  PoolOptions options{.commands = worker_commands(command),
+                      .backend = BackendSpec::parse(to_text(backend)),
+                      .jobs = jobs,
+                      .timeout_seconds = timeout,
+                      .check_interrupt = check_signals};
+  const nb::gil_scoped_release release;
+  return start_workers(std::move(options));
+}
+
+std::unique_ptr<Runner> make_in_process(const nb::bytes& backend, nb::handle open_adapter) {
+  return std::make_unique<InterruptibleRunner>(BackendSpec::parse(to_text(backend)), open_adapter);
+}
+
+std::unique_ptr<Runner> make_of_adapter(nb::object adapter) {
+  return std::make_unique<InterruptibleRunner>(std::move(adapter));
+}
+
+Plan make_plan(const std::vector<nb::bytes>& targets, std::vector<std::string> suites,
+               const std::vector<std::string>& overrides) {
+  PlanRequest request{
+      .targets = to_texts(targets), .suites = std::move(suites), .check_interrupt = check_signals};
+  std::ranges::transform(overrides, std::back_inserter(request.overrides), parse_override);
+  return Plan(request);
+}
+
+// Takes the runner, so that its workers end here even if a traceback keeps the caller's frame.
+void run_plan(const Plan& plan, std::unique_ptr<Runner> runner, std::string_view profile,
+              bool detailed, const nb::bytes& database, const nb::bytes& title,
+              const nb::callable& on_result) {
+  const CaseOptions case_options{.profile = parse_profile(profile), .detailed = detailed};
+  const RecordOptions record{.database = to_text(database), .title = to_text(title)};
+  const nb::gil_scoped_release release;
+  const std::unique_ptr<Runner> running = std::move(runner);
+  run_and_record(
+      plan, *running, case_options, record, [](const RunStart& /*start*/) {},
+      [&](const Result& result) {
+        const nb::gil_scoped_acquire gil;
+        on_result(to_dict(result));
+      });
+}
+
+int run_command_line(const std::vector<nb::bytes>& arguments,
+                     const std::vector<nb::bytes>& command) {
+  const std::vector<std::string> words = to_texts(arguments);
+  const WorkerCommands commands = worker_commands(command);
+  const nb::gil_scoped_release release;
+  return cli::run_command_line(words, commands);
+}
+
+// Without the GIL, so that a backend's own threads run between calls.
+void serve(nb::handle open_adapter) {
+  const nb::gil_scoped_release release;
+  std::exception_ptr only_a_finding;
+  serve_cases(
+      [&](const BackendSpec& spec) { return open_backend(spec, open_adapter, only_a_finding); });
+}
+
+}  // namespace
+
+void bind_engine(nb::module_& module) {
+  bind_backend_protocol(module);
+  nb::class_<Plan>(module, "Plan").def_static("make", make_plan);
+  nb::class_<Runner>(module, "Runner")
+      .def_static("workers", make_workers)
+      .def_static("in_process", make_in_process)
+      .def_static("of_adapter", make_of_adapter);
+  module.def("run_plan", run_plan, "plan"_a, "runner"_a, "profile"_a, "detailed"_a, "database"_a,
+             "title"_a, "on_result"_a);
+  module.def("canonical_case", [](std::string_view line) { return parse_case(line).line; });
+  module.def("run_command_line", run_command_line);
+  module.def("serve_cases", serve);
+}
+
+}  // namespace opsweep::python

@@ -1,0 +1,112 @@
+#include "python_backend.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "opsweep/error.h"
+
+namespace opsweep::python {
+namespace {
+
+/// The code under test raised an exception, and the adapter has put it into words.
+class BackendFailure : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+bool is(const nb::python_error& error, const char* exception_name) {
+  return error.matches(nb::module_::import_("opsweep._core").attr(exception_name));
+}
+
+std::string message_of(const nb::python_error& error) {
+  return nb::cast<nb::bytes>(nb::str(error.value()).attr("encode")("utf-8", "replace")).c_str();
+}
+
+std::vector<std::string> words(nb::handle collection) {
+  return nb::cast<std::vector<std::string>>(nb::list(collection));
+}
+
+BackendInfo read_info(nb::handle adapter) {
+  BackendInfo info{.name = nb::cast<std::string>(adapter.attr("name")),
+                   .version = nb::cast<std::string>(adapter.attr("version"))};
+  for (const std::string& name : words(adapter.attr("flushes"))) {
+    info.flushed.push_back(parse_dtype(name));
+  }
+  std::ranges::sort(info.flushed);
+  const std::vector<std::string> abilities = words(adapter.attr("takes"));
+  const auto takes = [&](const char* name) { return std::ranges::count(abilities, name) > 0; };
+  info.takes = {.strides = takes("strides"),
+                .tiles = takes("tiles"),
+                .shards = takes("shards"),
+                .block_floats = takes("block_floats")};
+  return info;
+}
+
+class PythonBackend final : public Backend {
+ public:
+  PythonBackend(nb::object adapter, std::exception_ptr& interrupt)
+      : info_(read_info(adapter)), adapter_(std::move(adapter)), interrupt_(interrupt) {}
+
+  ~PythonBackend() override {
+    const nb::gil_scoped_acquire gil;
+    adapter_.reset();
+  }
+
+  [[nodiscard]] BackendInfo info() const override { return info_; }
+  void check_support(const Call& call) override { forward("check_support", call); }
+  void run(const Call& call) override { forward("run", call); }
+
+ private:
+  void forward(const char* method, const Call& call) {
+    const nb::gil_scoped_acquire gil;
+    try {
+      adapter_.attr(method)(nb::cast(call, nb::rv_policy::copy));
+    } catch (const nb::python_error& error) {
+      if (error.matches(PyExc_KeyboardInterrupt)) {
+        interrupt_ = std::current_exception();
+        throw BackendFailure("KeyboardInterrupt");
+      }
+      if (is(error, "Unsupported")) throw Unsupported(message_of(error));
+      if (is(error, "WrongShape")) throw WrongShape(message_of(error));
+      throw BackendFailure(is(error, "BackendFailure") ? message_of(error) : error.what());
+    }
+  }
+
+  BackendInfo info_;
+  nb::object adapter_;
+  std::exception_ptr& interrupt_;
+};
+
+}  // namespace
+
+void bind_backend_protocol(nb::module_& module) {
+  for (const char* name : {"Unsupported", "WrongShape", "BackendFailure"}) {
+    const std::string full_name = std::string("opsweep._core.") + name;
+    module.attr(name) = nb::steal(PyErr_NewException(full_name.c_str(), nullptr, nullptr));
+  }
+  nb::class_<Call>(module, "Call")
+      .def_ro("signature", &Call::signature, nb::rv_policy::reference)
+      .def_ro("inputs", &Call::inputs, nb::rv_policy::copy)
+      .def_ro("outputs", &Call::outputs, nb::rv_policy::copy)
+      .def_ro("attributes", &Call::attributes);
+}
+
+std::unique_ptr<Backend> wrap_adapter(nb::object adapter, std::exception_ptr& interrupt) {
+  return std::make_unique<PythonBackend>(std::move(adapter), interrupt);
+}
+
+std::unique_ptr<Backend> open_backend(const BackendSpec& spec, nb::handle open_adapter,
+                                      std::exception_ptr& interrupt) {
+  if (!spec.needs_python()) return open_native_backend(spec);
+  const nb::gil_scoped_acquire gil;
+  try {
+    const nb::object target = nb::steal(PyUnicode_DecodeFSDefault(spec.target.c_str()));
+    return wrap_adapter(open_adapter(target, spec.device), interrupt);
+  } catch (const nb::python_error& error) {
+    if (error.matches(PyExc_KeyboardInterrupt)) throw;
+    throw Error(is(error, "Error") ? message_of(error) : error.what());
+  }
+}
+
+}  // namespace opsweep::python

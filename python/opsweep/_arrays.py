@@ -1,0 +1,85 @@
+"""Views of other libraries' arrays as native tensors, and the reverse.
+
+A library is imported only to make one of its arrays: if it is not loaded, no object is its own.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, NamedTuple
+
+from opsweep import _core
+from opsweep._core import Error
+
+# NumPy, PyTorch and JAX agree on these names.
+LONG_DTYPE_NAMES = {
+    "f64": "float64",
+    "f32": "float32",
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "bool": "bool",
+    "i8": "int8",
+    "u8": "uint8",
+    "i16": "int16",
+    "i32": "int32",
+    "i64": "int64",
+}
+
+
+class View(NamedTuple):
+    tensor: _core.Tensor
+    writable: bool
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """isinstance(value, module.name), without importing the module."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def view(array: Any) -> View:
+    """Shares the memory of a NumPy array or a DLPack tensor. Raises Error if it cannot."""
+    if is_instance(array, "numpy", "ndarray"):
+        return _view_numpy(array)
+    if is_instance(array, "torch", "Tensor"):
+        if array.is_neg():
+            raise Error("it is a lazily negated view; call resolve_neg() on it")
+        # A write would go behind autograd's back, but a read is harmless.
+        return View(_core.Tensor.view(array.detach())[0], writable=not array.requires_grad)
+    if not hasattr(array, "__dlpack__"):
+        raise Error(f"expected a NumPy array or a DLPack tensor, not {type(array).__name__}")
+    tensor, writable = _core.Tensor.view(array)
+    return View(tensor, writable and not is_instance(array, "jax", "Array"))
+
+
+def _view_numpy(array: Any) -> View:
+    dtype = array.dtype
+    if not array.flags.aligned:
+        raise Error("its elements are not aligned to their size")
+    # NumPy exports no type that it does not define itself.
+    if dtype.type.__name__ == "bfloat16" and dtype.isnative:
+        return View(*_core.Tensor.view(array.view("u2"), "bf16"))
+    if not dtype.isnative or dtype.kind not in "fiub":
+        raise Error(f"opsweep has no dtype for NumPy's {dtype}")
+    return View(*_core.Tensor.view(array))
+
+
+def numpy_dtype(dtype: str) -> Any:
+    import numpy as np
+
+    if dtype == "bf16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(LONG_DTYPE_NAMES[dtype])
+
+
+def as_numpy(tensor: _core.Tensor) -> Any:
+    """A writable view of a row-major tensor in one buffer, which it keeps alive."""
+    import numpy as np
+
+    dtype = numpy_dtype(tensor.dtype)
+    if tensor.size == 0:
+        return np.empty(tensor.shape, dtype)
+    storage, first_byte = tensor.storage()
+    strides = [stride * dtype.itemsize for stride in tensor.strides]
+    return np.ndarray(tensor.shape, dtype, storage, first_byte, strides)

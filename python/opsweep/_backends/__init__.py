@@ -1,0 +1,27 @@
+"""The backends that run in Python. Opening one imports its framework, and no other."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from pathlib import Path
+
+from opsweep._backends import files
+from opsweep._backends.adapter import Adapter
+from opsweep._core import Error
+
+_BUILT_IN_FRAMEWORKS = {"torch": "torch", "torch-compile": "torch", "jax": "jax"}
+
+
+def open_backend(target: str, device: str) -> Adapter:
+    """Opens a built-in backend, FILE.py or FILE.pickle. Raises Error with the reason."""
+    if target.endswith(".py"):
+        return files.load_source(Path(target)).open(device)
+    if target.endswith(".pickle"):
+        return files.load_pickle(Path(target)).open(device)
+    framework = _BUILT_IN_FRAMEWORKS[target]
+    try:
+        module = import_module(f"opsweep._backends.{framework}_backend")
+    except ImportError as error:
+        raise Error(f"cannot import {framework}: {error}") from None
+    adapter: Adapter = module.open_backend(target, device)
+    return adapter

@@ -1,0 +1,152 @@
+"""Runs one call of the engine on Python functions, and stores what they give back."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from opsweep import _core, _tensor
+from opsweep._backends.framework import Framework, is_irregular
+from opsweep._core import BackendFailure, Error, Unsupported, WrongShape
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call, in a framework's arrays."""
+
+    signature: _core.Signature
+    arguments: list[Any]
+    """By position: arrays, a number for a scalar input, None for an absent one."""
+    attributes: dict[str, float | str]
+    wanted: tuple[bool, ...]
+    """For each output of the signature."""
+    out: list[Any] | None
+    """The outputs to write to, if the kernel takes them."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    run: Callable[[Request], object]
+    takes_out: bool = False
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """What the engine knows as a backend."""
+
+    name: str
+    version: str
+    framework: Framework
+    kernels: Mapping[str, Kernel]
+    flushes: Collection[str]
+    supports: Collection[str] = ()
+
+    @property
+    def takes(self) -> list[str]:
+        return [*self.supports, *(["strides"] if self.framework.has_strides else [])]
+
+    def check_support(self, call: _core.Call) -> None:
+        kernel = self.kernels.get(call.signature.name)
+        if kernel is None:
+            raise Unsupported(f"{self.name} has no {call.signature.name}")
+        lent = [*call.inputs, *(call.outputs if kernel.takes_out else ())]
+        for tensor in lent:
+            if tensor is not None and tensor.is_strided:
+                self.framework.check_support(tensor)
+        if not kernel.takes_out:
+            _check_outputs_follow_inputs(call)
+
+    def run(self, call: _core.Call) -> None:
+        kernel = self.kernels[call.signature.name]
+        try:
+            with self.framework.session() as lend:
+                results = kernel.run(_make_request(call, lend, kernel.takes_out))
+                if not kernel.takes_out:
+                    self._store(results, call)
+        except NotImplementedError as error:
+            reason = str(error).partition("\n")[0]
+            raise Unsupported(reason or f"{call.signature.name} is not implemented") from None
+        except (WrongShape, KeyboardInterrupt):
+            raise
+        except BaseException as error:  # Also SystemExit, and pytest's outcomes.
+            raise BackendFailure(describe_exception(error)) from None
+
+    def _store(self, results: object, call: _core.Call) -> None:
+        values = list(results) if isinstance(results, tuple | list) else [results]
+        names = [each.name for each in call.signature.outputs]
+        if len(values) > len(names) or any(call.outputs[len(values) :]):
+            raise WrongShape(f"returned {len(values)} results, expected {', '.join(names)}")
+        for name, value, output in zip(names, values, call.outputs, strict=False):
+            if output is not None:
+                _core.copy(_checked_result(name, self.framework.to_host(value), output), output)
+
+
+def describe_exception(error: BaseException) -> str:
+    """A line "Type: message", then the traceback from the first frame outside this package."""
+    package = Path(__file__).parents[1]
+    frames = error.__traceback__
+    while frames and package in Path(frames.tb_frame.f_code.co_filename).parents:
+        frames = frames.tb_next
+    message = str(error).strip().partition("\n")[0]
+    headline = f"{type(error).__name__}: {message}" if message else type(error).__name__
+    text = f"{headline}\n{''.join(traceback.format_exception(type(error), error, frames))}"
+    return text.encode(errors="backslashreplace").decode().rstrip()
+
+
+def _check_outputs_follow_inputs(call: _core.Call) -> None:
+    """Declines a call whose point is an output that a function without `out` never sees."""
+    inputs = call.inputs
+    inputs_are_plain = not any(tensor and is_irregular(tensor) for tensor in inputs)
+    for declared, output in zip(call.signature.outputs, call.outputs, strict=True):
+        like = inputs[declared.like]
+        if output is None or like is None:
+            continue
+        follows = (output.dtype, output.placement) == (like.dtype, like.placement)
+        if not follows or (inputs_are_plain and is_irregular(output)):
+            raise Unsupported(
+                f"the backend allocates {declared.name} itself, "
+                "so a case cannot choose its dtype, strides or placement"
+            )
+
+
+def _make_request(
+    call: _core.Call, lend: Callable[[_core.Tensor], Any], takes_out: bool
+) -> Request:
+    def convert(tensor: _core.Tensor) -> Any:
+        return lend(tensor) if tensor.is_strided else _tensor.Tensor._adopt(tensor)
+
+    attributes = call.attributes
+    arguments = [
+        attributes.pop(declared.name, None) if tensor is None else convert(tensor)
+        for declared, tensor in zip(call.signature.inputs, call.inputs, strict=True)
+    ]
+    while arguments and arguments[-1] is None:
+        arguments.pop()
+    out = None
+    if takes_out:
+        # An input that is a scalar has no gradient.
+        out = [
+            None if tensor is None else convert(tensor)
+            for declared, tensor in zip(call.signature.outputs, call.outputs, strict=True)
+            if tensor is not None or call.inputs[declared.like] is not None
+        ]
+    wanted = tuple(tensor is not None for tensor in call.outputs)
+    return Request(call.signature, arguments, attributes, wanted, out)
+
+
+def _checked_result(name: str, value: object, expected: _core.Tensor) -> _core.Tensor:
+    try:
+        result = _tensor.view(value).tensor
+    except Error as error:
+        raise WrongShape(f"{name}: {error}") from None
+    if result.shape != expected.shape:
+        got, wanted = map(_tensor.format_shape, (result.shape, expected.shape))
+        raise WrongShape(f"{name} has shape {got}, expected {wanted}")
+    if result.dtype != expected.dtype:
+        raise WrongShape(f"{name} has dtype {result.dtype}, expected {expected.dtype}")
+    if result.placement != expected.placement:
+        raise WrongShape(f"{name} has {result.placement_text}, expected {expected.placement_text}")
+    return result

@@ -1,0 +1,50 @@
+"""How the engine's tensors become a framework's arrays, and its results come back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from importlib import import_module
+from typing import Any, Protocol
+
+from opsweep import _core
+from opsweep._core import Error
+
+FRAMEWORKS = ("numpy", "torch", "jax")
+
+Lender = Callable[[_core.Tensor], Any]
+
+
+class Framework(Protocol):
+    version: str
+    has_strides: bool
+    is_mutable: bool
+    flushes: tuple[str, ...]
+    """The types whose subnormals the framework itself turns into zero."""
+
+    def check_support(self, tensor: _core.Tensor) -> None:
+        """Raises Unsupported if no array can stand for this row-major tensor."""
+
+    def session(self) -> AbstractContextManager[Lender]:
+        """Surrounds one call, and gives the function that turns a tensor into an array. Whatever
+        was written to those arrays is in the tensors when the session ends."""
+
+    def to_host(self, result: object) -> object:
+        """A finished result on the CPU. Anything but one of its arrays is returned as it is."""
+
+
+def is_irregular(tensor: _core.Tensor) -> bool:
+    """Whether it is an array with strides or an offset that a fresh allocation would not have."""
+    if not tensor.is_strided or tensor.size == 0:
+        return False
+    return not tensor.is_contiguous or tensor.storage()[1] != 0
+
+
+def open_framework(name: str, device: str) -> Framework:
+    """Imports the framework. Raises Error if it is not installed or lacks the device."""
+    try:
+        module = import_module(f"opsweep._backends.{name}_arrays")
+    except ImportError as error:
+        raise Error(f"cannot import {name}: {error}") from None
+    framework: Framework = module.Arrays(device)
+    return framework

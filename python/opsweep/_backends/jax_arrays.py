@@ -1,0 +1,48 @@
+"""JAX as a Framework."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import jax
+import numpy as np
+
+from opsweep import _arrays, _core
+from opsweep._backends.framework import Lender, is_irregular
+from opsweep._core import Error, Unsupported
+
+
+class Arrays:
+    version = str(jax.__version__)
+    has_strides = False
+    is_mutable = False
+    flushes: tuple[str, ...] = ("f32", "bf16")
+
+    def __init__(self, device: str) -> None:
+        """`device` is PLATFORM[:INDEX], or empty for the one that JAX would choose."""
+        platform, _, index = device.partition(":")
+        try:
+            self._device = jax.devices(platform or None)[int(index or 0)]
+        except (RuntimeError, ValueError, IndexError) as error:
+            raise Error(f"JAX cannot use the device '{device}': {error}") from None
+
+    def check_support(self, tensor: _core.Tensor) -> None:
+        if is_irregular(tensor):
+            raise Unsupported("JAX has no strides or storage offsets")
+
+    @contextmanager
+    def session(self) -> Iterator[Lender]:
+        with ExitStack() as settings:
+            settings.enter_context(jax.default_device(self._device))
+
+            def lend(tensor: _core.Tensor) -> Any:
+                if tensor.dtype in ("f64", "i64"):  # JAX would narrow them without a word.
+                    settings.enter_context(jax.enable_x64())
+                return jax.device_put(_arrays.as_numpy(tensor), self._device)
+
+            yield lend
+
+    def to_host(self, result: object) -> object:
+        return np.asarray(result) if isinstance(result, jax.Array | np.generic) else result

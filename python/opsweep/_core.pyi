@@ -1,0 +1,126 @@
+"""The extension module, built from python/bindings. Paths and arguments are passed as bytes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+__version__: str
+
+class Error(ValueError):
+    """Bad input or usage. The message names the cause and the place."""
+
+class InvalidError(Error):
+    """A well-formed request for a tensor or a call that cannot exist."""
+
+# An adapter's answers to the engine.
+class Unsupported(Exception): ...
+class WrongShape(Exception): ...
+class BackendFailure(Exception): ...
+
+_Placement: TypeAlias = tuple[str, str, tuple[int, int], str, tuple[int, int] | None, int]
+
+class Tensor:
+    def __init__(self, shape: Sequence[int], dtype: str, placement: _Placement) -> None: ...
+    @staticmethod
+    def view(array: object, dtype: str | None = None) -> tuple[Tensor, bool]:
+        """Also says whether the array is writable. `dtype` reinterprets the elements."""
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def placement(self) -> _Placement: ...
+    @property
+    def placement_text(self) -> str: ...
+    @property
+    def is_strided(self) -> bool:
+        """Row-major in one buffer."""
+    @property
+    def is_contiguous(self) -> bool: ...
+    @property
+    def strides(self) -> tuple[int, ...]: ...
+    def buffers(self) -> list[memoryview]: ...
+    def shards(self) -> list[tuple[tuple[int, int], int, int, int]]:
+        """The core, buffer, first row and first column of each."""
+    def storage(self) -> tuple[memoryview, int]:
+        """The buffer from the cache line in which it starts, and the first element's byte."""
+    def dlpack(self, writable: bool) -> Any: ...
+
+def copy(source: Tensor, destination: Tensor) -> None: ...
+def dtype_name(alias: str, /) -> str: ...
+def unknown_name(what: str, given: str, known: Sequence[str], /) -> str: ...
+
+class Input:
+    name: str
+    is_condition: bool
+    may_be_scalar: bool
+
+class Output:
+    name: str
+    like: int
+
+class Attribute:
+    name: str
+    default: float | str | None
+    choices: list[str]
+
+class Signature:
+    name: str
+    summary: str
+    inputs: list[Input]
+    outputs: list[Output]
+    attributes: list[Attribute]
+
+def signatures() -> dict[str, Signature]: ...
+def compute(
+    op: str,
+    inputs: Sequence[Tensor | None],
+    outputs: Sequence[Tensor | None],
+    attributes: Mapping[str, float | str],
+) -> None: ...
+def thread_count() -> int: ...
+def set_thread_count(threads: int) -> None: ...
+def instruction_sets() -> list[str]: ...
+def instruction_set() -> str: ...
+def use_instruction_set(name: str) -> None: ...
+
+class Call:
+    signature: Signature
+    inputs: list[Tensor | None]
+    outputs: list[Tensor | None]
+    attributes: dict[str, float | str]
+
+# Given a target and a device, returns an opsweep._backends.adapter.Adapter.
+_Opener: TypeAlias = Callable[[str, str], object]
+
+class Plan:
+    @staticmethod
+    def make(
+        targets: Sequence[bytes], suites: Sequence[str], overrides: Sequence[str], /
+    ) -> Plan: ...
+
+class Runner:
+    @staticmethod
+    def workers(
+        backend: bytes, command: Sequence[bytes], jobs: int, timeout: float, /
+    ) -> Runner: ...
+    @staticmethod
+    def in_process(backend: bytes, open_adapter: _Opener, /) -> Runner: ...
+    @staticmethod
+    def of_adapter(adapter: object, /) -> Runner: ...
+
+def run_plan(
+    plan: Plan,
+    runner: Runner,
+    profile: str,
+    detailed: bool,
+    database: bytes,
+    title: bytes,
+    on_result: Callable[[dict[str, Any]], object],
+) -> None:
+    """Uses the runner up."""
+
+def canonical_case(line: str, /) -> str: ...
+def run_command_line(arguments: Sequence[bytes], worker_command: Sequence[bytes], /) -> int: ...
+def serve_cases(open_adapter: _Opener, /) -> None: ...

@@ -1,0 +1,147 @@
+"""Makes the functions of opsweep.ops from the operators' signatures."""
+
+from __future__ import annotations
+
+import numbers
+import sys
+from collections.abc import Callable, Collection
+from inspect import Parameter, Signature
+from typing import Any
+
+from opsweep import _arrays, _core, _tensor
+from opsweep._arrays import is_instance
+from opsweep._core import Error
+
+
+def python_signature(signature: _core.Signature) -> Signature:
+    """Inputs by position; then attributes, `out` and, given several results, `outputs`."""
+    inputs = [operand.name for operand in signature.inputs]
+    keywords = {each.name: each.default for each in signature.attributes if each.name not in inputs}
+    keywords["out"] = None
+    if len(signature.outputs) > 1:
+        keywords["outputs"] = None
+    return Signature(
+        [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in inputs]
+        + [Parameter(key, Parameter.KEYWORD_ONLY, default=value) for key, value in keywords.items()]
+    )
+
+
+def docstring(signature: _core.Signature) -> str:
+    return f"Returns {', '.join(each.name for each in signature.outputs)}: {signature.summary}."
+
+
+def make_function(signature: _core.Signature) -> Callable[..., Any]:
+    kernel = _Kernel(signature)
+
+    def function(*positional: Any, **keywords: Any) -> Any:
+        return kernel.call(positional, keywords)
+
+    function.__name__ = function.__qualname__ = signature.name
+    function.__module__ = "opsweep.ops"
+    function.__doc__ = docstring(signature)
+    function.__signature__ = kernel.parameters  # type: ignore[attr-defined]
+    return function
+
+
+class _Kernel:
+    def __init__(self, signature: _core.Signature) -> None:
+        self.name = signature.name
+        self.inputs = signature.inputs
+        self.outputs = signature.outputs
+        self.parameters = python_signature(signature)
+
+    def call(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        try:
+            given = self.parameters.bind(*positional, **keywords).arguments
+        except TypeError as error:
+            raise TypeError(f"{self.name}{self.parameters}: {error}") from None
+        out, wanted = given.pop("out", None), given.pop("outputs", None)
+        arrays = [
+            None if each.may_be_scalar and _is_number(given[each.name]) else given.pop(each.name)
+            for each in self.inputs
+        ]
+        inputs = [
+            None if array is None else self._view(operand.name, array).tensor
+            for operand, array in zip(self.inputs, arrays, strict=True)
+        ]
+        attributes = {key: self._attribute(key, v) for key, v in given.items() if v is not None}
+
+        # An input that is a scalar has no gradient.
+        existing = [each for each in self.outputs if arrays[each.like] is not None]
+        wanted = self._check_wanted(wanted, [each.name for each in existing])
+        targets = self._check_out(out, wanted)
+        for each in existing:
+            if each.name in wanted and each.name not in targets:
+                targets[each.name] = _allocate_like(arrays[each.like])
+        outputs = [self._output(each.name, targets.get(each.name)) for each in self.outputs]
+
+        _core.compute(self.name, inputs, outputs, attributes)
+
+        results = tuple(_as_kind_of(arrays[e.like], targets.get(e.name), out) for e in existing)
+        return results if len(self.outputs) > 1 else results[0]
+
+    def _view(self, operand: str, array: object) -> _arrays.View:
+        try:
+            return _tensor.view(array)
+        except Error as error:
+            raise Error(f"{self.name}: {operand}: {error}") from None
+
+    def _output(self, operand: str, array: object) -> _core.Tensor | None:
+        if array is None:
+            return None
+        tensor, writable = self._view(operand, array)
+        if not writable:
+            raise Error(f"{self.name}: out for {operand} is read-only or requires a gradient")
+        return tensor
+
+    def _attribute(self, key: str, value: Any) -> float | str:
+        if isinstance(value, str):
+            return value
+        if not _is_number(value):
+            raise Error(f"{self.name}: {key} is a number or a word, not {type(value).__name__}")
+        return float(value)
+
+    def _check_wanted(self, wanted: str | Collection[str] | None, names: list[str]) -> list[str]:
+        if wanted is None:
+            return names
+        wanted = [wanted] if isinstance(wanted, str) else list(wanted)
+        for name in wanted:
+            if name not in names:
+                raise Error(f"{self.name}: {_core.unknown_name('output', str(name), names)}")
+        return wanted
+
+    def _check_out(self, out: Any, wanted: list[str]) -> dict[str, Any]:
+        if out is None:
+            return {}
+        names = [each.name for each in self.outputs]
+        arrays = out if isinstance(out, tuple | list) else (out,)
+        if len(arrays) > len(names) or any(name in wanted for name in names[len(arrays) :]):
+            raise Error(f"{self.name}: out has {len(arrays)} entries for {', '.join(names)}")
+        targets = {name: a for name, a in zip(names, arrays, strict=False) if a is not None}
+        for name in targets.keys() - wanted:
+            raise Error(f"{self.name}: out has an entry for {name}, which is not computed")
+        return targets
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) or is_instance(value, "ml_dtypes", "bfloat16")
+
+
+def _allocate_like(array: Any) -> Any:
+    """An array of the same kind, or a Tensor for a kind that cannot be written to."""
+    if is_instance(array, "numpy", "ndarray"):
+        return sys.modules["numpy"].empty_like(array, subok=False)
+    if is_instance(array, "torch", "Tensor"):
+        return sys.modules["torch"].empty_like(array)
+    return _tensor.Tensor(array).zeros_like()
+
+
+def _as_kind_of(array: Any, result: Any, out: Any) -> Any:
+    """Wraps a Tensor that stood in for `array`'s kind. What the caller passed stays as it is."""
+    if not isinstance(result, _tensor.Tensor) or isinstance(array, _tensor.Tensor):
+        return result
+    if any(result is given for given in (out if isinstance(out, tuple | list) else (out,))):
+        return result
+    if hasattr(array, "__array_namespace__"):
+        return array.__array_namespace__().from_dlpack(result)
+    return result

@@ -1,0 +1,128 @@
+"""What sweep() and check() return."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+_FAILURES_SHOWN = 3
+_OUTPUT_LINES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Element:
+    """One element of one output."""
+
+    output: str
+    index: tuple[int, ...]
+    inputs: dict[str, float]
+    got: float
+    expected: float
+    bound: float
+    fault: str | None
+    """The kind of failure, if the element is wrong."""
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """What became of one case. It is true only if the case passed."""
+
+    case: str
+    status: str
+    kind: str | None
+    reason: str
+    output: str
+    """For a failure, its traceback and the end of what the backend printed."""
+    elements: int
+    wrong: int
+    worst: tuple[Element, ...]
+    _rerun: Callable[[str], str] = field(compare=False)
+
+    @property
+    def op(self) -> str:
+        return self.case.partition(" ")[0]
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "pass"
+
+    def assert_passed(self) -> None:
+        __tracebackhide__ = True
+        if not self.passed:
+            raise AssertionError(
+                "\n".join([*_describe([self]), f"Rerun: {self._rerun(self.case)}"])
+            )
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        reason = f": {self.reason}" if self.reason else ""
+        return f"<{self.kind or self.status}: {self.case}{reason}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    """The outcome of a sweep. It is true only if some case passed and none failed."""
+
+    cases: tuple[Result, ...]
+
+    @property
+    def counts(self) -> Counter[str]:
+        """By status."""
+        return Counter(result.status for result in self.cases)
+
+    @property
+    def kinds(self) -> Counter[str]:
+        """Failures by kind."""
+        return Counter(result.kind for result in self.failures if result.kind)
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in self.cases if result.status == "fail"]
+
+    @property
+    def passed(self) -> bool:
+        return any(self.cases) and not self.failures
+
+    def assert_passed(self) -> None:
+        __tracebackhide__ = True
+        if not self.passed:
+            raise AssertionError(repr(self))
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.cases)} cases: {_tally(self.counts) or 'none'}"
+        if failures := self.failures:
+            shown = _varied(failures)
+            rerun = f"Rerun one: {shown[0]._rerun(shown[0].case)}"
+            headline = f"{len(failures)} failed ({_tally(self.kinds)}) of {counts}"
+            return "\n".join([headline, *_describe(shown), rerun])
+        if not self.passed:
+            return "\n".join([f"No case ran to a verdict. {counts}", *_describe(self.cases[:1])])
+        idle = {r.op for r in self.cases} - {r.op for r in self.cases if r.passed}
+        return f"{counts}; nothing ran for {', '.join(sorted(idle))}" if idle else counts
+
+
+def _tally(counts: Counter[str]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.most_common())
+
+
+def _varied(failures: list[Result]) -> list[Result]:
+    """The first few, preferring those whose operator and kind have not been shown."""
+    firsts = {(result.op, result.kind): result for result in reversed(failures)}
+    ordered = sorted(failures, key=lambda result: firsts[result.op, result.kind] is not result)
+    return ordered[:_FAILURES_SHOWN]
+
+
+def _describe(results: Iterable[Result]) -> list[str]:
+    """Only the first result's output is shown: the others' is usually the same."""
+    lines = []
+    for position, result in enumerate(results):
+        lines += [f"  {result.case}", f"    {result.kind or result.status}: {result.reason}"]
+        if position == 0:
+            lines += [f"    | {line}" for line in result.output.splitlines()[-_OUTPUT_LINES_SHOWN:]]
+    return lines

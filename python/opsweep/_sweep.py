@@ -1,0 +1,216 @@
+"""sweep() and check(): the engine, driven from a script, a notebook or a test."""
+
+from __future__ import annotations
+
+import math
+import os
+import shlex
+import sys
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeAlias, TypedDict, Unpack
+
+from opsweep import _core
+from opsweep._backends import files, open_backend
+from opsweep._backends.functions import Function, Functions
+from opsweep._core import Error
+from opsweep._results import Element, Result, Results
+from opsweep._tensor import format_shape
+
+PathOrName: TypeAlias = str | os.PathLike[str]
+Backend: TypeAlias = (
+    PathOrName | Function | Sequence[Function] | Mapping[str, Function] | ModuleType
+)
+
+_DEFAULT_TIMEOUT_SECONDS = 120.0
+
+
+class Options(TypedDict, total=False):
+    """The keywords that sweep() and check() share."""
+
+    profile: str
+    """Either "standard", the default, or "strict"."""
+    isolate: bool
+    """False runs cases in this process, where a debugger works and a crash is fatal."""
+    jobs: int
+    timeout: float
+    """Seconds for each case."""
+    db: PathOrName
+    """A database in which to keep the run, for `opsweep explain` and `opsweep report`."""
+    # What a backend file says in module variables, for functions that are passed directly.
+    framework: str
+    version: str
+    flushes: Collection[str]
+    supports: Collection[str]
+
+
+def worker_command() -> list[bytes]:
+    # -P: a file in the user's folder must not hide a module. -u: a crash must not lose output.
+    return [os.fsencode(sys.executable), b"-P", b"-u", b"-m", b"opsweep._worker"]
+
+
+def sweep(
+    backend: Backend,
+    *targets: PathOrName,
+    suites: str | Sequence[str] = (),
+    overrides: Mapping[str, object] | None = None,
+    **options: Unpack[Options],
+) -> Results:
+    """Runs cases on a backend and judges them.
+
+    backend: a function, a list or module of functions named after operators, a dict from operators
+        to functions, or anything that --backend takes.
+    targets: operators, patterns of them, sweep files and case lines. By default, the default sweeps
+        of the functions' operators, or of all operators.
+    suites: the names of the suites to run.
+    overrides: axes to replace, as with --set: {"dtype": ["f32", "bf16"], "shape": (33, 65)}.
+
+    Raises Error for bad arguments or a backend that cannot be opened, and never for a finding.
+    """
+    axes = [f"{key}={_axis_text(values)}" for key, values in (overrides or {}).items()]
+    suites = [suites] if isinstance(suites, str) else suites
+    return Results(_run(backend, list(map(_path_text, targets)), suites, axes, False, options))
+
+
+def check(case: str, backend: Backend = "cpu", **options: Unpack[Options]) -> Result:
+    """Runs one case line. The result has its worst elements even if it passes."""
+    if not isinstance(case, str):
+        raise Error(f"expected a case line such as 'elu_bw shape=64 dtype=bf16', not {case!r}")
+    options.setdefault("jobs", 1)
+    return _run(backend, [_core.canonical_case(case)], (), (), True, options)[0]
+
+
+def _run(
+    backend: Backend,
+    targets: list[str],
+    suites: Sequence[str],
+    axes: Sequence[str],
+    detailed: bool,
+    options: Options,
+) -> tuple[Result, ...]:
+    _check_options(options)
+    subject = _resolve(backend, targets, options)
+    targets = targets or (["*"] if isinstance(subject, str) else list(subject.by_operator))
+    plan = _core.Plan.make([os.fsencode(target) for target in targets], suites, axes)
+    profile = options.get("profile", "standard")
+    rerun = partial(_rerun_advice, _spelling(backend, subject), isinstance(subject, str), options)
+    results = []
+
+    def collect(fields: dict[str, Any]) -> None:
+        worst = tuple(Element(**element) for element in fields.pop("worst"))
+        results.append(Result(**fields, worst=worst, _rerun=rerun))
+
+    database, title = os.fsencode(options.get("db", "")), os.fsencode(" ".join(targets))
+    with _runner(subject, options) as runner:
+        _core.run_plan(plan, runner, profile, detailed, database, title, collect)
+    return tuple(results)
+
+
+def _check_options(options: Options) -> None:
+    known = list(Options.__annotations__)
+    for key in options.keys() - known:
+        raise TypeError(_core.unknown_name("keyword", key, known))
+    jobs, timeout = options.get("jobs", 1), options.get("timeout", 1)
+    if not isinstance(jobs, int) or not 1 <= jobs <= 1024:
+        raise Error(f"jobs must be 1 to 1024, not {jobs!r}")
+    if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
+        raise Error(f"timeout must be a positive number of seconds, not {timeout!r}")
+    if not options.get("isolate", True) and (jobs > 1 or "timeout" in options):
+        raise Error("jobs and timeout need worker processes, which isolate=False turns off")
+
+
+def _resolve(backend: Backend, targets: list[str], options: Options) -> str | Functions:
+    """The value of --backend, or the user's functions."""
+    settings: dict[str, Any] = {k: v for k, v in options.items() if k in Functions.SETTINGS}
+    if isinstance(backend, str | os.PathLike):
+        for key in settings:
+            raise Error(f"{key}= is for functions; the backend {backend} declares its own")
+        return os.fspath(backend)
+    if isinstance(backend, ModuleType):
+        return Functions.of_module(backend.__name__, backend, overrides=settings)
+    by_operator: dict[str, Any]
+    if isinstance(backend, Mapping):
+        by_operator = dict(backend)
+    elif callable(backend):
+        by_operator = {_operator_of(backend, targets): backend}
+    elif isinstance(backend, Sequence):
+        by_operator = {_operator_of(function, []): function for function in backend}
+        if len(by_operator) < len(backend):
+            raise Error("two of the functions have the same name; sweep them one at a time")
+    else:
+        raise Error(f"a backend is a name, a file or functions, not {type(backend).__name__}")
+    names = [_name_of(function) for function in by_operator.values()]
+    return Functions(names[0] if len(names) == 1 else "functions", by_operator, **settings)
+
+
+def _name_of(function: object) -> str:
+    return str(getattr(function, "__name__", "function"))
+
+
+def _operator_of(function: object, targets: list[str]) -> str:
+    """The one operator that the targets name, or else the function's own name."""
+    named = {word for target in targets for word in target.lower().split()[:1]}
+    for candidate in (*(named if len(named) == 1 else ()), _name_of(function)):
+        if candidate in _core.signatures():
+            return candidate
+    unknown = _core.unknown_name("operator", _name_of(function), list(_core.signatures()))
+    raise Error(f'{unknown}. To say which it is, pass a dict such as {{"elu_bw": function}}')
+
+
+@contextmanager
+def _runner(subject: str | Functions, options: Options) -> Iterator[_core.Runner]:
+    def workers(spec: PathOrName) -> _core.Runner:
+        timeout = options.get("timeout", _DEFAULT_TIMEOUT_SECONDS)
+        jobs = options.get("jobs", 0)
+        return _core.Runner.workers(os.fsencode(spec), worker_command(), jobs, timeout)
+
+    isolate = options.get("isolate", True)
+    if isinstance(subject, str):
+        yield (
+            workers(subject)
+            if isolate
+            else _core.Runner.in_process(os.fsencode(subject), open_backend)
+        )
+    elif not isolate:
+        yield _core.Runner.of_adapter(subject.open(device=""))
+    else:
+        # The file lasts for the whole run: a worker that replaces a crashed one reads it again.
+        with tempfile.TemporaryDirectory(prefix="opsweep-") as folder:
+            path = Path(folder, "functions.pickle")
+            files.save_pickle(subject, path)
+            yield workers(path)
+
+
+def _path_text(target: PathOrName) -> str:
+    if not isinstance(target, str | os.PathLike):
+        raise Error(f"a target is an operator, a sweep file or a case line, not {target!r}")
+    return os.fspath(target)
+
+
+def _axis_text(values: object) -> str:
+    """A tuple of integers is one value, such as a shape; any other collection holds several."""
+    if isinstance(values, tuple) and all(isinstance(each, int) for each in values):
+        return format_shape(values)
+    if isinstance(values, Iterable) and not isinstance(values, str):
+        return ",".join(map(_axis_text, values))
+    return str(values)
+
+
+def _spelling(backend: Backend, subject: str | Functions) -> str:
+    """How the user would write the backend again."""
+    if isinstance(subject, str):
+        return subject
+    return subject.name if subject.name.isidentifier() and callable(backend) else "backend"
+
+
+def _rerun_advice(backend: str, is_named: bool, options: Options, case: str) -> str:
+    if is_named:
+        profile = ["--profile", options["profile"]] if "profile" in options else []
+        return shlex.join(["opsweep", "check", case, "--backend", backend, *profile])
+    kept = ("profile", "timeout", "framework", "flushes", "supports")
+    keywords = "".join(f", {key}={value!r}" for key, value in options.items() if key in kept)
+    return f"opsweep.check({case!r}, {backend}{keywords})"

@@ -1,0 +1,11 @@
+"""The native kernels, one function for each operator.
+
+They take NumPy arrays, DLPack tensors and opsweep.Tensor without copying, and release the GIL.
+A result has the kind, dtype and placement of the input whose gradient it is. `out=` gives the
+arrays to write to, and `outputs=` names the results to compute; the others are None.
+"""
+
+from opsweep import _core, _kernels
+
+__all__ = list(_core.signatures())
+globals().update({name: _kernels.make_function(op) for name, op in _core.signatures().items()})

@@ -41,7 +41,7 @@ struct Criteria {
   Profile profile = Profile::standard;
   /// The types in which the backend has declared that it flushes subnormals to zero.
   std::vector<DType> flushed;
-  /// The byte that filled the outputs before the call.
+  /// The byte that filled the outputs before the call. Only 0xFF is NaN in every floating type.
   std::optional<std::uint8_t> poison;
 };
 

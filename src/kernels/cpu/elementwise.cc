@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <numeric>
 #include <optional>
+#include <utility>
 
 #include "kernels/cpu/threads.h"
 #include "support/integers.h"
@@ -47,8 +48,9 @@ class Walk {
   }
 
   [[nodiscard]] Block block(std::int64_t index) const {
-    if (!tiled_)
+    if (!tiled_) {
       return {index, index * kBlockSize, std::min(kBlockSize, size_ - index * kBlockSize)};
+    }
     const std::int64_t column = index % tiles_.width * kTileSide;
     const std::int64_t row = index / tiles_.width % tiles_.height * kTileSide;
     const std::int64_t matrix = index / tiles_.width / tiles_.height;
@@ -152,8 +154,8 @@ class Port {
 void follow_memory_order(const Geometry& leader, Operands& operands) {
   std::vector<std::size_t> order(leader.shape().size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {},
-                           [&](std::size_t d) { return -std::abs(leader.strides()[d]); });
+  std::ranges::sort(order, {},
+                    [&](std::size_t d) { return std::pair(-std::abs(leader.strides()[d]), d); });
   for (std::optional<Tensor>& tensor : operands) {
     if (!tensor) continue;
     Shape shape;
@@ -185,8 +187,9 @@ void run_blocks(const BlockKernel& kernel, const Walk& walk,
     }
     kernel.run(at, walk.lanes(block));
     for (std::size_t i = input_count; i < ports.size(); ++i) {
-      if (const std::optional<Port>& port = ports[i])
+      if (const std::optional<Port>& port = ports[i]) {
         port->store(block, at.outputs[i - input_count]);
+      }
     }
   }
 }

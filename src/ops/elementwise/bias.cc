@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_set>
 
 namespace opsweep::elementwise {
 namespace {
@@ -29,9 +30,11 @@ void BiasVote::add(double slope, double truth, double got, double ulp) {
 std::optional<std::string> BiasVote::leaning() const {
   if (std::ranges::none_of(ballots_, &Ballot::misrounded)) return std::nullopt;
   // One vote for each slope that f32 tells apart, or one rounded constant would look like a trend.
-  std::vector<Ballot> votes = ballots_;
-  std::ranges::stable_sort(votes, {}, &Ballot::slope);
-  votes.erase(std::ranges::unique(votes, {}, &Ballot::slope).begin(), votes.end());
+  std::vector<Ballot> votes;
+  std::unordered_set<float> slopes(ballots_.size());
+  for (const Ballot& ballot : ballots_) {
+    if (slopes.insert(ballot.slope).second) votes.push_back(ballot);
+  }
   const auto share = [&](bool Ballot::* choice) {
     return static_cast<double>(std::ranges::count_if(votes, choice)) /
            static_cast<double>(votes.size());

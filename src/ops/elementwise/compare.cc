@@ -79,8 +79,9 @@ class OutputJudge {
 
   /// Adds what only the whole tensor shows.
   void finish() {
-    if (const auto pcc = moments_.correlation())
+    if (const auto pcc = moments_.correlation()) {
       result_.pcc = std::min(result_.pcc.value_or(1), *pcc);
+    }
     if (result_.kind) return;
     if (disagreement_) {
       result_.kind = Kind::position;
@@ -220,6 +221,7 @@ class OutputJudge {
 
   [[nodiscard]] std::vector<std::pair<std::string, double>> named_inputs(std::int64_t i) const {
     std::vector<std::pair<std::string, double>> inputs;
+    inputs.reserve(call_.inputs.size());
     const Point point = chunk_.point(i);
     for (std::size_t k = 0; k < call_.inputs.size(); ++k) {
       inputs.emplace_back(call_.signature->inputs[k].name,

@@ -94,9 +94,9 @@ Slope gelu(double x, const Point& point) {
 }
 
 template <Slope (*kSlope)(double, const Point&)>
-GradientContract unary(std::string name, std::string summary, int budget) {
-  return {.signature = {.name = std::move(name),
-                        .summary = std::move(summary),
+GradientContract unary(const char* name, const char* summary, int budget) {
+  return {.signature = {.name = name,
+                        .summary = summary,
                         .inputs = {{"grad", Role::gradient}, {"x"}},
                         .outputs = {{"dx", 1}}},
           .slopes = [](const Point& at, Slopes& out) { out[0] = kSlope(at.operands[0], at); },
@@ -125,8 +125,8 @@ GradientContract celu_contract() {
   return op;
 }
 
-GradientContract step_contract(std::string name) {
-  auto op = unary<flat>(std::move(name), "zero, whatever grad and x are", kExact);
+GradientContract step_contract(const char* name) {
+  auto op = unary<flat>(name, "zero, whatever grad and x are", kExact);
   op.straight_slopes = {0};
   return op;
 }

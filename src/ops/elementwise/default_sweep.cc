@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <utility>
 
 #include "ops/elementwise/gradient.h"
@@ -26,6 +27,7 @@ class SweepBuilder {
   std::vector<DefaultSuite> build() && {
     add_values();
     add_constants();
+    add_attributes();
     add_shapes();
     add_strides();
     add_mixed_dtypes();
@@ -42,18 +44,39 @@ class SweepBuilder {
     suites_.push_back({std::move(name), std::move(axes)});
   }
 
-  // Uses the first swept attribute values, and normal inputs unless the axes choose others.
+  // Uses the first swept attribute values and normal inputs, unless the axes choose others.
   void add(std::string name, Axes axes) {
-    for (const auto& [key, values] : contract_.swept_attributes) axes.push_back({key, {values[0]}});
-    if (std::ranges::none_of(axes, [](const auto& axis) { return axis.first == "input"; })) {
-      axes.push_back({"input", {"normal"}});
-    }
+    const auto add_unless_chosen = [&](const std::string& key, const std::string& value) {
+      if (std::ranges::count(axes, key, &Axes::value_type::first) == 0)
+        axes.push_back({key, {value}});
+    };
+    for (const auto& [key, values] : contract_.swept_attributes) add_unless_chosen(key, values[0]);
+    add_unless_chosen("input", "normal");
     suites_.push_back({std::move(name), std::move(axes)});
   }
 
   [[nodiscard]] bool is_unary() const { return signature_.inputs.size() == 2; }
   [[nodiscard]] std::string last_input(std::string_view key) const {
     return fmt::format("{}.{}", signature_.inputs.back().name, key);
+  }
+
+  // A kernel that takes one operand's property from another is right while the two agree, so each
+  // operand gets a turn at being the odd one out.
+  [[nodiscard]] Values operand_names() const {
+    Values names;
+    std::ranges::transform(signature_.inputs, std::back_inserter(names), &Input::name);
+    std::ranges::transform(signature_.outputs, std::back_inserter(names), &Output::name);
+    return names;
+  }
+
+  // Those that are numbers.
+  [[nodiscard]] Attributes first_attributes() const {
+    Attributes first;
+    for (const auto& [key, values] : contract_.swept_attributes) {
+      if (std::isalpha(static_cast<unsigned char>(values[0][0])) != 0) continue;
+      first[key] = parse_real(values[0]);
+    }
+    return first;
   }
 
   void add_values() {
@@ -83,10 +106,7 @@ class SweepBuilder {
   void add_constants() {
     Values specials = {"nan", "inf", "-inf", "0", "-0", "max", "-max", "subnormal"};
     if (contract_.kinks != nullptr) {
-      Attributes first;
-      for (const auto& [key, values] : contract_.swept_attributes)
-        first[key] = parse_real(values[0]);
-      for (const Kink& kink : contract_.kinks(make_point(signature_, first))) {
+      for (const Kink& kink : contract_.kinks(make_point(signature_, first_attributes()))) {
         specials.push_back(fmt::format("{}", kink.at));
       }
     }
@@ -96,6 +116,22 @@ class SweepBuilder {
                        {"shape", {"67"}},
                        {"input", input.role == Role::gradient ? Values{"1.5", "-4"} : Values{"1"}},
                        {input.name + ".input", specials}});
+    }
+  }
+
+  // Kernels take zero for "not given", have shortcuts for 1 and -1, and assume a sign.
+  void add_attributes() {
+    for (const Attribute& attribute : signature_.attributes) {
+      if (!attribute.choices.empty()) continue;
+      Values allowed;
+      for (const double value : {0.0, 1.0, -1.0}) {
+        Attributes tried = first_attributes();
+        tried[attribute.name] = value;
+        if (signature_.broken_rule != nullptr && signature_.broken_rule(tried)) continue;
+        allowed.push_back(fmt::format("{}", value));
+      }
+      add("attributes",
+          {{"dtype", plain_dtypes()}, {"shape", {"33x65"}}, {attribute.name, allowed}});
     }
   }
 
@@ -114,6 +150,8 @@ class SweepBuilder {
                                                "2x3x4x5x6", "2x1x1x2x1x1x1x3x1x1x2x1x1x1x5x3",
                                                "0",         "3x0x5"}}});
     add("large", {{"dtype", plain_dtypes()}, {"shape", {"1000x1000"}}});
+    // One dimension past 16 bits, which is also the limit of a CUDA grid's height.
+    add("large", {{"dtype", {"f32", "bf16"}}, {"shape", {"65599", "65599x2"}}});
   }
 
   void add_strides() {
@@ -131,7 +169,13 @@ class SweepBuilder {
                     {"shape", {"2x5x9x9", "4x1x6x1"}},
                     {"grad.strides", {"channels_last", "padded"}},
                     {last_input("strides"), {"transposed", "channels_last"}}});
+    // No two dimensions of these can be merged.
+    add("strides", {dtypes, {"shape", {"2x3x2x3x2x3x2x3"}}, {"grad.strides", {"column_major"}}});
     add("strides", {dtypes, {"shape", {"1031"}}, {"offset", {"1", "3"}}});
+    for (const std::string& operand : operand_names()) {
+      add("strides", {dtypes, shape, {operand + ".strides", {"transposed"}}});
+      add("strides", {dtypes, {"shape", {"1031"}}, {operand + ".offset", {"1"}}});
+    }
   }
 
   void add_mixed_dtypes() {
@@ -143,11 +187,15 @@ class SweepBuilder {
                   {"dtype", {"f32", "bfp8", "bfp4"}},
                   {"grad.dtype", {"bf16", "bfp8", "bfp4"}}});
     for (const Input& input : signature_.inputs) {
+      add("mixed",
+          {{"shape", {"33x65"}}, {"dtype", {"bf16"}}, {input.name + ".dtype", {"f16", "f32"}}});
       if (input.role != Role::condition) continue;
+      // A condition of a floating type holds for any value but zero.
       add("mixed", {{"shape", {"33x65"}},
                     {"layout", {"tile"}},
                     {"dtype", {"bf16"}},
-                    {input.name + ".dtype", {"bf16", "bfp8"}}});
+                    {input.name + ".dtype", {"bf16", "bfp8"}},
+                    {input.name + ".input", {"mask", "special"}}});
     }
   }
 
@@ -213,6 +261,10 @@ class SweepBuilder {
                     {"shard", strategies()},
                     {"grad.orientation", {"col_major"}}});
     add("crossed", {shape, dtype, {"grad.strides", {"transposed"}}, {"out.dtype", {"bfp8"}}});
+    for (const std::string& operand : operand_names()) {
+      add("crossed", {shape, dtype, {operand + ".layout", {"tile"}}});
+      add("crossed", {shape, dtype, grid, {"layout", {"tile"}}, {operand + ".shard", {"block"}}});
+    }
   }
 
   void add_calls() {
@@ -223,8 +275,11 @@ class SweepBuilder {
     add("state", {dtypes, shape, {"repeat", {"3"}}});
     if (signature_.outputs.size() == 1) return;
     Values subsets;
-    std::ranges::transform(signature_.outputs, std::back_inserter(subsets), &Output::name);
-    subsets.push_back(subsets.front() + "+" + subsets.back());
+    for (const Output& output : signature_.outputs) {
+      for (const std::string& earlier : Values(subsets))
+        subsets.push_back(earlier + "+" + output.name);
+      subsets.push_back(output.name);
+    }
     add("outputs", {dtypes, shape, {"layout", {"row_major", "tile"}}, {"outputs", subsets}});
   }
 

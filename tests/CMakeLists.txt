@@ -18,3 +18,5 @@ add_test_folder(support opsweep_kernels)
 add_test_folder(tensor opsweep_kernels)
 add_test_folder(ops opsweep_kernels mpfr)
 add_test_folder(kernels opsweep_kernels)
+
+add_subdirectory(faults)

@@ -2,9 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
+#include <limits>
+#include <tuple>
 
+#include "opsweep/geometry.h"
 #include "support/text.h"
+#include "tensor/codec.h"
 
 namespace opsweep {
 namespace {
@@ -33,12 +38,67 @@ const NameTable<Kind>& kind_names() {
   return table;
 }
 
+// Orders elements from the worst.
+auto severity(std::optional<Kind> fault, double ratio) {
+  return std::tuple(!fault.has_value(), fault.value_or(Kind::value), -ratio);
+}
+
 }  // namespace
 
 std::string_view to_string(Profile profile) { return profile_names().name(profile); }
 std::string_view to_string(Kind kind) { return kind_names().name(kind); }
 Profile parse_profile(std::string_view text) { return profile_names().parse(text); }
 Kind parse_kind(std::string_view text) { return kind_names().parse(text); }
+
+void Moments::add(double result, double truth) {
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  ++count;
+  if (!(std::abs(result) <= kLargest && std::abs(truth) <= kLargest)) return;
+  x += result;
+  y += truth;
+  xx += result * result;
+  yy += truth * truth;
+  xy += result * truth;
+}
+
+std::optional<double> Moments::correlation() const {
+  // A spread this small beside the sum of squares is the rounding of the sums, not the data's.
+  constexpr double kNoise = 1e-12;
+  const double x_spread = xx - x * x / count;
+  const double y_spread = yy - y * y / count;
+  if (!(x_spread > kNoise * xx && y_spread > kNoise * yy)) return std::nullopt;
+  return std::clamp((xy - x * y / count) / std::sqrt(x_spread) / std::sqrt(y_spread), -1.0, 1.0);
+}
+
+bool Comparison::is_among_worst(std::optional<Kind> fault, double ratio) const {
+  return worst.size() < kWorstKept ||
+         severity(fault, ratio) < severity(worst.back().fault, worst.back().ratio);
+}
+
+void Comparison::add_worst(Element element) {
+  const auto rank = [](const Element& entry) { return severity(entry.fault, entry.ratio); };
+  const auto place = std::ranges::upper_bound(worst, rank(element), {}, rank);
+  worst.insert(place, std::move(element));
+  if (worst.size() > kWorstKept) worst.pop_back();
+}
+
+void Comparison::blame_worst() {
+  if (wrong == 0) return;
+  kind = worst.front().fault;
+  reason = fmt::format("{} of {} elements are wrong: {}", wrong, elements, describe(worst.front()));
+}
+
+void Comparison::add_correlation(const Moments& moments) {
+  if (const auto correlation = moments.correlation()) pcc = std::min(pcc.value_or(1), *correlation);
+}
+
+std::optional<float> poison_value(DType dtype, std::optional<std::uint8_t> poison) {
+  if (!poison) return std::nullopt;
+  const std::vector<std::byte> tile(storage_bytes(dtype, kTileElements), std::byte{*poison});
+  float value = 0;
+  codec_for(dtype).decode(tile.data(), 0, 1, &value);
+  return value;
+}
 
 std::string describe(const Element& element) {
   std::string text = fmt::format("{}[{}] ", element.output, fmt::join(element.index, ","));

@@ -58,6 +58,21 @@ struct Element {
   std::optional<Kind> fault;
 };
 
+/// Sums for Pearson's correlation of results (x) with true values (y). A pair counts as two zeros
+/// unless both lie within the range of f32.
+struct Moments {
+  double count = 0;
+  double x = 0;
+  double y = 0;
+  double xx = 0;
+  double yy = 0;
+  double xy = 0;
+
+  void add(double result, double truth);
+  /// Nothing when either side is constant.
+  [[nodiscard]] std::optional<double> correlation() const;
+};
+
 struct Comparison {
   static constexpr std::size_t kWorstKept = 5;
 
@@ -72,7 +87,16 @@ struct Comparison {
   std::optional<double> pcc;
   /// Worst first: wrong elements by kind, then by ratio.
   std::vector<Element> worst;
+
+  [[nodiscard]] bool is_among_worst(std::optional<Kind> fault, double ratio) const;
+  void add_worst(Element element);
+  /// Sets the kind and the reason from the worst element, if any is wrong.
+  void blame_worst();
+  void add_correlation(const Moments& moments);
 };
+
+/// What an element that still holds the poison byte reads as.
+std::optional<float> poison_value(DType dtype, std::optional<std::uint8_t> poison);
 
 /// "dx[3,17] is 0.5, expected 0.25 within 0.002, for grad=1 x=-1.5"
 std::string describe(const Element& element);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "ops/batch_norm/operators.h"
 #include "ops/elementwise/gradient.h"
 #include "support/text.h"
 

@@ -36,6 +36,12 @@ class Operator {
   /// Input values at which the result changes abruptly; `input=special` aims at them.
   [[nodiscard]] virtual std::vector<double> kinks(const Attributes& attributes) const = 0;
 
+  /// The true values of an input whose role is `statistic`, from the inputs before it.
+  [[nodiscard]] virtual std::vector<double> derive(const Call& /*call*/,
+                                                   std::size_t /*input*/) const {
+    return {};
+  }
+
   /// The true values of one output in row-major order, from the inputs as stored.
   [[nodiscard]] virtual std::vector<double> reference(const Call& call,
                                                       std::size_t output) const = 0;

@@ -22,7 +22,41 @@ void check_type(const Attribute& attribute, const AttributeValue& value) {
   }
 }
 
+// Returns the options that the inputs and attributes choose, once every input that those call for
+// has been found.
+OptionSet check_presence(const Signature& signature, const Operands& tensors,
+                         const Attributes& values) {
+  OptionSet chosen;
+  for (const auto& [key, value] : values) chosen.insert(key);
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (tensors[i]) chosen.insert(signature.inputs[i].option);
+  }
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const Input& input = signature.inputs[i];
+    if (!input.option.empty() && !chosen.contains(input.option)) continue;
+    if (tensors[i].has_value() != values.contains(input.name)) continue;
+    throw InvalidError(fmt::format("{}: {} is {}", signature.name, input.name,
+                                   tensors[i] ? "both a tensor and a scalar" : "missing"));
+  }
+  return chosen;
+}
+
 }  // namespace
+
+std::vector<std::string> Signature::options() const {
+  std::vector<std::string> names;
+  const auto add = [&](const std::string& option) {
+    if (option.empty() || std::ranges::count(names, option) > 0) return;
+    if (std::ranges::count(attributes, option, &Attribute::name) == 0) names.push_back(option);
+  };
+  for (const Input& input : inputs) add(input.option);
+  for (const Output& output : outputs) add(output.option);
+  return names;
+}
+
+Shape Signature::shape_of(std::size_t input, const Shape& shape, const Attributes& values) const {
+  return has_parameter_shape(inputs[input].role) ? parameter_shape(shape, values) : shape;
+}
 
 Attributes Signature::with_defaults(const Attributes& given) const {
   for (const auto& [key, value] : given) {
@@ -38,6 +72,7 @@ Attributes Signature::with_defaults(const Attributes& given) const {
   for (const Attribute& attribute : attributes) {
     if (attribute.default_value) values.try_emplace(attribute.name, *attribute.default_value);
   }
+  if (simplify != nullptr) simplify(values);
   return values;
 }
 
@@ -54,11 +89,23 @@ void Signature::check_attributes(const Attributes& values) const {
   if (const auto rule = broken_rule(values)) throw InvalidError(fmt::format("{}: {}", name, *rule));
 }
 
+void Signature::check_shape(const Shape& shape, const Attributes& values,
+                            const OptionSet& chosen) const {
+  element_count(shape);
+  if (broken_shape_rule == nullptr) return;
+  if (const auto rule = broken_shape_rule(shape, values, chosen)) {
+    throw InvalidError(fmt::format("{}: {}", name, *rule));
+  }
+}
+
 void Signature::check_dtype(std::string_view operand, Role role, DType dtype) const {
-  if (is_floating(dtype) && dtype != DType::f64) return;
+  if (std::ranges::count(dtypes, dtype) > 0) return;
   if (role == Role::condition && dtype == DType::boolean) return;
-  throw InvalidError(fmt::format("{}: {} must be {}f32, f16, bf16, bfp8 or bfp4, not {}", name,
-                                 operand, role == Role::condition ? "bool, " : "",
+  std::vector<std::string_view> names;
+  if (role == Role::condition) names.emplace_back("bool");
+  for (const DType allowed : dtypes) names.push_back(opsweep::to_string(allowed));
+  throw InvalidError(fmt::format("{}: {} must be {} or {}, not {}", name, operand,
+                                 fmt::join(names.begin(), names.end() - 1, ", "), names.back(),
                                  opsweep::to_string(dtype)));
 }
 
@@ -76,44 +123,51 @@ void Signature::check_operands(const Operands& input_tensors, const Operands& ou
     throw InvalidError(fmt::format("{} was called with {} inputs and {} outputs", to_string(),
                                    input_tensors.size(), output_tensors.size()));
   }
-  const Tensor* first = nullptr;
-  const auto check_shape = [&](std::string_view operand, const Tensor& tensor) {
-    if (first == nullptr) first = &tensor;
-    if (tensor.shape() == first->shape()) return;
-    throw InvalidError(fmt::format("{}: {} has shape {}, but {} has shape {}", name, operand,
-                                   format_dims(tensor.shape()), inputs[0].name,
-                                   format_dims(first->shape())));
+  const OptionSet chosen = check_presence(*this, input_tensors, values);
+  const Shape& shape = input_tensors[0].value().shape();
+  check_shape(shape, values, chosen);
+  const auto check_like = [&](std::string_view operand, const Tensor& tensor, std::size_t like) {
+    const Shape expected = shape_of(like, shape, values);
+    if (tensor.shape() == expected) return;
+    throw InvalidError(
+        fmt::format("{}: {} has shape {}, but {} has shape {}{}", name, operand,
+                    format_dims(tensor.shape()), inputs[0].name, format_dims(shape),
+                    expected == shape ? "" : ", which calls for " + format_dims(expected)));
   };
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const std::optional<Tensor>& tensor = input_tensors[i];
-    if (tensor.has_value() == values.contains(inputs[i].name)) {
-      throw InvalidError(fmt::format("{}: {} is {}", name, inputs[i].name,
-                                     tensor ? "both a tensor and a scalar" : "missing"));
-    }
     if (!tensor) continue;
     check_dtype(inputs[i].name, inputs[i].role, tensor->dtype());
-    check_shape(inputs[i].name, *tensor);
+    check_like(inputs[i].name, *tensor, i);
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::optional<Tensor>& tensor = output_tensors[i];
     if (!tensor) continue;
-    if (!input_tensors[outputs[i].like]) {
-      throw InvalidError(fmt::format("{}: there is no {} when {} is a scalar", name,
-                                     outputs[i].name, inputs[outputs[i].like].name));
-    }
+    if (!input_tensors[outputs[i].like]) throw InvalidError(why_absent(i));
     check_output(outputs[i].name, tensor->geometry());
-    check_shape(outputs[i].name, *tensor);
+    check_like(outputs[i].name, *tensor, outputs[i].like);
   }
+}
+
+std::string Signature::why_absent(std::size_t output) const {
+  const Input& like = inputs[outputs[output].like];
+  return fmt::format("{}: there is no {} when {} is {}", name, outputs[output].name, like.name,
+                     like.may_be_scalar ? "a scalar" : "not given");
 }
 
 std::string Signature::to_string() const {
   std::vector<std::string> parameters;
-  std::ranges::transform(inputs, std::back_inserter(parameters), &Input::name);
-  for (const Attribute& attribute : attributes) {
-    if (!attribute.default_value) continue;
-    if (parameters.size() == inputs.size()) parameters.emplace_back("*");
-    parameters.push_back(attribute.name + "=" + opsweep::to_string(*attribute.default_value));
+  std::vector<std::string> keywords;
+  for (const Input& input : inputs) {
+    input.option.empty() ? parameters.push_back(input.name)
+                         : keywords.push_back(input.name + "=None");
   }
+  for (const Attribute& attribute : attributes) {
+    if (std::ranges::count(inputs, attribute.name, &Input::name) > 0) continue;
+    const auto& value = attribute.default_value;
+    keywords.push_back(attribute.name + "=" + (value ? opsweep::to_string(*value) : "None"));
+  }
+  if (!keywords.empty()) parameters.push_back(fmt::format("*, {}", fmt::join(keywords, ", ")));
   std::vector<std::string> results;
   std::ranges::transform(outputs, std::back_inserter(results), &Output::name);
   return fmt::format("{}({}) -> {}", name, fmt::join(parameters, ", "), fmt::join(results, ", "));

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,19 +16,33 @@ enum class Role : std::uint8_t {
   value,
   gradient,   ///< the gradient that flows in
   condition,  ///< true where it is not zero; bool unless a case says otherwise
+  parameter,  ///< has the signature's parameter shape, not the call's shape
+  statistic,  ///< a parameter that can be derived from the other inputs
 };
+
+constexpr bool has_parameter_shape(Role role) { return role >= Role::parameter; }
+
+/// The optional parts that a call has, such as "saved" and "running". Each operand or attribute of
+/// such a part names it as its `option`. An attribute that is set is an option of its name too.
+using OptionSet = std::set<std::string, std::less<>>;
 
 struct Input {
   std::string name;
   Role role = Role::value;
   /// If so, an attribute of the same name may stand in for the tensor.
   bool may_be_scalar = false;
+  /// Empty unless it is optional.
+  std::string option;
+  /// The family that fills it unless a case names another; empty for the usual one.
+  std::string source;
 };
 
 struct Output {
   std::string name;
-  /// The input whose dtype and placement it takes by default. It has no such output when scalar.
+  /// The input whose shape it has, and whose dtype and placement it takes by default. There is no
+  /// such output without that input.
   std::size_t like = 0;
+  std::string option;
 };
 
 struct Attribute {
@@ -35,6 +50,7 @@ struct Attribute {
   std::optional<AttributeValue> default_value;
   /// Empty for a number.
   std::vector<std::string> choices;
+  std::string option;
 };
 
 /// What an operator takes and gives. Kernels may see this much of a contract, and no more.
@@ -46,16 +62,35 @@ struct Signature {
   std::vector<Attribute> attributes;
   /// Returns the rule that the attributes break, or nothing.
   std::optional<std::string> (*broken_rule)(const Attributes&) = nullptr;
+  /// Removes attributes that say nothing, and adds the defaults that depend on others.
+  void (*simplify)(Attributes&) = nullptr;
+  /// Returns the rule that a call of this shape breaks, or nothing.
+  std::optional<std::string> (*broken_shape_rule)(const Shape&, const Attributes&,
+                                                  const OptionSet&) = nullptr;
+  Shape (*parameter_shape)(const Shape&, const Attributes&) = nullptr;
+  std::vector<DType> dtypes{DType::f32, DType::f16, DType::bf16, DType::bfp8, DType::bfp4};
+  /// For a case that gives none. This one lets `input=patterns` hold every 16-bit value.
+  Shape default_shape{256, 256};
+
+  /// The options that are not attributes.
+  [[nodiscard]] std::vector<std::string> options() const;
+  /// The shape of an input, or of an output like it, in a call whose shape has been checked.
+  [[nodiscard]] Shape shape_of(std::size_t input, const Shape& shape,
+                               const Attributes& values) const;
 
   /// Adds the defaults. Throws Error for an unknown name or a value of the wrong type.
   [[nodiscard]] Attributes with_defaults(const Attributes& given) const;
 
   // These throw InvalidError.
   void check_attributes(const Attributes& values) const;
+  void check_shape(const Shape& shape, const Attributes& values, const OptionSet& chosen) const;
   void check_dtype(std::string_view operand, Role role, DType dtype) const;
   void check_output(std::string_view output, const Geometry& geometry) const;
   void check_operands(const Operands& input_tensors, const Operands& output_tensors,
                       const Attributes& values) const;
+
+  /// For an output whose input is not a tensor in some call.
+  [[nodiscard]] std::string why_absent(std::size_t output) const;
 
   /// As Python spells it: "elu_bw(grad, x, *, alpha=1) -> dx".
   [[nodiscard]] std::string to_string() const;

@@ -2,26 +2,36 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "report/table.h"
 
 namespace opsweep {
 namespace {
 
 std::string worst_elements(const std::vector<Element>& worst) {
-  Row header{"element"};
-  for (const auto& [name, value] : worst.front().inputs) header.push_back(name);
-  header.insert(header.end(), {"got", "expected", "bound", "error/bound", "verdict"});
+  // Elements of different outputs may show different inputs.
+  Row inputs;
+  for (const Element& element : worst) {
+    for (const auto& [name, value] : element.inputs) {
+      if (std::ranges::count(inputs, name) == 0) inputs.push_back(name);
+    }
+  }
   std::vector<Row> rows;
   for (const Element& element : worst) {
-    Row& row = rows.emplace_back();
-    row.push_back(fmt::format("{}[{}]", element.output, fmt::join(element.index, ",")));
-    for (const auto& [name, value] : element.inputs) row.push_back(fmt::format("{:.9g}", value));
-    row.resize(header.size() - 5);
+    Row& row = rows.emplace_back(inputs.size() + 1, "-");
+    row[0] = fmt::format("{}[{}]", element.output, fmt::join(element.index, ","));
+    for (const auto& [name, value] : element.inputs) {
+      row[std::ranges::find(inputs, name) - inputs.begin() + 1] = fmt::format("{:.9g}", value);
+    }
     row.insert(row.end(),
                {fmt::format("{:.9g}", element.got), fmt::format("{:.9g}", element.expected),
                 fmt::format("{:.3g}", element.bound), fmt::format("{:.3g}", element.ratio),
                 std::string(element.fault ? to_string(*element.fault) : "right")});
   }
+  Row header{"element"};
+  header.insert(header.end(), inputs.begin(), inputs.end());
+  header.insert(header.end(), {"got", "expected", "bound", "error/bound", "verdict"});
   return format_table(header, rows);
 }
 

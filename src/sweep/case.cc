@@ -14,9 +14,6 @@
 namespace opsweep {
 namespace {
 
-// Large enough for `input=patterns` to hold every 16-bit value.
-constexpr std::string_view kDefaultShape = "256x256";
-
 Placement placement_of(const Properties& operand, const Shape& shape) {
   Placement placement{.layout = parse_layout(operand.of(Property::layout)),
                       .sharding = parse_sharding(operand.of(Property::shard)),
@@ -44,10 +41,18 @@ InputSource source_of(const Properties& operand, const Shape& shape) {
                                      format_dims(stored), format_dims(shape)));
     }
   }
+  const double largest = float_format(DType::f32).max_finite;
+  if (!operand.of(Property::mean).empty()) {
+    source.mean = parse_real(operand.of(Property::mean));
+    source.deviation = parse_real(operand.of(Property::std));
+    if (!(std::abs(source.mean) <= largest && source.deviation >= 0 &&
+          source.deviation <= largest)) {
+      throw InvalidError("mean and std must be finite in f32, and std not negative");
+    }
+  }
   if (source.family != Family::uniform) return source;
   source.low = parse_real(operand.of(Property::low));
   source.high = parse_real(operand.of(Property::high));
-  const double largest = float_format(DType::f32).max_finite;
   if (!(-largest <= source.low && source.low <= source.high && source.high <= largest)) {
     throw InvalidError(fmt::format("low={} high={} is not a rising range of finite f32 values",
                                    source.low, source.high));
@@ -110,13 +115,17 @@ class CaseBuilder {
   }
 
   void read_shape() {
-    const auto file = std::ranges::find_if(
-        settings_, [](const auto& setting) { return setting.second.ends_with(".npy"); });
+    const auto file = std::ranges::find_if(settings_, [&](const auto& setting) {
+      const auto input = std::ranges::find(
+          signature_.inputs, setting.first.substr(0, setting.first.find('.')), &Input::name);
+      return setting.second.ends_with(".npy") &&
+             (input == signature_.inputs.end() || !has_parameter_shape(input->role));
+    });
     if (settings_.contains("shape")) {
       shape_ = parse_dims(settings_.at("shape"));
     } else {
       shape_ =
-          file == settings_.end() ? parse_dims(kDefaultShape) : read_npy_header(file->second).shape;
+          file == settings_.end() ? signature_.default_shape : read_npy_header(file->second).shape;
     }
   }
 
@@ -129,26 +138,39 @@ class CaseBuilder {
                                              : AttributeValue(found->second);
     }
     case_.attributes = signature_.with_defaults(case_.attributes);
+    for (const std::string& option : signature_.options()) {
+      if (settings_.contains(option) && settings_.at(option) == "yes") options_.insert(option);
+    }
+    for (const Attribute& attribute : signature_.attributes) {
+      if (!is_chosen(attribute.option)) case_.attributes.erase(attribute.name);
+    }
+  }
+
+  [[nodiscard]] bool is_chosen(const std::string& option) const {
+    return option.empty() || options_.contains(option) || case_.attributes.contains(option);
   }
 
   void choose_operands() {
     for (const Input& input : signature_.inputs) {
       operands_.inputs.emplace_back();
-      if (!case_.attributes.contains(input.name)) operands_.inputs.back().emplace();
+      if (is_chosen(input.option) && !case_.attributes.contains(input.name))
+        operands_.inputs.back().emplace();
     }
     std::vector<std::string> possible;
     for (const Output& output : signature_.outputs) {
-      if (operands_.inputs[output.like]) possible.push_back(output.name);
+      if (is_chosen(output.option) && operands_.inputs[output.like])
+        possible.push_back(output.name);
     }
     const std::string wanted = take("outputs", fmt::format("{}", fmt::join(possible, "+")));
     for (const Output& output : signature_.outputs) {
       operands_.outputs.emplace_back();
       if (std::ranges::count(split(wanted, "+"), output.name) == 0) continue;
-      if (operands_.inputs[output.like]) {
-        operands_.outputs.back().emplace();
+      if (!is_chosen(output.option)) {
+        case_.invalid = fmt::format("there is no {} without {}=yes", output.name, output.option);
+      } else if (!operands_.inputs[output.like]) {
+        case_.invalid = signature_.why_absent(operands_.outputs.size() - 1);
       } else {
-        case_.invalid = fmt::format("there is no {} when {} is a scalar", output.name,
-                                    signature_.inputs[output.like].name);
+        operands_.outputs.back().emplace();
       }
     }
   }
@@ -156,6 +178,7 @@ class CaseBuilder {
   void write_line() {
     CaseLine line{signature_.name, canonical_settings(signature_, shape_, operands_)};
     Settings attributes;
+    for (const std::string& option : options_) attributes.emplace_back(option, "yes");
     for (const Attribute& attribute : signature_.attributes) {
       const auto found = case_.attributes.find(attribute.name);
       if (found == case_.attributes.end()) continue;
@@ -170,20 +193,27 @@ class CaseBuilder {
   }
 
   void make_operands() {
-    element_count(shape_);
     signature_.check_attributes(case_.attributes);
+    signature_.check_shape(shape_, case_.attributes, options_);
+    const auto shape_of = [&](std::size_t input) {
+      return signature_.shape_of(input, shape_, case_.attributes);
+    };
     for (std::size_t i = 0; i < signature_.inputs.size(); ++i) {
       std::optional<Operand>& operand = case_.inputs.emplace_back();
       const Input& input = signature_.inputs[i];
       if (const auto& properties = operands_.inputs[i]) {
-        operand = make_operand(input.name, *properties, shape_);
+        operand = make_operand(input.name, *properties, shape_of(i));
+        if (operand->source.family == Family::derived && input.role != Role::statistic) {
+          throw InvalidError(fmt::format("{} cannot be derived from other inputs", input.name));
+        }
         signature_.check_dtype(input.name, input.role, operand->geometry.dtype());
       }
     }
     for (std::size_t i = 0; i < signature_.outputs.size(); ++i) {
       std::optional<Operand>& operand = case_.outputs.emplace_back();
       if (const auto& properties = operands_.outputs[i]) {
-        operand = make_operand(signature_.outputs[i].name, *properties, shape_);
+        operand = make_operand(signature_.outputs[i].name, *properties,
+                               shape_of(signature_.outputs[i].like));
         signature_.check_output(operand->name, operand->geometry);
       }
     }
@@ -192,6 +222,7 @@ class CaseBuilder {
   const Signature& signature_;
   SettingMap settings_;
   Settings last_settings_;
+  OptionSet options_;
   Shape shape_;
   OperandSettings operands_;
   Case case_;

@@ -189,7 +189,7 @@ void Executor::prepare_inputs(const Case& subject, std::uint64_t seed, const Cal
     const auto poison = is_block_float(tensor->dtype()) ? kBlockPaddingPoison : kPaddingPoison;
     fill_buffers(*tensor, subject.zero_padding ? 0 : poison);
   }
-  fill_inputs(subject, seed, call.inputs);
+  fill_inputs(subject, seed, call);
   snapshot_.take(call);
 }
 

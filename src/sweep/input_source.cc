@@ -12,17 +12,25 @@ namespace {
 
 const NameTable<Family>& family_names() {
   using enum Family;
-  static const NameTable<Family> table("input family", {{"uniform", uniform},
-                                                        {"normal", normal},
-                                                        {"near_one", near_one},
-                                                        {"moderate", moderate},
-                                                        {"gradient", gradient},
-                                                        {"loss_scaled", loss_scaled},
-                                                        {"similar", similar},
-                                                        {"bits", bits},
-                                                        {"patterns", patterns},
-                                                        {"special", special},
-                                                        {"mask", mask}});
+  static const NameTable<Family> table("input family",
+                                       {{"uniform", uniform},
+                                        {"normal", normal},
+                                        {"near_one", near_one},
+                                        {"moderate", moderate},
+                                        {"gradient", gradient},
+                                        {"loss_scaled", loss_scaled},
+                                        {"similar", similar},
+                                        {"bits", bits},
+                                        {"patterns", patterns},
+                                        {"special", special},
+                                        {"mask", mask},
+                                        {"heavy_tailed", heavy_tailed},
+                                        {"positive", positive},
+                                        {"channels", channels},
+                                        {"hard_channels", hard_channels},
+                                        {"extreme_channels", extreme_channels},
+                                        {"non_finite_channels", non_finite_channels},
+                                        {"derived", derived}});
   return table;
 }
 

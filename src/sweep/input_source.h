@@ -22,6 +22,13 @@ enum class Family : std::uint8_t {
   patterns,
   special,
   mask,
+  heavy_tailed,
+  positive,
+  channels,
+  hard_channels,
+  extreme_channels,
+  non_finite_channels,
+  derived,
   literal,
   file,
 };
@@ -34,8 +41,10 @@ struct InputSource {
   std::string path;
   double low = 0;
   double high = 0;
+  double mean = 0;
+  double deviation = 2;
 
-  /// Throws Error. Leaves `low` and `high`, which have keys of their own.
+  /// Throws Error. Leaves the numbers, which have keys of their own.
   static InputSource parse(std::string_view text);
   [[nodiscard]] std::string to_string() const;
 

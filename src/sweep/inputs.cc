@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "support/float_environment.h"
+#include "sweep/channel_families.h"
 #include "sweep/npy.h"
 #include "sweep/random_stream.h"
 #include "tensor/chunks.h"
@@ -107,7 +108,19 @@ class InputFiller {
  private:
   void make_values() {
     switch (family_) {
-      case Family::normal: make_normal(); break;
+      case Family::normal: make_normal(operand_.source.mean, operand_.source.deviation); break;
+      case Family::heavy_tailed: make_heavy_tailed(); break;
+      case Family::positive:
+        make_magnitudes(-4, 4);
+        for (float& value : values_) value = std::abs(value);
+        break;
+      case Family::channels:
+      case Family::hard_channels:
+      case Family::extreme_channels:
+      case Family::non_finite_channels:
+        make_normal(0, 1);
+        shape_channels(operand_, first_, std::span(values_).first(count_));
+        break;
       case Family::near_one: make_near_one(); break;
       case Family::moderate: make_magnitudes(-3, 3); break;
       case Family::gradient: make_magnitudes(-4, 4); break;
@@ -146,8 +159,8 @@ class InputFiller {
     stream_.branch(name).words(first_, std::span(choices_).first(count_));
   }
 
-  // The sum of eight uniform values, scaled to a deviation of 2. It ends at 4.9 deviations.
-  void make_normal() {
+  // The sum of eight uniform values, scaled. It ends at 4.9 deviations.
+  void make_normal(double mean, double deviation) {
     std::array<std::int32_t, kChunkElements> sums{};
     for (const std::string_view name : {"a", "b", "c", "d"}) {
       draw_choices(name);
@@ -155,8 +168,18 @@ class InputFiller {
         sums[i] += static_cast<std::int32_t>((choices_[i] >> 16) + (choices_[i] & 0xFFFF)) - 0xFFFF;
       }
     }
-    const auto scale = static_cast<float>(2 * std::sqrt(1.5) / 65536);
-    for (std::int64_t i = 0; i < count_; ++i) values_[i] = static_cast<float>(sums[i]) * scale;
+    const double scale = deviation * std::sqrt(1.5) / 65536;
+    for (std::int64_t i = 0; i < count_; ++i)
+      values_[i] = static_cast<float>(mean + sums[i] * scale);
+  }
+
+  // Normal values over the root of a uniform one, whose variance has no limit but the 256 here.
+  void make_heavy_tailed() {
+    make_normal(0, operand_.source.deviation);
+    from_words([&](auto word, auto i) {
+      const double share = ((word >> 16) + 1) * 0x1p-16;
+      return static_cast<float>(operand_.source.mean + values_[i] / std::sqrt(share));
+    });
   }
 
   void make_near_one() {
@@ -219,9 +242,13 @@ bool may_be_non_finite(const Operand& operand) {
     case Family::uniform: return std::max(-source.low, source.high) > format_of(operand).max_finite;
     case Family::literal:
       return !std::ranges::all_of(source.literal_values(operand.geometry.dtype()), is_finite);
+    case Family::normal:
+    case Family::heavy_tailed:
+      return std::abs(source.mean) + 5 * 256 * source.deviation > format_of(operand).max_finite;
     case Family::bits:
     case Family::patterns:
     case Family::special:
+    case Family::non_finite_channels:
     case Family::file: return true;
     default: return false;
   }
@@ -229,14 +256,18 @@ bool may_be_non_finite(const Operand& operand) {
 
 }  // namespace
 
-void fill_inputs(const Case& subject, std::uint64_t seed, const Operands& tensors) {
+void fill_inputs(const Case& subject, std::uint64_t seed, const Call& call) {
   const CleanFloatEnvironment environment;
+  const Operands& tensors = call.inputs;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const std::optional<Tensor>& tensor = tensors[i];
     if (!tensor) continue;
     const InputSource& source = subject.inputs[i].value().source;
     if (source.family == Family::file) {
       tensor->write(0, read_npy(source.path).values());
+    } else if (source.family == Family::derived) {
+      const std::vector<double> values = subject.op->derive(call, i);
+      tensor->write(0, std::vector<float>(values.begin(), values.end()));
     } else {
       InputFiller(subject, i, seed).fill(*tensor);
     }

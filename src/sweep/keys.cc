@@ -50,6 +50,20 @@ std::string one_of(std::string_view text, const std::vector<std::string>& choice
   return choice;
 }
 
+std::string normalise_switch(std::string_view text) {
+  const std::string word = lower_case(text);
+  if (word == "true" || word == "1") return "yes";
+  return word == "false" || word == "0" ? "no" : one_of(text, {"yes", "no"});
+}
+
+// The stride pattern that vendors mean by a layout such as NHWC, or nothing.
+std::optional<std::string> pattern_of_layout(std::string_view text) {
+  const std::string word = lower_case(text);
+  if (word == "nchw" || word == "ncdhw" || word == "channels_first") return "contiguous";
+  if (word == "nhwc" || word == "ndhwc" || word == "channels_last") return "channels_last";
+  return std::nullopt;
+}
+
 std::string normalise_input(std::string_view text) {
   const InputSource source = InputSource::parse(text);
   if (source.family == Family::file) read_npy_header(source.path);
@@ -92,6 +106,7 @@ std::string normalise_value(const Signature& signature, std::string_view key,
     if (has_named(signature.inputs, key) && lower_case(text) == "tensor") return "tensor";
     return fmt::format("{}", parse_real(text));
   }
+  if (std::ranges::count(signature.options(), key) > 0) return normalise_switch(text);
   if (key == "shape") return format_dims(parse_dims(text));
   if (key == "outputs") return normalise_outputs(signature, text);
   if (key == "padding") return one_of(text, {"poison", "zero"});
@@ -108,8 +123,9 @@ std::string_view bare_key(std::string_view key) { return key.substr(key.find('.'
 std::vector<std::string> keys_of(const Signature& signature) {
   std::vector<std::string> keys(kCaseKeys.begin(), kCaseKeys.end());
   std::ranges::transform(signature.attributes, std::back_inserter(keys), &Attribute::name);
+  std::ranges::copy(signature.options(), std::back_inserter(keys));
   keys.insert(keys.end(), kPropertyKeys.begin(), kPropertyKeys.end());
-  std::vector<std::string> operands{std::string(kAllOutputs)};
+  std::vector<std::string> operands{std::string(kAllOutputs), std::string(kAllParameters)};
   std::ranges::transform(signature.inputs, std::back_inserter(operands), &Input::name);
   std::ranges::transform(signature.outputs, std::back_inserter(operands), &Output::name);
   for (const std::string& operand : operands) {
@@ -126,11 +142,12 @@ bool has_key(const Signature& signature, std::string_view key) {
   const std::size_t dot = key.find('.');
   if (dot == std::string_view::npos) {
     return property || std::ranges::count(kCaseKeys, key) > 0 ||
-           has_named(signature.attributes, key);
+           has_named(signature.attributes, key) || std::ranges::count(signature.options(), key) > 0;
   }
   const std::string_view operand = key.substr(0, dot);
   if (!property) return false;
   if (has_named(signature.inputs, operand)) return true;
+  if (operand == kAllParameters) return signature.parameter_shape != nullptr;
   return *property < Property::input &&
          (operand == kAllOutputs || has_named(signature.outputs, operand));
 }
@@ -144,6 +161,9 @@ Settings::value_type normalise(const Signature& signature, std::string_view key,
   value = trim(value);
   // `shard=32x32` is short for a shard shape.
   if (bare_key(name) == "shard" && value.find_first_of("0123456789[(") == 0) name += "_shape";
+  if (const auto pattern = bare_key(name) == "layout" ? pattern_of_layout(value) : std::nullopt) {
+    return {name.substr(0, name.find('.') + 1) + "strides", *pattern};
+  }
   try {
     return {name, normalise_value(signature, name, value)};
   } catch (const Error& error) {

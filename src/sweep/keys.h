@@ -30,14 +30,19 @@ enum class Property : std::uint8_t {
   input,
   low,
   high,
+  mean,
+  std,
 };
 
-inline constexpr std::array<std::string_view, 12> kPropertyKeys{
-    "dtype", "layout",  "shard",  "grid",  "orientation", "shard_shape",
-    "banks", "strides", "offset", "input", "low",         "high"};
+inline constexpr std::array<std::string_view, 14> kPropertyKeys{
+    "dtype",   "layout", "shard", "grid", "orientation", "shard_shape", "banks",
+    "strides", "offset", "input", "low",  "high",        "mean",        "std"};
 
 /// Stands for all outputs, as in `out.dtype`.
 inline constexpr std::string_view kAllOutputs = "out";
+
+/// Stands for all inputs that have the parameter shape, as in `param.dtype`.
+inline constexpr std::string_view kAllParameters = "param";
 
 /// What follows the operand's name, or the whole of a key without one.
 std::string_view bare_key(std::string_view key);

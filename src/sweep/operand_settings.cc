@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 
 #include "opsweep/error.h"
 #include "sweep/npy.h"
@@ -12,8 +13,8 @@ namespace opsweep {
 namespace {
 
 constexpr std::array<std::string_view, kPropertyKeys.size()> kDefaults{
-    "f32", "row_major",  "none", "8x8",     "row_major", "derived",
-    "8",   "contiguous", "0",    "uniform", "-20",       "20"};
+    "f32",        "row_major", "none",    "8x8", "row_major", "derived", "8",
+    "contiguous", "0",         "uniform", "-20", "20",        "0",       "2"};
 
 std::string_view key_of(Property property) {
   return kPropertyKeys.at(static_cast<std::size_t>(property));
@@ -44,6 +45,10 @@ bool applies(Property property, const Properties& operand) {
     case Property::offset: return is_strided(operand);
     case Property::low:
     case Property::high: return operand.of(Property::input) == "uniform";
+    case Property::mean:
+    case Property::std:
+      return operand.of(Property::input) == "normal" ||
+             operand.of(Property::input) == "heavy_tailed";
     default: return true;
   }
 }
@@ -61,6 +66,7 @@ class Resolver {
     if (const auto* value = for_input(input, property)) return *value;
     if (input.role == Role::condition && property == Property::dtype) return "bool";
     if (input.role == Role::condition && property == Property::input) return "mask";
+    if (property == Property::input && !input.source.empty()) return input.source;
     if (property == Property::dtype) return dtype_of_file(for_input(input, Property::input));
     if (property == Property::layout && needs_tiles(earlier)) return "tile";
     if (property == Property::shard && is_shape(for_input(input, Property::shard_shape))) {
@@ -79,7 +85,7 @@ class Resolver {
         is_shape(for_output(output, Property::shard_shape))) {
       return "block";
     }
-    if (property == Property::strides && !(is_strided(earlier) && is_writable(like))) {
+    if (property == Property::strides && !(is_strided(earlier) && is_writable(output, like))) {
       return "contiguous";
     }
     return like.of(property).empty() ? input(output.like, property, earlier) : like.of(property);
@@ -93,6 +99,10 @@ class Resolver {
 
   [[nodiscard]] const std::string* for_input(const Input& input, Property property) const {
     if (const auto* own = find(key_of(input.name, property))) return own;
+    if (has_parameter_shape(input.role)) {
+      if (const auto* shared = find(key_of(kAllParameters, property))) return shared;
+      if (property >= Property::strides) return nullptr;
+    }
     const bool about_values = property == Property::dtype || property == Property::input;
     return about_values && input.role == Role::condition ? nullptr : find(key_of(property));
   }
@@ -110,9 +120,12 @@ class Resolver {
     return std::string(to_string(element_bits(dtype) == 16 ? dtype : DType::f32));
   }
 
-  [[nodiscard]] bool is_writable(const Properties& like) const {
+  [[nodiscard]] bool is_writable(const Output& output, const Properties& like) const {
     const std::string& strides = like.of(Property::strides);
     if (strides == "contiguous") return true;
+    if (has_parameter_shape(signature_.inputs[output.like].role)) {
+      return strides != "broadcast" && std::isalpha(static_cast<unsigned char>(strides[0])) != 0;
+    }
     try {
       return !Geometry(shape_, DType::f32, {.strides = strides_of(strides, shape_)})
                   .may_overlap_itself();
@@ -156,12 +169,31 @@ class LineWriter {
         (always_shown || common != kDefaults.at(static_cast<std::size_t>(property)))) {
       say(std::string(key_of(property)), common);
     }
+    write_parameters(property);
     for (std::size_t i = 0; i < operands_.inputs.size(); ++i) {
       const std::optional<Properties>& input = operands_.inputs[i];
       if (input && resolver_.input(i, property, *input) != input->of(property)) {
         say(key_of(signature_.inputs[i].name, property), input->of(property));
       }
     }
+  }
+
+  void write_parameters(Property property) {
+    std::vector<std::string> values;
+    bool any_differs = false;
+    for (std::size_t i = 0; i < operands_.inputs.size(); ++i) {
+      const std::optional<Properties>& input = operands_.inputs[i];
+      if (!input || !has_parameter_shape(signature_.inputs[i].role)) continue;
+      values.push_back(input->of(property));
+      any_differs |= resolver_.input(i, property, *input) != values.back();
+    }
+    if (any_differs && values.size() > 1 && all_equal(values)) {
+      say(key_of(kAllParameters, property), values[0]);
+    }
+  }
+
+  static bool all_equal(const std::vector<std::string>& values) {
+    return std::ranges::count(values, values.at(0)) == std::ssize(values);
   }
 
   void write_outputs(Property property) {
@@ -174,7 +206,7 @@ class LineWriter {
       const Properties& like = operands_.inputs[signature_.outputs[i].like].value();
       if (resolver_.output(i, property, *output, like) != values.back()) differing.push_back(i);
     }
-    if (!differing.empty() && std::ranges::count(values, values[0]) == std::ssize(values)) {
+    if (!differing.empty() && all_equal(values)) {
       say(key_of(kAllOutputs, property), values[0]);
       return;
     }

@@ -139,6 +139,7 @@ class SweepReader {
     if (const auto* string = node.as_string()) return string->get();
     if (const auto* whole = node.as_integer()) return std::to_string(whole->get());
     if (const auto* real = node.as_floating_point()) return fmt::format("{}", real->get());
+    if (const auto* flag = node.as_boolean()) return flag->get() ? "yes" : "no";
     if (!node.is_array()) fail(node, "expected a number or a quoted text");
     std::vector<std::string> items;
     for (const toml::node& item : *node.as_array()) items.push_back(text(item));

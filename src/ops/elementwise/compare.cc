@@ -6,12 +6,10 @@
 #include <bit>
 #include <cmath>
 #include <map>
-#include <tuple>
 
 #include "ops/elementwise/bias.h"
 #include "ops/elementwise/packing.h"
 #include "ops/elementwise/screen.h"
-#include "tensor/codec.h"
 
 namespace opsweep::elementwise {
 namespace {
@@ -24,19 +22,6 @@ constexpr std::int64_t kBiasSamples = 8192;
 // Where the terms cancel this far, results saturate legitimately, and always to the same side.
 constexpr double kCancellation = 64;
 constexpr std::size_t kRememberedInputs = 65536;
-
-// Orders elements from the worst.
-auto severity(std::optional<Kind> fault, double ratio) {
-  return std::tuple(!fault.has_value(), fault.value_or(Kind::value), -ratio);
-}
-
-std::optional<float> poison_value(DType dtype, std::optional<std::uint8_t> poison) {
-  if (!poison) return std::nullopt;
-  const std::vector<std::byte> tile(storage_bytes(dtype, kTileElements), std::byte{*poison});
-  float value = 0;
-  codec_for(dtype).decode(tile.data(), 0, 1, &value);
-  return value;
-}
 
 class OutputJudge {
  public:
@@ -79,9 +64,7 @@ class OutputJudge {
 
   /// Adds what only the whole tensor shows.
   void finish() {
-    if (const auto pcc = moments_.correlation()) {
-      result_.pcc = std::min(result_.pcc.value_or(1), *pcc);
-    }
+    result_.add_correlation(moments_);
     if (result_.kind) return;
     if (disagreement_) {
       result_.kind = Kind::position;
@@ -209,14 +192,9 @@ class OutputJudge {
     const double error = abs(got_[i] - expected);
     if (error == 0 && !fault) return;
     const double ratio = std::isnan(error / bound) ? HUGE_VAL : error / bound;
-    std::vector<Element>& worst = result_.worst;
-    const auto rank = [](const Element& element) { return severity(element.fault, element.ratio); };
-    const bool full = worst.size() == Comparison::kWorstKept;
-    if (full && rank(worst.back()) <= severity(fault, ratio)) return;
-    if (full) worst.pop_back();
-    worst.insert(std::ranges::upper_bound(worst, severity(fault, ratio), {}, rank),
-                 {name(), unravel(first_ + i, tensor_.shape()), named_inputs(i), got_[i], expected,
-                  bound, ratio, fault});
+    if (!result_.is_among_worst(fault, ratio)) return;
+    result_.add_worst({name(), unravel(first_ + i, tensor_.shape()), named_inputs(i), got_[i],
+                       expected, bound, ratio, fault});
   }
 
   [[nodiscard]] std::vector<std::pair<std::string, double>> named_inputs(std::int64_t i) const {
@@ -302,11 +280,7 @@ Comparison compare(const GradientContract& contract, const Call& call, const Cri
     chunk->load(first, count);
     for (const auto& judge : judges) judge->judge_chunk(first, count);
   });
-  if (result.wrong > 0) {
-    result.kind = result.worst.front().fault;
-    result.reason = fmt::format("{} of {} elements are wrong: {}", result.wrong, result.elements,
-                                describe(result.worst.front()));
-  }
+  result.blame_worst();
   for (const auto& judge : judges) judge->finish();
   return result;
 }

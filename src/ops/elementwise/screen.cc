@@ -108,14 +108,5 @@ std::int64_t screen(const ChunkOf<float>& got, const Expectation& expectation, s
   return HWY_DYNAMIC_DISPATCH(screen_lanes)(got, expectation, count, share, moments, suspects);
 }
 
-std::optional<double> Moments::correlation() const {
-  // A spread this small beside the sum of squares is the rounding of the sums, not the data's.
-  constexpr double kNoise = 1e-12;
-  const double x_spread = xx - x * x / count;
-  const double y_spread = yy - y * y / count;
-  if (!(x_spread > kNoise * xx && y_spread > kNoise * yy)) return std::nullopt;
-  return std::clamp((xy - x * y / count) / std::sqrt(x_spread) / std::sqrt(y_spread), -1.0, 1.0);
-}
-
 }  // namespace opsweep::elementwise
 #endif

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include "ops/elementwise/chunk_reference.h"
 #include "ops/elementwise/element_rule.h"
@@ -9,20 +8,6 @@
 /// The vector pass that clears ordinary elements, so that few need the full rule. It never clears
 /// an element that the full rule would reject.
 namespace opsweep::elementwise {
-
-/// Sums for Pearson's correlation of results (x) with true values (y). A pair counts as two zeros
-/// unless both lie within the range of f32.
-struct Moments {
-  double count = 0;
-  double x = 0;
-  double y = 0;
-  double xx = 0;
-  double yy = 0;
-  double xy = 0;
-
-  /// Nothing when either side is constant.
-  [[nodiscard]] std::optional<double> correlation() const;
-};
 
 struct Expectation {
   ChunkOf<double> truth;

@@ -1,0 +1,176 @@
+// Judges each output of a batch norm against the reference's estimate.
+
+#include <bit>
+#include <cmath>
+
+#include "ops/batch_norm/operators.h"
+#include "ops/batch_norm/reference.h"
+
+namespace opsweep::batch_norm {
+namespace {
+
+using std::abs;
+
+class OutputJudge {
+ public:
+  OutputJudge(const Problem& problem, const Reference& reference, const Output& output,
+              const Tensor& tensor, const Criteria& criteria, Comparison& result)
+      : problem_(problem),
+        reference_(reference),
+        name_(output.name),
+        quantity_(quantity_of(output)),
+        tensor_(tensor),
+        format_(float_format(tensor.dtype())),
+        roundoff_(format_.epsilon() / 2),
+        least_(format_.min_normal *
+               (std::ranges::count(criteria.flushed, tensor.dtype()) > 0 ? 1 : roundoff_)),
+        profile_(criteria.profile),
+        poison_(poison_value(tensor.dtype(), criteria.poison)),
+        result_(result) {}
+
+  void judge() && {
+    result_.elements += tensor_.size();
+    if (is_per_element(quantity_)) {
+      std::array<float, kChunkElements> got{};
+      std::int64_t start = 0;
+      const auto read = [&](std::int64_t first, std::int64_t count) {
+        tensor_.read(start = first, std::span(got).first(count));
+      };
+      for_each_element(problem_, read, [&](auto position, auto group, double x, double grad) {
+        judge_one({position, reference_.group(group), x, grad, got[position - start]});
+      });
+    } else {
+      const std::vector<float> got = tensor_.values();
+      for (std::int64_t i = 0; i < tensor_.size(); ++i) {
+        judge_one({i, reference_.group(i), 0, 0, got[i]});
+      }
+    }
+    result_.add_correlation(moments_);
+  }
+
+ private:
+  struct Item {
+    std::int64_t position;
+    const Group& group;
+    double x;
+    double grad;
+    float got;
+  };
+
+  void judge_one(const Item& item) {
+    const Estimate estimate = reference_.estimate(quantity_, item.group, item.x, item.grad);
+    const double got = item.got;
+    moments_.add(got, estimate.value);
+    const double low = estimate.low - (roundoff_ * abs(estimate.low) + least_);
+    const double high = estimate.high + (roundoff_ * abs(estimate.high) + least_);
+    const double bound = got > estimate.value ? high - estimate.value : estimate.value - low;
+    const bool is_finite = std::isfinite(estimate.value);
+    const bool is_right =
+        is_finite ? (low <= got && got <= high) || is_right_overflow(got, low, high, estimate)
+                  : is_right_for_non_finite(got, estimate);
+    const bool is_poison =
+        poison_ && std::bit_cast<std::uint32_t>(item.got) == std::bit_cast<std::uint32_t>(*poison_);
+
+    std::optional<Kind> fault;
+    if (reference_.is_inconclusive(item.group) && item.group.is_finite) {
+      // However wide the bound, a result must be written, and no rounding makes a NaN.
+      if (is_finite && !is_right && (is_poison || (std::isnan(got) && problem_.eps > 0))) {
+        fault = is_poison ? Kind::unwritten : classify(item);
+      } else {
+        ++result_.skipped;
+        return;
+      }
+    } else if (!is_right && !is_in_doubt(item)) {
+      fault = is_poison ? Kind::unwritten : classify(item);
+    } else if (!is_right || is_poison) {
+      ++result_.skipped;
+      return;
+    }
+    if (fault) ++result_.wrong;
+    const double ratio = abs(got - estimate.value) / bound;
+    if (fault || (ratio > 0 && ratio <= 1)) note(item, estimate.value, bound, fault, ratio);
+  }
+
+  [[nodiscard]] bool is_right_overflow(double got, double low, double high,
+                                       const Estimate& estimate) const {
+    if (std::isnan(got)) return estimate.hides_non_finite;
+    return std::isinf(got) && (got > 0 ? high : -low) > format_.max_finite;
+  }
+
+  // Whether infinities of both signs meet on the way, and make NaN, depends on the formula.
+  [[nodiscard]] bool is_right_for_non_finite(double got, const Estimate& estimate) const {
+    if (std::isinf(estimate.value)) return std::isnan(got) || got == estimate.value;
+    if (!std::isfinite(got)) return true;
+    // 1 / sqrt(Inf) is zero, and a plain maximum or minimum may turn NaN into its other operand.
+    if (quantity_ == Quantity::saved_inv_std) return got == 0;
+    return profile_ == Profile::standard && estimate.hides_non_finite &&
+           (got == format_.round(problem_.floor) || got == format_.round(problem_.ceiling));
+  }
+
+  // Libraries differ on whether a gradient passes an activation at NaN, and on whether a blocked
+  // infinite gradient is zero or NaN.
+  [[nodiscard]] bool is_in_doubt(const Item& item) const {
+    return problem_.has_activation && problem_.direction == Direction::backward &&
+           !item.group.is_finite;
+  }
+
+  [[nodiscard]] Kind classify(const Item& item) const {
+    const Group& group = item.group;
+    if (!group.is_finite || !std::isfinite(group.inv_std)) return Kind::special;
+    // Formulas form sums of squares and cubes of inv_std, in f32, or by mistake in x's own type.
+    const bool is_saturated = !std::isfinite(item.got) || item.got == 0;
+    const DType working = is_saturated ? problem_.x.value().dtype() : DType::f32;
+    const double largest = float_format(working).max_finite;
+    const double squares =
+        group.largest * group.largest * static_cast<double>(problem_.values_per_statistic());
+    const double cube = std::pow(abs(group.inv_std), 3);
+    const bool is_exposed = (squares > largest && (working != DType::f16 || item.got != 0)) ||
+                            cube > float_format(DType::f32).max_finite || cube < 0x1p-126;
+    return is_exposed ? Kind::range : Kind::value;
+  }
+
+  void note(const Item& item, double expected, double bound, std::optional<Kind> fault,
+            double ratio) {
+    if (std::isnan(ratio)) ratio = HUGE_VAL;
+    if (!result_.is_among_worst(fault, ratio)) return;
+    std::vector<std::pair<std::string, double>> inputs;
+    if (quantity_ == Quantity::dx) inputs.emplace_back("grad", item.grad);
+    if (is_per_element(quantity_)) inputs.emplace_back("x", item.x);
+    inputs.insert(
+        inputs.end(),
+        {{"mean", item.group.mean}, {"inv_std", item.group.inv_std}, {"scale", item.group.scale}});
+    result_.add_worst({name_, unravel(item.position, tensor_.shape()), std::move(inputs), item.got,
+                       expected, bound, ratio, fault});
+  }
+
+  const Problem& problem_;
+  const Reference& reference_;
+  const std::string& name_;
+  Quantity quantity_;
+  const Tensor& tensor_;
+  FloatFormat format_;
+  double roundoff_;  // uo
+  double least_;     // t
+  Profile profile_;
+  std::optional<float> poison_;
+  Comparison& result_;
+  Moments moments_;
+};
+
+}  // namespace
+
+Comparison compare(const Call& call, const Criteria& criteria) {
+  const Problem problem(call);
+  const Reference reference(problem, criteria);
+  Comparison result;
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    if (const std::optional<Tensor>& tensor = call.outputs[i]) {
+      OutputJudge(problem, reference, call.signature->outputs[i], *tensor, criteria, result)
+          .judge();
+    }
+  }
+  result.blame_worst();
+  return result;
+}
+
+}  // namespace opsweep::batch_norm

@@ -1,0 +1,227 @@
+// The default sweeps of the batch norm operators.
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/batch_norm/operators.h"
+
+namespace opsweep::batch_norm {
+namespace {
+
+using Values = std::vector<std::string>;
+using Axis = Axes::value_type;
+
+Axis modes() { return {"mode", {"spatial", "per_activation"}}; }
+Axis layouts() { return {"strides", {"contiguous", "channels_last"}}; }
+Axis dtypes() { return {"dtype", {"f32", "f16", "bf16"}}; }
+Axis wide_dtypes() { return {"dtype", {"f32", "bf16"}}; }
+
+class SweepBuilder {
+ public:
+  explicit SweepBuilder(Direction direction) : direction_(direction) {}
+
+  std::vector<DefaultSuite> build() && {
+    add_options();
+    add_dtypes();
+    add_values();
+    add_shapes();
+    add_strides();
+    add_activations();
+    add_calls();
+    return std::move(suites_);
+  }
+
+ private:
+  [[nodiscard]] bool is_backward() const { return direction_ == Direction::backward; }
+
+  // Each way of having statistics: all outputs in training, and otherwise given or not.
+  [[nodiscard]] Axes statistics() const {
+    if (direction_ == Direction::train) return {{"saved", {"yes"}}, {"running", {"yes"}}};
+    return {{is_backward() ? "saved" : "running", {"no", "yes"}}};
+  }
+
+  // Keys that the axes leave out get values that are no library's defaults.
+  void add(std::string name, Axes axes, const Axes& more = {}) {
+    Axes usual{{"shape", {"5x19x3x7"}},
+               {"param.dtype", {"f32"}},
+               {"input", {"channels"}},
+               {"eps", {"0.001"}}};
+    if (is_backward()) usual.push_back({"grad.input", {"normal"}});
+    // A gradient whose mean is zero would hide the term that subtracts it.
+    if (is_backward()) usual.push_back({"grad.mean", {"0.75"}});
+    if (direction_ == Direction::train) usual.push_back({"momentum", {"0.3"}});
+    usual.insert(usual.begin(), more.begin(), more.end());
+    for (const Axis& axis : usual) {
+      if (std::ranges::count(axes, axis.first, &Axis::first) == 0) axes.push_back(axis);
+    }
+    suites_.push_back({std::move(name), std::move(axes)});
+  }
+
+  void add_options() {
+    const Values both{"no", "yes"};
+    const Axis eps{"eps", {"1e-05", "0.0625", "0"}};
+    if (direction_ == Direction::train) {
+      add("options", {modes(), layouts(), dtypes(), {"saved", both}, {"running", both}});
+      add("options", {modes(), {"momentum", {"0", "0.1", "0.9", "1"}}, eps}, statistics());
+      return;
+    }
+    add("options", {modes(), layouts(), dtypes(), eps}, statistics());
+    add("options", {modes(), layouts(), dtypes(), {"saved", {"yes"}}});
+    // Unrelated to x, so that a kernel that recomputes them shows.
+    add("options", {modes(),
+                    layouts(),
+                    {"saved", {"yes"}},
+                    {"saved_mean.input", {"normal"}},
+                    {"saved_inv_std.input", {"positive"}}});
+  }
+
+  // With f32 parameters elsewhere, these complete MIOpen's five mixes and add PyTorch's plain one.
+  void add_dtypes() {
+    for (const std::string narrow : {"f16", "bf16"}) {
+      add("dtypes", {modes(), layouts(), {"dtype", {narrow}}, {"param.dtype", {narrow}}},
+          statistics());
+      add("dtypes",
+          {layouts(), {"dtype", {narrow}}, {"param.dtype", {narrow}}, {"input", {"hard_channels"}}},
+          statistics());
+      Axes mix{modes(),
+               layouts(),
+               {"x.dtype", {narrow}},
+               {"scale.dtype", {narrow}},
+               {"bias.dtype", {narrow}}};
+      if (is_backward()) mix.push_back({"out.dtype", {"f32"}});
+      if (direction_ == Direction::train) {
+        mix.insert(mix.end(), {{"saved_mean.dtype", {"f32"}}, {"saved_inv_std.dtype", {"f32"}}});
+      }
+      add("dtypes", mix, statistics());
+    }
+  }
+
+  void add_values() {
+    Axes fitted = statistics();
+    if (direction_ == Direction::infer) {
+      fitted.insert(fitted.end(),
+                    {{"running_mean.input", {"derived"}}, {"running_var.input", {"derived"}}});
+    }
+    const Axis usual_eps{"eps", {"1e-05"}};
+    add("values",
+        {modes(),
+         layouts(),
+         dtypes(),
+         usual_eps,
+         {"shape", {"4x20x2x2", "9x20x5x8"}},
+         {"input", {"hard_channels", "non_finite_channels", "heavy_tailed", "uniform"}}},
+        fitted);
+    add("values",
+        {layouts(),
+         usual_eps,
+         {"shape", {"4x3x2x2", "8x3x6x8", "8x3x32x32"}},
+         {"input", {"normal"}},
+         {"x.mean", {"100", "-1000", "10000"}},
+         {"x.std", {"1"}}},
+        fitted);
+    add("range", {modes(), layouts(), dtypes(), usual_eps, {"input", {"extreme_channels"}}},
+        statistics());
+    add("values", {layouts(), {"scale.input", {"0", "[1,0,-1]", "loss_scaled"}}}, statistics());
+    if (!is_backward()) return;
+    add("values",
+        {layouts(),
+         dtypes(),
+         {"grad.input", {"1", "gradient", "loss_scaled", "heavy_tailed", "non_finite_channels"}}},
+        statistics());
+  }
+
+  void add_shapes() {
+    add("shapes",
+        {modes(),
+         layouts(),
+         wide_dtypes(),
+         {"shape",
+          {"2x1", "3x5", "67x33", "2x3x17", "4x16x1", "2x256x1x1", "3x1x5x5", "2x15x1x9",
+           "2x17x7x7", "3x64x4x4", "2x65x3x11", "2x3x4x5x6", "3x8x1x1x1", "2x0x3x3"}}},
+        statistics());
+    add("shapes",
+        {layouts(), wide_dtypes(), {"shape", {"1x2x24x16", "1x3x2", "1x33x1x31", "1x2x3x1x5"}}},
+        statistics());
+    if (direction_ == Direction::infer) {
+      add("shapes", {modes(), {"running", {"yes"}}, {"shape", {"1x5", "1x256x1x1", "0x3x2x2"}}});
+    }
+    add("large", {layouts(), wide_dtypes(), {"shape", {"16x40x28x28", "3x2051x7x7", "20011x3"}}},
+        statistics());
+    add("large",
+        {layouts(),
+         {"shape", {"4x2x512x512"}},
+         {"input", {"uniform"}},
+         {"low", {"0"}},
+         {"high", {"2"}}},
+        statistics());
+  }
+
+  void add_strides() {
+    const Values patterns{"channels_last", "transposed", "column_major",
+                          "padded",        "stepped",    "flipped"};
+    add("strides", {modes(), wide_dtypes(), {"strides", patterns}}, statistics());
+    add("strides", {{"x.strides", patterns}, {"out.strides", {"contiguous"}}}, statistics());
+    add("strides", {{is_backward() ? "dx.strides" : "y.strides", patterns}}, statistics());
+    add("strides", {modes(), layouts(), {"param.strides", {"stepped", "flipped", "column_major"}}},
+        statistics());
+    add("strides", {wide_dtypes(), layouts(), {"offset", {"1"}}, {"param.offset", {"3"}}},
+        statistics());
+    add("strides", {{"x.strides", {"broadcast"}}}, statistics());
+    // Every order of the dimensions of 3x4x5 in memory.
+    const Values orders{"20x5x1", "20x1x4", "5x15x1", "1x15x3", "4x1x12", "1x3x12"};
+    add("strides", {modes(), {"shape", {"3x4x5"}}, {"x.strides", orders}}, statistics());
+    // A dimension of size 1 may have any stride, which misleads a test for a layout.
+    const std::vector<std::pair<std::string, Values>> free_strides{
+        {"1x4x3x5", {"1x15x5x1", "0x1x20x4", "4x1x20x4", "977x15x5x1"}},
+        {"3x1x4x5", {"20x1x5x1", "20x20x5x1", "20x0x5x1", "20x977x5x1"}},
+        {"3x4x1x1", {"4x1x1x1", "4x1x4x4", "1x3x977x0"}},
+        {"3x4x1x5", {"20x5x1x1", "20x1x1x4", "20x1x20x4", "20x5x977x1"}}};
+    for (const auto& [shape, strides] : free_strides) {
+      Axes axes{{"shape", {shape}}, {"x.strides", strides}};
+      if (is_backward()) axes.push_back({"grad.strides", strides});
+      add("strides", axes, statistics());
+    }
+    if (!is_backward()) return;
+    add("strides",
+        {modes(),
+         wide_dtypes(),
+         {"x.strides", layouts().second},
+         {"grad.strides", {"contiguous", "channels_last", "transposed", "broadcast", "0x0x0x0"}}},
+        statistics());
+    add("strides", {{"shape", {"3x4x5"}}, {"x.strides", orders}, {"grad.strides", orders}});
+  }
+
+  void add_activations() {
+    const Axis activations{"activation", {"relu", "clip", "clamp"}};
+    const Axes limits{{"min_val", {"-0.75"}}, {"max_val", {"2.5"}}};
+    add("activations", {modes(), layouts(), dtypes(), activations, limits[0], limits[1]},
+        statistics());
+    add("activations",
+        {layouts(),
+         activations,
+         limits[0],
+         limits[1],
+         {"input", {"hard_channels", "non_finite_channels"}}},
+        statistics());
+  }
+
+  void add_calls() {
+    add("state", {layouts(), wide_dtypes(), {"warmups", {"2"}}}, statistics());
+    add("state", {layouts(), {"shape", {"8x24x20x20"}}, {"repeat", {"3"}}}, statistics());
+    if (direction_ == Direction::infer) return;
+    const Values subsets = is_backward() ? Values{"dx", "dscale", "dbias", "dscale+dbias"}
+                                         : Values{"y+saved_inv_std", "new_running_var"};
+    add("outputs", {layouts(), {"outputs", subsets}}, statistics());
+  }
+
+  Direction direction_;
+  std::vector<DefaultSuite> suites_;
+};
+
+}  // namespace
+
+std::vector<DefaultSuite> default_sweep(Direction direction) {
+  return SweepBuilder(direction).build();
+}
+
+}  // namespace opsweep::batch_norm

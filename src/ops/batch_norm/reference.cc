@@ -1,0 +1,203 @@
+#include "ops/batch_norm/reference.h"
+
+#include <cmath>
+
+#include "support/text.h"
+
+namespace opsweep::batch_norm {
+namespace {
+
+using std::abs;
+
+constexpr double kRoundoff = 0x1p-24;  // u
+// The roundings that follow a sum: a division, a root, a difference and a few products.
+constexpr double kFixedRoundings = 8;
+// The bounds are first order in E, and say nothing once E is no longer small.
+constexpr double kLargestError = 0.1;
+constexpr double kLargestDoubt = 0.25;
+
+Estimate around(double value, double bound) { return {value, value - bound, value + bound}; }
+
+std::vector<float> values_of(const std::optional<Tensor>& tensor, std::int64_t count) {
+  return tensor ? tensor->values() : std::vector<float>(count);
+}
+
+double underflow_of(const Problem& problem, const Criteria& criteria) {
+  double underflow = 0x1p-149;
+  for (const DType flushed : criteria.flushed) {
+    bool is_used = flushed == DType::f32;
+    for (const auto* operand :
+         {&problem.x, &problem.grad, &problem.scale, &problem.bias, &problem.mean}) {
+      is_used |= *operand && (*operand)->dtype() == flushed;
+    }
+    if (is_used) underflow = std::max(underflow, float_format(flushed).min_normal);
+  }
+  return underflow;
+}
+
+}  // namespace
+
+Quantity quantity_of(const Output& output) {
+  using enum Quantity;
+  static const NameTable<Quantity> names("output", {{"y", y},
+                                                    {"dx", dx},
+                                                    {"saved_mean", saved_mean},
+                                                    {"saved_inv_std", saved_inv_std},
+                                                    {"new_running_mean", new_running_mean},
+                                                    {"new_running_var", new_running_var},
+                                                    {"dscale", dscale},
+                                                    {"dbias", dbias}});
+  return names.parse(output.name);
+}
+
+std::vector<Group> measure_batch(const Problem& problem) {
+  std::vector<Group> groups(problem.statistics);
+  const auto count = static_cast<double>(problem.values_per_statistic());
+  for_each_element(problem, [&](auto, auto index, double x, double) { groups[index].mean += x; });
+  for (Group& group : groups) group.mean /= count;
+  for_each_element(problem, [&](auto, auto index, double x, double) {
+    Group& group = groups[index];
+    group.variance += (x - group.mean) * (x - group.mean);
+  });
+  for (Group& group : groups) {
+    group.variance /= count;
+    group.inv_std = 1 / std::sqrt(group.variance + problem.eps);
+  }
+  return groups;
+}
+
+Reference::Reference(const Problem& problem, const Criteria& criteria)
+    : problem_(problem),
+      profile_(criteria.profile),
+      count_(static_cast<double>(problem.values_per_statistic())),
+      growth_(kRoundoff *
+              (kFixedRoundings + (profile_ == Profile::strict ? std::log2(count_) : count_))),
+      underflow_(underflow_of(problem, criteria)),
+      x_format_(float_format(problem.x.value().dtype())),
+      groups_(problem.uses_given_statistics() ? std::vector<Group>(problem.statistics)
+                                              : measure_batch(problem)) {
+  read_parameters();
+  for_each_element(problem, [&](auto, auto index, double x, double grad) {
+    Group& group = groups_[index];
+    group.largest = std::max(group.largest, abs(x));
+    group.is_finite &= std::isfinite(x + grad);
+  });
+  if (problem.direction == Direction::backward) sum_gradients();
+}
+
+void Reference::read_parameters() {
+  const std::int64_t count = problem_.statistics;
+  const std::vector<float> scale = values_of(problem_.scale, count);
+  const std::vector<float> bias = values_of(problem_.bias, count);
+  const std::vector<float> mean = values_of(problem_.mean, count);
+  const std::vector<float> variance = values_of(problem_.variance, count);
+  const std::vector<float> inv_std = values_of(problem_.inv_std, count);
+  for (std::int64_t i = 0; i < count; ++i) {
+    Group& group = groups_[i];
+    group.scale = scale[i];
+    group.bias = bias[i];
+    group.old_mean = mean[i];
+    group.old_variance = variance[i];
+    if (problem_.uses_given_statistics()) {
+      group.mean = mean[i];
+      group.inv_std = problem_.inv_std ? inv_std[i] : 1 / std::sqrt(variance[i] + problem_.eps);
+    }
+    group.magnitude = std::sqrt(group.mean * group.mean + group.variance);
+    group.error = growth_ + (growth_ * group.magnitude + 2 * underflow_) * abs(group.inv_std);
+  }
+}
+
+void Reference::sum_gradients() {
+  for_each_element(problem_, [&](auto, auto index, double x, double incoming) {
+    Group& group = groups_[index];
+    const double h = (x - group.mean) * group.inv_std;
+    const auto [grad, doubt] = through_activation(group, x, incoming);
+    const double size = std::max(abs(grad), doubt) + underflow_ / growth_;
+    group.dbias += grad;
+    group.dscale += grad * h;
+    group.grad_size += size;
+    group.weighted_grad_size += size * (1 + abs(h));
+    group.doubtful_dbias += doubt;
+    group.doubtful_dscale += doubt * abs(h);
+  });
+}
+
+Estimate Reference::before_activation(const Group& group, double x) const {
+  const double h = (x - group.mean) * group.inv_std;
+  // Given statistics are exact, but x and the mean may each be scaled before they are subtracted.
+  const double h_error =
+      problem_.uses_given_statistics()
+          ? abs(group.inv_std) *
+                (kFixedRoundings * kRoundoff * (abs(x) + abs(group.mean)) + 2 * underflow_)
+          : group.error * (1 + abs(h));
+  return around(
+      group.scale * h + group.bias,
+      abs(group.scale) * h_error + 2 * kRoundoff * abs(group.bias) + underflow_ * (2 + abs(h)));
+}
+
+Reference::Passage Reference::through_activation(const Group& group, double x, double grad) const {
+  if (!problem_.has_activation) return {grad, 0};
+  const Estimate y = before_activation(group, x);
+  if (!std::isfinite(y.value)) return {0, abs(grad)};
+  // The limits may be rounded to f32. Under standard, y may have been stored before the comparison.
+  const FloatFormat format = profile_ == Profile::strict ? float_format(DType::f32) : x_format_;
+  const auto is_near = [&](double limit) {
+    return y.low - format.ulp(limit) <= limit && limit <= y.high + format.ulp(limit);
+  };
+  const bool passes = problem_.floor < y.value && y.value < problem_.ceiling;
+  const bool is_doubtful =
+      is_near(problem_.floor) || (std::isfinite(problem_.ceiling) && is_near(problem_.ceiling));
+  return {passes ? grad : 0, is_doubtful ? abs(grad) : 0};
+}
+
+Estimate Reference::input_gradient(const Group& group, double x, double incoming) const {
+  const double h = (x - group.mean) * group.inv_std;
+  const auto [grad, doubt] = through_activation(group, x, incoming);
+  const double factor = group.scale * group.inv_std;
+  const double rounding =
+      group.error * (abs(grad) + 3 * (1 + abs(h)) * group.weighted_grad_size / count_);
+  const double doubts = doubt + (group.doubtful_dbias + abs(h) * group.doubtful_dscale) / count_;
+  return around(factor * (grad - (group.dbias + h * group.dscale) / count_),
+                abs(factor) * (rounding + doubts));
+}
+
+// Four roundings: of the momentum, of its complement, of a product and of the sum.
+Estimate Reference::running(double old, double fresh, double fresh_error) const {
+  const double f = problem_.momentum;
+  return around((1 - f) * old + f * fresh,
+                f * fresh_error + 4 * kRoundoff * (std::max(f, 1 - f) * abs(old) + f * abs(fresh)) +
+                    2 * underflow_);
+}
+
+Estimate Reference::estimate(Quantity quantity, const Group& group, double x, double grad) const {
+  const double mean_error = growth_ * group.magnitude + 2 * underflow_;
+  switch (quantity) {
+    case Quantity::y: {
+      const Estimate y = before_activation(group, x);
+      if (!problem_.has_activation) return y;
+      const auto limit = [&](double v) { return std::clamp(v, problem_.floor, problem_.ceiling); };
+      if (!std::isfinite(y.value)) return {limit(y.value), limit(y.value), limit(y.value), true};
+      return {limit(y.value), limit(y.low), limit(y.high)};
+    }
+    case Quantity::dx: return input_gradient(group, x, grad);
+    case Quantity::saved_mean: return around(group.mean, mean_error);
+    case Quantity::saved_inv_std: return around(group.inv_std, group.error * group.inv_std);
+    case Quantity::new_running_mean: return running(group.old_mean, group.mean, mean_error);
+    case Quantity::new_running_var: {
+      const double error = 2 * growth_ * group.variance +
+                           mean_error * (2 * std::sqrt(group.variance) + mean_error) + underflow_;
+      const double unbiased = count_ / (count_ - 1);
+      return running(group.old_variance, group.variance * unbiased, error * unbiased);
+    }
+    case Quantity::dscale:
+      return around(group.dscale, group.error * group.weighted_grad_size + group.doubtful_dscale);
+    default: return around(group.dbias, growth_ * group.grad_size + group.doubtful_dbias);
+  }
+}
+
+bool Reference::is_inconclusive(const Group& group) const {
+  if (problem_.direction == Direction::infer && problem_.uses_given_statistics()) return false;
+  return group.error > kLargestError || group.doubtful_dbias > kLargestDoubt * group.grad_size;
+}
+
+}  // namespace opsweep::batch_norm

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "ops/batch_norm/signatures.h"
+#include "ops/comparison.h"
+#include "tensor/chunks.h"
+
+/// True values in float64, and the error that f32 arithmetic may add to each. "The error bound" in
+/// docs/batch-norm.md derives the bounds, with the same letters.
+namespace opsweep::batch_norm {
+
+enum class Quantity : std::uint8_t {
+  y,
+  dx,
+  saved_mean,
+  saved_inv_std,
+  new_running_mean,
+  new_running_var,
+  dscale,
+  dbias,
+};
+
+constexpr bool is_per_element(Quantity quantity) { return quantity <= Quantity::dx; }
+Quantity quantity_of(const Output& output);
+
+/// A result before it is rounded to its type.
+struct Estimate {
+  double value = 0;
+  /// A right result lies between these.
+  double low = 0;
+  double high = 0;
+  /// Whether an activation has hidden an infinity or NaN, which a kernel may pass on instead.
+  bool hides_non_finite = false;
+};
+
+/// The values that one mean and one variance cover.
+struct Group {
+  /// Those that normalise: given, or else the batch's.
+  double mean = 0;
+  double inv_std = 0;
+  /// The batch's biased variance, unless statistics are given.
+  double variance = 0;
+  double scale = 0;
+  double bias = 0;
+  double old_mean = 0;
+  double old_variance = 0;
+  /// The largest |x|, and whether x and grad are finite throughout.
+  double largest = 0;
+  bool is_finite = true;
+
+  double magnitude = 0;  ///< s
+  double error = 0;      ///< E, the relative error of a normalised value
+
+  /// Over the gradient that passes the activation: its sum, and its sum times h.
+  double dbias = 0;
+  double dscale = 0;
+  double grad_size = 0;           ///< the sum of |grad|
+  double weighted_grad_size = 0;  ///< M B, the sum of |grad| w
+  /// The first two sums, of magnitudes, over elements that may or may not pass.
+  double doubtful_dbias = 0;
+  double doubtful_dscale = 0;
+};
+
+/// Calls `visit(position, group, x, grad)` for each element in row-major order, after
+/// `start_chunk(first, count)` for its chunk. The gradient is zero in a forward call.
+template <class StartChunk, class Visit>
+void for_each_element(const Problem& problem, const StartChunk& start_chunk, const Visit& visit) {
+  std::array<float, kChunkElements> x{};
+  std::array<float, kChunkElements> grad{};
+  std::int64_t group = 0;
+  std::int64_t in_plane = 0;
+  for_each_chunk(problem.x.value().geometry(), [&](std::int64_t first, std::int64_t count) {
+    problem.x.value().read(first, std::span(x).first(count));
+    if (problem.grad) problem.grad->read(first, std::span(grad).first(count));
+    start_chunk(first, count);
+    for (std::int64_t i = 0; i < count; ++i) {
+      visit(first + i, group, double{x[i]}, double{grad[i]});
+      if (++in_plane < problem.plane) continue;
+      in_plane = 0;
+      if (++group == problem.statistics) group = 0;
+    }
+  });
+}
+
+template <class Visit>
+void for_each_element(const Problem& problem, const Visit& visit) {
+  for_each_element(problem, [](std::int64_t, std::int64_t) {}, visit);
+}
+
+/// The batch's mean, variance and inv_std for each group, by two passes.
+std::vector<Group> measure_batch(const Problem& problem);
+
+class Reference {
+ public:
+  Reference(const Problem& problem, const Criteria& criteria);
+
+  [[nodiscard]] const Group& group(std::int64_t index) const { return groups_[index]; }
+
+  /// `x` and `grad` matter for y and dx alone.
+  [[nodiscard]] Estimate estimate(Quantity quantity, const Group& group, double x,
+                                  double grad) const;
+
+  /// Whether the group's bounds are too wide to tell right from wrong.
+  [[nodiscard]] bool is_inconclusive(const Group& group) const;
+
+ private:
+  struct Passage {
+    double grad;
+    double doubt;
+  };
+
+  void read_parameters();
+  void sum_gradients();
+  [[nodiscard]] Estimate before_activation(const Group& group, double x) const;
+  [[nodiscard]] Passage through_activation(const Group& group, double x, double grad) const;
+  [[nodiscard]] Estimate input_gradient(const Group& group, double x, double grad) const;
+  [[nodiscard]] Estimate running(double old, double fresh, double fresh_error) const;
+
+  const Problem& problem_;
+  Profile profile_;
+  double count_;      // M
+  double growth_;     // G u
+  double underflow_;  // what one operand or operation may lose near zero
+  FloatFormat x_format_;
+  std::vector<Group> groups_;
+};
+
+}  // namespace opsweep::batch_norm

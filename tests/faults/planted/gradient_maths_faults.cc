@@ -47,7 +47,7 @@ Gradients unsigned_pole(const Scalars& s) {
 }
 
 void compact_outputs(Call& call) {
-  std::ranges::stable_partition(call.outputs, [](const auto& out) { return out.has_value(); });
+  std::erase_if(call.outputs, [](const auto& output) { return !output; });
 }
 
 void drop_db_without_da(Call& call) {

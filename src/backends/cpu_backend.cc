@@ -5,6 +5,8 @@
 #include <string>
 
 #include "backends/c_call.h"
+#include "kernels/cpu/batch_norm/batch_norm.h"
+#include "ops/batch_norm/signatures.h"
 #include "opsweep/kernels.h"
 
 namespace opsweep {
@@ -23,6 +25,14 @@ int report_errors(char* message, const Action& action) {
 
 int open(const char* device, char* message);
 
+int supports(const OpsweepCall* c_call, char* message) {
+  const int status = report_errors(message, [&] {
+    if (!batch_norm::direction_of(find_signature(c_call->op))) return;
+    cpu::check_batch_norm_placements(call_from_c(*c_call));
+  });
+  return status == OPSWEEP_OK ? OPSWEEP_OK : OPSWEEP_UNSUPPORTED;
+}
+
 int run(const OpsweepCall* c_call, char* message) {
   return report_errors(message, [&] {
     const Call call = call_from_c(*c_call);
@@ -36,6 +46,7 @@ OpsweepBackend table{.interface_version = OPSWEEP_INTERFACE_VERSION,
                      .takes = OPSWEEP_TAKES_STRIDES | OPSWEEP_TAKES_TILES | OPSWEEP_TAKES_SHARDS |
                               OPSWEEP_TAKES_BLOCK_FLOATS,
                      .open = open,
+                     .supports = supports,
                      .run = run};
 
 int open(const char* device, char* message) {

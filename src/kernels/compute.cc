@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "kernels/cpu/batch_norm/batch_norm.h"
 #include "kernels/cpu/elementwise.h"
+#include "ops/batch_norm/signatures.h"
 #include "opsweep/error.h"
 #include "opsweep/kernels.h"
 #include "support/float_environment.h"
@@ -94,6 +96,9 @@ void compute(std::string_view op, const Operands& inputs, const Operands& output
   signature.check_attributes(values);
   signature.check_operands(inputs, outputs, values);
   check_overlaps(signature, inputs, outputs);
+  if (batch_norm::direction_of(signature)) {
+    return cpu::run_batch_norm({&signature, inputs, outputs, values});
+  }
   const cpu::BlockKernel kernel = cpu::make_block_kernel(signature.name, values);
   if (!kernel.run) throw Error(fmt::format("{} has no native kernel", signature.name));
   cpu::run_elementwise(kernel, inputs, outputs);

@@ -16,6 +16,7 @@ const OperatorList& operators() {
     OperatorList list;
     elementwise::add_unary_gradients(list);
     elementwise::add_ternary_gradients(list);
+    batch_norm::add_operators(list);
     std::ranges::sort(list, {}, &Operator::name);
     return list;
   }();

@@ -28,10 +28,12 @@ struct Variant {
   }
 };
 
-/// Every operator at its defaults, then some with other attributes.
+/// Every elementwise operator at its defaults, then some with other attributes.
 inline std::vector<Variant> variants() {
   std::vector<Variant> all;
-  for (const auto& op : operators()) all.push_back({op->name(), {}});
+  for (const auto& op : operators()) {
+    if (op->signature().parameter_shape == nullptr) all.push_back({op->name(), {}});
+  }
   all.insert(all.end(), {{"elu_bw", {{"alpha", -2.3}}},
                          {"celu_bw", {{"alpha", 0.3}}},
                          {"celu_bw", {{"alpha", -1.7}}},

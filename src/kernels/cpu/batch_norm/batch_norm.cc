@@ -1,0 +1,145 @@
+// Takes each panel through its passes, and shares the work among threads. A pass runs in f32, and
+// in f64 for a panel where that would overflow, underflow or cancel.
+
+#include "kernels/cpu/batch_norm/batch_norm.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "kernels/cpu/batch_norm/panel_pass.h"
+#include "kernels/cpu/threads.h"
+#include "opsweep/error.h"
+#include "opsweep/kernels.h"
+
+namespace opsweep::cpu {
+namespace batch_norm {
+namespace {
+
+// A thread takes some microseconds to wake, which is the time of about this many elements.
+constexpr std::int64_t kElementsPerThread = 1 << 15;
+
+class Job {
+ public:
+  explicit Job(const Problem& problem)
+      : problem_(problem), plan_(problem), statistics_(problem, plan_) {}
+
+  void run() && {
+    const std::int64_t panels = plan_.panel_count();
+    shares_parts_ = busy_share(plan_.parts) > busy_share(panels) * 1.1;
+    const auto run_panels = [&](std::int64_t begin, std::int64_t end) {
+      static thread_local PanelState state;
+      for (std::int64_t index = begin; index < end; ++index) run_panel(plan_.panel(index), state);
+    };
+    if (shares_parts_) {
+      part_sums_.resize(plan_.parts * 2 * plan_.pattern.statistics);
+      run_panels(0, panels);
+    } else {
+      const std::int64_t elements = plan_.values_per_statistic() * plan_.pattern.statistics;
+      parallel_ranges(panels, divide_up(kElementsPerThread, elements), run_panels);
+    }
+    statistics_.write_outputs();
+  }
+
+ private:
+  // The part of the threads' time that equal pieces of work would fill.
+  static double busy_share(std::int64_t pieces) {
+    return static_cast<double>(pieces) / static_cast<double>(round_up(pieces, thread_count()));
+  }
+
+  void run_panel(const Panel& panel, PanelState& state) {
+    if (problem_.uses_given_statistics()) {
+      statistics_.take_given(panel, state);
+    } else {
+      statistics_.guess_centers(panel, state);
+      sum<float>(Pass::moments, panel, state);
+      if (!statistics_.are_moments_accurate(panel, state)) sum<double>(Pass::moments, panel, state);
+      statistics_.take_moments(panel, state);
+    }
+    bool fits_f32 = statistics_.set_forward_terms(panel, state);
+    const bool is_backward = problem_.direction == Direction::backward;
+    if (is_backward) {
+      if (fits_f32) sum<float>(Pass::gradient_sums, panel, state);
+      fits_f32 = fits_f32 && Statistics::are_sums_finite(panel, state);
+      if (!fits_f32) sum<double>(Pass::gradient_sums, panel, state);
+      fits_f32 &= statistics_.take_gradient_sums(panel, state);
+    }
+    if (plan_.storage[kOut].origin == nullptr) return;
+    const Pass last = is_backward ? Pass::input_gradient : Pass::normalise;
+    fits_f32 ? write<float>(last, panel, state) : write<double>(last, panel, state);
+  }
+
+  // Shared or not, the parts are summed alone and then added in order.
+  template <class Real>
+  void sum(Pass pass, const Panel& panel, PanelState& state) {
+    const std::int64_t size = panel.size();
+    for (Line<double>& sums : state.sums) std::fill_n(sums.begin(), size, 0.0);
+    const auto add = [&](const double* first, const double* second) {
+      for (std::int64_t s = 0; s < size; ++s) {
+        state.sums[0][s] += first[s];
+        state.sums[1][s] += second[s];
+      }
+    };
+    if (!shares_parts_) {
+      static thread_local Sums sums;
+      PanelPass<Real> walker(problem_, plan_, panel, state, pass);
+      for (std::int64_t part = 0; part < plan_.parts; ++part) {
+        walker.sum(part, sums[0].data(), sums[1].data());
+        add(sums[0].data(), sums[1].data());
+      }
+      return;
+    }
+    const auto sums_of = [&](std::int64_t part) { return &part_sums_[part * 2 * size]; };
+    parallel_ranges(plan_.parts, 1, [&](std::int64_t begin, std::int64_t end) {
+      PanelPass<Real> walker(problem_, plan_, panel, state, pass);
+      for (std::int64_t part = begin; part < end; ++part) {
+        walker.sum(part, sums_of(part), sums_of(part) + size);
+      }
+    });
+    for (std::int64_t part = 0; part < plan_.parts; ++part)
+      add(sums_of(part), sums_of(part) + size);
+  }
+
+  template <class Real>
+  void write(Pass pass, const Panel& panel, const PanelState& state) const {
+    const auto write_parts = [&](std::int64_t begin, std::int64_t end) {
+      PanelPass<Real>(problem_, plan_, panel, state, pass).write(begin, end);
+    };
+    shares_parts_ ? parallel_ranges(plan_.parts, 1, write_parts) : write_parts(0, plan_.parts);
+  }
+
+  const Problem& problem_;
+  Plan plan_;
+  Statistics statistics_;
+  /// Whether all threads work on one panel at a time, rather than each on panels of its own.
+  bool shares_parts_ = false;
+  std::vector<double> part_sums_;
+};
+
+template <class Named>
+void check_strided(const Signature& signature, const std::vector<Named>& names,
+                   const Operands& tensors) {
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (!tensors[i] || tensors[i]->geometry().placement().is_strided()) continue;
+    throw Error(fmt::format("{}: the native kernel takes no tiles or shards, but {} has {}",
+                            signature.name, names[i].name,
+                            to_string(tensors[i]->geometry().placement())));
+  }
+}
+
+}  // namespace
+}  // namespace batch_norm
+
+void check_batch_norm_placements(const Call& call) {
+  batch_norm::check_strided(*call.signature, call.signature->inputs, call.inputs);
+  batch_norm::check_strided(*call.signature, call.signature->outputs, call.outputs);
+}
+
+void run_batch_norm(const Call& call) {
+  check_batch_norm_placements(call);
+  const batch_norm::Problem problem(call);
+  if (problem.x->size() > 0) batch_norm::Job(problem).run();
+}
+
+}  // namespace opsweep::cpu

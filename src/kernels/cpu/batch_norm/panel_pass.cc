@@ -1,0 +1,171 @@
+#include "kernels/cpu/batch_norm/panel_pass.h"
+
+#include <hwy/cache_control.h>
+
+#include <algorithm>
+#include <type_traits>
+
+namespace opsweep::cpu::batch_norm {
+namespace {
+
+// A column's sum moves to f64 before it has had more additions than this, so that its error does
+// not grow with the tensor.
+constexpr std::int64_t kMostAdditions = 16;
+// An output of this size would only push the inputs out of the caches.
+constexpr std::int64_t kStreamingBytes = 16 << 20;
+// Covers the latency of memory.
+constexpr std::int64_t kPrefetchBytes = 4096;
+
+template <class Scratch>
+Scratch& thread_scratch() {
+  static thread_local Scratch scratch;
+  return scratch;
+}
+
+bool starts_at_cache_lines(const Rows& rows) {
+  return reinterpret_cast<std::uintptr_t>(rows.data) % kCacheLine == 0 &&
+         rows.pitch % kCacheLine == 0;
+}
+
+}  // namespace
+
+template <class Real>
+PanelPass<Real>::PanelPass(const Problem& problem, const Plan& plan, const Panel& panel,
+                           const PanelState& state, Pass pass)
+    : problem_(problem),
+      plan_(plan),
+      panel_(panel),
+      pass_(pass),
+      columns_(thread_scratch<Columns<Real>>()),
+      tile_rows_(kMostAdditions * kRowStep) {
+  choose_kernels();
+  spread_terms(state);
+}
+
+template <class Real>
+bool PanelPass<Real>::uses(Operand operand) const {
+  if (operand == kGrad) return pass_ == Pass::gradient_sums || pass_ == Pass::input_gradient;
+  return operand == kX || pass_ == Pass::normalise || pass_ == Pass::input_gradient;
+}
+
+template <class Real>
+void PanelPass<Real>::choose_kernels() {
+  const auto is_usable_as = [&](Operand operand, DType dtype) {
+    const Storage& storage = plan_.storage[operand];
+    return !uses(operand) || (storage.has_dense_rows && storage.dtype == dtype);
+  };
+  DType dtype = DType::f32;
+  if constexpr (std::is_same_v<Real, float>) {
+    const DType own = plan_.storage[kX].dtype;
+    if (is_usable_as(kX, own) && is_usable_as(kGrad, own) && is_usable_as(kOut, own)) dtype = own;
+    kernels_ = fast_kernels(dtype);
+  } else {
+    kernels_ = wide_kernels();
+  }
+  for (const Operand operand : {kX, kGrad, kOut}) {
+    if (is_usable_as(operand, dtype)) continue;
+    stages_[operand] = &thread_scratch<PerOperand<Stage>>()[operand];
+    stages_[operand]->prepare(plan_, panel_, operand);
+    tile_rows_ = std::min(tile_rows_, Stage::rows_for(panel_.pattern.width()));
+  }
+}
+
+template <class Real>
+void PanelPass<Real>::spread_terms(const PanelState& state) {
+  const auto spread = [&](Term term, bool is_needed) {
+    if (!is_needed) return;
+    kernels_.spread(panel_.pattern, state.terms[term].data(), columns_.terms[term].data());
+  };
+  const bool needs_y = pass_ == Pass::normalise || (uses(kGrad) && problem_.has_activation);
+  spread(kCenter, true);
+  spread(kSlope, needs_y || pass_ == Pass::input_gradient);
+  spread(kIntercept, needs_y);
+  spread(kInvStd, pass_ == Pass::gradient_sums);
+  spread(kDxSlope, pass_ == Pass::input_gradient);
+  spread(kDxIntercept, pass_ == Pass::input_gradient);
+  columns_.floor = static_cast<Real>(problem_.floor);
+  columns_.ceiling = static_cast<Real>(problem_.ceiling);
+}
+
+template <class Real>
+template <class Visit>
+void PanelPass<Real>::for_each_tile(std::int64_t part, const Visit& visit) const {
+  const ColumnPattern& pattern = panel_.pattern;
+  const std::int64_t rows_per_line = plan_.rows_per_line();
+  const std::int64_t full_rows = plan_.run.size / pattern.fold;
+  const std::int64_t end = plan_.first_row_of(part + 1);
+  for (std::int64_t next = plan_.first_row_of(part); next < end;) {
+    const std::int64_t line = next / rows_per_line;
+    const std::int64_t row = next % rows_per_line;
+    Tile tile{.rows = 1, .width = plan_.run.size % pattern.fold * pattern.period()};
+    if (row < full_rows) {
+      tile = {.rows = std::min({tile_rows_, full_rows - row, end - next}),
+              .width = pattern.width()};
+    }
+    for (const Operand operand : {kX, kGrad, kOut}) {
+      if (!uses(operand)) continue;
+      const Storage& storage = plan_.storage[operand];
+      const std::int64_t pitch = pattern.fold * plan_.run.strides[operand];
+      const std::int64_t offset = offset_in(plan_.statistics, operand, panel_.first) +
+                                  offset_in(plan_.lines, operand, line) + row * pitch;
+      const std::int64_t rows_ahead =
+          round_up(divide_up(kPrefetchBytes, pattern.width() * storage.element_bytes), kRowStep);
+      tile.operands[operand] = {storage.origin + offset * storage.element_bytes,
+                                pitch * storage.element_bytes,
+                                rows_ahead * pitch * storage.element_bytes};
+    }
+    visit(tile);
+    next += tile.rows;
+  }
+}
+
+template <class Real>
+void PanelPass<Real>::run(const Tile& stored) {
+  Tile tile = stored;
+  for (const Operand operand : {kX, kGrad, kOut}) {
+    if (stages_[operand] == nullptr) continue;
+    tile.operands[operand] = stages_[operand]->rows();
+    if (operand != kOut) stages_[operand]->read(stored.operands[operand], tile.rows, tile.width);
+  }
+  kernels_.run(pass_, problem_.has_activation, tile, columns_);
+  if (stages_[kOut] != nullptr) stages_[kOut]->write(stored.operands[kOut], tile.rows, tile.width);
+}
+
+// The columns' sums are zero between calls.
+template <class Real>
+void PanelPass<Real>::sum(std::int64_t part, double* first, double* second) {
+  std::fill_n(first, panel_.size(), 0.0);
+  std::fill_n(second, panel_.size(), 0.0);
+  std::int64_t additions = 0;
+  const auto collect = [&] {
+    kernels_.collect(panel_.pattern, columns_.sums[0].data(), first);
+    kernels_.collect(panel_.pattern, columns_.sums[1].data(), second);
+    additions = 0;
+  };
+  for_each_tile(part, [&](const Tile& tile) {
+    const std::int64_t more = divide_up(tile.rows, kRowStep);
+    if (additions + more > kMostAdditions) collect();
+    run(tile);
+    additions += more;
+  });
+  collect();
+}
+
+template <class Real>
+void PanelPass<Real>::write(std::int64_t begin, std::int64_t end) {
+  const std::int64_t bytes = problem_.x->size() * plan_.storage[kOut].element_bytes;
+  const bool may_stream = bytes >= kStreamingBytes && stages_[kOut] == nullptr;
+  // Backwards, since the parts that were summed last are the likeliest to be in cache.
+  for (std::int64_t part = end - 1; part >= begin; --part) {
+    for_each_tile(part, [&](Tile& tile) {
+      tile.streams = may_stream && starts_at_cache_lines(tile.operands[kOut]);
+      run(tile);
+    });
+  }
+  if (may_stream) hwy::FlushStream();
+}
+
+template class PanelPass<float>;
+template class PanelPass<double>;
+
+}  // namespace opsweep::cpu::batch_norm

@@ -8,7 +8,8 @@ target_compile_definitions(opsweep_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
 # Everything else but main(), so that the Python package and the tests can link it too.
-file(GLOB engine_sources CONFIGURE_DEPENDS backends/*.cc sweep/*.cc store/*.cc report/*.cc cli/*.cc)
+file(GLOB engine_sources CONFIGURE_DEPENDS backends/*.cc sweep/*.cc store/*.cc
+     replay/*.cc report/*.cc cli/*.cc)
 list(FILTER engine_sources EXCLUDE REGEX "/cli/main\\.cc$")
 add_library(opsweep_engine STATIC ${engine_sources})
 target_include_directories(opsweep_engine SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})

@@ -68,6 +68,13 @@ void add_running_options(CLI::App& command, Options& options) {
       ->option_text("N");
 }
 
+void add_storing_options(CLI::App& command, Options& options) {
+  command.add_option("--db", options.database, "Store results here (default opcommand.db)")
+      ->option_text("FILE");
+  command.add_flag("--resume", options.resume, "Continue the last run of the same cases");
+  command.add_flag("--dry-run", options.dry_run, "List and count the cases, and run none");
+}
+
 using Command = int (*)(const Options&);
 
 void define_commands(CLI::App& app, Options& options, Command& chosen) {
@@ -89,10 +96,13 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
       ->option_text("A,B")
       ->delimiter(',')
       ->allow_extra_args(false);
-  sweep.add_option("--db", options.database, "Store results here (default opsweep.db)")
-      ->option_text("FILE");
-  sweep.add_flag("--resume", options.resume, "Continue the last run of the same cases");
-  sweep.add_flag("--dry-run", options.dry_run, "List and count the cases, and run none");
+  add_storing_options(sweep, options);
+
+  CLI::App& logs = add("replay", "Run the cases in MIOpen logs, benchdnn lines or case lines",
+                       replay_logs, "training.log --backend torch");
+  logs.add_option("FILE", options.targets, "Files to read; - is standard input")->required();
+  add_running_options(logs, options);
+  add_storing_options(logs, options);
 
   CLI::App& one = add("check", "Run one case and show its worst elements", check,
                       "'elu_bw shape=2x64x96 dtype=bf16 layout=tile alpha=1.5'");

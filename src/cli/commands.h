@@ -29,6 +29,7 @@ struct Options {
 };
 
 int run(const Options& options);
+int replay_logs(const Options& options);
 int check(const Options& options);
 int list_runs(const Options& options);
 int list_ops(const Options& options);

@@ -7,6 +7,7 @@
 
 #include "cli/commands.h"
 #include "opsweep/error.h"
+#include "replay/replay.h"
 #include "report/progress_bar.h"
 #include "report/result_text.h"
 #include "report/table.h"
@@ -20,8 +21,8 @@ namespace {
 // Of each operator and kind. The rest are counted, stored and written as JSON.
 constexpr std::int64_t kFailuresShown = 2;
 
-Plan make_plan(std::vector<std::string> targets, const Options& options) {
-  PlanRequest request{std::move(targets), options.suites};
+Plan make_plan(PlanRequest request, const Options& options) {
+  request.suites = options.suites;
   for (const std::string& text : options.overrides)
     request.overrides.push_back(parse_override(text));
   if (options.repeat > 0) request.overrides.push_back({"repeat", {std::to_string(options.repeat)}});
@@ -69,17 +70,16 @@ std::string describe_start(const RunStart& start, const BackendInfo& backend, Pr
   return text + (resume ? "; nothing to resume with these cases, backend and profile\n" : "\n");
 }
 
-}  // namespace
-
-int run(const Options& options) {
+// `shows_all` lists every result, not only the first failures.
+int run_plan(const Plan& plan, const Options& options, RecordOptions record, bool shows_all) {
   const CaseOptions case_options{parse_profile(options.profile)};
-  const Plan plan = make_plan(options.targets, options);
   if (options.dry_run) return list_cases(plan, options);
 
   const auto start_time = std::chrono::steady_clock::now();
   const std::unique_ptr<Runner> runner = make_runner(options);
-  const RecordOptions record{database_or_default(options), options.resume,
-                             fmt::format("{}", fmt::join(options.targets, " "))};
+  record.database = database_or_default(options);
+  record.resume = options.resume;
+  record.title = fmt::format("{}", fmt::join(options.targets, " "));
   Tally tally;
   std::optional<ProgressBar> progress;
   const auto on_start = [&](const RunStart& start) {
@@ -93,7 +93,8 @@ int run(const Options& options) {
     if (options.json) {
       progress->clear();
       print_json(to_json(result));
-    } else if (result.verdict.kind && tally.failures_like(result) <= kFailuresShown) {
+    } else if (shows_all ||
+               (result.verdict.kind && tally.failures_like(result) <= kFailuresShown)) {
       progress->clear();
       print(format_briefly(result));
     }
@@ -114,10 +115,48 @@ int run(const Options& options) {
   return exit_status(tally);
 }
 
+void report_reading(const replay::Replay& replay, const Options& options) {
+  std::string text =
+      fmt::format("Read {} commands as {} distinct cases.\n", replay.commands, replay.cases.size());
+  for (const auto& [lacking, count] : replay.left_out) {
+    text += fmt::format("Left out {} of {}, which opsweep lacks.\n", count, printable(lacking));
+  }
+  options.json || options.dry_run ? fmt::print(stderr, "{}", text) : print(text);
+}
+
+}  // namespace
+
+int run(const Options& options) {
+  return run_plan(make_plan({options.targets}, options), options, {}, false);
+}
+
+int replay_logs(const Options& options) {
+  replay::Replay replay;
+  for (const std::string& path : options.targets) replay.read_file(path);
+  report_reading(replay, options);
+  int status = kCannotRun;
+  if (!replay.cases.empty()) {
+    Options timed = options;
+    std::erase_if(replay.timed_calls, [](const auto& entry) { return entry.second == 0; });
+    // A timed case should have the machine to itself.
+    if (!replay.timed_calls.empty() && timed.pool.jobs == 0) timed.pool.jobs = 1;
+    status = run_plan(make_plan({.lines = replay.cases}, options), timed,
+                      {.timed_calls = replay.timed_calls}, true);
+  } else if (replay.unreadable == 0) {
+    fmt::print(stderr,
+               "opsweep: found no MIOpenDriver bnorm, benchdnn bnorm or case line to run\n");
+  }
+  if (replay.unreadable == 0) return status;
+  for (const std::string& error : replay.errors)
+    fmt::print(stderr, "opsweep: {}\n", printable(error));
+  fmt::print(stderr, "opsweep: {} of the commands could not be read\n", replay.unreadable);
+  return status == kFindings ? kFindings : kCannotRun;
+}
+
 int check(const Options& options) {
   const CaseOptions case_options{parse_profile(options.profile), true, options.save_to};
   const std::string line = parse_case(fmt::format("{}", fmt::join(options.targets, " "))).line;
-  const Plan plan = make_plan({line}, options);
+  const Plan plan = make_plan({.lines = {{line}}}, options);
   Tally tally;
   run_and_record(
       plan, *make_runner(options), case_options, {.database = options.database, .title = line},

@@ -42,6 +42,8 @@ std::string format_briefly(const Result& result) {
   std::string text = fmt::format("{}\n  {}", printable(result.line), to_string(verdict.status));
   if (verdict.kind) text += fmt::format(" ({})", to_string(*verdict.kind));
   if (!verdict.reason.empty()) text += ": " + printable(verdict.reason, "  ");
+  if (verdict.call_seconds)
+    text += fmt::format("\n  {:.4g} ms a call", *verdict.call_seconds * 1000);
   return text + '\n';
 }
 

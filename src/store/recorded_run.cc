@@ -74,13 +74,18 @@ void run_and_record(const Plan& plan, Runner& runner, const CaseOptions& case_op
     result.resumed = true;
     on_result(result);
   });
-  runner.run(
-      case_options, [&] { return queue.next(); },
-      [&](const Job& job, Verdict verdict) {
-        const Result result{job.line, std::move(verdict)};
-        store.add_result(run.id, job.id, result);
-        on_result(result);
-      });
+  const auto next = [&] {
+    std::optional<Job> job = queue.next();
+    if (job && options.timed_calls.contains(job->line)) {
+      job->timed_calls = options.timed_calls.at(job->line);
+    }
+    return job;
+  };
+  runner.run(case_options, next, [&](const Job& job, Verdict verdict) {
+    const Result result{job.line, std::move(verdict)};
+    store.add_result(run.id, job.id, result);
+    on_result(result);
+  });
 }
 
 void for_each_distinct_case(const Plan& plan,

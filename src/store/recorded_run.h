@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 
 #include "sweep/plan.h"
@@ -16,6 +17,8 @@ struct RecordOptions {
   bool resume = false;
   /// What `runs` shows as the subject of the run.
   std::string title;
+  /// How many calls to time, for the case lines that are to be timed.
+  std::map<std::string, std::int64_t> timed_calls;
 };
 
 struct RunStart {

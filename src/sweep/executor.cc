@@ -113,7 +113,7 @@ class InProcessRunner final : public Runner {
   [[nodiscard]] const BackendInfo& backend() const override { return executor_.backend(); }
 
   void run(const CaseOptions& options, const JobSource& next, const VerdictSink& done) override {
-    while (const std::optional<Job> job = next()) done(*job, executor_.run(job->line, options));
+    while (const std::optional<Job> job = next()) done(*job, executor_.run(*job, options));
   }
 
  private:
@@ -123,15 +123,17 @@ class InProcessRunner final : public Runner {
 
 }  // namespace
 
-Verdict Executor::run(std::string_view line, const CaseOptions& options) {
+Verdict Executor::run(const Job& job, const CaseOptions& options) {
   const auto start = std::chrono::steady_clock::now();
-  const Case subject = parse_case(line);
+  const Case subject = parse_case(job.line);
   if (subject.invalid) return Verdict::of(Status::invalid, *subject.invalid);
   Verdict verdict;
   try {
     if (bytes_needed(subject) > static_cast<double>(physical_memory_bytes()))
       throw std::bad_alloc();
-    verdict = run_valid(subject, options);
+    const Call call = arena_.place(subject);
+    verdict = run_valid(subject, call, options);
+    if (verdict.elements > 0) add_time(call, job.timed_calls, verdict);
   } catch (const std::bad_alloc&) {
     verdict = Verdict::of(Status::inconclusive,
                           fmt::format("the case needs {:.1f} GiB of memory, which is not available",
@@ -145,8 +147,7 @@ Verdict Executor::run(std::string_view line, const CaseOptions& options) {
   return verdict;
 }
 
-Verdict Executor::run_valid(const Case& subject, const CaseOptions& options) {
-  const Call call = arena_.place(subject);
+Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOptions& options) {
   const auto refusal = guarded([&] {
     check_abilities(info_, call);
     backend_.check_support(call);
@@ -164,8 +165,11 @@ Verdict Executor::run_valid(const Case& subject, const CaseOptions& options) {
   prepare_inputs(subject, subject.seed, call);
   if (saves) save_inputs(options.save_to, call);
   if (saves) save_references(options.save_to, *subject.op, call);
-  if (auto fault = call_and_check_memory(call, poison)) return *fault;
-  if (saves) save_outputs(options.save_to, call);
+  const std::optional<Verdict> first_fault = call_and_check_memory(call, poison);
+  const bool has_results = !first_fault || first_fault->kind == Kind::overrun ||
+                           first_fault->kind == Kind::input_changed;
+  if (saves && has_results) save_outputs(options.save_to, call);
+  if (first_fault) return *first_fault;
 
   const Operands first_outputs = subject.repeat > 1 ? copy_outputs(call) : Operands();
   for (std::int64_t turn = 2; turn <= subject.repeat; ++turn) {
@@ -176,8 +180,31 @@ Verdict Executor::run_valid(const Case& subject, const CaseOptions& options) {
           fmt::format("call {} on the same inputs differs from the first: {}", turn, *difference));
     }
   }
-  return verdict_of(subject.op->compare(call, {options.profile, info_.flushed, poison}),
-                    options.detailed);
+  const auto judge = [&](std::uint8_t used) {
+    return verdict_of(subject.op->compare(call, {options.profile, info_.flushed, used}),
+                      options.detailed);
+  };
+  Verdict verdict = judge(poison);
+  if (poison != kNanPoison || (verdict.kind != Kind::unwritten && verdict.skipped == 0)) {
+    return verdict;
+  }
+  // A backend's own NaN may have the poison's bits. Another call tells the two apart.
+  if (auto fault = call_and_check_memory(call, kFinitePoison)) return *fault;
+  Verdict second = judge(kFinitePoison);
+  return verdict.kind && !second.kind ? verdict : second;
+}
+
+void Executor::add_time(const Call& call, std::int64_t calls, Verdict& verdict) {
+  for (std::int64_t turn = 0; turn < calls; ++turn) {
+    const auto start = std::chrono::steady_clock::now();
+    if (auto fault = guarded([&] { backend_.run(call); })) {
+      verdict = *fault;
+      return;
+    }
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    verdict.call_seconds =
+        std::min(verdict.call_seconds.value_or(elapsed.count()), elapsed.count());
+  }
 }
 
 void Executor::prepare_inputs(const Case& subject, std::uint64_t seed, const Call& call) {

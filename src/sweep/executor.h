@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include "sweep/arena.h"
 #include "sweep/memory_checks.h"
 #include "sweep/runner.h"
@@ -16,10 +14,11 @@ class Executor {
   [[nodiscard]] const BackendInfo& backend() const { return info_; }
 
   /// Throws Error only for what is not the backend's fault: a bad line, or a file.
-  Verdict run(std::string_view line, const CaseOptions& options);
+  Verdict run(const Job& job, const CaseOptions& options);
 
  private:
-  Verdict run_valid(const Case& subject, const CaseOptions& options);
+  Verdict run_valid(const Case& subject, const Call& call, const CaseOptions& options);
+  void add_time(const Call& call, std::int64_t calls, Verdict& verdict);
   void prepare_inputs(const Case& subject, std::uint64_t seed, const Call& call);
   std::optional<Verdict> call_and_check_memory(const Call& call, std::uint8_t poison);
 

@@ -77,10 +77,12 @@ void apply_overrides(const Axes& overrides, std::vector<Suite>& suites) {
 }  // namespace
 
 Plan::Plan(const PlanRequest& request) : check_interrupt_(request.check_interrupt) {
-  if (request.targets.empty()) throw Error("name a sweep file or an operator");
+  if (request.targets.empty() && request.lines.empty())
+    throw Error("name a sweep file or an operator");
   for (const std::string& target : request.targets) {
     std::ranges::move(suites_of(target), std::back_inserter(suites_));
   }
+  for (const Located& line : request.lines) suites_.push_back(suite_of_line(line));
   select_suites(request.suites, suites_);
   apply_overrides(request.overrides, suites_);
   std::int64_t count = 0;

@@ -15,6 +15,8 @@ struct PlanRequest {
   std::vector<std::string> suites;
   /// Each replaces the axis of its key, and that key's axes for single operands.
   Axes overrides;
+  /// Single case lines, which come after the targets.
+  std::vector<Located> lines;
   /// Called for every case, since a large plan takes a while to list. It throws to stop that.
   std::function<void()> check_interrupt = [] {};
 };

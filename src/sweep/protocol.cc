@@ -46,16 +46,17 @@ BackendInfo read_info(std::string_view line) {
           {takes[0], takes[1], takes[2], takes[3]}};
 }
 
-std::string write_case(const std::string& case_line, const CaseOptions& options) {
-  return json_line({{"case", case_line},
+std::string write_case(const Job& job, const CaseOptions& options) {
+  return json_line({{"case", job.line},
+                    {"timed_calls", job.timed_calls},
                     {"profile", options.profile},
                     {"detailed", options.detailed},
                     {"save_to", options.save_to}});
 }
 
-std::pair<std::string, CaseOptions> read_case(std::string_view line) {
+std::pair<Job, CaseOptions> read_case(std::string_view line) {
   const Json json = Json::parse(line);
-  return {json.at("case").get<std::string>(),
+  return {{0, json.at("case").get<std::string>(), json.at("timed_calls").get<std::int64_t>()},
           {json.at("profile").get<Profile>(), json.at("detailed").get<bool>(),
            json.at("save_to").get<std::string>()}};
 }

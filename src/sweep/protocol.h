@@ -20,8 +20,8 @@ BackendSpec read_spec(std::string_view line);
 std::string write_info(const BackendInfo& info);
 BackendInfo read_info(std::string_view line);
 
-std::string write_case(const std::string& case_line, const CaseOptions& options);
-std::pair<std::string, CaseOptions> read_case(std::string_view line);
+std::string write_case(const Job& job, const CaseOptions& options);
+std::pair<Job, CaseOptions> read_case(std::string_view line);
 
 std::string write_verdict(const Verdict& verdict);
 Verdict read_verdict(std::string_view line);

@@ -24,6 +24,8 @@ struct CaseOptions {
 struct Job {
   std::int64_t id = 0;
   std::string line;
+  /// How many more calls to make, once the case is judged, to find the time of one.
+  std::int64_t timed_calls = 0;
 };
 
 using JobSource = std::function<std::optional<Job>()>;

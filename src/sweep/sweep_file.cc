@@ -50,7 +50,7 @@ class SweepReader {
     }
     const toml::node* suites = take(shared, "suite");
     if (suites == nullptr) {
-      add_suite("main", root, shared, {});
+      add_suite("main", root, {}, shared);
     } else {
       for (const auto& [name, node] : in_written_order(suite_table(*suites))) {
         add_suite(name, *node, shared, flatten(suite_table(*node)));
@@ -274,7 +274,7 @@ class SweepReader {
     });
     read_settings(entries, suite);
     if (suite.drawn.empty() && suite.draws > 1 &&
-        std::ranges::count(own, "draws", &Entry::key) > 0) {
+        std::ranges::count(inherited, "draws", &Entry::key) == 0) {
       fail(node, "draws is set, but no key is drawn; try seed = { integers = [0, 1000000] }");
     }
     check_suite(suite);

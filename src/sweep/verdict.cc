@@ -92,6 +92,7 @@ Json to_json(const Verdict& verdict) {
   for (const Element& element : verdict.worst) json["worst"].push_back(element_to_json(element));
   if (!verdict.output.empty()) json["output"] = verdict.output;
   json["seconds"] = verdict.seconds;
+  if (verdict.call_seconds) json["call_seconds"] = *verdict.call_seconds;
   return json;
 }
 
@@ -115,6 +116,7 @@ Verdict verdict_from_json(const Json& json) {
   }
   verdict.output = json.value("output", "");
   verdict.seconds = json.value("seconds", 0.0);
+  if (json.contains("call_seconds")) verdict.call_seconds = json.at("call_seconds").get<double>();
   return verdict;
 }
 

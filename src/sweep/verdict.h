@@ -20,6 +20,8 @@ struct Verdict : Comparison {
   /// For a failure, its traceback and the end of what the backend printed.
   std::string output;
   double seconds = 0;
+  /// The quickest call into the backend, if the job asked for a time.
+  std::optional<double> call_seconds;
 
   static Verdict of(Status status, std::string reason);
   static Verdict failure(Kind kind, std::string reason);

@@ -77,16 +77,15 @@ int take_channel() {
   return protocol::kChannel;
 }
 
-// The runner sends one line and then waits, or two at the very start.
-std::string receive_line(int channel, std::string& pending) {
-  while (pending.find('\n') == std::string::npos) {
+// The runner sends one line and then waits for the reply.
+std::string receive_line(int channel) {
+  std::string line;
+  while (!line.ends_with('\n')) {
     std::array<char, 4096> piece{};
     const ssize_t count = read(channel, piece.data(), piece.size());
     if (count == 0 || (count < 0 && errno != EINTR)) end_group();
-    if (count > 0) pending.append(piece.data(), static_cast<std::size_t>(count));
+    if (count > 0) line.append(piece.data(), static_cast<std::size_t>(count));
   }
-  std::string line = pending.substr(0, pending.find('\n'));
-  pending.erase(0, line.size() + 1);
   return line;
 }
 
@@ -103,15 +102,14 @@ void serve_cases(const BackendOpener& open) {
   // Buffered output would be lost in a crash.
   std::setvbuf(stdout, nullptr, _IONBF, 0);
 
-  std::string pending;
   std::unique_ptr<Backend> backend;
   try {
-    backend = open(protocol::read_spec(receive_line(channel, pending)));
+    backend = open(protocol::read_spec(receive_line(channel)));
     Executor executor(*backend);
     protocol::send_line(channel, protocol::write_info(executor.backend()));
     while (true) {
-      const auto [line, options] = protocol::read_case(receive_line(channel, pending));
-      protocol::send_line(channel, protocol::write_verdict(executor.run(line, options)));
+      const auto [job, options] = protocol::read_case(receive_line(channel));
+      protocol::send_line(channel, protocol::write_verdict(executor.run(job, options)));
     }
   } catch (const std::exception& error) {
     protocol::send_line(channel, protocol::write_refusal(error.what()));

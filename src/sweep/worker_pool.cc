@@ -67,7 +67,12 @@ class WorkerPool final : public Runner {
       if (busy_workers() == 0) return;
       wait();
       for (Worker& worker : workers_) {
-        if (!worker.is_open) await_opening(worker);
+        if (!worker.is_open) {
+          await_opening(worker);
+          // Not sooner, or what the case prints would be taken for the backend's greeting.
+          if (worker.is_open)
+            worker.process.send(protocol::write_case(worker.job.value(), options));
+        }
         if (!worker.is_open || !worker.job) continue;
         if (std::optional<Verdict> verdict = take_verdict(worker, options)) {
           done(std::exchange(worker.job, std::nullopt).value(), std::move(*verdict));
@@ -95,7 +100,7 @@ class WorkerPool final : public Runner {
   void hand_out(Job job, const CaseOptions& options) {
     const auto idle = std::ranges::find_if(workers_, [](const Worker& w) { return !w.job; });
     Worker& worker = idle != workers_.end() ? *idle : start_worker();
-    worker.process.send(protocol::write_case(job.line, options));
+    if (worker.is_open) worker.process.send(protocol::write_case(job, options));
     worker.job = std::move(job);
     worker.seconds = 0;
   }

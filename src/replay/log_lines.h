@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <istream>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace opsweep::replay {
+
+struct LogLine {
+  std::string text;
+  /// Of its first physical line, from 1.
+  std::int64_t number = 0;
+  /// Whether its end was dropped at the limit on a line's length.
+  bool is_cut = false;
+};
+
+/// The lines of a log, without colour codes or typographic dashes and spaces, and with continuation
+/// lines joined.
+class LogLines {
+ public:
+  explicit LogLines(std::istream& input) : input_(input) { ahead_ = read_physical(); }
+
+  std::optional<LogLine> next();
+
+ private:
+  std::optional<LogLine> read_physical();
+
+  std::istream& input_;
+  std::optional<LogLine> ahead_;
+  std::int64_t count_ = 0;
+  std::vector<char> buffer_;
+};
+
+/// The words of each command on a line, as a shell would divide them, without quotes. Comments and
+/// redirections end a command, and what follows them is read as another.
+std::vector<std::vector<std::string>> split_commands(const std::string& text);
+
+}  // namespace opsweep::replay

@@ -1,0 +1,187 @@
+#include "replay/replay.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "replay/benchdnn.h"
+#include "replay/log_lines.h"
+#include "replay/miopen.h"
+#include "support/text.h"
+#include "sweep/case.h"
+
+namespace opsweep::replay {
+namespace {
+
+constexpr std::size_t kErrorsKept = 20;
+constexpr std::size_t kMostDistinctCases = 1'000'000;
+constexpr int kMostIncludes = 1000;
+
+bool is_program(std::string_view word, std::string_view name) {
+  const std::string lowered = lower_case(trim(word, ":"));
+  return lowered.ends_with(name) || lowered.ends_with(std::string(name) + ".exe");
+}
+
+// One of our own lines: as typed, as `opsweep check` takes it, or as `--format json` writes it.
+std::optional<std::string> find_case_line(std::string_view text) {
+  if (text.starts_with('{')) {
+    const auto json = nlohmann::json::parse(text, nullptr, false);
+    if (json.is_object() && json.contains("case") && json["case"].is_string()) {
+      return json["case"].get<std::string>();
+    }
+  }
+  if (text.starts_with('#')) return std::nullopt;
+  if (const std::size_t check = text.find("opsweep check "); check != std::string_view::npos) {
+    const std::vector<std::string_view> quoted = split(text.substr(check), "'\"");
+    if (quoted.size() == 3 && quoted[1] != "CASE") return std::string(quoted[1]);
+  }
+  text = trim(text.substr(0, text.find(" #")), " \t'`");
+  const std::string op = lower_case(text.substr(0, text.find_first_of(" \t")));
+  const std::string_view rest = trim(text.substr(op.size()));
+  const bool is_listed = std::ranges::count(operators(), op, &Operator::name) > 0;
+  // A mistyped operator must not pass for a line of other text.
+  const bool looks_like_one =
+      lower_case(rest).starts_with("shape=") &&
+      op.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos;
+  if (looks_like_one || (is_listed && (rest.empty() || rest.find('=') != std::string_view::npos))) {
+    return std::string(text);
+  }
+  return std::nullopt;
+}
+
+std::ifstream open_file(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (file) file.peek();
+  if (!file) throw Error(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
+  return file;
+}
+
+class LogReader {
+ public:
+  explicit LogReader(Replay& replay) : replay_(replay) {}
+
+  void read(std::istream& input, const std::string& name, BenchdnnReader& batch) {
+    if (input.peek() >= 0xFE) throw Error(fmt::format("{} is UTF-16; save it as UTF-8", name));
+    names_.push_back(name);
+    LogLines lines(input);
+    while (const std::optional<LogLine> line = lines.next()) {
+      place_ = fmt::format("{}:{}", name, line->number);
+      is_cut_ = line->is_cut;
+      if (const auto own = find_case_line(line->text)) {
+        attempt([&] { add(parse_case(*own).line, 0); });
+      } else if (!line->text.starts_with('#')) {
+        for (const auto& words : split_commands(line->text))
+          attempt([&] { read_command(words, batch); });
+      }
+      if (replay_.cases.size() > kMostDistinctCases) {
+        throw Error(fmt::format("{}: past the limit of {} cases", place_, kMostDistinctCases));
+      }
+    }
+    names_.pop_back();
+  }
+
+ private:
+  template <class Action>
+  void attempt(const Action& action) {
+    try {
+      action();
+    } catch (const LeftOut& lacking) {
+      ++replay_.left_out[lacking.what()];
+    } catch (const Error& error) {
+      ++replay_.unreadable;
+      if (replay_.errors.size() < kErrorsKept) {
+        replay_.errors.push_back(fmt::format("{}: {}", place_, error.what()));
+      }
+    }
+  }
+
+  void add(const std::string& line, std::int64_t timed_calls) {
+    if (is_cut_) throw Error(fmt::format("the line is past the limit of {} bytes", kLongestLine));
+    ++replay_.commands;
+    const auto [entry, is_new] = replay_.timed_calls.emplace(line, timed_calls);
+    entry->second = std::max(entry->second, timed_calls);
+    if (is_new) replay_.cases.push_back({line, place_});
+  }
+
+  void add(Command command) {
+    const Operator& op = find_operator(command.line.op);
+    std::erase_if(command.line.settings,
+                  [&](const auto& setting) { return !has_key(op.signature(), setting.first); });
+    add(make_case(op, command.line.settings).line, command.timed_calls);
+  }
+
+  void read_command(Words words, BenchdnnReader& batch) {
+    for (std::size_t i = 0; i < words.size(); ++i) {
+      const Words rest = words.subspan(i + 1);
+      const bool flags_follow = !rest.empty() && rest[0].starts_with('-');
+      if (is_program(words[i], "miopendriver") && !rest.empty() &&
+          (is_miopen_batch_norm(rest[0]) || (rest.size() > 1 && rest[1].starts_with('-')))) {
+        return add(read_miopen(rest));
+      }
+      if (flags_follow && is_miopen_batch_norm(words[i]) && is_miopen_flag(rest[0])) {
+        return add(read_miopen(words.subspan(i)));
+      }
+      if (flags_follow && (is_program(words[i], "benchdnn") || words[i] == "__REPRO:")) {
+        BenchdnnReader fresh("conv");  // benchdnn's own default
+        return read_benchdnn(rest, fresh);
+      }
+    }
+    if (!words.empty() && is_benchdnn_word(words[0])) read_benchdnn(words, batch);
+  }
+
+  void read_benchdnn(Words words, BenchdnnReader& reader) {
+    for (const std::string& word : words) {
+      if (word.starts_with("--batch=") && reader.driver() == "bnorm") {
+        include(word.substr(word.find('=') + 1), reader);
+        continue;
+      }
+      reader.read(word.starts_with("--batch=") ? "a file of problems" : word,
+                  [&](const auto& make) { attempt([&] { add(make()); }); });
+    }
+  }
+
+  void include(const std::string& given, BenchdnnReader& reader) {
+    const auto beside = std::filesystem::path(names_.back()).parent_path() / given;
+    std::error_code ignored;
+    const std::string path = std::filesystem::exists(beside, ignored) ? beside.string() : given;
+    if (std::ranges::any_of(names_, [&](const auto& open) {
+          return std::filesystem::equivalent(open, path, ignored);
+        })) {
+      throw Error(fmt::format("{} includes itself", path));
+    }
+    if (++includes_ > kMostIncludes) {
+      throw Error(fmt::format("past the limit of {} included files", kMostIncludes));
+    }
+    std::ifstream file = open_file(path);
+    const std::string place = place_;
+    read(file, path, reader);
+    place_ = place;
+  }
+
+  Replay& replay_;
+  std::vector<std::string> names_;
+  std::string place_;
+  bool is_cut_ = false;
+  int includes_ = 0;
+};
+
+}  // namespace
+
+void Replay::read(std::istream& input, const std::string& name) {
+  BenchdnnReader batch;
+  LogReader(*this).read(input, name, batch);
+}
+
+void Replay::read_file(const std::string& path) {
+  if (path == "-") return read(std::cin, "standard input");
+  std::ifstream file = open_file(path);
+  read(file, path);
+}
+
+}  // namespace opsweep::replay

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <istream>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "sweep/suite.h"
+
+namespace opsweep::replay {
+
+/// The cases in logs. docs/replay.md says what is read.
+struct Replay {
+  /// Canonical and distinct, in the order in which they first appear.
+  std::vector<Located> cases;
+  /// For each case, how many calls to time.
+  std::map<std::string, std::int64_t> timed_calls;
+  /// How many commands became cases, duplicates included.
+  std::int64_t commands = 0;
+  /// How many commands no case can stand for, by what is lacking.
+  std::map<std::string, std::int64_t> left_out;
+  /// Commands that could not be read: how many, and the place and cause of the first few.
+  std::int64_t unreadable = 0;
+  std::vector<std::string> errors;
+
+  /// `name` is the file's path, for messages and for finding the files that it includes.
+  void read(std::istream& input, const std::string& name);
+  /// "-" is standard input. Throws Error if the file cannot be read.
+  void read_file(const std::string& path);
+};
+
+}  // namespace opsweep::replay

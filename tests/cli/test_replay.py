@@ -1,0 +1,43 @@
+import re
+
+import pytest
+
+DRIVER = "./bin/MIOpenDriver bnormbfp16 -n 1 -c 2 -H 24 -W 16 -m 1 {} -s 0 -r 0 -t 1 --layout NCHW"
+
+
+@pytest.mark.parametrize(
+    ("direction", "op"),
+    [("--forw 1 -b 0", "batch_norm_train"), ("--forw 0 -b 1", "batch_norm_bw")],
+)
+def test_a_driver_line_passes_and_prints_a_time(opsweep, direction, op):
+    done = opsweep.text("replay", "-", given=DRIVER.format(direction))
+    assert done.returncode == 0
+    assert re.search(rf"^{op} shape=1x2x24x16 dtype=bf16 .*\n  pass\n  \S+ ms", done.stdout, re.M)
+
+
+def test_other_operators_are_named_beside_the_json(opsweep):
+    log = "MIOpenDriver pool -M 0\nMIOpenDriver bnorm -m 1 -n 2\nelu_bw shape=3\n"
+    done = opsweep.text("replay", "-", "--format=json", given=log)
+    assert (done.returncode, len(done.stdout.splitlines())) == (0, 2)
+    assert "Left out 1 of pool" in done.stderr
+
+
+def test_a_damaged_command_does_not_stop_the_others(opsweep):
+    done = opsweep.text("replay", "-", given="MIOpenDriver bnorm -n\nelu_bw shape=3\n")
+    assert done.returncode == 2
+    assert "standard input:1: -n has no value" in done.stderr
+    assert "100.00%" in done.stdout
+
+
+def test_a_log_without_a_case_is_no_pass(opsweep):
+    done = opsweep.text("replay", "-", given="Epoch 1\n")
+    assert done.returncode == 2
+    assert "found no" in done.stderr
+
+
+def test_miopens_small_test_shapes_pass(opsweep):
+    status, results = opsweep.json("run", opsweep.sweeps / "batch_norm.toml", "--profile=strict")
+    assert status == 0
+    for result in results:
+        refused = "shape=1x256x1x1 " in result["case"]
+        assert result["status"] == ("invalid" if refused else "pass")

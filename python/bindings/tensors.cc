@@ -93,6 +93,7 @@ std::pair<Tensor, bool> view(nb::handle source, const std::optional<std::string>
   }
   const DType dtype = retyped ? parse_dtype(*retyped) : from_dlpack(array->dtype());
   void* first = const_cast<void*>(array->data());
+  if (first == nullptr && array->size() > 0) throw Error("it has no memory");
   if (reinterpret_cast<std::uintptr_t>(first) % array->itemsize() != 0) {
     throw Error("its elements are not aligned to their size");
   }

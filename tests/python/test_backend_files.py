@@ -186,8 +186,9 @@ def test_the_files_folder_is_importable(check, backend_file):
     check("from neighbour import elu_bw").assert_passed()
 
 
-def test_a_file_may_be_named_after_a_module(backend_file):
-    opsweep.check(ELU, backend_file(RIGHT_ELU, "numpy.py")).assert_passed()
+@pytest.mark.parametrize("name", ["numpy.py", "json.py", "2nd try.v1.py"])
+def test_a_file_may_have_any_name(backend_file, name):
+    opsweep.check(ELU, backend_file(RIGHT_ELU, name)).assert_passed()
 
 
 @pytest.mark.parametrize(

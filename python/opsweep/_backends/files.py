@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import importlib.util
 import pickle
+import re
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -19,12 +20,14 @@ def load_source(path: Path) -> Functions:
     path = path.absolute()
     folder = str(path.parent)
     # Under its own name it can import itself and be pickled, but it must not displace a module.
-    name = path.stem if _is_free(path.stem, path) else f"_opsweep_backend_{path.stem}"
+    stem = re.sub(r"\W", "_", path.stem)
+    is_free = _is_free(stem, path)
+    name = stem if is_free else f"_opsweep_backend_{stem}"
     module = ModuleType(name)
     module.__file__ = str(path)
     if folder not in sys.path:
         # Last, if the file would hide the very module that it is named after, such as torch.py.
-        sys.path.insert(0 if name == path.stem else len(sys.path), folder)
+        sys.path.insert(0 if is_free else len(sys.path), folder)
     sys.modules[name] = module
     try:
         # Compiled from the text that is digested: cached bytecode can be stale.
@@ -37,8 +40,6 @@ def load_source(path: Path) -> Functions:
 
 
 def _is_free(name: str, path: Path) -> bool:
-    if not name.isidentifier():
-        return False
     if name in sys.modules:
         return getattr(sys.modules[name], "__file__", None) == str(path)
     found = importlib.util.find_spec(name)

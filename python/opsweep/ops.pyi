@@ -34,6 +34,57 @@ def asinh_bw(
     out: _Array | None = None,
 ) -> _Array: ...
 
+def batch_norm_bw(
+    grad: Any,
+    x: Any,
+    scale: Any,
+    bias: Any,
+    saved_mean: Any,
+    saved_inv_std: Any,
+    *,
+    eps: float = 1e-05,
+    mode: Literal["spatial", "per_activation"] | None = None,
+    activation: Literal["none", "relu", "clip", "clamp"] | None = None,
+    min_val: float | None = None,
+    max_val: float | None = None,
+    out: Sequence[Any] | None = None,
+    outputs: Collection[str] | None = None,
+) -> tuple[Any, ...]: ...
+
+def batch_norm_infer(
+    x: _Array,
+    scale: Any,
+    bias: Any,
+    running_mean: Any,
+    running_var: Any,
+    saved_mean: Any,
+    saved_inv_std: Any,
+    *,
+    eps: float = 1e-05,
+    mode: Literal["spatial", "per_activation"] | None = None,
+    activation: Literal["none", "relu", "clip", "clamp"] | None = None,
+    min_val: float | None = None,
+    max_val: float | None = None,
+    out: _Array | None = None,
+) -> _Array: ...
+
+def batch_norm_train(
+    x: Any,
+    scale: Any,
+    bias: Any,
+    running_mean: Any,
+    running_var: Any,
+    *,
+    eps: float = 1e-05,
+    momentum: float = 0.1,
+    mode: Literal["spatial", "per_activation"] | None = None,
+    activation: Literal["none", "relu", "clip", "clamp"] | None = None,
+    min_val: float | None = None,
+    max_val: float | None = None,
+    out: Sequence[Any] | None = None,
+    outputs: Collection[str] | None = None,
+) -> tuple[Any, ...]: ...
+
 def celu_bw(
     grad: Any,
     x: _Array,

@@ -22,7 +22,7 @@ from opsweep import _core, ops
 
 # Eight roundings to nearest cannot move a product or quotient further than this many epsilons.
 ROUNDING_EPSILONS = 4
-# Scaling their inputs by powers of two changes no rounding, unless an intermediate leaves the range.
+# Scaling their inputs by powers of two changes no rounding while intermediates stay in range.
 SCALE_FREE = ("addcdiv_bw", "addcmul_bw")
 LONG_NAMES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 

@@ -21,3 +21,5 @@ target_link_libraries(opsweep_engine
 add_executable(opsweep cli/main.cc)
 target_link_libraries(opsweep PRIVATE opsweep_engine)
 set_target_properties(opsweep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_subdirectory(backends/onednn)

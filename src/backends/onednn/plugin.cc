@@ -1,0 +1,72 @@
+// oneDNN 3 on the CPU, as a backend.
+
+#include <cstdio>
+#include <string>
+
+#include "backends/onednn/batch_norm.h"
+#include "backends/onednn/operands.h"
+
+namespace opsweep::onednn {
+namespace {
+
+template <class Action>
+int report_errors(char* message, const Action& action) {
+  const auto report = [&](int status, const char* reason) {
+    std::snprintf(message, OPSWEEP_MESSAGE_BYTES, "%s", reason);
+    return status;
+  };
+  try {
+    action();
+    return OPSWEEP_OK;
+  } catch (const Declined& error) {
+    return report(OPSWEEP_UNSUPPORTED, error.what());
+  } catch (const std::exception& error) {
+    return report(OPSWEEP_ERROR, error.what());
+  }
+}
+
+// oneDNN may refuse a call as it is described. An error after that is a failure.
+BatchNorm prepare(const OpsweepCall& call) {
+  if (!std::string_view(call.op).starts_with("batch_norm_")) {
+    throw Declined("the oneDNN backend has batch norm only");
+  }
+  static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
+  try {
+    return {call, engine};
+  } catch (const dnnl::error& error) {
+    if (error.status == dnnl_unimplemented) {
+      throw Declined("oneDNN has no implementation for these types, strides and attributes");
+    }
+    if (error.status == dnnl_invalid_arguments) throw Declined("oneDNN refuses these tensors");
+    throw;
+  }
+}
+
+int supports(const OpsweepCall* call, char* message) {
+  return report_errors(message, [&] { prepare(*call); });
+}
+
+int run(const OpsweepCall* call, char* message) {
+  return report_errors(message, [&] { prepare(*call).run(); });
+}
+
+std::string library_version() {
+  const dnnl::version_t& version = *dnnl::version();
+  return std::to_string(version.major) + "." + std::to_string(version.minor) + "." +
+         std::to_string(version.patch);
+}
+
+}  // namespace
+}  // namespace opsweep::onednn
+
+const OpsweepBackend* opsweep_backend() {
+  static const std::string version = opsweep::onednn::library_version();
+  static const OpsweepBackend backend{.interface_version = OPSWEEP_INTERFACE_VERSION,
+                                      .struct_size = sizeof(OpsweepBackend),
+                                      .name = "onednn",
+                                      .version = version.c_str(),
+                                      .takes = OPSWEEP_TAKES_STRIDES,
+                                      .supports = opsweep::onednn::supports,
+                                      .run = opsweep::onednn::run};
+  return &backend;
+}

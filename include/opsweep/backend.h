@@ -34,6 +34,8 @@ extern "C" {
 #define OPSWEEP_I16 9
 #define OPSWEEP_I32 10
 #define OPSWEEP_I64 11
+#define OPSWEEP_C64 12  /* two f32: the real part, then the imaginary */
+#define OPSWEEP_C128 13 /* two f64 */
 #define OPSWEEP_DTYPE_BIT(dtype) (UINT64_C(1) << (dtype))
 
 /* Layouts. For tiles, each of the last two dimensions is padded to a multiple of 32, and the outer

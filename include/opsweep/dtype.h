@@ -6,7 +6,22 @@
 namespace opsweep {
 
 /// The numbers are part of the C backend interface.
-enum class DType : std::uint8_t { f64, f32, f16, bf16, bfp8, bfp4, boolean, i8, u8, i16, i32, i64 };
+enum class DType : std::uint8_t {
+  f64,
+  f32,
+  f16,
+  bf16,
+  bfp8,
+  bfp4,
+  boolean,
+  i8,
+  u8,
+  i16,
+  i32,
+  i64,
+  c64,
+  c128,
+};
 
 std::string_view to_string(DType dtype);
 
@@ -17,7 +32,15 @@ DType parse_dtype(std::string_view text);
 int element_bits(DType dtype);
 
 constexpr bool is_block_float(DType dtype) { return dtype == DType::bfp8 || dtype == DType::bfp4; }
+/// Real floating types only.
 constexpr bool is_floating(DType dtype) { return dtype <= DType::bfp4; }
+constexpr bool is_complex(DType dtype) { return dtype == DType::c64 || dtype == DType::c128; }
+
+/// The type of each part of a complex type, and any other type itself.
+constexpr DType real_type(DType dtype) {
+  if (!is_complex(dtype)) return dtype;
+  return dtype == DType::c64 ? DType::f32 : DType::f64;
+}
 
 /// The grid of values that a floating type can hold.
 struct FloatFormat {
@@ -33,7 +56,8 @@ struct FloatFormat {
   [[nodiscard]] double round(double value) const;
 };
 
-/// For a block float, the format of the largest element of a block. `dtype` must be floating.
+/// For a block float, the format of the largest element of a block; for a complex type, that of
+/// each part. Throws Error for integers and bool.
 FloatFormat float_format(DType dtype);
 
 }  // namespace opsweep

@@ -34,7 +34,7 @@ class Tensor {
   [[nodiscard]] std::byte* address(Location location) const;
 
   /// Reads elements in row-major order from position `first`. Exact for every floating type but
-  /// f64, which is rounded. Integer types are refused.
+  /// f64, which is rounded. Integer and complex types are refused.
   void read(std::int64_t first, std::span<float> values) const;
 
   /// Rounds to nearest even, and leaves padding as it is. A write to a block float must cover
@@ -56,7 +56,8 @@ class Tensor {
 };
 
 /// Copies between any two placements of one shape; the tensors must not share memory. Bits are
-/// kept when the dtypes are equal, and otherwise values pass through f32.
+/// kept when the dtypes are equal. Otherwise values pass through f32, or through c128 on their way
+/// to a complex type.
 void copy(const Tensor& source, const Tensor& destination);
 
 }  // namespace opsweep

@@ -24,7 +24,7 @@ using Bytes = nb::ndarray<nb::memview, std::uint8_t>;
 constexpr std::uintptr_t kCacheLine = 64;
 
 using TypeCode = nb::dlpack::dtype_code;
-constexpr std::array<std::pair<DType, TypeCode>, 10> kTypeCodes = {{
+constexpr std::array<std::pair<DType, TypeCode>, 12> kTypeCodes = {{
     {DType::f64, TypeCode::Float},
     {DType::f32, TypeCode::Float},
     {DType::f16, TypeCode::Float},
@@ -35,6 +35,8 @@ constexpr std::array<std::pair<DType, TypeCode>, 10> kTypeCodes = {{
     {DType::i16, TypeCode::Int},
     {DType::i32, TypeCode::Int},
     {DType::i64, TypeCode::Int},
+    {DType::c64, TypeCode::Complex},
+    {DType::c128, TypeCode::Complex},
 }};
 
 // `dtype` is no block float.

@@ -7,6 +7,7 @@ namespace {
 
 static_assert(static_cast<int>(DType::bfp4) == OPSWEEP_BFP4 &&
               static_cast<int>(DType::i64) == OPSWEEP_I64 &&
+              static_cast<int>(DType::c128) == OPSWEEP_C128 &&
               static_cast<int>(Layout::tile) == OPSWEEP_TILE &&
               static_cast<int>(Sharding::matrix) == OPSWEEP_SHARD_MATRIX &&
               static_cast<int>(Orientation::col_major) == OPSWEEP_ORIENTATION_COL_MAJOR);
@@ -16,6 +17,7 @@ std::uint8_t dlpack_code(DType dtype) {
   if (is_block_float(dtype)) return kDLOpaqueHandle;
   if (dtype == DType::bf16) return kDLBfloat;
   if (is_floating(dtype)) return kDLFloat;
+  if (is_complex(dtype)) return kDLComplex;
   if (dtype == DType::boolean) return kBool;
   return dtype == DType::u8 ? kDLUInt : kDLInt;
 }

@@ -42,7 +42,8 @@ class Operator {
     return {};
   }
 
-  /// The true values of one output in row-major order, from the inputs as stored.
+  /// The true values of one output in row-major order, from the inputs as stored. Empty where
+  /// the answer is not unique.
   [[nodiscard]] virtual std::vector<double> reference(const Call& call,
                                                       std::size_t output) const = 0;
 

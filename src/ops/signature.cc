@@ -11,15 +11,22 @@
 namespace opsweep {
 namespace {
 
-void check_type(const Attribute& attribute, const AttributeValue& value) {
-  const auto* word = std::get_if<std::string>(&value);
-  if (attribute.choices.empty()) {
-    if (word == nullptr) return;
-    throw Error(fmt::format("{} is a number, not '{}'", attribute.name, *word));
-  }
-  if (word == nullptr || std::ranges::count(attribute.choices, *word) == 0) {
+// The value as backends get it.
+AttributeValue checked(const Attribute& attribute, const AttributeValue& value) {
+  if (!attribute.choices.empty()) {
+    const auto choice =
+        std::ranges::find(attribute.choices, lower_case(to_string(value)), lower_case);
+    if (choice != attribute.choices.end()) return *choice;
     throw Error(unknown_name(attribute.name + " value", to_string(value), attribute.choices));
   }
+  const auto* real = std::get_if<double>(&value);
+  if (real == nullptr) {
+    throw Error(fmt::format("{} is a number, not '{}'", attribute.name, to_string(value)));
+  }
+  if (attribute.is_integer && *real != std::trunc(*real)) {
+    throw Error(fmt::format("{} is a whole number, not {}", attribute.name, *real));
+  }
+  return value;
 }
 
 // Returns the options that the inputs and attributes choose, once every input that those call for
@@ -58,17 +65,23 @@ Shape Signature::shape_of(std::size_t input, const Shape& shape, const Attribute
   return has_parameter_shape(inputs[input].role) ? parameter_shape(shape, values) : shape;
 }
 
+Shape Signature::shape_of_output(std::size_t output, const Shape& shape,
+                                 const Attributes& values) const {
+  const Shape like = shape_of(outputs[output].like, shape, values);
+  return outputs[output].shape == nullptr ? like : outputs[output].shape(like, values);
+}
+
 Attributes Signature::with_defaults(const Attributes& given) const {
-  for (const auto& [key, value] : given) {
+  Attributes values = given;
+  for (auto& [key, value] : values) {
     const auto attribute = std::ranges::find(attributes, key, &Attribute::name);
     if (attribute == attributes.end()) {
       std::vector<std::string> names;
       std::ranges::transform(attributes, std::back_inserter(names), &Attribute::name);
       throw Error(fmt::format("{}: {}", name, unknown_name("attribute", key, names)));
     }
-    check_type(*attribute, value);
+    value = checked(*attribute, value);
   }
-  Attributes values = given;
   for (const Attribute& attribute : attributes) {
     if (attribute.default_value) values.try_emplace(attribute.name, *attribute.default_value);
   }
@@ -109,11 +122,18 @@ void Signature::check_dtype(std::string_view operand, Role role, DType dtype) co
                                  opsweep::to_string(dtype)));
 }
 
-void Signature::check_output(std::string_view output, const Geometry& geometry) const {
-  check_dtype(output, Role::value, geometry.dtype());
+void Signature::check_output(std::size_t output, const Geometry& geometry, DType like) const {
+  const Output& operand = outputs[output];
+  if (operand.dtype != nullptr && geometry.dtype() != operand.dtype(like)) {
+    throw InvalidError(fmt::format("{}: {} must be {} when {} is {}, not {}", name, operand.name,
+                                   opsweep::to_string(operand.dtype(like)),
+                                   inputs[operand.like].name, opsweep::to_string(like),
+                                   opsweep::to_string(geometry.dtype())));
+  }
+  check_dtype(operand.name, Role::value, geometry.dtype());
   if (geometry.may_overlap_itself()) {
     throw InvalidError(fmt::format("{}: {} is written, but its strides {} let elements overlap",
-                                   name, output, format_dims(geometry.strides())));
+                                   name, operand.name, format_dims(geometry.strides())));
   }
 }
 
@@ -126,8 +146,8 @@ void Signature::check_operands(const Operands& input_tensors, const Operands& ou
   const OptionSet chosen = check_presence(*this, input_tensors, values);
   const Shape& shape = input_tensors[0].value().shape();
   check_shape(shape, values, chosen);
-  const auto check_like = [&](std::string_view operand, const Tensor& tensor, std::size_t like) {
-    const Shape expected = shape_of(like, shape, values);
+  const auto check_like = [&](std::string_view operand, const Tensor& tensor,
+                              const Shape& expected) {
     if (tensor.shape() == expected) return;
     throw InvalidError(
         fmt::format("{}: {} has shape {}, but {} has shape {}{}", name, operand,
@@ -138,14 +158,15 @@ void Signature::check_operands(const Operands& input_tensors, const Operands& ou
     const std::optional<Tensor>& tensor = input_tensors[i];
     if (!tensor) continue;
     check_dtype(inputs[i].name, inputs[i].role, tensor->dtype());
-    check_like(inputs[i].name, *tensor, i);
+    check_like(inputs[i].name, *tensor, shape_of(i, shape, values));
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::optional<Tensor>& tensor = output_tensors[i];
     if (!tensor) continue;
-    if (!input_tensors[outputs[i].like]) throw InvalidError(why_absent(i));
-    check_output(outputs[i].name, tensor->geometry());
-    check_like(outputs[i].name, *tensor, outputs[i].like);
+    const std::optional<Tensor>& like = input_tensors[outputs[i].like];
+    if (!like) throw InvalidError(why_absent(i));
+    check_output(i, tensor->geometry(), like->dtype());
+    check_like(outputs[i].name, *tensor, shape_of_output(i, shape, values));
   }
 }
 

@@ -39,18 +39,23 @@ struct Input {
 
 struct Output {
   std::string name;
-  /// The input whose shape it has, and whose dtype and placement it takes by default. There is no
-  /// such output without that input.
+  /// The input whose shape, dtype and placement it takes by default. There is no such output
+  /// without that input.
   std::size_t like = 0;
   std::string option;
+  /// If set, gives its shape from that input's.
+  Shape (*shape)(const Shape&, const Attributes&) = nullptr;
+  /// If set, gives the only dtype that it may have from that input's.
+  DType (*dtype)(DType) = nullptr;
 };
 
 struct Attribute {
   std::string name;
   std::optional<AttributeValue> default_value;
-  /// Empty for a number.
+  /// Empty for a number. They are read in any letter case, and reach backends as spelt here.
   std::vector<std::string> choices;
   std::string option;
+  bool is_integer = false;
 };
 
 /// What an operator takes and gives. Kernels may see this much of a contract, and no more.
@@ -74,9 +79,11 @@ struct Signature {
 
   /// The options that are not attributes.
   [[nodiscard]] std::vector<std::string> options() const;
-  /// The shape of an input, or of an output like it, in a call whose shape has been checked.
+  // The shape of an operand in a call whose shape has been checked.
   [[nodiscard]] Shape shape_of(std::size_t input, const Shape& shape,
                                const Attributes& values) const;
+  [[nodiscard]] Shape shape_of_output(std::size_t output, const Shape& shape,
+                                      const Attributes& values) const;
 
   /// Adds the defaults. Throws Error for an unknown name or a value of the wrong type.
   [[nodiscard]] Attributes with_defaults(const Attributes& given) const;
@@ -85,7 +92,7 @@ struct Signature {
   void check_attributes(const Attributes& values) const;
   void check_shape(const Shape& shape, const Attributes& values, const OptionSet& chosen) const;
   void check_dtype(std::string_view operand, Role role, DType dtype) const;
-  void check_output(std::string_view output, const Geometry& geometry) const;
+  void check_output(std::size_t output, const Geometry& geometry, DType like) const;
   void check_operands(const Operands& input_tensors, const Operands& output_tensors,
                       const Attributes& values) const;
 

@@ -35,10 +35,14 @@ Placement placement_of(const Properties& operand, const Shape& shape) {
 InputSource source_of(const Properties& operand, const Shape& shape) {
   InputSource source = InputSource::parse(operand.of(Property::input));
   if (source.family == Family::file) {
-    const Shape stored = read_npy_header(source.path).shape;
-    if (stored != shape) {
+    const NpyHeader stored = read_npy_header(source.path);
+    if (is_complex(stored.dtype) && !is_complex(parse_dtype(operand.of(Property::dtype)))) {
+      throw InvalidError(fmt::format("{} holds complex numbers, but the case has {}", source.path,
+                                     operand.of(Property::dtype)));
+    }
+    if (stored.shape != shape) {
       throw InvalidError(fmt::format("{} has shape {}, but the case has {}", source.path,
-                                     format_dims(stored), format_dims(shape)));
+                                     format_dims(stored.shape), format_dims(shape)));
     }
   }
   const double largest = float_format(DType::f32).max_finite;
@@ -195,14 +199,12 @@ class CaseBuilder {
   void make_operands() {
     signature_.check_attributes(case_.attributes);
     signature_.check_shape(shape_, case_.attributes, options_);
-    const auto shape_of = [&](std::size_t input) {
-      return signature_.shape_of(input, shape_, case_.attributes);
-    };
     for (std::size_t i = 0; i < signature_.inputs.size(); ++i) {
       std::optional<Operand>& operand = case_.inputs.emplace_back();
       const Input& input = signature_.inputs[i];
       if (const auto& properties = operands_.inputs[i]) {
-        operand = make_operand(input.name, *properties, shape_of(i));
+        operand =
+            make_operand(input.name, *properties, signature_.shape_of(i, shape_, case_.attributes));
         if (operand->source.family == Family::derived && input.role != Role::statistic) {
           throw InvalidError(fmt::format("{} cannot be derived from other inputs", input.name));
         }
@@ -213,8 +215,9 @@ class CaseBuilder {
       std::optional<Operand>& operand = case_.outputs.emplace_back();
       if (const auto& properties = operands_.outputs[i]) {
         operand = make_operand(signature_.outputs[i].name, *properties,
-                               shape_of(signature_.outputs[i].like));
-        signature_.check_output(operand->name, operand->geometry);
+                               signature_.shape_of_output(i, shape_, case_.attributes));
+        const Operand& like = case_.inputs[signature_.outputs[i].like].value();
+        signature_.check_output(i, operand->geometry, like.geometry.dtype());
       }
     }
   }

@@ -45,9 +45,9 @@ std::string two_dims(std::string_view text) {
 }
 
 std::string one_of(std::string_view text, const std::vector<std::string>& choices) {
-  std::string choice = lower_case(text);
-  if (std::ranges::count(choices, choice) == 0) throw Error(unknown_name("value", text, choices));
-  return choice;
+  const auto choice = std::ranges::find(choices, lower_case(text), lower_case);
+  if (choice == choices.end()) throw Error(unknown_name("value", text, choices));
+  return *choice;
 }
 
 std::string normalise_switch(std::string_view text) {
@@ -103,6 +103,7 @@ std::string normalise_value(const Signature& signature, std::string_view key,
   const auto attribute = std::ranges::find(signature.attributes, key, &Attribute::name);
   if (attribute != signature.attributes.end()) {
     if (!attribute->choices.empty()) return one_of(text, attribute->choices);
+    if (attribute->is_integer) return std::to_string(parse_integer(text));
     if (has_named(signature.inputs, key) && lower_case(text) == "tensor") return "tensor";
     return fmt::format("{}", parse_real(text));
   }

@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
 
 #include "support/float_environment.h"
 #include "tensor/chunks.h"
+#include "tensor/exact_values.h"
 #include "tensor/raw_elements.h"
 
 namespace opsweep {
@@ -23,23 +23,40 @@ Tensor clone(const Tensor& tensor) {
   return result;
 }
 
+bool has_same_bytes(const Tensor& a, const Tensor& b) {
+  for (std::size_t i = 0; i < a.geometry().buffer_count(); ++i) {
+    const std::span<std::byte> bytes = a.buffer(i);
+    if (!bytes.empty() && std::memcmp(bytes.data(), b.buffer(i).data(), bytes.size()) != 0) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// NaNs are alike, whatever their bits.
+bool is_same(double a, double b) {
+  return std::bit_cast<std::uint64_t>(a) == std::bit_cast<std::uint64_t>(b) ||
+         (std::isnan(a) && std::isnan(b));
+}
+
 // "x[3,17] went from 1 to 2", for the first element that differs.
 std::optional<std::string> first_difference(std::string_view name, const Tensor& before,
                                             const Tensor& after) {
+  if (has_same_bytes(before, after)) return std::nullopt;
   const CleanFloatEnvironment environment;
   std::optional<std::string> found;
-  std::array<float, kChunkElements> old_values{};
-  std::array<float, kChunkElements> new_values{};
+  std::vector<ExactValue> old_values(kChunkElements);
+  std::vector<ExactValue> new_values(kChunkElements);
   for_each_chunk(before.geometry(), [&](std::int64_t first, std::int64_t count) {
-    before.read(first, std::span(old_values).first(count));
-    after.read(first, std::span(new_values).first(count));
+    read_exact(before, first, std::span(old_values).first(count));
+    read_exact(after, first, std::span(new_values).first(count));
     for (std::int64_t i = 0; i < count && !found; ++i) {
-      const float a = old_values[i];
-      const float b = new_values[i];
-      if (std::bit_cast<std::uint32_t>(a) == std::bit_cast<std::uint32_t>(b)) continue;
-      if (std::isnan(a) && std::isnan(b)) continue;
-      found = fmt::format("{}[{}] went from {:.9g} to {:.9g}", name,
-                          fmt::join(unravel(first + i, before.shape()), ","), a, b);
+      const ExactValue a = old_values[i];
+      const ExactValue b = new_values[i];
+      if (is_same(a.real(), b.real()) && is_same(a.imag(), b.imag())) continue;
+      found = fmt::format("{}[{}] went from {} to {}", name,
+                          fmt::join(unravel(first + i, before.shape()), ","),
+                          format_exact(a, before.dtype()), format_exact(b, before.dtype()));
     }
   });
   return found;
@@ -89,7 +106,7 @@ std::optional<std::string> find_written_gap(const Call& call, std::uint8_t poiso
     if (!tensor || !tensor->geometry().placement().is_strided()) continue;
     if (tensor->buffer(0).size() == storage_bytes(tensor->dtype(), tensor->size())) continue;
     const Tensor masked = clone(*tensor);
-    const std::vector<std::byte> blank(kChunkElements * sizeof(double), std::byte{poison});
+    const std::vector<std::byte> blank(kChunkElements * kLargestElementBytes, std::byte{poison});
     for_each_chunk(masked.geometry(), [&](std::int64_t first, std::int64_t count) {
       write_raw(masked, first, count, blank.data());
     });

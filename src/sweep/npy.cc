@@ -19,9 +19,11 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::size_t kLongestHeader = 4096;
-constexpr std::array<std::pair<std::string_view, DType>, 5> kTypeCodes{{{"f8", DType::f64},
+constexpr std::array<std::pair<std::string_view, DType>, 7> kTypeCodes{{{"f8", DType::f64},
                                                                         {"f4", DType::f32},
                                                                         {"f2", DType::f16},
+                                                                        {"c8", DType::c64},
+                                                                        {"c16", DType::c128},
                                                                         {"b1", DType::boolean},
                                                                         {"V2", DType::bf16}}};
 
@@ -47,7 +49,7 @@ NpyHeader parse_header(std::istream& file) {
   const auto code = std::ranges::find_if(
       kTypeCodes, [&](const auto& entry) { return type.substr(1) == entry.first; });
   if (code == kTypeCodes.end()) {
-    throw Error(fmt::format("it holds '{}'; save it as floats or bools", type));
+    throw Error(fmt::format("it holds '{}'; save it as floats, complex numbers or bools", type));
   }
   return {.shape = parse_dims(field(text, R"('shape':\s*\(([^)]*)\))")),
           .dtype = code->second,
@@ -83,7 +85,7 @@ Tensor read_npy(const std::string& path) {
   file.seekg(static_cast<std::streamoff>(header.data_offset))
       .read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes));
   if (!file) throw Error(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
-  const std::size_t width = storage_bytes(header.dtype, 1);
+  const std::size_t width = storage_bytes(real_type(header.dtype), 1);
   for (std::size_t i = 0; header.big_endian && i < bytes.size(); i += width) {
     std::ranges::reverse(bytes.subspan(i, width));
   }

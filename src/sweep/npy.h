@@ -17,7 +17,8 @@ struct NpyHeader {
   std::size_t data_offset = 0;
 };
 
-/// Takes floats of 16 to 64 bits, bool, and the two-byte void that NumPy writes for bfloat16.
+/// Takes floats of 16 to 64 bits, complex numbers, bool, and the two-byte void that NumPy writes
+/// for bfloat16.
 NpyHeader read_npy_header(const std::string& path);
 Tensor read_npy(const std::string& path);
 

@@ -80,6 +80,9 @@ class Resolver {
     if (property >= Property::input || !applies(property, earlier)) return {};
     const Output& output = signature_.outputs[index];
     if (const auto* value = for_output(output, property)) return *value;
+    if (property == Property::dtype && output.dtype != nullptr) {
+      return std::string(to_string(output.dtype(parse_dtype(like.of(property)))));
+    }
     if (property == Property::layout && needs_tiles(earlier)) return "tile";
     if (property == Property::shard && !is_sharded(like) &&
         is_shape(for_output(output, Property::shard_shape))) {
@@ -114,16 +117,17 @@ class Resolver {
 
   static bool is_shape(const std::string* value) { return value != nullptr && *value != "derived"; }
 
-  static std::string dtype_of_file(const std::string* source) {
+  [[nodiscard]] std::string dtype_of_file(const std::string* source) const {
     if (source == nullptr || !source->ends_with(".npy")) return "f32";
     const DType dtype = read_npy_header(*source).dtype;
-    return std::string(to_string(element_bits(dtype) == 16 ? dtype : DType::f32));
+    return std::string(
+        to_string(std::ranges::count(signature_.dtypes, dtype) > 0 ? dtype : DType::f32));
   }
 
   [[nodiscard]] bool is_writable(const Output& output, const Properties& like) const {
     const std::string& strides = like.of(Property::strides);
     if (strides == "contiguous") return true;
-    if (has_parameter_shape(signature_.inputs[output.like].role)) {
+    if (output.shape != nullptr || has_parameter_shape(signature_.inputs[output.like].role)) {
       return strides != "broadcast" && std::isalpha(static_cast<unsigned char>(strides[0])) != 0;
     }
     try {

@@ -15,7 +15,8 @@ struct Codec {
   void (*encode)(const float* values, std::int64_t count, std::byte* buffer, std::int64_t offset);
 };
 
-/// For the instruction set in use; all of them give the same bits. Throws Error for integers.
+/// For the instruction set in use; all of them give the same bits. Throws Error for integer
+/// and complex types.
 Codec codec_for(DType dtype);
 
 }  // namespace opsweep

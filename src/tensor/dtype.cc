@@ -15,14 +15,15 @@ namespace {
 const NameTable<DType>& dtype_names() {
   using enum DType;
   static const NameTable<DType> table(
-      "dtype", {{"f64", f64},        {"f32", f32},        {"f16", f16},      {"bf16", bf16},
-                {"bfp8", bfp8},      {"bfp4", bfp4},      {"bool", boolean}, {"i8", i8},
-                {"u8", u8},          {"i16", i16},        {"i32", i32},      {"i64", i64},
-                {"float64", f64},    {"fp64", f64},       {"double", f64},   {"float32", f32},
-                {"fp32", f32},       {"float", f32},      {"float16", f16},  {"fp16", f16},
-                {"half", f16},       {"bfloat16", bf16},  {"bfp8_b", bfp8},  {"bfp4_b", bfp4},
-                {"bfloat8_b", bfp8}, {"bfloat4_b", bfp4}, {"int8", i8},      {"uint8", u8},
-                {"int16", i16},      {"int32", i32},      {"int64", i64}});
+      "dtype", {{"f64", f64},        {"f32", f32},        {"f16", f16},        {"bf16", bf16},
+                {"bfp8", bfp8},      {"bfp4", bfp4},      {"bool", boolean},   {"i8", i8},
+                {"u8", u8},          {"i16", i16},        {"i32", i32},        {"i64", i64},
+                {"float64", f64},    {"fp64", f64},       {"double", f64},     {"float32", f32},
+                {"fp32", f32},       {"float", f32},      {"float16", f16},    {"fp16", f16},
+                {"half", f16},       {"bfloat16", bf16},  {"bfp8_b", bfp8},    {"bfp4_b", bfp4},
+                {"bfloat8_b", bfp8}, {"bfloat4_b", bfp4}, {"int8", i8},        {"uint8", u8},
+                {"int16", i16},      {"int32", i32},      {"int64", i64},      {"c64", c64},
+                {"c128", c128},      {"complex64", c64},  {"complex128", c128}});
   return table;
 }
 
@@ -35,6 +36,8 @@ DType parse_dtype(std::string_view text) { return dtype_names().parse(text); }
 int element_bits(DType dtype) {
   using enum DType;
   switch (dtype) {
+    case c128: return 128;
+    case c64:
     case f64:
     case i64: return 64;
     case f32:
@@ -64,7 +67,7 @@ double FloatFormat::round(double value) const {
 }
 
 FloatFormat float_format(DType dtype) {
-  switch (dtype) {
+  switch (real_type(dtype)) {
     case DType::f64: return {53, 0x1p-1022, std::numeric_limits<double>::max()};
     case DType::f32: return {24, 0x1p-126, 0x1.FFFFFEp127};
     case DType::f16: return {11, 0x1p-14, 65504};

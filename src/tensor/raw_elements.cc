@@ -22,7 +22,8 @@ auto mover_for(std::int64_t bytes) {
     case 1: return move_sized<1>;
     case 2: return move_sized<2>;
     case 4: return move_sized<4>;
-    default: return move_sized<8>;
+    case 8: return move_sized<8>;
+    default: return move_sized<16>;
   }
 }
 

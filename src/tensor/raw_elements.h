@@ -7,6 +7,8 @@
 
 namespace opsweep {
 
+inline constexpr std::size_t kLargestElementBytes = 16;
+
 // The stored bits of `count` elements in row-major order, packed. Not for block floats.
 void read_raw(const Tensor& tensor, std::int64_t first, std::int64_t count, std::byte* packed);
 void write_raw(const Tensor& tensor, std::int64_t first, std::int64_t count,

@@ -12,6 +12,7 @@
 #include "support/float_environment.h"
 #include "tensor/chunks.h"
 #include "tensor/codec.h"
+#include "tensor/exact_values.h"
 #include "tensor/raw_elements.h"
 
 namespace opsweep {
@@ -23,7 +24,7 @@ struct FreeAligned {
   void operator()(std::byte* bytes) const { ::operator delete(bytes, kAlignment); }
 };
 
-using RawChunk = std::array<std::byte, kChunkElements * sizeof(double)>;
+using RawChunk = std::array<std::byte, kChunkElements * kLargestElementBytes>;
 
 void check_range(const Geometry& geometry, std::int64_t first, std::int64_t count) {
   if (first < 0 || first > geometry.size() - count) {
@@ -147,7 +148,17 @@ void copy(const Tensor& source, const Tensor& destination) {
     throw InvalidError(fmt::format("cannot copy to strides {}, whose elements may overlap",
                                    format_dims(to.strides())));
   }
-  if (from.dtype() != to.dtype()) {
+  if (is_complex(from.dtype()) && !is_complex(to.dtype())) {
+    throw InvalidError(fmt::format("cannot copy {} to {}, which has no imaginary part",
+                                   to_string(from.dtype()), to_string(to.dtype())));
+  }
+  if (from.dtype() != to.dtype() && is_complex(to.dtype())) {
+    std::vector<ExactValue> values(kChunkElements);
+    for_each_chunk(to, [&](std::int64_t first, std::int64_t count) {
+      read_exact(source, first, std::span(values).first(count));
+      write_exact(destination, first, std::span(values).first(count));
+    });
+  } else if (from.dtype() != to.dtype()) {
     alignas(64) std::array<float, kChunkElements> values;
     for_each_chunk(to, [&](std::int64_t first, std::int64_t count) {
       source.read(first, std::span(values).first(count));

@@ -5,7 +5,7 @@ namespace opsweep::test {
 namespace {
 
 TEST(Names, OfDtypesAreReadBackWithTheirAliases) {
-  for (int number = 0; number <= static_cast<int>(DType::i64); ++number) {
+  for (int number = 0; number <= static_cast<int>(DType::c128); ++number) {
     const auto dtype = static_cast<DType>(number);
     EXPECT_EQ(parse_dtype(to_string(dtype)), dtype);
   }

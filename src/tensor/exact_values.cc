@@ -1,0 +1,72 @@
+#include "tensor/exact_values.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "support/float_environment.h"
+#include "tensor/raw_elements.h"
+
+namespace opsweep {
+namespace {
+
+template <class Stored>
+void read_as(const Tensor& tensor, std::int64_t first, std::span<ExactValue> values) {
+  std::vector<Stored> stored(values.size());
+  if constexpr (std::is_same_v<Stored, float>) {
+    tensor.read(first, stored);
+  } else {
+    read_raw(tensor, first, std::ssize(values), reinterpret_cast<std::byte*>(stored.data()));
+  }
+  std::ranges::copy(stored, values.begin());
+}
+
+template <class Stored>
+void write_as(const Tensor& tensor, std::int64_t first, std::span<const ExactValue> values) {
+  std::vector<Stored> stored(values.size());
+  std::ranges::transform(values, stored.begin(), [](ExactValue value) {
+    if constexpr (std::is_floating_point_v<Stored>) {
+      return static_cast<Stored>(value.real());
+    } else {
+      return static_cast<Stored>(value);
+    }
+  });
+  if constexpr (std::is_same_v<Stored, float>) {
+    tensor.write(first, stored);
+  } else {
+    write_raw(tensor, first, std::ssize(values), reinterpret_cast<const std::byte*>(stored.data()));
+  }
+}
+
+}  // namespace
+
+void read_exact(const Tensor& tensor, std::int64_t first, std::span<ExactValue> values) {
+  if (values.empty()) return;
+  const CleanFloatEnvironment environment;
+  switch (tensor.dtype()) {
+    case DType::f64: return read_as<double>(tensor, first, values);
+    case DType::c64: return read_as<std::complex<float>>(tensor, first, values);
+    case DType::c128: return read_as<std::complex<double>>(tensor, first, values);
+    default: return read_as<float>(tensor, first, values);
+  }
+}
+
+void write_exact(const Tensor& tensor, std::int64_t first, std::span<const ExactValue> values) {
+  if (values.empty()) return;
+  const CleanFloatEnvironment environment;
+  switch (tensor.dtype()) {
+    case DType::f64: return write_as<double>(tensor, first, values);
+    case DType::c64: return write_as<std::complex<float>>(tensor, first, values);
+    case DType::c128: return write_as<std::complex<double>>(tensor, first, values);
+    default: return write_as<float>(tensor, first, values);
+  }
+}
+
+std::string format_exact(ExactValue value, DType dtype) {
+  const int digits = real_type(dtype) == DType::f64 ? 17 : 9;
+  if (!is_complex(dtype)) return fmt::format("{:.{}g}", value.real(), digits);
+  return fmt::format("{:.{}g}{:+.{}g}i", value.real(), digits, value.imag(), digits);
+}
+
+}  // namespace opsweep

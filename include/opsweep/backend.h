@@ -118,6 +118,9 @@ typedef struct OpsweepCall {
 #define OPSWEEP_OK 0
 #define OPSWEEP_UNSUPPORTED 1
 #define OPSWEEP_ERROR 2
+/* From `run`: the input's values have no answer, as when an eigensolver meets a NaN or does not
+ * converge. It is an error unless the operator's contract allows it for those values. */
+#define OPSWEEP_REJECTED 3
 
 /* A function that does not return OPSWEEP_OK should write the reason to `message`, which has room
  * for this many bytes. */

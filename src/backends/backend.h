@@ -33,6 +33,12 @@ class Unsupported : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Thrown by a backend that finds no answer for the input's values, such as a matrix with a NaN.
+class Rejected : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 /// Thrown by an adapter whose backend gave back the wrong shape, dtype or number of results.
 class WrongShape : public std::runtime_error {
  public:

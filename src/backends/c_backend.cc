@@ -75,6 +75,7 @@ class CBackend final : public Backend {
     const CCall exported(call);
     const auto [code, message] = call_with_message(function, exported.get());
     if (code == OPSWEEP_UNSUPPORTED) throw Unsupported(message);
+    if (code == OPSWEEP_REJECTED) throw Rejected(message);
     if (code == OPSWEEP_OK) return;
     throw std::runtime_error(message.empty() ? fmt::format("the backend returned {}", code)
                                              : message);

@@ -47,6 +47,11 @@ class Operator {
   [[nodiscard]] virtual std::vector<double> reference(const Call& call,
                                                       std::size_t output) const = 0;
 
+  /// Whether the backend may reject these inputs' values instead of giving results.
+  [[nodiscard]] virtual bool may_reject(const Call& /*call*/, Profile /*profile*/) const {
+    return false;
+  }
+
   /// Judges the outputs of a finished call.
   [[nodiscard]] virtual Comparison compare(const Call& call, const Criteria& criteria) const = 0;
 

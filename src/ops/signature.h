@@ -35,6 +35,9 @@ struct Input {
   std::string option;
   /// The family that fills it unless a case names another; empty for the usual one.
   std::string source;
+  /// Set for a stack of Hermitian matrices: the attribute, "L" or "U", that says which triangle
+  /// counts. Such an input is filled from the matrix families.
+  std::string triangle;
 };
 
 struct Output {

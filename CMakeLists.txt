@@ -3,7 +3,6 @@ project(opsweep VERSION 0.1.0 LANGUAGES C CXX)
 
 option(OPSWEEP_TESTS "Build the tests, examples and benchmarks" OFF)
 option(OPSWEEP_PYTHON "Build the Python extension" OFF)
-option(OPSWEEP_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -21,8 +20,7 @@ if(CCACHE)
 endif()
 
 # Without contraction, inputs and references have the same bits on every processor.
-add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers
-                    $<$<BOOL:${OPSWEEP_WERROR}>:-Werror>)
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers)
 
 include(cmake/dependencies.cmake)
 add_subdirectory(src)

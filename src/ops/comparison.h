@@ -43,6 +43,8 @@ struct Criteria {
   std::vector<DType> flushed;
   /// The byte that filled the outputs before the call. Only 0xFF is NaN in every floating type.
   std::optional<std::uint8_t> poison;
+  /// Whether a passing comparison must list the elements that came closest to their bounds.
+  bool lists_closest = true;
 };
 
 /// One element of one output, as shown to a person.

@@ -181,8 +181,9 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
     }
   }
   const auto judge = [&](std::uint8_t used) {
-    return verdict_of(subject.op->compare(call, {options.profile, info_.flushed, used}),
-                      options.detailed);
+    return verdict_of(
+        subject.op->compare(call, {options.profile, info_.flushed, used, options.detailed}),
+        options.detailed);
   };
   Verdict verdict = judge(poison);
   if (poison != kNanPoison || (verdict.kind != Kind::unwritten && verdict.skipped == 0)) {

@@ -52,6 +52,12 @@ TEST(Bounds, InSinglePrecisionAreSixteenUlpsAndFour) {
   EXPECT_EQ(probe(1.5 - 17 * 0x1p-23), "value/value");
 }
 
+TEST(Bounds, OfTheFormulaThatRoundsSixTimesAreEightUlps) {
+  const Probe dc{{"addcdiv_bw"}, bf16, {1, 0, -1.5, 1}, 2};
+  EXPECT_EQ(dc(1.5 + 8 * 0x1p-7), "pass/value");
+  EXPECT_EQ(dc(1.5 + 9 * 0x1p-7), "value/value");
+}
+
 TEST(Bounds, OfSelectionsAreZero) {
   EXPECT_EQ((Probe{{"hardtanh_bw"}, bf16, {1, 0.5}}(1)), "pass/pass");
   EXPECT_EQ((Probe{{"hardtanh_bw"}, bf16, {1, 0.5}}(1 - 0x1p-8)), "value/value");

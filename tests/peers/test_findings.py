@@ -26,9 +26,6 @@ ROUNDING_EPSILONS = 4
 SCALE_FREE = ("addcdiv_bw", "addcmul_bw")
 LONG_NAMES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 
-# JAX rounds six times on the way to dc, and is 4.1 ULPs off for one element where the bound is 4.
-KNOWN_FALSE_ALARM = ("jax", "addcdiv_bw", "value")
-
 both_peers = pytest.mark.parametrize("peer", ["torch", "jax"])
 
 
@@ -130,19 +127,8 @@ def doubts_about(peer, failures):
 
 @both_peers
 def test_no_failure_is_a_false_alarm(peer, results_of):
-    failures = [
-        result
-        for result in results_of(peer)
-        if result["status"] == "fail" and (peer, result["op"], result["kind"]) != KNOWN_FALSE_ALARM
-    ]
+    failures = [result for result in results_of(peer) if result["status"] == "fail"]
     assert failures
-    assert doubts_about(peer, failures) == []
-
-
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the bound covers four roundings")
-def test_the_known_false_alarm_is_gone(results_of):
-    peer, op, kind = KNOWN_FALSE_ALARM
-    failures = [r for r in results_of(peer) if (r["op"], r.get("kind")) == (op, kind)]
     assert doubts_about(peer, failures) == []
 
 

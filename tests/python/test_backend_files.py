@@ -30,10 +30,10 @@ def check(backend_file):
     return lambda source, case=ELU: opsweep.check(case, backend_file(source), isolate=False)
 
 
-def test_the_documented_example_runs_its_default_sweep(tmp_path, opsweep_json):
+def test_the_documented_example_passes_its_default_sweep(tmp_path, opsweep_json):
     (tmp_path / "example.py").write_text(DESIGN_EXAMPLE)
     _, results = opsweep_json("run", "elu_bw", "--backend", "example.py")
-    assert {r.get("kind") for r in results} <= {None, "range"}
+    assert {r.get("kind") for r in results} == {None}
     passed = [r["case"] for r in results if r["status"] == "pass"]
     for word in ("dtype=bf16", "dtype=f16", "shape=scalar", "shape=0", "strides=flipped"):
         assert any(word in case for case in passed), word

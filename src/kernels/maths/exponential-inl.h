@@ -53,9 +53,10 @@ class ScaledExponential {
     const V exponent = k + factor_exponent_;
     const V near = clamp(exponent, -124, 126);
     const V rest = clamp(exponent - near, -250, 250);
-    const V half = round(rest * 0.5);
+    // The last takes all it can, so that no step but the last makes a subnormal, which is slow.
+    const V last = clamp(rest, -126, 126);
     const V result =
-        grad * (mantissa * power_of_two(near)) * power_of_two(half) * power_of_two(rest - half);
+        grad * (mantissa * power_of_two(near)) * power_of_two(rest - last) * power_of_two(last);
     // Only an infinite argument takes the slope all the way to zero or to infinity.
     const V limit = inverse_ > 0 ? grad * 0 : grad * HUGE_VAL;
     return select(x == -HUGE_VAL, limit, result);

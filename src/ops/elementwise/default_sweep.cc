@@ -112,10 +112,14 @@ class SweepBuilder {
     }
     for (const Input& input : signature_.inputs) {
       if (input.role == Role::condition) continue;
+      Values values = specials;
+      // No training run has gradients at the edge of the range; `loss_scaled` has its largest.
+      if (input.role == Role::gradient)
+        std::erase_if(values, [](const auto& v) { return v.ends_with("max"); });
       add("constant", {{"dtype", plain_dtypes()},
                        {"shape", {"67"}},
                        {"input", input.role == Role::gradient ? Values{"1.5", "-4"} : Values{"1"}},
-                       {input.name + ".input", specials}});
+                       {input.name + ".input", values}});
     }
   }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/elementwise/chunk_reference.h"
+#include "ops/elementwise/rounded_screen.h"
 #include "support/float_environment.h"
 #include "tensor/chunks.h"
 
@@ -44,6 +45,9 @@ class GradientOperator final : public Operator {
 
   [[nodiscard]] Comparison compare(const Call& call, const Criteria& criteria) const override {
     const CleanFloatEnvironment environment;
+    if (!criteria.lists_closest) {
+      if (auto passed = pass_if_rounded(contract_, call, criteria)) return *passed;
+    }
     return elementwise::compare(contract_, call, criteria);
   }
 

@@ -38,8 +38,10 @@ struct Kink {
 
 /// The budget of an output that only selects or copies the gradient.
 inline constexpr int kExact = 0;
-/// The budget of a short formula: see "The standard profile" in docs/judging.md.
+/// The budgets of formulas that round up to four and up to eight times: see "The standard profile"
+/// in docs/judging.md.
 inline constexpr int kShortFormula = 4;
+inline constexpr int kLongFormula = 8;
 
 struct GradientContract {
   Signature signature;

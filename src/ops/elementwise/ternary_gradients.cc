@@ -37,6 +37,8 @@ GradientContract addcmul_contract() {
 
 GradientContract addcdiv_contract() {
   auto op = scaled_sum("addcdiv_bw", "gradients of a + value * b / c");
+  // dc rounds six times: value, its product with grad, c * c, the reciprocal, and two products.
+  op.budgets[2] = kLongFormula;
   op.slopes = [](const Point& at, Slopes& out) {
     const auto [a, b, c] = at.operands;
     const double value = at.attributes[0];

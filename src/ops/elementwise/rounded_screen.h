@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+
+#include "ops/elementwise/gradient.h"
+
+namespace opsweep::elementwise {
+
+/// A quick look at a large unary gradient in 16 bits. If every element is rounded correctly it
+/// meets every bound and has no bias, and this gives the passing comparison, without its closest
+/// elements. Otherwise it gives nothing, and the full judge must look.
+std::optional<Comparison> pass_if_rounded(const GradientContract& contract, const Call& call,
+                                          const Criteria& criteria);
+
+}  // namespace opsweep::elementwise

@@ -78,7 +78,7 @@ struct Moments {
 struct Comparison {
   static constexpr std::size_t kWorstKept = 5;
 
-  /// Set on failure, with the reason.
+  /// Set on failure, with the reason. A reason alone says why the case is inconclusive.
   std::optional<Kind> kind;
   std::string reason;
   /// Over all outputs. A skipped element is one for which no result could be called wrong.

@@ -98,10 +98,10 @@ Verdict verdict_of(Comparison comparison, bool detailed) {
     return verdict;
   }
   if (!detailed) verdict.worst.clear();
-  if (verdict.elements > 0 && verdict.skipped == verdict.elements) {
-    verdict.status = Status::inconclusive;
+  if (verdict.reason.empty() && verdict.elements > 0 && verdict.skipped == verdict.elements) {
     verdict.reason = "this profile cannot tell a right result from a wrong one for any element";
   }
+  if (!verdict.reason.empty()) verdict.status = Status::inconclusive;
   return verdict;
 }
 

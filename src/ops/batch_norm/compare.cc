@@ -1,5 +1,7 @@
 // Judges each output of a batch norm against the reference's estimate.
 
+#include <fmt/format.h>
+
 #include <bit>
 #include <cmath>
 
@@ -61,9 +63,10 @@ class OutputJudge {
     const Estimate estimate = reference_.estimate(quantity_, item.group, item.x, item.grad);
     const double got = item.got;
     moments_.add(got, estimate.value);
-    const double low = estimate.low - (roundoff_ * abs(estimate.low) + least_);
-    const double high = estimate.high + (roundoff_ * abs(estimate.high) + least_);
+    const double low = estimate.low - rounding(estimate.low);
+    const double high = estimate.high + rounding(estimate.high);
     const double bound = got > estimate.value ? high - estimate.value : estimate.value - low;
+    const double error = abs(got - estimate.value);
     const bool is_finite = std::isfinite(estimate.value);
     const bool is_right =
         is_finite ? (low <= got && got <= high) || is_right_overflow(got, low, high, estimate)
@@ -72,60 +75,82 @@ class OutputJudge {
         poison_ && std::bit_cast<std::uint32_t>(item.got) == std::bit_cast<std::uint32_t>(*poison_);
 
     std::optional<Kind> fault;
-    if (reference_.is_inconclusive(item.group) && item.group.is_finite) {
-      // However wide the bound, a result must be written, and no rounding makes a NaN.
-      if (is_finite && !is_right && (is_poison || (std::isnan(got) && problem_.eps > 0))) {
-        fault = is_poison ? Kind::unwritten : classify(item);
-      } else {
-        ++result_.skipped;
-        return;
-      }
-    } else if (!is_right && !is_in_doubt(item)) {
-      fault = is_poison ? Kind::unwritten : classify(item);
-    } else if (!is_right || is_poison) {
+    if (is_poison && !is_right) {
+      fault = Kind::unwritten;
+    } else if (reference_.is_inconclusive(quantity_, item.group)) {
+      // However wide the bound, no rounding makes a NaN while eps keeps the root above zero.
+      const bool is_lost = is_finite && !is_right && std::isnan(got) && problem_.eps > 0;
+      if (!is_lost) return leave_open(item, "the first-order error bound does not hold");
+      fault = classify(item);
+    } else if (is_poison || (!is_right && is_excused(item, estimate))) {
       ++result_.skipped;
       return;
+    } else if (!is_right) {
+      fault = classify(item);
+    } else if (std::isfinite(got) && error > estimate.telling_error + rounding(estimate.value)) {
+      return leave_open(item, "it is far off, yet within the error bound");
     }
     if (fault) ++result_.wrong;
-    const double ratio = abs(got - estimate.value) / bound;
+    const double ratio = error / bound;
     if (fault || (ratio > 0 && ratio <= 1)) note(item, estimate.value, bound, fault, ratio);
+  }
+
+  [[nodiscard]] double rounding(double value) const { return roundoff_ * abs(value) + least_; }
+
+  // One such element keeps the case from passing: it may be the very one that the case is about.
+  void leave_open(const Item& item, std::string_view why) {
+    ++result_.skipped;
+    if (!result_.reason.empty()) return;
+    result_.reason = fmt::format(
+        "{}[{}] cannot be judged: {} (relative error up to {:.2g}, for {} values with mean={:.6g} "
+        "inv_std={:.6g}){}",
+        name_, fmt::join(unravel(item.position, tensor_.shape()), ","), why, item.group.error,
+        problem_.values_per_statistic(), item.group.mean, item.group.inv_std,
+        profile_ == Profile::standard ? "; the strict profile has a tighter one" : "");
   }
 
   [[nodiscard]] bool is_right_overflow(double got, double low, double high,
                                        const Estimate& estimate) const {
-    if (std::isnan(got)) return estimate.hides_non_finite;
+    if (std::isnan(got)) return estimate.hides_non_finite && profile_ == Profile::standard;
     return std::isinf(got) && (got > 0 ? high : -low) > format_.max_finite;
   }
 
-  // Whether infinities of both signs meet on the way, and make NaN, depends on the formula.
   [[nodiscard]] bool is_right_for_non_finite(double got, const Estimate& estimate) const {
-    if (std::isinf(estimate.value)) return std::isnan(got) || got == estimate.value;
+    const bool is_lenient = profile_ == Profile::standard && estimate.hides_non_finite;
+    if (std::isinf(estimate.value)) {
+      // Whether infinities of both signs meet in a sum, and make NaN, depends on the formula.
+      const bool has_sums = quantity_ != Quantity::y || !problem_.uses_given_statistics();
+      return got == estimate.value || (std::isnan(got) && (has_sums || is_lenient));
+    }
     if (!std::isfinite(got)) return true;
     // 1 / sqrt(Inf) is zero, and a plain maximum or minimum may turn NaN into its other operand.
     if (quantity_ == Quantity::saved_inv_std) return got == 0;
-    return profile_ == Profile::standard && estimate.hides_non_finite &&
+    return is_lenient &&
            (got == format_.round(problem_.floor) || got == format_.round(problem_.ceiling));
   }
 
   // Libraries differ on whether a gradient passes an activation at NaN, and on whether a blocked
   // infinite gradient is zero or NaN.
-  [[nodiscard]] bool is_in_doubt(const Item& item) const {
-    return problem_.has_activation && problem_.direction == Direction::backward &&
-           !item.group.is_finite;
+  [[nodiscard]] bool is_excused(const Item& item, const Estimate& estimate) const {
+    if (!problem_.has_activation || problem_.direction != Direction::backward) return false;
+    if (item.group.is_finite || !std::isfinite(estimate.value)) return false;
+    return !std::isfinite(item.got) || !std::isfinite(estimate.high);
   }
 
   [[nodiscard]] Kind classify(const Item& item) const {
     const Group& group = item.group;
-    if (!group.is_finite || !std::isfinite(group.inv_std)) return Kind::special;
-    // Formulas form sums of squares and cubes of inv_std, in f32, or by mistake in x's own type.
-    const bool is_saturated = !std::isfinite(item.got) || item.got == 0;
-    const DType working = is_saturated ? problem_.x.value().dtype() : DType::f32;
-    const double largest = float_format(working).max_finite;
+    const bool stands_alone = quantity_ == Quantity::y && problem_.uses_given_statistics();
+    const bool is_finite = stands_alone ? std::isfinite(item.x + group.mean) : group.is_finite;
+    if (!is_finite || !std::isfinite(group.inv_std)) return Kind::special;
+    // Formulas form sums of squares and cubes of inv_std in f32. Some keep the squares or the
+    // variance in x's own type.
+    const double widest = float_format(DType::f32).max_finite;
+    const double own = float_format(problem_.x.value().dtype()).max_finite;
     const double squares =
         group.largest * group.largest * static_cast<double>(problem_.values_per_statistic());
     const double cube = std::pow(abs(group.inv_std), 3);
-    const bool is_exposed = (squares > largest && (working != DType::f16 || item.got != 0)) ||
-                            cube > float_format(DType::f32).max_finite || cube < 0x1p-126;
+    const bool is_exposed = squares > (std::isfinite(item.got) ? widest : own) ||
+                            group.variance > own || cube > widest || cube < 0x1p-126;
     return is_exposed ? Kind::range : Kind::value;
   }
 
@@ -168,6 +193,10 @@ Comparison compare(const Call& call, const Criteria& criteria) {
       OutputJudge(problem, reference, call.signature->outputs[i], *tensor, criteria, result)
           .judge();
     }
+  }
+  if (result.reason.empty() && reference.is_mostly_in_doubt()) {
+    result.reason =
+        "much of the gradient lies at a limit of the activation, where it may pass or not";
   }
   result.blame_worst();
   return result;

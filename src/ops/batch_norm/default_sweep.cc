@@ -34,10 +34,18 @@ class SweepBuilder {
  private:
   [[nodiscard]] bool is_backward() const { return direction_ == Direction::backward; }
 
-  // Each way of having statistics: all outputs in training, and otherwise given or not.
   [[nodiscard]] Axes statistics() const {
     if (direction_ == Direction::train) return {{"saved", {"yes"}}, {"running", {"yes"}}};
-    return {{is_backward() ? "saved" : "running", {"no", "yes"}}};
+    return {{is_backward() ? "saved" : "running", {"yes"}}};
+  }
+
+  // A backend that has no optional statistics must meet every kind of input too.
+  void add_with_and_without(const std::string& name, const Axes& axes, const Axes& statistics) {
+    add(name, axes);
+    add(name, axes, statistics);
+  }
+  void add_both(const std::string& name, const Axes& axes) {
+    add_with_and_without(name, axes, statistics());
   }
 
   // Keys that the axes leave out get values that are no library's defaults.
@@ -62,10 +70,11 @@ class SweepBuilder {
     const Axis eps{"eps", {"1e-05", "0.0625", "0"}};
     if (direction_ == Direction::train) {
       add("options", {modes(), layouts(), dtypes(), {"saved", both}, {"running", both}});
+      add("options", {modes(), eps});
       add("options", {modes(), {"momentum", {"0", "0.1", "0.9", "1"}}, eps}, statistics());
       return;
     }
-    add("options", {modes(), layouts(), dtypes(), eps}, statistics());
+    add_both("options", {modes(), layouts(), dtypes(), eps});
     add("options", {modes(), layouts(), dtypes(), {"saved", {"yes"}}});
     // Unrelated to x, so that a kernel that recomputes them shows.
     add("options", {modes(),
@@ -78,11 +87,11 @@ class SweepBuilder {
   // With f32 parameters elsewhere, these complete MIOpen's five mixes and add PyTorch's plain one.
   void add_dtypes() {
     for (const std::string narrow : {"f16", "bf16"}) {
-      add("dtypes", {modes(), layouts(), {"dtype", {narrow}}, {"param.dtype", {narrow}}},
-          statistics());
-      add("dtypes",
-          {layouts(), {"dtype", {narrow}}, {"param.dtype", {narrow}}, {"input", {"hard_channels"}}},
-          statistics());
+      add_both("dtypes", {modes(), layouts(), {"dtype", {narrow}}, {"param.dtype", {narrow}}});
+      add_both("dtypes", {layouts(),
+                          {"dtype", {narrow}},
+                          {"param.dtype", {narrow}},
+                          {"input", {"hard_channels"}}});
       Axes mix{modes(),
                layouts(),
                {"x.dtype", {narrow}},
@@ -92,7 +101,7 @@ class SweepBuilder {
       if (direction_ == Direction::train) {
         mix.insert(mix.end(), {{"saved_mean.dtype", {"f32"}}, {"saved_inv_std.dtype", {"f32"}}});
       }
-      add("dtypes", mix, statistics());
+      add_both("dtypes", mix);
     }
   }
 
@@ -103,7 +112,8 @@ class SweepBuilder {
                     {{"running_mean.input", {"derived"}}, {"running_var.input", {"derived"}}});
     }
     const Axis usual_eps{"eps", {"1e-05"}};
-    add("values",
+    add_with_and_without(
+        "values",
         {modes(),
          layouts(),
          dtypes(),
@@ -111,65 +121,59 @@ class SweepBuilder {
          {"shape", {"4x20x2x2", "9x20x5x8"}},
          {"input", {"hard_channels", "non_finite_channels", "heavy_tailed", "uniform"}}},
         fitted);
-    add("values",
-        {layouts(),
-         usual_eps,
-         {"shape", {"4x3x2x2", "8x3x6x8", "8x3x32x32"}},
-         {"input", {"normal"}},
-         {"x.mean", {"100", "-1000", "10000"}},
-         {"x.std", {"1"}}},
-        fitted);
-    add("range", {modes(), layouts(), dtypes(), usual_eps, {"input", {"extreme_channels"}}},
-        statistics());
-    add("values", {layouts(), {"scale.input", {"0", "[1,0,-1]", "loss_scaled"}}}, statistics());
+    add_with_and_without("values",
+                         {layouts(),
+                          usual_eps,
+                          {"shape", {"4x3x2x2", "8x3x6x8", "8x3x32x32"}},
+                          {"input", {"normal"}},
+                          {"x.mean", {"100", "-1000", "10000"}},
+                          {"x.std", {"1"}}},
+                         fitted);
+    add_both("range", {modes(), layouts(), dtypes(), usual_eps, {"input", {"extreme_channels"}}});
+    add_both("values", {layouts(), {"scale.input", {"0", "[1,0,-1]", "loss_scaled"}}});
     if (!is_backward()) return;
-    add("values",
-        {layouts(),
-         dtypes(),
-         {"grad.input", {"1", "gradient", "loss_scaled", "heavy_tailed", "non_finite_channels"}}},
-        statistics());
+    add_both("values", {layouts(),
+                        dtypes(),
+                        {"grad.input",
+                         {"1", "gradient", "loss_scaled", "heavy_tailed", "non_finite_channels"}}});
   }
 
   void add_shapes() {
-    add("shapes",
-        {modes(),
-         layouts(),
-         wide_dtypes(),
-         {"shape",
-          {"2x1", "3x5", "67x33", "2x3x17", "4x16x1", "2x256x1x1", "3x1x5x5", "2x15x1x9",
-           "2x17x7x7", "3x64x4x4", "2x65x3x11", "2x3x4x5x6", "3x8x1x1x1", "2x0x3x3"}}},
-        statistics());
-    add("shapes",
-        {layouts(), wide_dtypes(), {"shape", {"1x2x24x16", "1x3x2", "1x33x1x31", "1x2x3x1x5"}}},
-        statistics());
+    add_both("shapes",
+             {modes(),
+              layouts(),
+              wide_dtypes(),
+              {"shape",
+               {"2x1", "3x5", "67x33", "2x3x17", "4x16x1", "2x256x1x1", "3x1x5x5", "2x15x1x9",
+                "2x17x7x7", "3x64x4x4", "2x65x3x11", "2x3x4x5x6", "3x8x1x1x1", "2x0x3x3"}}});
+    add_both(
+        "shapes",
+        {layouts(), wide_dtypes(), {"shape", {"1x2x24x16", "1x3x2", "1x33x1x31", "1x2x3x1x5"}}});
     if (direction_ == Direction::infer) {
       add("shapes", {modes(), {"running", {"yes"}}, {"shape", {"1x5", "1x256x1x1", "0x3x2x2"}}});
     }
-    add("large", {layouts(), wide_dtypes(), {"shape", {"16x40x28x28", "3x2051x7x7", "20011x3"}}},
-        statistics());
-    add("large",
-        {layouts(),
-         {"shape", {"4x2x512x512"}},
-         {"input", {"uniform"}},
-         {"low", {"0"}},
-         {"high", {"2"}}},
-        statistics());
+    add_both("large",
+             {layouts(), wide_dtypes(), {"shape", {"16x40x28x28", "3x2051x7x7", "20011x3"}}});
+    add_both("large", {layouts(),
+                       {"shape", {"4x2x512x512"}},
+                       {"input", {"uniform"}},
+                       {"low", {"0"}},
+                       {"high", {"2"}}});
   }
 
   void add_strides() {
     const Values patterns{"channels_last", "transposed", "column_major",
                           "padded",        "stepped",    "flipped"};
-    add("strides", {modes(), wide_dtypes(), {"strides", patterns}}, statistics());
-    add("strides", {{"x.strides", patterns}, {"out.strides", {"contiguous"}}}, statistics());
-    add("strides", {{is_backward() ? "dx.strides" : "y.strides", patterns}}, statistics());
-    add("strides", {modes(), layouts(), {"param.strides", {"stepped", "flipped", "column_major"}}},
-        statistics());
-    add("strides", {wide_dtypes(), layouts(), {"offset", {"1"}}, {"param.offset", {"3"}}},
-        statistics());
-    add("strides", {{"x.strides", {"broadcast"}}}, statistics());
+    add_both("strides", {modes(), wide_dtypes(), {"strides", patterns}});
+    add_both("strides", {{"x.strides", patterns}, {"out.strides", {"contiguous"}}});
+    add_both("strides", {{is_backward() ? "dx.strides" : "y.strides", patterns}});
+    add_both("strides",
+             {modes(), layouts(), {"param.strides", {"stepped", "flipped", "column_major"}}});
+    add_both("strides", {wide_dtypes(), layouts(), {"offset", {"1"}}, {"param.offset", {"3"}}});
+    add_both("strides", {{"x.strides", {"broadcast"}}});
     // Every order of the dimensions of 3x4x5 in memory.
     const Values orders{"20x5x1", "20x1x4", "5x15x1", "1x15x3", "4x1x12", "1x3x12"};
-    add("strides", {modes(), {"shape", {"3x4x5"}}, {"x.strides", orders}}, statistics());
+    add_both("strides", {modes(), {"shape", {"3x4x5"}}, {"x.strides", orders}});
     // A dimension of size 1 may have any stride, which misleads a test for a layout.
     const std::vector<std::pair<std::string, Values>> free_strides{
         {"1x4x3x5", {"1x15x5x1", "0x1x20x4", "4x1x20x4", "977x15x5x1"}},
@@ -179,39 +183,36 @@ class SweepBuilder {
     for (const auto& [shape, strides] : free_strides) {
       Axes axes{{"shape", {shape}}, {"x.strides", strides}};
       if (is_backward()) axes.push_back({"grad.strides", strides});
-      add("strides", axes, statistics());
+      add_both("strides", axes);
     }
     if (!is_backward()) return;
-    add("strides",
-        {modes(),
-         wide_dtypes(),
-         {"x.strides", layouts().second},
-         {"grad.strides", {"contiguous", "channels_last", "transposed", "broadcast", "0x0x0x0"}}},
-        statistics());
+    add_both("strides", {modes(),
+                         wide_dtypes(),
+                         {"x.strides", layouts().second},
+                         {"grad.strides",
+                          {"contiguous", "channels_last", "transposed", "broadcast", "0x0x0x0"}}});
     add("strides", {{"shape", {"3x4x5"}}, {"x.strides", orders}, {"grad.strides", orders}});
   }
 
   void add_activations() {
     const Axis activations{"activation", {"relu", "clip", "clamp"}};
     const Axes limits{{"min_val", {"-0.75"}}, {"max_val", {"2.5"}}};
-    add("activations", {modes(), layouts(), dtypes(), activations, limits[0], limits[1]},
-        statistics());
-    add("activations",
-        {layouts(),
-         activations,
-         limits[0],
-         limits[1],
-         {"input", {"hard_channels", "non_finite_channels"}}},
-        statistics());
+    add_both("activations", {modes(), layouts(), dtypes(), activations, limits[0], limits[1]});
+    add_both("activations", {layouts(),
+                             activations,
+                             limits[0],
+                             limits[1],
+                             {"input", {"hard_channels", "non_finite_channels"}}});
   }
 
   void add_calls() {
-    add("state", {layouts(), wide_dtypes(), {"warmups", {"2"}}}, statistics());
-    add("state", {layouts(), {"shape", {"8x24x20x20"}}, {"repeat", {"3"}}}, statistics());
+    add_both("state", {layouts(), wide_dtypes(), {"warmups", {"2"}}});
+    add_both("state", {layouts(), {"shape", {"8x24x20x20"}}, {"repeat", {"3"}}});
     if (direction_ == Direction::infer) return;
     const Values subsets = is_backward() ? Values{"dx", "dscale", "dbias", "dscale+dbias"}
                                          : Values{"y+saved_inv_std", "new_running_var"};
     add("outputs", {layouts(), {"outputs", subsets}}, statistics());
+    if (is_backward()) add("outputs", {layouts(), {"outputs", subsets}});
   }
 
   Direction direction_;

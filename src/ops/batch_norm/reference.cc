@@ -16,7 +16,15 @@ constexpr double kFixedRoundings = 8;
 constexpr double kLargestError = 0.1;
 constexpr double kLargestDoubt = 0.25;
 
-Estimate around(double value, double bound) { return {value, value - bound, value + bound}; }
+Estimate around(double value, double bound, double telling_error = HUGE_VAL) {
+  return {value, value - bound, value + bound, telling_error};
+}
+
+// A sum of terms with random signs has the size T. `doubt` is what the activation leaves open.
+Estimate gradient_sum(const Group& group, double value, double rounding, double doubt) {
+  const double size = std::max(abs(value), std::sqrt(group.weighted_grad_squares));
+  return around(value, rounding + doubt, kLargestError * size + doubt);
+}
 
 std::vector<float> values_of(const std::optional<Tensor>& tensor, std::int64_t count) {
   return tensor ? tensor->values() : std::vector<float>(count);
@@ -26,8 +34,8 @@ double underflow_of(const Problem& problem, const Criteria& criteria) {
   double underflow = 0x1p-149;
   for (const DType flushed : criteria.flushed) {
     bool is_used = flushed == DType::f32;
-    for (const auto* operand :
-         {&problem.x, &problem.grad, &problem.scale, &problem.bias, &problem.mean}) {
+    for (const auto* operand : {&problem.x, &problem.grad, &problem.scale, &problem.bias,
+                                &problem.mean, &problem.variance}) {
       is_used |= *operand && (*operand)->dtype() == flushed;
     }
     if (is_used) underflow = std::max(underflow, float_format(flushed).min_normal);
@@ -113,10 +121,13 @@ void Reference::sum_gradients() {
     const double h = (x - group.mean) * group.inv_std;
     const auto [grad, doubt] = through_activation(group, x, incoming);
     const double size = std::max(abs(grad), doubt) + underflow_ / growth_;
+    const double weighted_size = size * (1 + abs(h));
     group.dbias += grad;
-    group.dscale += grad * h;
+    // A blocked element may be left out of the sum, even if h is not finite.
+    if (grad != 0 || !problem_.has_activation) group.dscale += grad * h;
     group.grad_size += size;
-    group.weighted_grad_size += size * (1 + abs(h));
+    group.weighted_grad_size += weighted_size;
+    group.weighted_grad_squares += weighted_size * weighted_size;
     group.doubtful_dbias += doubt;
     group.doubtful_dscale += doubt * abs(h);
   });
@@ -147,6 +158,7 @@ Reference::Passage Reference::through_activation(const Group& group, double x, d
   const bool passes = problem_.floor < y.value && y.value < problem_.ceiling;
   const bool is_doubtful =
       is_near(problem_.floor) || (std::isfinite(problem_.ceiling) && is_near(problem_.ceiling));
+  if (is_doubtful && !std::isfinite(grad)) return {0, HUGE_VAL};
   return {passes ? grad : 0, is_doubtful ? abs(grad) : 0};
 }
 
@@ -154,11 +166,11 @@ Estimate Reference::input_gradient(const Group& group, double x, double incoming
   const double h = (x - group.mean) * group.inv_std;
   const auto [grad, doubt] = through_activation(group, x, incoming);
   const double factor = group.scale * group.inv_std;
-  const double rounding =
-      group.error * (abs(grad) + 3 * (1 + abs(h)) * group.weighted_grad_size / count_);
+  const double spread = (1 + abs(h)) * group.weighted_grad_size / count_;  // w B
   const double doubts = doubt + (group.doubtful_dbias + abs(h) * group.doubtful_dscale) / count_;
   return around(factor * (grad - (group.dbias + h * group.dscale) / count_),
-                abs(factor) * (rounding + doubts));
+                abs(factor) * (group.error * (abs(grad) + 3 * spread) + doubts),
+                abs(factor) * (kLargestError * (abs(grad) + spread) + doubts));
 }
 
 // Four roundings: of the momentum, of its complement, of a product and of the sum.
@@ -176,8 +188,9 @@ Estimate Reference::estimate(Quantity quantity, const Group& group, double x, do
       const Estimate y = before_activation(group, x);
       if (!problem_.has_activation) return y;
       const auto limit = [&](double v) { return std::clamp(v, problem_.floor, problem_.ceiling); };
-      if (!std::isfinite(y.value)) return {limit(y.value), limit(y.value), limit(y.value), true};
-      return {limit(y.value), limit(y.low), limit(y.high)};
+      const double value = limit(y.value);
+      if (std::isfinite(y.value)) return {value, limit(y.low), limit(y.high)};
+      return {.value = value, .low = value, .high = value, .hides_non_finite = true};
     }
     case Quantity::dx: return input_gradient(group, x, grad);
     case Quantity::saved_mean: return around(group.mean, mean_error);
@@ -190,14 +203,34 @@ Estimate Reference::estimate(Quantity quantity, const Group& group, double x, do
       return running(group.old_variance, group.variance * unbiased, error * unbiased);
     }
     case Quantity::dscale:
-      return around(group.dscale, group.error * group.weighted_grad_size + group.doubtful_dscale);
-    default: return around(group.dbias, growth_ * group.grad_size + group.doubtful_dbias);
+      return gradient_sum(group, group.dscale, group.error * group.weighted_grad_size,
+                          group.doubtful_dscale);
+    default:
+      return gradient_sum(group, group.dbias, growth_ * group.grad_size, group.doubtful_dbias);
   }
 }
 
-bool Reference::is_inconclusive(const Group& group) const {
-  if (problem_.direction == Direction::infer && problem_.uses_given_statistics()) return false;
-  return group.error > kLargestError || group.doubtful_dbias > kLargestDoubt * group.grad_size;
+bool Reference::is_inconclusive(Quantity quantity, const Group& group) const {
+  if (!group.is_finite) return false;
+  switch (quantity) {
+    case Quantity::y: return !problem_.uses_given_statistics() && group.error > kLargestError;
+    // Plain sums, which no ill condition of the variance touches.
+    case Quantity::saved_mean:
+    case Quantity::new_running_mean: return growth_ > kLargestError;
+    case Quantity::dbias: return (problem_.has_activation ? group.error : growth_) > kLargestError;
+    default: return group.error > kLargestError;
+  }
+}
+
+bool Reference::is_mostly_in_doubt() const {
+  double doubtful = 0;
+  double all = 0;
+  for (const Group& group : groups_) {
+    if (!group.is_finite) continue;
+    doubtful += group.doubtful_dbias;
+    all += group.grad_size;
+  }
+  return doubtful > kLargestDoubt * all;
 }
 
 }  // namespace opsweep::batch_norm

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <vector>
 
@@ -30,9 +31,12 @@ Quantity quantity_of(const Output& output);
 /// A result before it is rounded to its type.
 struct Estimate {
   double value = 0;
-  /// A right result lies between these.
+  /// A right result lies between these. They are not finite if any result may be right.
   double low = 0;
   double high = 0;
+  /// The bounds of a long sum can admit any value of its size, zero included. A result that is
+  /// within them, but further than this from the value, is neither right nor wrong.
+  double telling_error = HUGE_VAL;
   /// Whether an activation has hidden an infinity or NaN, which a kernel may pass on instead.
   bool hides_non_finite = false;
 };
@@ -58,8 +62,9 @@ struct Group {
   /// Over the gradient that passes the activation: its sum, and its sum times h.
   double dbias = 0;
   double dscale = 0;
-  double grad_size = 0;           ///< the sum of |grad|
-  double weighted_grad_size = 0;  ///< M B, the sum of |grad| w
+  double grad_size = 0;              ///< the sum of |grad|
+  double weighted_grad_size = 0;     ///< M B, the sum of |grad| w
+  double weighted_grad_squares = 0;  ///< T squared, the sum of (grad w)^2
   /// The first two sums, of magnitudes, over elements that may or may not pass.
   double doubtful_dbias = 0;
   double doubtful_dscale = 0;
@@ -104,8 +109,10 @@ class Reference {
   [[nodiscard]] Estimate estimate(Quantity quantity, const Group& group, double x,
                                   double grad) const;
 
-  /// Whether the group's bounds are too wide to tell right from wrong.
-  [[nodiscard]] bool is_inconclusive(const Group& group) const;
+  /// Whether a bound, which is of first order, does not hold for the group.
+  [[nodiscard]] bool is_inconclusive(Quantity quantity, const Group& group) const;
+  /// Whether so much of the gradient lies at the activation's limits that the rest proves little.
+  [[nodiscard]] bool is_mostly_in_doubt() const;
 
  private:
   struct Passage {

@@ -11,6 +11,8 @@ const Catalogue& catalogue() {
     add_gradient_stride_faults(result);
     add_gradient_placement_faults(result);
     add_gradient_runtime_faults(result);
+    add_batch_norm_controls(result);
+    add_batch_norm_faults(result);
     return result;
   }();
   return all;

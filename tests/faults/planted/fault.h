@@ -54,6 +54,8 @@ const Catalogue& catalogue();
 /// The device of the plug-in that runs the controls.
 inline constexpr std::string_view kControl = "control";
 
+void add_batch_norm_controls(Catalogue& catalogue);
+void add_batch_norm_faults(Catalogue& catalogue);
 void add_gradient_controls(Catalogue& catalogue);
 void add_classic_gradient_faults(Catalogue& catalogue);
 void add_gradient_maths_faults(Catalogue& catalogue);

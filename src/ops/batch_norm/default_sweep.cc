@@ -121,6 +121,17 @@ class SweepBuilder {
          {"shape", {"4x20x2x2", "9x20x5x8"}},
          {"input", {"hard_channels", "non_finite_channels", "heavy_tailed", "uniform"}}},
         fitted);
+    const Axis families{"input",
+                        {"hard_channels", "non_finite_channels", "heavy_tailed", "uniform"}};
+    const Axis extremes{"input", {"extreme_channels"}};
+    // In a smaller batch, some large values would be all equal, which no bound can judge.
+    const Axis per_activation{"mode", {"per_activation"}};
+    const Axis long_batch{"shape", {"24x20x2x2"}};
+    add_with_and_without(
+        "values", {layouts(), dtypes(), usual_eps, {"shape", {"4x20x2x2", "9x20x5x8"}}, families},
+        fitted);
+    add_with_and_without(
+        "values", {per_activation, layouts(), dtypes(), usual_eps, long_batch, families}, fitted);
     add_with_and_without("values",
                          {layouts(),
                           usual_eps,
@@ -129,7 +140,8 @@ class SweepBuilder {
                           {"x.mean", {"100", "-1000", "10000"}},
                           {"x.std", {"1"}}},
                          fitted);
-    add_both("range", {modes(), layouts(), dtypes(), usual_eps, {"input", {"extreme_channels"}}});
+    add_both("range", {layouts(), dtypes(), usual_eps, extremes});
+    add_both("range", {per_activation, layouts(), dtypes(), usual_eps, long_batch, extremes});
     add_both("values", {layouts(), {"scale.input", {"0", "[1,0,-1]", "loss_scaled"}}});
     if (!is_backward()) return;
     add_both("values", {layouts(),

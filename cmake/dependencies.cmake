@@ -25,3 +25,12 @@ require_package(SQLite3 libsqlite3-dev)
 require_package(OpenMP "g++ (or libomp-dev for Clang)" COMPONENTS CXX)
 require_package(Threads libc6-dev)
 require_header(DLPACK_INCLUDE_DIR dlpack/dlpack.h libdlpack-dev)
+require_header(LAPACK_INCLUDE_DIR lapack.h liblapacke-dev)
+
+# OpenBLAS is loaded from this path when eigh first needs it, and is not linked. Its OpenMP build
+# shares the kernels' threads.
+find_library(OPENBLAS_LIBRARY NAMES libopenblas.so.0 openblas PATH_SUFFIXES openblas-openmp)
+if(NOT OPENBLAS_LIBRARY)
+  message(FATAL_ERROR "opsweep needs OpenBLAS. On Debian or Ubuntu, install libopenblas-openmp-dev, "
+                      "or run scripts/install-packages to get all dependencies.")
+endif()

@@ -3,6 +3,10 @@ file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS support/*.cc tensor/*.cc ops/
 add_library(opsweep_kernels STATIC ${kernel_sources})
 target_include_directories(opsweep_kernels PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(opsweep_kernels PUBLIC fmt::fmt hwy::hwy OpenMP::OpenMP_CXX Threads::Threads)
+target_link_libraries(opsweep_kernels PRIVATE ${CMAKE_DL_LIBS})
+target_include_directories(opsweep_kernels SYSTEM PRIVATE ${LAPACK_INCLUDE_DIR})
+set_source_files_properties(kernels/cpu/eigh/openblas.cc PROPERTIES
+  COMPILE_DEFINITIONS OPSWEEP_OPENBLAS="${OPENBLAS_LIBRARY}")
 # Leaves AVX-512, AVX2, SSE4, NEON and the baseline. The maths needs vectors of a known size.
 target_compile_definitions(opsweep_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
@@ -23,3 +27,9 @@ target_link_libraries(opsweep PRIVATE opsweep_engine)
 set_target_properties(opsweep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_subdirectory(backends/onednn)
+
+# `--backend build/opsweep-lapack.so:DRIVER`
+add_library(opsweep-lapack MODULE backends/lapack/lapack_backend.cc)
+target_link_libraries(opsweep-lapack PRIVATE opsweep_engine)
+set_target_properties(opsweep-lapack PROPERTIES PREFIX ""
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

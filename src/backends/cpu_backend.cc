@@ -6,7 +6,9 @@
 
 #include "backends/c_call.h"
 #include "kernels/cpu/batch_norm/batch_norm.h"
+#include "kernels/cpu/eigh/eigh.h"
 #include "ops/batch_norm/signatures.h"
+#include "ops/eigh/signatures.h"
 #include "opsweep/kernels.h"
 
 namespace opsweep {
@@ -27,8 +29,9 @@ int open(const char* device, char* message);
 
 int supports(const OpsweepCall* c_call, char* message) {
   const int status = report_errors(message, [&] {
-    if (!batch_norm::direction_of(find_signature(c_call->op))) return;
-    cpu::check_batch_norm_placements(call_from_c(*c_call));
+    const Signature& signature = find_signature(c_call->op);
+    if (batch_norm::direction_of(signature)) cpu::check_batch_norm_placements(call_from_c(*c_call));
+    if (eigh::is_eigh(signature)) cpu::check_eigh_placements(call_from_c(*c_call));
   });
   return status == OPSWEEP_OK ? OPSWEEP_OK : OPSWEEP_UNSUPPORTED;
 }

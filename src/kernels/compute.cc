@@ -4,8 +4,10 @@
 #include <cstdint>
 
 #include "kernels/cpu/batch_norm/batch_norm.h"
+#include "kernels/cpu/eigh/eigh.h"
 #include "kernels/cpu/elementwise.h"
 #include "ops/batch_norm/signatures.h"
+#include "ops/eigh/signatures.h"
 #include "opsweep/error.h"
 #include "opsweep/kernels.h"
 #include "support/float_environment.h"
@@ -49,8 +51,8 @@ class Footprint {
   std::vector<Range> ranges_;
 };
 
-// For tensors of one shape.
 bool is_same_view(const Tensor& a, const Tensor& b) {
+  if (a.shape() != b.shape()) return false;
   const Geometry& first = a.geometry();
   const Geometry& second = b.geometry();
   if (first.placement().is_strided() && second.placement().is_strided()) {
@@ -99,6 +101,7 @@ void compute(std::string_view op, const Operands& inputs, const Operands& output
   if (batch_norm::direction_of(signature)) {
     return cpu::run_batch_norm({&signature, inputs, outputs, values});
   }
+  if (eigh::is_eigh(signature)) return cpu::run_eigh({&signature, inputs, outputs, values});
   const cpu::BlockKernel kernel = cpu::make_block_kernel(signature.name, values);
   if (!kernel.run) throw Error(fmt::format("{} has no native kernel", signature.name));
   cpu::run_elementwise(kernel, inputs, outputs);

@@ -7,16 +7,33 @@
 #include <exception>
 #include <mutex>
 
+#include "kernels/cpu/eigh/lane_kernel.h"
 #include "kernels/cpu/eigh/matrices.h"
 #include "kernels/cpu/eigh/solvers.h"
 #include "kernels/cpu/threads.h"
 #include "opsweep/error.h"
+#include "support/integers.h"
 
 namespace opsweep::cpu {
 namespace eigh {
 namespace {
 
-bool lanes_are_faster(const Problem& problem) { return problem.n <= 64; }
+// Up to this order a group costs about as much as one matrix in LAPACK, however empty it is.
+constexpr std::int64_t kLargestLoneOrder = 32;
+
+// Above it, a group must hold as many matrices as LAPACK would solve in the same time. That number
+// grows as the vectors outgrow the caches. `benchmarks/eigh.py --crossover` measures it. The thread
+// count has no say, so that it cannot change the results.
+bool lanes_are_faster(const Problem& problem) {
+  if (problem.n <= kLargestLoneOrder) return true;
+  if (problem.n > kLargestLaneOrder) return false;
+  std::int64_t filled_lanes = 0;
+  with_element_type(problem.a.dtype(), [&]<class T>(T) {
+    filled_lanes = std::min<std::int64_t>(problem.batch, lane_kernel<T>().lanes);
+  });
+  const std::int64_t height = problem.n * (is_complex(problem.a.dtype()) ? 2 : 1);
+  return filled_lanes >= (problem.v ? divide_up(height, kLargestLoneOrder) : 2);
+}
 
 }  // namespace
 

@@ -1,6 +1,20 @@
 // Reduces a Hermitian matrix A to a real tridiagonal Q^H A Q, by reflectors I - tau v v^H. Included
 // by lane_kernel.cc, once for each instruction set, inside that set's namespace.
 
+// x^H y over [begin, end). Four sums shorten the chain of dependencies, and that of rounding errors,
+// which all have one sign when the entries are equal.
+template <class T>
+HWY_INLINE Number<T> dot(Column<T> x, Column<T> y, std::ptrdiff_t begin, std::ptrdiff_t end) {
+  Number<T> sums[4];
+  std::ptrdiff_t i = begin;
+  for (; i + 4 <= end; i += 4) {
+    for (int k = 0; k < 4; ++k) sums[k] = dot_add(x[i + k], y[i + k], sums[k]);
+  }
+  Number<T> sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  for (; i < end; ++i) sum = dot_add(x[i], y[i], sum);
+  return sum;
+}
+
 template <class T>
 struct Reflector {
   Number<T> tau;
@@ -13,11 +27,11 @@ template <class T>
 HWY_INLINE Reflector<T> make_reflector(Column<T> x, std::ptrdiff_t length) {
   using Real = RealOf<T>;
   const Number<T> alpha = x[0];
-  Number<T> squares{alpha.im * alpha.im};
-  for (std::ptrdiff_t i = 1; i < length; ++i) squares = dot_add(x[i], x[i], squares);
-  const auto acts = squares.re > splat(Scaling<Real>::kNegligible * Scaling<Real>::kNegligible);
+  auto squares = dot(x, x, 1, length).re;
+  if constexpr (kIsComplex<T>) squares = hn::MulAdd(alpha.im, alpha.im, squares);
+  const auto acts = squares > splat(Scaling<Real>::kNegligible * Scaling<Real>::kNegligible);
 
-  const auto norm = hn::Sqrt(hn::MulAdd(alpha.re, alpha.re, squares.re));
+  const auto norm = hn::Sqrt(hn::MulAdd(alpha.re, alpha.re, squares));
   const auto minus_beta = hn::CopySignToAbs(norm, alpha.re);
   const auto pivot = alpha.re + minus_beta;
   Number<T> inverse{splat<Real>(1) / pivot};
@@ -33,43 +47,89 @@ HWY_INLINE Reflector<T> make_reflector(Column<T> x, std::ptrdiff_t length) {
           hn::IfThenElse(acts, hn::Neg(minus_beta), alpha.re)};
 }
 
-// product = B v, for the Hermitian B whose lower triangle starts at `corner`.
+// The lower triangle of a Hermitian block B. The imaginary part of its diagonal may be rubbish.
 template <class T>
-HWY_INLINE void multiply_hermitian(Column<T> corner, std::ptrdiff_t pitch, std::ptrdiff_t size,
-                                   Column<T> v, Column<T> product) {
-  // From the last column, so that each entry of the product is set before it is added to.
-  for (std::ptrdiff_t j = size - 1; j >= 0; --j) {
-    const Column<T> column = corner + j * pitch;
-    const Number<T> weight = v[j];
-    Number<T> sum = scaled(weight, column[j].re);
-    for (std::ptrdiff_t i = size - 1; i > j; --i) {
-      const Number<T> entry = column[i];
-      product.set(i, multiply_add(entry, weight, product[i]));
-      sum = dot_add(entry, v[i], sum);
+struct Block {
+  Column<T> corner;
+  std::ptrdiff_t pitch;
+  std::ptrdiff_t size;
+
+  [[nodiscard]] HWY_INLINE Column<T> column(std::ptrdiff_t j) const { return corner + j * pitch; }
+};
+
+// Loops take this many columns at a time, to load what they share once.
+template <class T>
+constexpr int kColumnsTogether = 4 / kParts<T>;
+
+// Adds the part of B v that is stored in kCount columns from `first`. It sets those entries of the
+// product, and so must run from the last columns to the first.
+template <int kCount, class T>
+HWY_INLINE void multiply_columns(const Block<T>& block, std::ptrdiff_t first, Column<T> v,
+                                 Column<T> product) {
+  Number<T> weights[kCount];
+  Number<T> sums[kCount];
+  for (int j = 0; j < kCount; ++j) weights[j] = v[first + j];
+  for (std::ptrdiff_t i = first + kCount; i < block.size; ++i) {
+    const Number<T> v_i = v[i];
+    Number<T> across = block.column(first)[i] * weights[0];
+    for (int j = 0; j < kCount; ++j) {
+      const Number<T> entry = block.column(first + j)[i];
+      if (j > 0) across = multiply_add(entry, weights[j], across);
+      sums[j] = dot_add(entry, v_i, sums[j]);
     }
-    product.set(j, sum);
+    product.set(i, product[i] + across);
+  }
+  for (int j = 0; j < kCount; ++j) {
+    const Column<T> column = block.column(first + j) + first;
+    sums[j] = sums[j] + scaled(weights[j], column[j].re);
+    for (int i = j + 1; i < kCount; ++i) {
+      sums[i] = multiply_add(column[i], weights[j], sums[i]);
+      sums[j] = dot_add(column[i], weights[i], sums[j]);
+    }
+    product.set(first + j, sums[j]);
   }
 }
 
-// B = H^H B H, as B + v w^H + w v^H. The imaginary part of its diagonal is left as rubbish.
+// Adds v w^H + w v^H to kCount columns from `first`.
+template <int kCount, class T>
+HWY_INLINE void update_columns(const Block<T>& block, std::ptrdiff_t first, Column<T> v,
+                               Column<T> w) {
+  Number<T> v_j[kCount];
+  Number<T> w_j[kCount];
+  const auto update_row = [&](std::ptrdiff_t i, int columns) HWY_ATTR {
+    const Number<T> v_i = v[i];
+    const Number<T> w_i = w[i];
+    for (int j = 0; j < columns; ++j) {
+      const Column<T> column = block.column(first + j);
+      column.set(i, dot_add(v_j[j], w_i, dot_add(w_j[j], v_i, column[i])));
+    }
+  };
+#pragma GCC unroll 4
+  for (int j = 0; j < kCount; ++j) {
+    v_j[j] = v[first + j];
+    w_j[j] = w[first + j];
+    update_row(first + j, j + 1);
+  }
+  for (std::ptrdiff_t i = first + kCount; i < block.size; ++i) update_row(i, kCount);
+}
+
+// B = H^H B H, as B + v w^H + w v^H.
 template <class T>
-HWY_INLINE void reflect_both_sides(Column<T> corner, std::ptrdiff_t pitch, std::ptrdiff_t size,
-                                   Column<T> v, const Number<T>& tau, Column<T> w) {
-  multiply_hermitian(corner, pitch, size, v, w);
-  Number<T> form;
-  for (std::ptrdiff_t i = size - 1; i >= 0; --i) form = dot_add(v[i], w[i], form);
-  const auto along_v = (tau * conjugate(tau)).re * splat<RealOf<T>>(0.5) * form.re;
-  for (std::ptrdiff_t i = 0; i < size; ++i) {
+HWY_INLINE void reflect_both_sides(const Block<T>& block, Column<T> v, const Number<T>& tau,
+                                   Column<T> w) {
+  constexpr int kTogether = kColumnsTogether<T>;
+  const std::ptrdiff_t grouped = block.size - block.size % kTogether;
+  for (std::ptrdiff_t j = block.size; j-- > grouped;) multiply_columns<1>(block, j, v, w);
+  for (std::ptrdiff_t j = grouped - kTogether; j >= 0; j -= kTogether) {
+    multiply_columns<kTogether>(block, j, v, w);
+  }
+  const auto along_v =
+      (tau * conjugate(tau)).re * splat<RealOf<T>>(0.5) * dot(v, w, 0, block.size).re;
+  for (std::ptrdiff_t i = 0; i < block.size; ++i) {
     w.set(i, multiply_add(negated(tau), w[i], scaled(v[i], along_v)));
   }
-  for (std::ptrdiff_t j = 0; j < size; ++j) {
-    const Column<T> column = corner + j * pitch;
-    const Number<T> v_j = v[j];
-    const Number<T> w_j = w[j];
-    for (std::ptrdiff_t i = j; i < size; ++i) {
-      column.set(i, dot_add(v_j, w[i], dot_add(w_j, v[i], column[i])));
-    }
-  }
+  for (std::ptrdiff_t j = 0; j < grouped; j += kTogether) update_columns<kTogether>(block, j, v, w);
+  for (std::ptrdiff_t j = grouped; j < block.size; ++j) update_columns<1>(block, j, v, w);
 }
 
 // The last column needs a reflector only to make its entry real.
@@ -89,7 +149,7 @@ void tridiagonalize(const Workspace<T> work) {
       const Reflector<T> reflector = make_reflector(below, size);
       work.subdiagonal.set(k, reflector.beta);
       work.taus.set(k, reflector.tau);
-      reflect_both_sides(below + work.pitch, work.pitch, size, below, reflector.tau, work.product);
+      reflect_both_sides({below + work.pitch, work.pitch, size}, below, reflector.tau, work.product);
     } else if (size > 0) {
       work.subdiagonal.set(k, below[0].re);
     }
@@ -120,7 +180,7 @@ HWY_INLINE void reflect_columns(Column<T> columns, std::ptrdiff_t pitch, std::pt
 /// Replaces the reflectors by their product Q, which grows from the bottom right corner.
 template <class T>
 void accumulate_reflectors(const Workspace<T> work) {
-  constexpr int kTogether = 4 / kParts<T>;
+  constexpr int kTogether = kColumnsTogether<T>;
   const Number<T> one{splat<RealOf<T>>(1)};
   work.column(work.n - 1).set(work.n - 1, one);
   for (std::ptrdiff_t k = reflector_count<T>(work.n) - 1; k >= 0; --k) {

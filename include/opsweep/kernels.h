@@ -14,7 +14,8 @@ namespace opsweep {
 ///
 /// Omitted attributes take their defaults. An output may be the very same view as an input, but may
 /// not overlap another tensor otherwise. Padding within an output's tiles is set to zero. Results
-/// do not depend on the number of threads. Throws Error for a bad call, before writing anything.
+/// do not depend on the number of threads, but for eigh on fewer matrices than threads from order
+/// 512 on. Throws Error for a bad call, before writing anything.
 void compute(std::string_view op, const Operands& inputs, const Operands& outputs,
              const Attributes& attributes = {});
 

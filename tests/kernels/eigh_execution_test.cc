@@ -53,10 +53,12 @@ ON_EVERY_INSTRUCTION_SET(EighResults);
 TEST_P(EighResults, DoNotDependOnTheLaneOrTheNeighbours) {
   for (const DType dtype : kEighTypes) {
     for (const std::int64_t n : {2, 3, 4, 13}) {
-      const std::vector<Entries> batch = assorted_matrices(n);
+      // Enough for groups that are interleaved, and a partial one that is not.
+      std::vector<Entries> batch;
+      while (batch.size() < 50) std::ranges::copy(assorted_matrices(n), std::back_inserter(batch));
       const Eigenpairs together = solve(hermitian(batch, n, dtype));
       for (std::int64_t k = 0; k < std::ssize(batch); ++k) {
-        const Eigenpairs alone = solve(hermitian(std::vector(16, batch[k]), n, dtype));
+        const Eigenpairs alone = solve(hermitian({batch[k]}, n, dtype));
         EXPECT_TRUE(bytes_of(alone.w, 0, 1) == bytes_of(together.w, k, k + 1) &&
                     bytes_of(alone.v, 0, 1) == bytes_of(together.v, k, k + 1))
             << to_string(dtype) << ", order " << n << ", matrix " << k;

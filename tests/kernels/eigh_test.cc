@@ -127,9 +127,14 @@ TEST_P(Eigh, DoesNotLoseANanAtTheEndOfATridiagonal) {
   }
 }
 
-TEST(LargeEigh, SolvesAssortedMatrices) {
-  const Tensor a = hermitian(assorted_matrices(kLarge), kLarge, f32);
-  EXPECT_TRUE(solves(a, solve(a)));
+TEST(LargeEigh, SolvesAssortedMatricesOnBothSidesOfTheCrossover) {
+  for (const std::int64_t n : {kLarge - 1, kLarge}) {
+    std::vector<Entries> batch = assorted_matrices(n);
+    // The largest norm that a scaled matrix can have.
+    batch.emplace_back([](auto, auto) { return Entry{1.999, 1.999}; });
+    const Tensor a = hermitian(batch, n, c64);
+    EXPECT_TRUE(solves(a, solve(a)));
+  }
 }
 
 TEST(LargeEigh, HoldsFromSubnormalsToOverflow) {
@@ -141,6 +146,14 @@ TEST(LargeEigh, HoldsFromSubnormalsToOverflow) {
 
 TEST(LargeEigh, GivesNanForANonFiniteMatrixAlone) {
   for (const DType dtype : kEighTypes) expect_nan_only_where_due(kLarge, dtype);
+}
+
+TEST(LargeEigh, SolvesOneMatrixWithSeveralThreads) {
+  const int threads = thread_count();
+  set_thread_count(2);
+  const Tensor a = hermitian({random_entries(9)}, 512, f32);
+  EXPECT_TRUE(solves(a, solve(a)));
+  set_thread_count(threads);
 }
 
 TEST(LargeEigh, MeetsJaxsLimitOnATinyNorm) {

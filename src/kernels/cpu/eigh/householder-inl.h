@@ -1,8 +1,8 @@
 // Reduces a Hermitian matrix A to a real tridiagonal Q^H A Q, by reflectors I - tau v v^H. Included
 // by lane_kernel.cc, once for each instruction set, inside that set's namespace.
 
-// x^H y over [begin, end). Four sums shorten the chain of dependencies, and that of rounding errors,
-// which all have one sign when the entries are equal.
+// x^H y over [begin, end). Four sums shorten the chain of dependencies, and that of rounding
+// errors, which all have one sign when the entries are equal.
 template <class T>
 HWY_INLINE Number<T> dot(Column<T> x, Column<T> y, std::ptrdiff_t begin, std::ptrdiff_t end) {
   Number<T> sums[4];
@@ -149,7 +149,8 @@ void tridiagonalize(const Workspace<T> work) {
       const Reflector<T> reflector = make_reflector(below, size);
       work.subdiagonal.set(k, reflector.beta);
       work.taus.set(k, reflector.tau);
-      reflect_both_sides({below + work.pitch, work.pitch, size}, below, reflector.tau, work.product);
+      reflect_both_sides({below + work.pitch, work.pitch, size}, below, reflector.tau,
+                         work.product);
     } else if (size > 0) {
       work.subdiagonal.set(k, below[0].re);
     }

@@ -10,39 +10,36 @@ struct Tridiagonal {
   std::ptrdiff_t n;
   Slots<Real> diagonal;
   Slots<Real> subdiagonal;
-  /// Columns that every rotation is applied to: `height` slots each, which may be none.
-  Slots<Real> vectors;
-  std::ptrdiff_t height;
-  std::ptrdiff_t pitch;
+  /// What the rotations are applied to, and where they wait until then.
+  Basis<Real> vectors;
+  Slots<Real> log;
+
+  /// The same parts of a workspace that lies further on.
+  [[nodiscard]] HWY_INLINE Tridiagonal operator+(std::ptrdiff_t slots) const {
+    return {n,
+            diagonal + slots,
+            subdiagonal + slots,
+            {vectors.slots + slots, vectors.height, vectors.pitch},
+            log + slots};
+  }
 };
 
+// Visits the couplings from the top, zeroes the negligible ones, and finds each lane's block.
 template <class Real>
-struct Step {
-  /// No lane has a coupling outside subdiagonal[begin, end).
-  std::ptrdiff_t begin;
-  std::ptrdiff_t end;
-  /// The first and last row of each lane's block. Both are zero in a lane that has finished.
-  Vector<Real> top;
-  Vector<Real> bottom;
-  /// The block's first diagonal entry, less the shift.
-  Vector<Real> shifted;
-};
+struct Scan {
+  HWY_INLINE Scan()
+      : top(splat<Real>(0)),
+        bottom(top),
+        first(top),
+        next_to_last(top),
+        last(top),
+        last_coupling_squared(top),
+        was_coupled(hn::FirstN(Tag<Real>{}, 0)) {}
 
-// Zeroes negligible couplings in [begin, end), and finds the blocks and their shifts.
-template <class Real>
-HWY_INLINE Step<Real> plan_step(const Tridiagonal<Real>& t, std::ptrdiff_t begin,
-                                std::ptrdiff_t end) {
-  const auto zero = splat<Real>(0);
-  const auto roundoff_squared = splat(Scaling<Real>::kEpsilon * Scaling<Real>::kEpsilon / 4);
-  const auto floor_squared = splat(Scaling<Real>::kNegligible * Scaling<Real>::kNegligible);
-  Step<Real> step{end, begin, zero, zero, zero};
-  auto first = zero;
-  auto next_to_last = zero;
-  auto last = zero;
-  auto last_coupling_squared = zero;
-  auto was_coupled = hn::FirstN(Tag<Real>{}, 0);
-  auto row = splat(static_cast<Real>(begin));
-  for (std::ptrdiff_t i = begin; i < end; ++i) {
+  /// Returns the lanes in which rows i and i + 1 are coupled. `row` is i in every lane.
+  HWY_INLINE Mask<Real> visit(const Tridiagonal<Real>& t, std::ptrdiff_t i, Vector<Real> row) {
+    const auto roundoff_squared = splat(Scaling<Real>::kEpsilon * Scaling<Real>::kEpsilon / 4);
+    const auto floor_squared = splat(Scaling<Real>::kNegligible * Scaling<Real>::kNegligible);
     const auto upper = t.diagonal[i];
     const auto lower = t.diagonal[i + 1];
     const auto coupling = t.subdiagonal[i];
@@ -53,52 +50,50 @@ HWY_INLINE Step<Real> plan_step(const Tridiagonal<Real>& t, std::ptrdiff_t begin
     t.subdiagonal.set(i, hn::IfThenElseZero(coupled, coupling));
 
     const auto starts = hn::AndNot(was_coupled, coupled);
-    step.top = hn::IfThenElse(starts, row, step.top);
+    top = hn::IfThenElse(starts, row, top);
     first = hn::IfThenElse(starts, upper, first);
-    row = row + splat<Real>(1);
-    step.bottom = hn::IfThenElse(coupled, row, step.bottom);
+    bottom = hn::IfThenElse(coupled, row + splat<Real>(1), bottom);
     next_to_last = hn::IfThenElse(coupled, upper, next_to_last);
     last = hn::IfThenElse(coupled, lower, last);
     last_coupling_squared = hn::IfThenElse(coupled, squared, last_coupling_squared);
     was_coupled = coupled;
-    if (!hn::AllFalse(Tag<Real>{}, coupled)) {
-      step.begin = std::min(step.begin, i);
-      step.end = i + 1;
-    }
+    return coupled;
   }
-  const auto half_gap = (next_to_last - last) * splat<Real>(0.5);
-  const auto radius = hn::Sqrt(hn::MulAdd(half_gap, half_gap, last_coupling_squared));
-  step.shifted =
-      first - last + last_coupling_squared / (half_gap + hn::CopySignToAbs(radius, half_gap));
-  return step;
-}
 
-template <class Real>
-HWY_INLINE void rotate_columns(const Tridiagonal<Real>& t, std::ptrdiff_t column,
-                               Vector<Real> cosine, Vector<Real> sine) {
-  const Slots<Real> left = t.vectors + column * t.pitch;
-  const Slots<Real> right = left + t.pitch;
-  for (std::ptrdiff_t i = 0; i < t.height; ++i) {
-    const auto x = left[i];
-    const auto y = right[i];
-    left.set(i, hn::MulAdd(cosine, x, sine * y));
-    right.set(i, hn::NegMulAdd(sine, x, cosine * y));
+  /// The block's first diagonal entry, less the shift.
+  [[nodiscard]] HWY_INLINE Vector<Real> shifted_first() const {
+    const auto half_gap = (next_to_last - last) * splat<Real>(0.5);
+    const auto radius = hn::Sqrt(hn::MulAdd(half_gap, half_gap, last_coupling_squared));
+    return first - last + last_coupling_squared / (half_gap + hn::CopySignToAbs(radius, half_gap));
   }
-}
+
+  /// The first and last row of the block. Both are zero in a lane that has finished.
+  Vector<Real> top;
+  Vector<Real> bottom;
+  /// Entries of the block's diagonal.
+  Vector<Real> first;
+  Vector<Real> next_to_last;
+  Vector<Real> last;
+  Vector<Real> last_coupling_squared;
+  Mask<Real> was_coupled;
+};
 
 // Chases the bulge down each lane's block. What an idle lane computes, NaN included, is dropped.
 template <class Real>
-HWY_INLINE void take_step(const Tridiagonal<Real>& t, const Step<Real>& step) {
-  const auto one = splat<Real>(1);
-  // The shift is an eigenvalue of a block of two rows, so one rotation leaves only rounding error.
-  const auto is_pair = step.bottom - step.top == one;
-  auto cosine = one;
-  auto sine = one;
-  auto pivot = step.shifted;
-  auto upper = t.diagonal[step.begin];
-  auto row = splat(static_cast<Real>(step.begin));
-  for (std::ptrdiff_t i = step.begin; i < step.end; ++i, row = row + one) {
-    const auto active = hn::And(row >= step.top, row < step.bottom);
+struct Chase {
+  HWY_INLINE explicit Chase(const Scan<Real>& scan)
+      : top(scan.top),
+        bottom(scan.bottom),
+        cosine(splat<Real>(1)),
+        sine(cosine),
+        pivot(scan.shifted_first()) {}
+
+  /// Rotates rows i and i + 1. `row` is i in every lane.
+  HWY_INLINE void advance(const Tridiagonal<Real>& t, std::ptrdiff_t i, Vector<Real> row,
+                          std::ptrdiff_t logged) {
+    const auto one = splat<Real>(1);
+    const auto active = hn::And(row >= top, row < bottom);
+    const auto upper = t.diagonal[i];
     const auto lower = t.diagonal[i + 1];
     const auto coupling = t.subdiagonal[i];
     const auto bulge = sine * coupling;
@@ -106,29 +101,72 @@ HWY_INLINE void take_step(const Tridiagonal<Real>& t, const Step<Real>& step) {
     const auto radius = hn::Sqrt(hn::MulAdd(pivot, pivot, bulge * bulge));
     sine = hn::IfThenElse(active, bulge / radius, one);
     cosine = hn::IfThenElse(active, pivot / radius, one);
-    if (i > step.begin) {
-      const auto follows = hn::And(active, row > step.top);
+    if (i > 0) {
+      const auto follows = hn::And(active, row > top);
       t.subdiagonal.set(i - 1, hn::IfThenElse(follows, radius, t.subdiagonal[i - 1]));
     }
     const auto mixed = hn::MulAdd(kept + kept, cosine, (lower - upper) * sine);
     pivot = hn::IfThenElse(active, hn::MulSub(cosine, mixed, kept), pivot);
-    t.subdiagonal.set(i, hn::IfThenElse(active, hn::IfThenZeroElse(is_pair, pivot), coupling));
+    // The shift is an eigenvalue of a block of two rows, so there only rounding error remains.
+    const auto remainder = hn::IfThenZeroElse(bottom - top == one, pivot);
+    t.subdiagonal.set(i, hn::IfThenElse(active, remainder, coupling));
     t.diagonal.set(i, hn::IfThenElse(active, hn::MulAdd(sine, mixed, upper), upper));
-    upper = hn::IfThenElse(active, hn::NegMulAdd(sine, mixed, lower), lower);
-    rotate_columns(t, i, cosine, hn::IfThenElseZero(active, sine));
+    t.diagonal.set(i + 1, hn::IfThenElse(active, hn::NegMulAdd(sine, mixed, lower), lower));
+    t.log.set(2 * logged, cosine);
+    t.log.set(2 * logged + 1, hn::IfThenElseZero(active, sine));
   }
-  t.diagonal.set(step.end, upper);
-}
 
-/// Leaves the eigenvalues on the diagonal, in no order. Returns the lanes that did not converge
+  Vector<Real> top;
+  Vector<Real> bottom;
+  Vector<Real> cosine;
+  Vector<Real> sine;
+  Vector<Real> pivot;
+};
+
+/// Leaves the eigenvalues on the diagonal, in no order. Marks the lanes that did not converge
 /// within LAPACK's limit of 30 steps a row.
-template <class Real>
-Mask<Real> diagonalize(const Tridiagonal<Real> t) {
-  Step<Real> step{0, t.n - 1};
+///
+/// Each rotation waits for the square root and the division of the one before. Several groups,
+/// `spacing` slots apart, take turns to fill that wait.
+template <class Real, std::size_t... kGroup>
+void diagonalize(const Tridiagonal<Real> t, std::ptrdiff_t spacing, Mask<Real>* failed,
+                 std::index_sequence<kGroup...> /*groups*/) {
+  const auto one = splat<Real>(1);
+  // No lane has a coupling outside subdiagonal[begin, end).
+  std::ptrdiff_t begin = 0;
+  std::ptrdiff_t end = t.n - 1;
+  std::array<Span, log_capacity(kLargestLaneOrder)> steps;
+  std::size_t logged_steps = 0;
+  std::ptrdiff_t logged = 0;
+  const auto empty_log = [&]() HWY_ATTR {
+    (apply_rotations((t + kGroup * spacing).vectors, {steps.data(), logged_steps},
+                     t.log + kGroup * spacing),
+     ...);
+    logged_steps = logged = 0;
+  };
   for (std::ptrdiff_t steps_left = 30 * t.n;; --steps_left) {
-    step = plan_step(t, step.begin, step.end);
-    if (step.begin >= step.end || steps_left == 0) return step.top < step.bottom;
-    take_step(t, step);
+    Scan<Real> scans[sizeof...(kGroup)] = {(static_cast<void>(kGroup), Scan<Real>())...};
+    const std::ptrdiff_t old_begin = std::exchange(begin, t.n);
+    const std::ptrdiff_t old_end = std::exchange(end, 0);
+    auto row = splat(static_cast<Real>(old_begin));
+    for (std::ptrdiff_t i = old_begin; i < old_end; ++i, row = row + one) {
+      auto coupled = hn::FirstN(Tag<Real>{}, 0);
+      ((coupled = hn::Or(coupled, scans[kGroup].visit(t + kGroup * spacing, i, row))), ...);
+      if (hn::AllFalse(Tag<Real>{}, coupled)) continue;
+      begin = std::min(begin, i);
+      end = i + 1;
+    }
+    if (begin >= end || steps_left == 0) {
+      ((failed[kGroup] = scans[kGroup].top < scans[kGroup].bottom), ...);
+      return empty_log();
+    }
+    if (logged + (end - begin) > log_capacity(t.n)) empty_log();
+    steps[logged_steps++] = {begin, end};
+    Chase<Real> chases[] = {Chase<Real>(scans[kGroup])...};
+    row = splat(static_cast<Real>(begin));
+    for (std::ptrdiff_t i = begin; i < end; ++i, ++logged, row = row + one) {
+      (chases[kGroup].advance(t + kGroup * spacing, i, row, logged), ...);
+    }
   }
 }
 
@@ -144,8 +182,8 @@ void sort_eigenpairs(const Tridiagonal<Real> t, const std::vector<std::pair<int,
       right.set(0, hn::IfThenElse(swaps, x, y));
     };
     exchange(t.diagonal + low, t.diagonal + high);
-    const Slots<Real> left = t.vectors + low * t.pitch;
-    const Slots<Real> right = t.vectors + high * t.pitch;
-    for (std::ptrdiff_t i = 0; i < t.height; ++i) exchange(left + i, right + i);
+    const Slots<Real> left = t.vectors.slots + low * t.vectors.pitch;
+    const Slots<Real> right = t.vectors.slots + high * t.vectors.pitch;
+    for (std::ptrdiff_t i = 0; i < t.vectors.height; ++i) exchange(left + i, right + i);
   }
 }

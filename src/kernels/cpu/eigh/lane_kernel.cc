@@ -7,7 +7,9 @@
 #include <array>
 #include <cstddef>
 #include <numeric>
+#include <span>
 #include <tuple>
+#include <utility>
 
 #include "kernels/cpu/eigh/solvers.h"
 
@@ -22,6 +24,7 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 #include "kernels/cpu/eigh/numbers-inl.h"
+#include "kernels/cpu/eigh/rotations-inl.h"
 
 #include "kernels/cpu/eigh/householder-inl.h"
 #include "kernels/cpu/eigh/implicit_qr-inl.h"
@@ -81,37 +84,66 @@ Unscaling<Real> scale(const Workspace<T> work, bool conjugates) {
 }
 
 template <class T, class Real = RealOf<T>>
-void solve_group(const LanePlan& plan, const T* a, Real* w, T* v, Real* memory) {
-  const Workspace<T> work(plan, memory);
+HWY_INLINE Tridiagonal<Real> tridiagonal_of(const LanePlan& plan, const Workspace<T>& work) {
+  return {.n = work.n,
+          .diagonal = work.diagonal,
+          .subdiagonal = work.subdiagonal,
+          .vectors = {.slots = work.matrix.slots,
+                      .height = plan.with_vectors ? work.n * kParts<T> : 0,
+                      .pitch = work.pitch * kParts<T>},
+          .log = work.log};
+}
+
+template <class T, class Real = RealOf<T>>
+void solve_groups(const LanePlan& plan, int groups, const T* a, Real* w, T* v, Real* memory) {
   const int length = plan.n * plan.n * kParts<T>;
-  load_records(reinterpret_cast<const Real*>(a), length, plan.input_slots.data(),
-               work.matrix.slots);
-  const Unscaling<Real> unscaling = scale(work, !plan.lower);
-  tridiagonalize(work);
-  if (plan.with_vectors) accumulate_reflectors(work);
-
-  const Tridiagonal<Real> tridiagonal{.n = work.n,
-                                      .diagonal = work.diagonal,
-                                      .subdiagonal = work.subdiagonal,
-                                      .vectors = work.matrix.slots,
-                                      .height = plan.with_vectors ? work.n * kParts<T> : 0,
-                                      .pitch = work.pitch * kParts<T>};
-  const Mask<Real> is_solved = hn::AndNot(diagonalize(tridiagonal), unscaling.is_finite);
-  sort_eigenpairs(tridiagonal, plan.sorting_network);
-
-  for (std::ptrdiff_t i = 0; i < work.n; ++i) {
-    work.diagonal.set(i, work.diagonal[i] * unscaling.first * unscaling.second);
+  const auto workspace = [&](int group) HWY_ATTR {
+    return Workspace<T>(plan, memory + group * plan.workspace_slots * kLanes<Real>);
+  };
+  for (int group = 0; group < groups; ++group) {
+    load_records(reinterpret_cast<const Real*>(a) + group * length * kLanes<Real>, length,
+                 plan.input_slots.data(), workspace(group).matrix.slots);
   }
-  const auto offset = hn::IfThenZeroElse(is_solved, splat(std::numeric_limits<Real>::quiet_NaN()));
-  store_records(work.diagonal, kSlotsInOrder.data(), plan.n, offset, w);
-  if (!plan.with_vectors) return;
-  store_records(work.matrix.slots, plan.output_slots.data(), length, offset,
-                reinterpret_cast<Real*>(v));
+  Unscaling<Real> unscalings[kInterleavedGroups];
+  for (int group = 0; group < groups; ++group) {
+    unscalings[group] = scale(workspace(group), !plan.lower);
+  }
+  for (int group = 0; group < groups; ++group) tridiagonalize(workspace(group));
+  for (int group = 0; plan.with_vectors && group < groups; ++group) {
+    accumulate_reflectors(workspace(group));
+  }
+
+  Mask<Real> failed[kInterleavedGroups];
+  if (groups == kInterleavedGroups) {
+    diagonalize(tridiagonal_of(plan, workspace(0)), plan.workspace_slots, failed,
+                std::make_index_sequence<kInterleavedGroups>());
+  } else {
+    for (int group = 0; group < groups; ++group) {
+      diagonalize(tridiagonal_of(plan, workspace(group)), 0, failed + group,
+                  std::make_index_sequence<1>());
+    }
+  }
+
+  for (int group = 0; group < groups; ++group) {
+    const Workspace<T> work = workspace(group);
+    const Unscaling<Real>& unscaling = unscalings[group];
+    sort_eigenpairs(tridiagonal_of(plan, work), plan.sorting_network);
+    for (std::ptrdiff_t i = 0; i < work.n; ++i) {
+      work.diagonal.set(i, work.diagonal[i] * unscaling.first * unscaling.second);
+    }
+    const auto offset = hn::IfThenZeroElse(hn::AndNot(failed[group], unscaling.is_finite),
+                                           splat(std::numeric_limits<Real>::quiet_NaN()));
+    store_records(work.diagonal, kSlotsInOrder.data(), plan.n, offset,
+                  w + group * plan.n * kLanes<Real>);
+    if (!plan.with_vectors) continue;
+    store_records(work.matrix.slots, plan.output_slots.data(), length, offset,
+                  reinterpret_cast<Real*>(v) + group * length * kLanes<Real>);
+  }
 }
 
 template <class... T>
 std::tuple<LaneKernel<T>...> kernels_for() {
-  return {{kLanes<RealOf<T>>, solve_group<T>}...};
+  return {{kLanes<RealOf<T>>, solve_groups<T>}...};
 }
 
 }  // namespace

@@ -33,18 +33,18 @@ std::vector<std::pair<int, int>> make_sorting_network(int n) {
 // A thread takes some microseconds to wake, which is the time of about this many groups.
 std::int64_t groups_per_thread(std::int64_t n) { return std::max<std::int64_t>(256 / (n * n), 1); }
 
-// Solves groups for one thread.
+// Solves the groups of one thread.
 template <class T>
 class GroupSolver {
  public:
   using Real = RealOf<T>;
 
-  GroupSolver(const Problem& problem, const LanePlan& plan, LaneKernel<T> kernel)
+  GroupSolver(const Problem& problem, const LanePlan& plan, LaneKernel<T> kernel, int most_groups)
       : problem_(problem),
         plan_(plan),
         kernel_(kernel),
         operands_(problem),
-        workspace_(hwy::AllocateAligned<Real>(plan.workspace_slots * kernel.lanes)),
+        workspace_(hwy::AllocateAligned<Real>(most_groups * plan.workspace_slots * kernel.lanes)),
         direct_a_(operands_.a.contiguous_data()) {
     if (!workspace_) throw std::bad_alloc();
     if (problem.count() < problem.n) return;
@@ -52,19 +52,19 @@ class GroupSolver {
     if (operands_.v) direct_v_ = operands_.v.contiguous_data();
   }
 
-  void solve(std::int64_t group) {
+  void solve(std::int64_t first_group, int groups) {
     const std::int64_t n = problem_.n;
-    const std::int64_t start = group * kernel_.lanes;
-    const std::int64_t count = std::min<std::int64_t>(kernel_.lanes, problem_.batch - start);
-    const bool is_whole = count == kernel_.lanes;
-    const bool stages_a = !is_whole || direct_a_ == nullptr;
-    const bool stages_w = !is_whole || direct_w_ == nullptr;
-    const bool stages_v = operands_.v && (!is_whole || direct_v_ == nullptr);
-    if (stages_a || stages_v) matrices_.resize(kernel_.lanes * n * n);
-    if (stages_w) values_.resize(kernel_.lanes * n);
+    const std::int64_t start = first_group * kernel_.lanes;
+    const std::int64_t room = groups * kernel_.lanes;
+    const std::int64_t count = std::min(room, problem_.batch - start);
+    const bool stages_a = count < room || direct_a_ == nullptr;
+    const bool stages_w = count < room || direct_w_ == nullptr;
+    const bool stages_v = operands_.v && (count < room || direct_v_ == nullptr);
+    if (stages_a || stages_v) matrices_.resize(room * n * n);
+    if (stages_w) values_.resize(room * n);
 
     if (stages_a) stage_inputs(start, count);
-    kernel_.solve(plan_, stages_a ? matrices_.data() : direct_a_ + start * n * n,
+    kernel_.solve(plan_, groups, stages_a ? matrices_.data() : direct_a_ + start * n * n,
                   stages_w ? values_.data() : direct_w_ + start * n,
                   stages_v || !operands_.v ? matrices_.data() : direct_v_ + start * n * n,
                   workspace_.get());
@@ -121,7 +121,7 @@ LanePlan::LanePlan(int order, int parts, bool from_lower, bool wants_vectors)
       output_slots(n * n * parts),
       sorting_network(make_sorting_network(order)),
       matrix_slots(n * pitch * parts),
-      workspace_slots(matrix_slots + n * (2 + 2 * parts)) {
+      workspace_slots(matrix_slots + n * (2 + 2 * parts) + 2 * static_cast<int>(log_capacity(n))) {
   for (int i = 0, position = 0; i < n; ++i) {
     for (int j = 0; j < n; ++j) {
       for (int part = 0; part < parts; ++part, ++position) {
@@ -137,12 +137,15 @@ void solve_in_lanes(const Problem& problem) {
     const LaneKernel<T> kernel = lane_kernel<T>();
     const LanePlan plan(static_cast<int>(problem.n), kParts<T>, problem.lower,
                         problem.v.has_value());
+    const auto solve_range = [&](std::int64_t begin, std::int64_t end) {
+      const int step = end - begin >= kInterleavedGroups ? kInterleavedGroups : 1;
+      GroupSolver<T> solver(problem, plan, kernel, step);
+      for (std::int64_t group = begin; group < end; group += step) {
+        solver.solve(group, static_cast<int>(std::min<std::int64_t>(step, end - group)));
+      }
+    };
     parallel_ranges_rethrowing(divide_up(problem.batch, kernel.lanes), groups_per_thread(problem.n),
-                               [&](std::int64_t begin, std::int64_t end) {
-                                 GroupSolver<T> solver(problem, plan, kernel);
-                                 for (std::int64_t group = begin; group < end; ++group)
-                                   solver.solve(group);
-                               });
+                               solve_range);
   });
 }
 

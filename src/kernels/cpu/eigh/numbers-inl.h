@@ -118,7 +118,8 @@ struct Workspace {
         diagonal(matrix.slots + plan.matrix_slots),
         subdiagonal(diagonal + n),
         taus{subdiagonal + n},
-        product(taus + n) {}
+        product(taus + n),
+        log((product + n).slots) {}
 
   [[nodiscard]] HWY_INLINE Column<T> column(std::ptrdiff_t j) const { return matrix + j * pitch; }
 
@@ -130,4 +131,5 @@ struct Workspace {
   Slots<RealOf<T>> subdiagonal;
   Column<T> taus;
   Column<T> product;
+  Slots<RealOf<T>> log;
 };

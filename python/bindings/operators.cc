@@ -14,12 +14,17 @@ void bind_signatures(nb::module_& module) {
   nb::class_<Input>(module, "Input")
       .def_ro("name", &Input::name)
       .def_prop_ro("is_condition", [](const Input& self) { return self.role == Role::condition; })
-      .def_ro("may_be_scalar", &Input::may_be_scalar);
-  nb::class_<Output>(module, "Output").def_ro("name", &Output::name).def_ro("like", &Output::like);
+      .def_ro("may_be_scalar", &Input::may_be_scalar)
+      .def_ro("option", &Input::option);
+  nb::class_<Output>(module, "Output")
+      .def_ro("name", &Output::name)
+      .def_ro("like", &Output::like)
+      .def_ro("option", &Output::option);
   nb::class_<Attribute>(module, "Attribute")
       .def_ro("name", &Attribute::name)
       .def_ro("default", &Attribute::default_value)
-      .def_ro("choices", &Attribute::choices);
+      .def_ro("choices", &Attribute::choices)
+      .def_ro("option", &Attribute::option);
   nb::class_<Signature>(module, "Signature")
       .def_ro("name", &Signature::name)
       .def_ro("summary", &Signature::summary)

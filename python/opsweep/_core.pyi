@@ -55,15 +55,19 @@ class Input:
     name: str
     is_condition: bool
     may_be_scalar: bool
+    option: str
+    """Empty unless it is optional."""
 
 class Output:
     name: str
     like: int
+    option: str
 
 class Attribute:
     name: str
     default: float | str | None
     choices: list[str]
+    option: str
 
 class Signature:
     name: str

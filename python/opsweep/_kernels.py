@@ -14,9 +14,11 @@ from opsweep._core import Error
 
 
 def python_signature(signature: _core.Signature) -> Signature:
-    """Inputs by position; then attributes, `out` and, given several results, `outputs`."""
-    inputs = [operand.name for operand in signature.inputs]
-    keywords = {each.name: each.default for each in signature.attributes if each.name not in inputs}
+    """Inputs by position; then optional inputs, attributes, `out` and, given several results,
+    `outputs`."""
+    inputs = [each.name for each in signature.inputs if not each.option]
+    keywords: dict[str, object] = {each.name: None for each in signature.inputs if each.option}
+    keywords |= {a.name: a.default for a in signature.attributes if a.name not in inputs}
     keywords["out"] = None
     if len(signature.outputs) > 1:
         keywords["outputs"] = None
@@ -57,7 +59,9 @@ class _Kernel:
             raise TypeError(f"{self.name}{self.parameters}: {error}") from None
         out, wanted = given.pop("out", None), given.pop("outputs", None)
         arrays = [
-            None if each.may_be_scalar and _is_number(given[each.name]) else given.pop(each.name)
+            None
+            if each.may_be_scalar and _is_number(given[each.name])
+            else given.pop(each.name, None)
             for each in self.inputs
         ]
         inputs = [
@@ -66,7 +70,7 @@ class _Kernel:
         ]
         attributes = {key: self._attribute(key, v) for key, v in given.items() if v is not None}
 
-        # An input that is a scalar has no gradient.
+        # An input that is a scalar, or absent, has no output.
         existing = [each for each in self.outputs if arrays[each.like] is not None]
         wanted = self._check_wanted(wanted, [each.name for each in existing])
         targets = self._check_out(out, wanted)

@@ -25,10 +25,11 @@ def _attribute(attribute: _core.Attribute) -> str:
 
 def _function(signature: _core.Signature) -> str:
     is_single = len(signature.outputs) == 1
-    inputs = [each.name for each in signature.inputs]
+    inputs = [each.name for each in signature.inputs if not each.option]
     like = inputs[signature.outputs[0].like] if is_single else None
     parameters = [f"{name}: {'_Array' if name == like else 'Any'}" for name in inputs]
-    parameters += ["*", *(_attribute(a) for a in signature.attributes if a.name not in inputs)]
+    parameters += ["*", *(f"{each.name}: Any = None" for each in signature.inputs if each.option)]
+    parameters += [_attribute(a) for a in signature.attributes if a.name not in inputs]
     if is_single:
         parameters.append("out: _Array | None = None")
     else:

@@ -1,8 +1,9 @@
 """The native kernels, one function for each operator.
 
 They take NumPy arrays, DLPack tensors and opsweep.Tensor without copying, and release the GIL.
-A result has the kind, dtype and placement of the input whose gradient it is. `out=` gives the
-arrays to write to, and `outputs=` names the results to compute; the others are None.
+A result has the kind, dtype and placement of the input that it is like: x for dx and y, scale for
+saved statistics. `out=` gives the arrays to write to, and `outputs=` names the results to compute;
+the others are None. Optional inputs go by keyword.
 """
 
 from opsweep import _core, _kernels

@@ -5,6 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,9 @@ class Request:
 
     signature: _core.Signature
     arguments: list[Any]
-    """By position: arrays, a number for a scalar input, None for an absent one."""
+    """By position: arrays, or a number for a scalar input."""
+    optional: dict[str, Any]
+    """By name: the optional inputs that the call has."""
     attributes: dict[str, float | str]
     wanted: tuple[bool, ...]
     """For each output of the signature."""
@@ -31,6 +34,8 @@ class Request:
 class Kernel:
     run: Callable[[Request], object]
     takes_out: bool = False
+    check_keywords: Callable[[Collection[str]], None] | None = None
+    """Given the names of a call's optional inputs and attributes, may raise Unsupported."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,10 @@ class Adapter:
         kernel = self.kernels.get(call.signature.name)
         if kernel is None:
             raise Unsupported(f"{self.name} has no {call.signature.name}")
+        if kernel.check_keywords is not None:
+            operands = zip(call.signature.inputs, call.inputs, strict=True)
+            present = [each.name for each, tensor in operands if tensor is not None]
+            kernel.check_keywords([*present, *call.attributes])
         lent = [*call.inputs, *(call.outputs if kernel.takes_out else ())]
         for tensor in lent:
             if tensor is not None and tensor.is_strided:
@@ -77,6 +86,13 @@ class Adapter:
     def _store(self, results: object, call: _core.Call) -> None:
         values = list(results) if isinstance(results, tuple | list) else [results]
         names = [each.name for each in call.signature.outputs]
+        absent = [
+            declared
+            for declared, output, value in zip_longest(call.signature.outputs, call.outputs, values)
+            if output is not None and value is None
+        ]
+        if absent and all(each.option for each in absent):
+            raise NotImplementedError(f"{call.signature.name} does not return {absent[0].name}")
         if len(values) > len(names) or any(call.outputs[len(values) :]):
             raise WrongShape(f"returned {len(values)} results, expected {', '.join(names)}")
         for name, value, output in zip(names, values, call.outputs, strict=False):
@@ -119,22 +135,27 @@ def _make_request(
         return lend(tensor) if tensor.is_strided else _tensor.Tensor._adopt(tensor)
 
     attributes = call.attributes
+    operands = list(zip(call.signature.inputs, call.inputs, strict=True))
     arguments = [
         attributes.pop(declared.name, None) if tensor is None else convert(tensor)
-        for declared, tensor in zip(call.signature.inputs, call.inputs, strict=True)
+        for declared, tensor in operands
+        if not declared.option
     ]
-    while arguments and arguments[-1] is None:
-        arguments.pop()
+    optional = {
+        declared.name: convert(tensor)
+        for declared, tensor in operands
+        if declared.option and tensor is not None
+    }
     out = None
     if takes_out:
-        # An input that is a scalar has no gradient.
+        # An input that is a scalar, or absent, has no output.
         out = [
             None if tensor is None else convert(tensor)
             for declared, tensor in zip(call.signature.outputs, call.outputs, strict=True)
             if tensor is not None or call.inputs[declared.like] is not None
         ]
     wanted = tuple(tensor is not None for tensor in call.outputs)
-    return Request(call.signature, arguments, attributes, wanted, out)
+    return Request(call.signature, arguments, optional, attributes, wanted, out)
 
 
 def _checked_result(name: str, value: object, expected: _core.Tensor) -> _core.Tensor:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from opsweep import _core
 from opsweep._backends.adapter import Adapter, Kernel, Request
 from opsweep._backends.framework import FRAMEWORKS, open_framework
-from opsweep._core import Error
+from opsweep._core import Error, Unsupported
 
 Function = Callable[..., Any]
 
@@ -64,7 +64,11 @@ class Functions:
         except Error as error:
             raise Error(f"{self.name}: {error}") from None
         kernels = {
-            op: Kernel(partial(_call, function), _takes_out(function))
+            op: Kernel(
+                partial(_call, function),
+                "out" in (_parameters(function) or {}),
+                _keyword_check(op, function),
+            )
             for op, function in self.by_operator.items()
         }
         for op, kernel in kernels.items():
@@ -107,15 +111,41 @@ def _checked_names(setting: str, names: object, example: str) -> Collection[str]
     raise Error(f'{setting} must be a list of names, such as ["{example}"], not {names!r}')
 
 
-def _takes_out(function: Function) -> bool:
+def _parameters(function: Function) -> Mapping[str, inspect.Parameter] | None:
     try:
-        return "out" in inspect.signature(function).parameters
+        return inspect.signature(function).parameters
     except (TypeError, ValueError):  # Compiled functions often have no signature.
-        return False
+        return None
+
+
+def _keyword_check(op: str, function: Function) -> Callable[[Collection[str]], None] | None:
+    """A function implements the optional parts of an operator that it has parameters for."""
+    parameters = _parameters(function)
+    if parameters is None:
+        return None
+    signature = _core.signatures()[op]
+    by_position = [each.name for each in signature.inputs if not each.option]
+    optional = [each.name for each in signature.inputs if each.option] + [
+        each.name
+        for each in signature.attributes
+        if (each.option or each.default is None) and each.name not in by_position
+    ]
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+    def check(given: Collection[str]) -> None:
+        for name in optional:
+            parameter = parameters.get(name)
+            if name in given and parameter is None and not takes_any:
+                raise Unsupported(f"{op} takes no {name}")
+            if name not in given and parameter and parameter.default is parameter.empty:
+                raise Unsupported(f"{op} requires {name}")
+
+    return check
 
 
 def _call(function: Function, request: Request) -> object:
-    if request.out is None:
-        return function(*request.arguments, **request.attributes)
-    out = tuple(request.out) if len(request.signature.outputs) > 1 else request.out[0]
-    return function(*request.arguments, **request.attributes, out=out)
+    keywords = request.optional | request.attributes
+    if request.out is not None:
+        is_single = len(request.signature.outputs) == 1
+        keywords["out"] = request.out[0] if is_single else tuple(request.out)
+    return function(*request.arguments, **keywords)

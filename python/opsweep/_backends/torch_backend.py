@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
+from opsweep._backends import torch_batch_norm
 from opsweep._backends.adapter import Adapter, Kernel, Request
 from opsweep._backends.torch_arrays import Arrays
 
@@ -61,9 +62,9 @@ class _Compiled:
         attributes = request.attributes
         operands = [
             (each.dtype, each.shape, each.stride()) if isinstance(each, torch.Tensor) else each
-            for each in request.arguments
+            for each in (*request.arguments, *request.optional.values())
         ]
-        key = (function, *attributes.items(), *operands, request.wanted)
+        key = (function, *attributes.items(), *request.optional, *operands, request.wanted)
         if key == self._key:
             return self._compiled
 
@@ -105,5 +106,6 @@ def open_backend(name: str, device: str) -> Adapter:
         op: Kernel(partial(_elementwise_gradient, mode, forward))
         for op, forward in _ELEMENTWISE.items()
     }
+    kernels |= torch_batch_norm.kernels(mode.prepare)
     arrays = Arrays(device)
     return Adapter(name, arrays.version, arrays, kernels, arrays.flushes)

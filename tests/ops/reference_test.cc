@@ -1,48 +1,15 @@
 // Audits the float64 references. MPFR differentiates each forward function numerically, so the
 // audit shares no derivative formula with them.
 
-#include <mpfr.h>
-
 #include <functional>
 
+#include "testing/big.h"
 #include "testing/calls.h"
 
 namespace opsweep::test {
 namespace {
 
-// Enough to take a difference of f32 extremes over the step below, and keep 53 bits of the least
-// slope that a gradient can bring into range.
-constexpr mpfr_prec_t kBits = 1400;
 constexpr double kStep = 0x1p-240;
-
-class Big {
- public:
-  Big(double value) {
-    mpfr_init2(value_, kBits);
-    mpfr_set_d(value_, value, MPFR_RNDN);
-  }
-  Big(const Big& other) : Big(0.0) { mpfr_set(value_, other.value_, MPFR_RNDN); }
-  Big& operator=(const Big&) = delete;
-  ~Big() { mpfr_clear(value_); }
-
-  [[nodiscard]] double rounded() const { return mpfr_get_d(value_, MPFR_RNDN); }
-
-  template <class Function, class... Operands>
-  static Big of(Function function, const Operands&... operands) {
-    Big result(0.0);
-    function(result.value_, operands.value_..., MPFR_RNDN);
-    return result;
-  }
-
-  friend Big operator+(const Big& a, const Big& b) { return of(mpfr_add, a, b); }
-  friend Big operator-(const Big& a, const Big& b) { return of(mpfr_sub, a, b); }
-  friend Big operator*(const Big& a, const Big& b) { return of(mpfr_mul, a, b); }
-  friend Big operator/(const Big& a, const Big& b) { return of(mpfr_div, a, b); }
-  friend bool operator<(const Big& a, const Big& b) { return mpfr_less_p(a.value_, b.value_) != 0; }
-
- private:
-  mpfr_t value_;
-};
 
 Big clamped(const Big& x, const Big& low, const Big& high) {
   return Big::of(mpfr_min, Big::of(mpfr_max, x, low), high);

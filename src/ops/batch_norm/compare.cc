@@ -146,8 +146,8 @@ class OutputJudge {
     // variance in x's own type.
     const double widest = float_format(DType::f32).max_finite;
     const double own = float_format(problem_.x.value().dtype()).max_finite;
-    const double squares =
-        group.largest * group.largest * static_cast<double>(problem_.values_per_statistic());
+    const auto count = static_cast<double>(problem_.values_per_statistic());
+    const double squares = stands_alone ? item.x * item.x : group.largest * group.largest * count;
     const double cube = std::pow(abs(group.inv_std), 3);
     const bool is_exposed = squares > (std::isfinite(item.got) ? widest : own) ||
                             group.variance > own || cube > widest || cube < 0x1p-126;

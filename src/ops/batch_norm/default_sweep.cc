@@ -112,15 +112,6 @@ class SweepBuilder {
                     {{"running_mean.input", {"derived"}}, {"running_var.input", {"derived"}}});
     }
     const Axis usual_eps{"eps", {"1e-05"}};
-    add_with_and_without(
-        "values",
-        {modes(),
-         layouts(),
-         dtypes(),
-         usual_eps,
-         {"shape", {"4x20x2x2", "9x20x5x8"}},
-         {"input", {"hard_channels", "non_finite_channels", "heavy_tailed", "uniform"}}},
-        fitted);
     const Axis families{"input",
                         {"hard_channels", "non_finite_channels", "heavy_tailed", "uniform"}};
     const Axis extremes{"input", {"extreme_channels"}};

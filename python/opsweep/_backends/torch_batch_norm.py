@@ -106,8 +106,8 @@ def _decline_what_pytorch_refuses(request: Request, x: Any, is_native: bool) -> 
     dtypes = {tensor.dtype for name, tensor in operands.items() if name != "x"}
     if dtypes not in ({x.dtype}, {torch.float32}):
         raise NotImplementedError("PyTorch's parameters are all f32, or all of the type of x")
-    if is_native and x.numel() == 0:
-        raise NotImplementedError("PyTorch saves no statistics for an empty tensor")
+    if operands["scale"].numel() == 0:
+        raise NotImplementedError("PyTorch refuses a tensor without channels")
     if not is_native and request.attributes["eps"] == 0:
         raise NotImplementedError("F.batch_norm refuses eps=0")
 

@@ -4,9 +4,11 @@ Needs PyTorch, NumPy and a build of the `test` preset. Prints Markdown.
 
 opsweep runs the operator's default sweep. The peers get what their users give them: one 1000x1000
 tensor for each operand, uniform in [-100, 100], against PyTorch's autograd in the same dtype.
+Batch norm gets f32 parameters.
 """
 
 import argparse
+import fnmatch
 import functools
 import json
 import subprocess
@@ -34,6 +36,25 @@ class Forward:
     # Not the defaults, which would hide some faults from the peers.
     attributes: str = ""
 
+
+def batch_norm_goldens(op: str, load: Callable[[str], Tensor]) -> dict[str, Tensor]:
+    """What a user of F.batch_norm sees: y and the running statistics, or the gradients."""
+    x, scale = load("x"), load("scale")
+    if op == "batch_norm_bw":
+        leaves = [each.requires_grad_() for each in (x, scale, torch.zeros_like(scale))]
+        y = functional.batch_norm(x, None, None, *leaves[1:], training=True, eps=0.001)
+        gradients = torch.autograd.grad(y, leaves, load("grad"))
+        return dict(zip(("dx", "dscale", "dbias"), gradients, strict=True))
+    mean, variance, trains = load("running_mean"), load("running_var"), op == "batch_norm_train"
+    y = functional.batch_norm(x, mean, variance, scale, load("bias"), trains, 0.3, 0.001)
+    return {"y": y} | ({"new_running_mean": mean, "new_running_var": variance} if trains else {})
+
+
+BATCH_NORM_KEYS = {
+    "batch_norm_train": "running=yes momentum=0.3",
+    "batch_norm_infer": "running=yes",
+    "batch_norm_bw": "",
+}
 
 FORWARDS = {
     "elu_bw": Forward(lambda x: functional.elu(x, 1.5), ["x"], "alpha=1.5"),
@@ -133,22 +154,34 @@ class Bench:
 
     def load(self, name: str, dtype: str) -> Tensor:
         tensor = torch.from_numpy(np.load(self.scratch / f"{name}.npy"))
+        if tensor.ndim == 1:  # A parameter of batch norm.
+            return tensor
         return tensor.bool() if name == "cond" else tensor.to(DTYPES[dtype])
 
+    def goldens(self, op: str, dtype: str) -> dict[str, Tensor]:
+        load = functools.partial(self.load, dtype=dtype)
+        if op in BATCH_NORM_KEYS:
+            return batch_norm_goldens(op, load)
+        inputs = {name: load(name) for name in FORWARDS[op].inputs}
+        leaves = {f"d{name}": t.requires_grad_() for name, t in inputs.items() if name != "cond"}
+        result = FORWARDS[op].function(*inputs.values())
+        gradients = torch.autograd.grad(result, list(leaves.values()), load("grad"))
+        return dict(zip(leaves, gradients, strict=True))
+
     def peer_case(self, device: str, op: str, dtype: str) -> PeerCase:
-        forward = FORWARDS[op]
-        case = f"{op} shape=1000x1000 dtype={dtype} low=-100 high=100 {forward.attributes}"
+        if op in BATCH_NORM_KEYS:
+            keys = f"param.dtype=f32 eps=0.001 {BATCH_NORM_KEYS[op]}"
+        else:
+            keys = FORWARDS[op].attributes
+        case = f"{op} shape=1000x1000 dtype={dtype} low=-100 high=100 {keys}"
         command = self.command(device, "check", case, f"--save={self.scratch}")
         done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
         if done.returncode not in (0, 1):
             raise subprocess.CalledProcessError(done.returncode, command)
-        inputs = {name: self.load(name, dtype) for name in forward.inputs}
-        leaves = {f"d{name}": t.requires_grad_() for name, t in inputs.items() if name != "cond"}
-        goldens = torch.autograd.grad(
-            forward.function(*inputs.values()), list(leaves.values()), self.load("grad", dtype)
-        )
-        saved = all((self.scratch / f"{name}.npy").exists() for name in leaves)
-        return PeerCase([self.load(name, dtype) for name in leaves] if saved else [], list(goldens))
+        goldens = self.goldens(op, dtype)
+        saved = all((self.scratch / f"{name}.npy").exists() for name in goldens)
+        results = [self.load(name, dtype) for name in goldens] if saved else []
+        return PeerCase(results, list(goldens.values()))
 
     def control(self, op: str, dtype: str) -> PeerCase:
         if (op, dtype) not in self.controls:
@@ -217,12 +250,15 @@ def report(trials: Sequence[Trial], controls: dict[tuple[str, str], PeerCase]) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"), help="the build folder")
-    build = parser.parse_args().build.resolve()
+    parser.add_argument("--ops", default="*", help="a pattern for the operators to count")
+    arguments = parser.parse_args()
+    build = arguments.build.resolve()
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(build, Path(scratch))
         trials = [
             bench.trial(fault["name"], fault["op"], dtype)
             for fault in bench.faults()
+            if fnmatch.fnmatch(fault["op"], arguments.ops)
             for dtype in fault["dtypes"] or [None]
         ]
     print(f"PyTorch {torch.__version__}\n")

@@ -185,7 +185,7 @@ class SweepBuilder {
         {"3x4x1x5", {"20x5x1x1", "20x1x1x4", "20x1x20x4", "20x5x977x1"}}};
     for (const auto& [shape, strides] : free_strides) {
       Axes axes{{"shape", {shape}}, {"x.strides", strides}};
-      if (is_backward()) axes.push_back({"grad.strides", strides});
+      if (is_backward()) axes.emplace_back("grad.strides", strides);
       add_both("strides", axes);
     }
     if (!is_backward()) return;

@@ -124,7 +124,7 @@ class Reference {
   void sum_gradients();
   [[nodiscard]] Estimate before_activation(const Group& group, double x) const;
   [[nodiscard]] Passage through_activation(const Group& group, double x, double grad) const;
-  [[nodiscard]] Estimate input_gradient(const Group& group, double x, double grad) const;
+  [[nodiscard]] Estimate input_gradient(const Group& group, double x, double incoming) const;
   [[nodiscard]] Estimate running(double old, double fresh, double fresh_error) const;
 
   const Problem& problem_;

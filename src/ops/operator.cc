@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "ops/batch_norm/operators.h"
+#include "ops/eigh/operators.h"
 #include "ops/elementwise/gradient.h"
 #include "support/text.h"
 
@@ -17,6 +18,7 @@ const OperatorList& operators() {
     elementwise::add_unary_gradients(list);
     elementwise::add_ternary_gradients(list);
     batch_norm::add_operators(list);
+    eigh::add_operators(list);
     std::ranges::sort(list, {}, &Operator::name);
     return list;
   }();

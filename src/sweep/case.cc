@@ -32,8 +32,19 @@ Placement placement_of(const Properties& operand, const Shape& shape) {
   return placement;
 }
 
+MatrixFinish finish_of(const Properties& operand) {
+  MatrixFinish finish;
+  finish.set_scale(operand.of(Property::scale));
+  finish.set_unread(operand.of(Property::unread));
+  finish.set_non_finite(operand.of(Property::non_finite));
+  if (finish.non_finite) finish.set_spot(operand.of(Property::at));
+  return finish;
+}
+
 InputSource source_of(const Properties& operand, const Shape& shape) {
-  InputSource source = InputSource::parse(operand.of(Property::input));
+  const bool is_matrix = !operand.of(Property::scale).empty();
+  InputSource source = InputSource::parse(operand.of(Property::input), is_matrix);
+  if (is_matrix) source.finish = finish_of(operand);
   if (source.family == Family::file) {
     const NpyHeader stored = read_npy_header(source.path);
     if (is_complex(stored.dtype) && !is_complex(parse_dtype(operand.of(Property::dtype)))) {

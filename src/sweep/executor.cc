@@ -79,6 +79,7 @@ void save_references(const std::filesystem::path& folder, const Operator& op, co
     const std::optional<Tensor>& tensor = call.outputs[i];
     if (!tensor) continue;
     std::vector<double> values = op.reference(call, i);
+    if (std::ssize(values) != tensor->size()) continue;
     write_npy(folder / (call.signature->outputs[i].name + ".reference.npy"),
               Tensor::view(values.data(), Geometry(tensor->shape(), DType::f64)));
   }
@@ -155,17 +156,19 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
   if (refusal) return *refusal;
 
   const std::uint8_t poison = may_be_non_finite(subject) ? kFinitePoison : kNanPoison;
+  const auto may_reject = [&] { return subject.op->may_reject(call, options.profile); };
   arena_.write_guards();
   for (std::int64_t warmup = 1; warmup <= subject.warmups; ++warmup) {
     prepare_inputs(subject, scramble(subject.seed) + warmup, call);
-    if (auto fault = call_and_check_memory(call, poison)) return *fault;
+    const auto fault = call_and_check_memory(call, poison, may_reject);
+    if (fault && fault->status != Status::pass) return *fault;
   }
 
   const bool saves = !options.save_to.empty();
   prepare_inputs(subject, subject.seed, call);
   if (saves) save_inputs(options.save_to, call);
   if (saves) save_references(options.save_to, *subject.op, call);
-  const std::optional<Verdict> first_fault = call_and_check_memory(call, poison);
+  const std::optional<Verdict> first_fault = call_and_check_memory(call, poison, may_reject);
   const bool has_results = !first_fault || first_fault->kind == Kind::overrun ||
                            first_fault->kind == Kind::input_changed;
   if (saves && has_results) save_outputs(options.save_to, call);
@@ -221,16 +224,26 @@ void Executor::prepare_inputs(const Case& subject, std::uint64_t seed, const Cal
   snapshot_.take(call);
 }
 
-std::optional<Verdict> Executor::call_and_check_memory(const Call& call, std::uint8_t poison) {
+std::optional<Verdict> Executor::call_and_check_memory(const Call& call, std::uint8_t poison,
+                                                       const std::function<bool()>& may_reject) {
   for (const std::optional<Tensor>& tensor : call.outputs) {
     if (tensor) fill_buffers(*tensor, poison * 0x101);
   }
-  if (auto fault = guarded([&] { backend_.run(call); })) return fault;
+  std::optional<Verdict> rejection;
+  const auto run = [&] {
+    try {
+      backend_.run(call);
+    } catch (const Rejected&) {
+      if (!may_reject || !may_reject()) throw;
+      rejection = Verdict::of(Status::pass, "");
+    }
+  };
+  if (auto fault = guarded(run)) return fault;
   if (auto where = arena_.find_overrun()) return Verdict::failure(Kind::overrun, *where);
   if (auto where = find_written_gap(call, poison)) return Verdict::failure(Kind::overrun, *where);
   if (auto where = snapshot_.find_change(call))
     return Verdict::failure(Kind::input_changed, *where);
-  return std::nullopt;
+  return rejection;
 }
 
 std::unique_ptr<Runner> run_in_process(std::unique_ptr<Backend> backend) {

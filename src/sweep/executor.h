@@ -20,7 +20,10 @@ class Executor {
   Verdict run_valid(const Case& subject, const Call& call, const CaseOptions& options);
   void add_time(const Call& call, std::int64_t calls, Verdict& verdict);
   void prepare_inputs(const Case& subject, std::uint64_t seed, const Call& call);
-  std::optional<Verdict> call_and_check_memory(const Call& call, std::uint8_t poison);
+  /// Nothing if there are results to judge. A pass if the backend rejects the inputs, and
+  /// `may_reject` agrees.
+  std::optional<Verdict> call_and_check_memory(const Call& call, std::uint8_t poison,
+                                               const std::function<bool()>& may_reject = {});
 
   Backend& backend_;
   BackendInfo info_;

@@ -50,9 +50,12 @@ std::string normalise_literal(std::string_view text) {
 
 }  // namespace
 
-InputSource InputSource::parse(std::string_view text) {
+InputSource InputSource::parse(std::string_view text, bool for_matrices) {
   if (text.ends_with(".npy")) return {.family = Family::file, .path = std::string(text)};
   if (const auto family = family_names().find(text)) return {.family = *family};
+  if (const auto recipe = for_matrices ? MatrixRecipe::find(text) : std::nullopt) {
+    return {.family = Family::matrix, .recipe = *recipe};
+  }
   InputSource source{.family = Family::literal};
   try {
     for (const std::string_view piece : split(trim(text, "[]"), ",")) {
@@ -60,6 +63,9 @@ InputSource InputSource::parse(std::string_view text) {
     }
   } catch (const Error&) {
     if (std::isalpha(static_cast<unsigned char>(text.at(0))) == 0) throw;
+    if (for_matrices) {
+      throw Error(unknown_name("matrix family", split(text, "+")[0], MatrixRecipe::base_names()));
+    }
     return {.family = family_names().parse(text)};  // throws, with a suggestion
   }
   return source;
@@ -67,18 +73,27 @@ InputSource InputSource::parse(std::string_view text) {
 
 std::string InputSource::to_string() const {
   if (family == Family::file) return path;
+  if (family == Family::matrix) return recipe.to_string();
   if (family != Family::literal) return std::string(family_names().name(family));
   return literals.size() == 1 ? literals[0] : fmt::format("[{}]", fmt::join(literals, ","));
 }
 
 std::vector<float> InputSource::literal_values(DType dtype) const {
-  const FloatFormat format = float_format(is_floating(dtype) ? dtype : DType::f32);
+  if (!is_floating(dtype)) dtype = DType::f32;
+  const FloatFormat format = float_format(dtype);
   std::vector<float> values;
-  for (const std::string& literal : literals) {
-    const std::optional<double> named = named_value(literal, format);
-    const double value = named ? *named : parse_real(literal);
+  for (const double value : exact_literals(dtype)) {
     // Rounded once, here: by way of f32 it would be rounded twice.
     values.push_back(static_cast<float>(is_block_float(dtype) ? value : format.round(value)));
+  }
+  return values;
+}
+
+std::vector<double> InputSource::exact_literals(DType dtype) const {
+  std::vector<double> values;
+  for (const std::string& literal : literals) {
+    const std::optional<double> named = named_value(literal, float_format(dtype));
+    values.push_back(named ? *named : parse_real(literal));
   }
   return values;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "opsweep/dtype.h"
+#include "sweep/matrix_recipe.h"
 
 namespace opsweep {
 
@@ -31,6 +32,7 @@ enum class Family : std::uint8_t {
   derived,
   literal,
   file,
+  matrix,
 };
 
 /// Where an input's values come from: the value of a case's `input` key.
@@ -43,12 +45,17 @@ struct InputSource {
   double high = 0;
   double mean = 0;
   double deviation = 2;
+  /// For Hermitian matrices.
+  MatrixRecipe recipe;
+  MatrixFinish finish;
 
   /// Throws Error. Leaves the numbers, which have keys of their own.
-  static InputSource parse(std::string_view text);
+  static InputSource parse(std::string_view text, bool for_matrices = false);
   [[nodiscard]] std::string to_string() const;
 
   [[nodiscard]] std::vector<float> literal_values(DType dtype) const;
+  /// Not rounded.
+  [[nodiscard]] std::vector<double> exact_literals(DType dtype) const;
 };
 
 }  // namespace opsweep

@@ -7,9 +7,11 @@
 
 #include "support/float_environment.h"
 #include "sweep/channel_families.h"
+#include "sweep/matrix_inputs.h"
 #include "sweep/npy.h"
 #include "sweep/random_stream.h"
 #include "tensor/chunks.h"
+#include "tensor/exact_values.h"
 #include "tensor/raw_elements.h"
 
 // Only exactly rounded operations are used here, since a maths library differs between machines.
@@ -20,7 +22,7 @@ using Words = std::array<std::uint32_t, kChunkElements>;
 
 FloatFormat format_of(const Operand& operand) {
   const DType dtype = operand.geometry.dtype();
-  return float_format(is_floating(dtype) ? dtype : DType::f32);
+  return float_format(is_floating(dtype) && dtype != DType::f64 ? dtype : DType::f32);
 }
 
 // The sign and significand of `word`, with the given exponent.
@@ -235,6 +237,32 @@ class InputFiller {
   alignas(64) Words choices_{};
 };
 
+// The entries of matrices that do not come from a matrix family. The general families give f32
+// values, and a second draw of them is the imaginary parts.
+std::optional<Tensor> matrix_entries(const Case& subject, std::size_t input, std::uint64_t seed) {
+  const Operand& operand = subject.inputs[input].value();
+  const Geometry& geometry = operand.geometry;
+  if (operand.source.family == Family::matrix) return std::nullopt;
+  if (operand.source.family == Family::file) return read_npy(operand.source.path);
+  std::vector<ExactValue> values(geometry.size());
+  if (operand.source.family == Family::literal) {
+    const std::vector<double> cycle = operand.source.exact_literals(geometry.dtype());
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = cycle[i % cycle.size()];
+  } else {
+    const Tensor parts(Geometry(geometry.shape(), DType::f32));
+    InputFiller(subject, input, seed).fill(parts);
+    read_exact(parts, 0, values);
+    if (is_complex(geometry.dtype())) {
+      InputFiller(subject, input, ~seed).fill(parts);
+      const std::vector<float> imaginary = parts.values();
+      for (std::size_t i = 0; i < values.size(); ++i) values[i].imag(imaginary[i]);
+    }
+  }
+  const Tensor entries(Geometry(geometry.shape(), DType::c128));
+  write_exact(entries, 0, values);
+  return entries;
+}
+
 bool may_be_non_finite(const Operand& operand) {
   const InputSource& source = operand.source;
   const auto is_finite = [](float value) { return std::isfinite(value); };
@@ -263,7 +291,12 @@ void fill_inputs(const Case& subject, std::uint64_t seed, const Call& call) {
     const std::optional<Tensor>& tensor = tensors[i];
     if (!tensor) continue;
     const InputSource& source = subject.inputs[i].value().source;
-    if (source.family == Family::file) {
+    if (const std::string& triangle = subject.op->signature().inputs[i].triangle;
+        !triangle.empty()) {
+      const Operand& operand = subject.inputs[i].value();
+      fill_matrices(operand, subject.attributes.at(triangle) == AttributeValue("L"),
+                    RandomStream(seed, operand.name), matrix_entries(subject, i, seed), *tensor);
+    } else if (source.family == Family::file) {
       tensor->write(0, read_npy(source.path).values());
     } else if (source.family == Family::derived) {
       const std::vector<double> values = subject.op->derive(call, i);
@@ -275,6 +308,8 @@ void fill_inputs(const Case& subject, std::uint64_t seed, const Call& call) {
 }
 
 bool may_be_non_finite(const Case& subject) {
+  const auto is_matrix = [](const Input& input) { return !input.triangle.empty(); };
+  if (std::ranges::any_of(subject.op->signature().inputs, is_matrix)) return true;
   return std::ranges::any_of(subject.inputs, [](const std::optional<Operand>& operand) {
     return operand && may_be_non_finite(*operand);
   });

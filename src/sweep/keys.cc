@@ -19,10 +19,17 @@ constexpr std::array<std::string_view, 6> kCaseKeys{"shape", "outputs", "padding
 constexpr std::int64_t kMostCalls = 10'000;
 constexpr std::int64_t kLargestOffset = 1 << 20;
 
-std::optional<Property> find_property(std::string_view key) {
+bool takes_matrices(const Signature& signature) {
+  return std::ranges::any_of(signature.inputs,
+                             [](const Input& input) { return !input.triangle.empty(); });
+}
+
+std::optional<Property> find_property(const Signature& signature, std::string_view key) {
   const auto* const found = std::ranges::find(kPropertyKeys, key);
   if (found == kPropertyKeys.end()) return std::nullopt;
-  return static_cast<Property>(found - kPropertyKeys.begin());
+  const auto property = static_cast<Property>(found - kPropertyKeys.begin());
+  if (property >= Property::scale && !takes_matrices(signature)) return std::nullopt;
+  return property;
 }
 
 template <class Range>
@@ -64,13 +71,14 @@ std::optional<std::string> pattern_of_layout(std::string_view text) {
   return std::nullopt;
 }
 
-std::string normalise_input(std::string_view text) {
-  const InputSource source = InputSource::parse(text);
+std::string normalise_input(const Signature& signature, std::string_view text) {
+  const InputSource source = InputSource::parse(text, takes_matrices(signature));
   if (source.family == Family::file) read_npy_header(source.path);
   return source.to_string();
 }
 
-std::string normalise_property(Property property, std::string_view text) {
+std::string normalise_property(const Signature& signature, Property property,
+                               std::string_view text) {
   switch (property) {
     case Property::dtype: return std::string(to_string(parse_dtype(text)));
     case Property::layout: return std::string(to_string(parse_layout(text)));
@@ -81,7 +89,11 @@ std::string normalise_property(Property property, std::string_view text) {
     case Property::banks: return std::to_string(parse_integer(text));
     case Property::strides: return normalise_strides(text);
     case Property::offset: return integer_within(text, 0, kLargestOffset);
-    case Property::input: return normalise_input(text);
+    case Property::input: return normalise_input(signature, text);
+    case Property::scale: return MatrixFinish().set_scale(text);
+    case Property::unread: return MatrixFinish().set_unread(text);
+    case Property::non_finite: return MatrixFinish().set_non_finite(text);
+    case Property::at: return MatrixFinish().set_spot(text);
     default: return fmt::format("{}", parse_real(text));
   }
 }
@@ -114,7 +126,7 @@ std::string normalise_value(const Signature& signature, std::string_view key,
   if (key == "seed") return integer_within(text, 0, INT64_MAX);
   if (key == "warmups") return integer_within(text, 0, kMostCalls);
   if (key == "repeat") return integer_within(text, 1, kMostCalls);
-  return normalise_property(find_property(bare_key(key)).value(), text);
+  return normalise_property(signature, find_property(signature, bare_key(key)).value(), text);
 }
 
 }  // namespace
@@ -125,7 +137,9 @@ std::vector<std::string> keys_of(const Signature& signature) {
   std::vector<std::string> keys(kCaseKeys.begin(), kCaseKeys.end());
   std::ranges::transform(signature.attributes, std::back_inserter(keys), &Attribute::name);
   std::ranges::copy(signature.options(), std::back_inserter(keys));
-  keys.insert(keys.end(), kPropertyKeys.begin(), kPropertyKeys.end());
+  for (const std::string_view property : kPropertyKeys) {
+    if (has_key(signature, property)) keys.emplace_back(property);
+  }
   std::vector<std::string> operands{std::string(kAllOutputs), std::string(kAllParameters)};
   std::ranges::transform(signature.inputs, std::back_inserter(operands), &Input::name);
   std::ranges::transform(signature.outputs, std::back_inserter(operands), &Output::name);
@@ -139,7 +153,7 @@ std::vector<std::string> keys_of(const Signature& signature) {
 }
 
 bool has_key(const Signature& signature, std::string_view key) {
-  const std::optional<Property> property = find_property(bare_key(key));
+  const std::optional<Property> property = find_property(signature, bare_key(key));
   const std::size_t dot = key.find('.');
   if (dot == std::string_view::npos) {
     return property || std::ranges::count(kCaseKeys, key) > 0 ||

@@ -32,11 +32,17 @@ enum class Property : std::uint8_t {
   high,
   mean,
   std,
+  // For Hermitian matrices only.
+  scale,
+  unread,
+  non_finite,
+  at,
 };
 
-inline constexpr std::array<std::string_view, 14> kPropertyKeys{
-    "dtype",   "layout", "shard", "grid", "orientation", "shard_shape", "banks",
-    "strides", "offset", "input", "low",  "high",        "mean",        "std"};
+inline constexpr std::array<std::string_view, 18> kPropertyKeys{
+    "dtype", "layout",  "shard",  "grid",   "orientation", "shard_shape",
+    "banks", "strides", "offset", "input",  "low",         "high",
+    "mean",  "std",     "scale",  "unread", "non_finite",  "at"};
 
 /// Stands for all outputs, as in `out.dtype`.
 inline constexpr std::string_view kAllOutputs = "out";

@@ -13,8 +13,9 @@ namespace opsweep {
 namespace {
 
 constexpr std::array<std::string_view, kPropertyKeys.size()> kDefaults{
-    "f32",        "row_major", "none",    "8x8", "row_major", "derived", "8",
-    "contiguous", "0",         "uniform", "-20", "20",        "0",       "2"};
+    "f32", "row_major",  "none", "8x8",     "row_major", "derived",
+    "8",   "contiguous", "0",    "uniform", "-20",       "20",
+    "0",   "2",          "1",    "given",   "none",      "last_subdiagonal"};
 
 std::string_view key_of(Property property) {
   return kPropertyKeys.at(static_cast<std::size_t>(property));
@@ -49,6 +50,7 @@ bool applies(Property property, const Properties& operand) {
     case Property::std:
       return operand.of(Property::input) == "normal" ||
              operand.of(Property::input) == "heavy_tailed";
+    case Property::at: return operand.of(Property::non_finite) != "none";
     default: return true;
   }
 }
@@ -63,6 +65,7 @@ class Resolver {
                                   const Properties& earlier) const {
     if (!applies(property, earlier)) return {};
     const Input& input = signature_.inputs[index];
+    if (property >= Property::scale && input.triangle.empty()) return {};
     if (const auto* value = for_input(input, property)) return *value;
     if (input.role == Role::condition && property == Property::dtype) return "bool";
     if (input.role == Role::condition && property == Property::input) return "mask";

@@ -32,7 +32,9 @@ struct Variant {
 inline std::vector<Variant> variants() {
   std::vector<Variant> all;
   for (const auto& op : operators()) {
-    if (op->signature().parameter_shape == nullptr) all.push_back({op->name(), {}});
+    const Signature& signature = op->signature();
+    if (signature.parameter_shape == nullptr && signature.inputs[0].triangle.empty())
+      all.push_back({op->name(), {}});
   }
   all.insert(all.end(), {{"elu_bw", {{"alpha", -2.3}}},
                          {"celu_bw", {{"alpha", 0.3}}},

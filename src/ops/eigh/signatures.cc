@@ -53,7 +53,7 @@ Signature make_signature(bool with_vectors) {
       .name = with_vectors ? "eigh" : "eigvalsh",
       .summary = with_vectors ? "eigenvalues and eigenvectors of symmetric or Hermitian matrices"
                               : "eigenvalues of symmetric or Hermitian matrices",
-      .inputs = {{"a"}},
+      .inputs = {{.name = "a", .source = "gaussian", .triangle = "uplo"}},
       .outputs = {{.name = "w", .shape = shape_of_values, .dtype = real_type}},
       .attributes = {{"uplo", "L", {"L", "U"}},
                      {.name = "first", .is_integer = true},

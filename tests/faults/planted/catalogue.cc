@@ -13,6 +13,7 @@ const Catalogue& catalogue() {
     add_gradient_runtime_faults(result);
     add_batch_norm_controls(result);
     add_batch_norm_faults(result);
+    add_eigh_faults(result);
     return result;
   }();
   return all;

@@ -56,6 +56,8 @@ inline constexpr std::string_view kControl = "control";
 
 void add_batch_norm_controls(Catalogue& catalogue);
 void add_batch_norm_faults(Catalogue& catalogue);
+/// And the controls.
+void add_eigh_faults(Catalogue& catalogue);
 void add_gradient_controls(Catalogue& catalogue);
 void add_classic_gradient_faults(Catalogue& catalogue);
 void add_gradient_maths_faults(Catalogue& catalogue);

@@ -1,0 +1,143 @@
+#include "sweep/matrix_inputs.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "sweep/matrix_families.h"
+
+// Only exactly rounded operations are used here, since a maths library differs between machines.
+namespace opsweep {
+namespace {
+
+// The members of `mixed`. Its counts of families and of scales, and the period of non-finite
+// matrices, share no factor with each other or with a vector width.
+constexpr std::array<std::string_view, 11> kMixedFamilies{
+    "gaussian",         "identity",   "wilkinson+glued", "clustered+rotated", "zero",
+    "gaussian+graded",  "arithmetic", "rank_one",        "repeated+rotated",  "gaussian+sparse",
+    "geometric+rotated"};
+constexpr std::array<std::optional<NamedScale>, 7> kMixedScales{
+    std::nullopt,     NamedScale::eps,   NamedScale::huge, std::nullopt,
+    NamedScale::tiny, NamedScale::large, NamedScale::small};
+constexpr std::int64_t kNonFinitePeriod = 5;
+
+void multiply(SquareMatrix& a, double factor) {
+  for (ExactValue& entry : a.entries) entry *= factor;
+}
+
+// For entries near 1.
+double largest_modulus(const SquareMatrix& a) {
+  double square = 0;
+  for (const ExactValue z : a.entries)
+    square = std::max(square, z.real() * z.real() + z.imag() * z.imag());
+  return std::sqrt(square);
+}
+
+// An upper bound on the eigenvalues, from sums of |real| + |imaginary|.
+double largest_row_sum(SquareMatrix& a) {
+  double largest = 0;
+  for (std::int64_t i = 0; i < a.n; ++i) {
+    double sum = 0;
+    for (std::int64_t j = 0; j < a.n; ++j)
+      sum += std::abs(a(i, j).real()) + std::abs(a(i, j).imag());
+    largest = std::max(largest, sum);
+  }
+  return largest;
+}
+
+void apply_scale(NamedScale scale, const FloatFormat& format, SquareMatrix& a) {
+  using enum NamedScale;
+  const double ulp = format.epsilon();
+  if (scale == eps) return multiply(a, ulp);
+  double largest = 0;
+  for (const ExactValue entry : a.entries) {
+    largest = std::max({largest, std::abs(entry.real()), std::abs(entry.imag())});
+  }
+  if (largest == 0 || std::isinf(largest)) return;
+  for (ExactValue& entry : a.entries) entry /= largest;
+  const auto n = static_cast<double>(a.n);
+  switch (scale) {
+    case least: return multiply(a, format.min_normal * ulp * 1024);
+    case subnormal: return multiply(a, format.min_normal / 16);
+    case tiny: return multiply(a, format.min_normal * 16);
+    case small: return multiply(a, std::sqrt(format.min_normal) * n / ulp);
+    case large: return multiply(a, std::sqrt(format.max_finite) * ulp / n);
+    case huge: return multiply(a, format.max_finite * 0.875 / largest_row_sum(a));
+    default: return multiply(a, format.max_finite * 0.875 / largest_modulus(a));
+  }
+}
+
+void plant(double value, Spot spot, bool is_complex, SquareMatrix& a) {
+  using enum Spot;
+  const std::int64_t end = a.n - 1;
+  const std::int64_t step = std::min<std::int64_t>(end, 1);
+  switch (spot) {
+    case first: return a.set(0, 0, value);
+    case middle: return a.set(a.n / 2, a.n / 2, value);
+    case last: return a.set(end, end, value);
+    case first_subdiagonal: return a.set(step, 0, value);
+    case last_subdiagonal: return a.set(end, end - step, value);
+    case corner: return a.set(end, 0, value);
+    case imaginary:
+      return a.set(end, end / 2, is_complex && end > 0 ? ExactValue(0, value) : value);
+    case everywhere: std::ranges::fill(a.entries, value);
+  }
+}
+
+void fill_unread(Unread unread, bool lower, Draws& draws, SquareMatrix& a) {
+  if (unread == Unread::given) return;
+  for (std::int64_t i = 0; i < a.n; ++i) {
+    for (std::int64_t j = 0; j < i; ++j) {
+      ExactValue& entry = lower ? a(j, i) : a(i, j);
+      switch (unread) {
+        case Unread::mirror: entry = std::conj(lower ? a(i, j) : a(j, i)); break;
+        case Unread::poison: entry = {NAN, NAN}; break;
+        case Unread::noise: entry = 100 * draws.uniform(); break;
+        default: entry = 0;
+      }
+    }
+  }
+}
+
+SquareMatrix make_member(MatrixRecipe recipe, std::int64_t index, std::int64_t n, DType dtype,
+                         Draws& draws) {
+  if (recipe.base != MatrixBase::mixed) return make_matrix(recipe, n, dtype, draws);
+  const MatrixRecipe member =
+      MatrixRecipe::find(kMixedFamilies.at(index % kMixedFamilies.size())).value();
+  recipe.base = member.base;
+  recipe.steps.insert(recipe.steps.begin(), member.steps.begin(), member.steps.end());
+  SquareMatrix a = make_matrix(recipe, n, dtype, draws);
+  if (const auto scale = kMixedScales.at(index % kMixedScales.size())) {
+    apply_scale(*scale, float_format(dtype), a);
+  }
+  return a;
+}
+
+}  // namespace
+
+void fill_matrices(const Operand& operand, bool lower, const RandomStream& stream,
+                   const std::optional<Tensor>& entries, const Tensor& tensor) {
+  if (tensor.size() == 0) return;
+  const InputSource& source = operand.source;
+  const MatrixFinish& finish = source.finish;
+  const DType dtype = tensor.dtype();
+  const std::int64_t n = tensor.shape().back();
+  const std::int64_t batch = tensor.size() / (n * n);
+  for (std::int64_t index = 0; index < batch; ++index) {
+    Draws draws(stream.branch(std::to_string(index)));
+    SquareMatrix a = entries ? SquareMatrix(n) : make_member(source.recipe, index, n, dtype, draws);
+    if (entries) read_exact(*entries, index * n * n, a.entries);
+    if (entries && source.family != Family::literal && source.family != Family::file) {
+      fill_unread(Unread::mirror, lower, draws, a);
+      for (std::int64_t i = 0; i < n; ++i) a(i, i).imag(0);
+    }
+    if (finish.named_scale) apply_scale(*finish.named_scale, float_format(dtype), a);
+    if (finish.factor != 1) multiply(a, finish.factor);
+    if (finish.non_finite && (batch == 1 || index % kNonFinitePeriod == 1)) {
+      plant(*finish.non_finite, finish.spot, is_complex(dtype), a);
+    }
+    fill_unread(finish.unread, lower, draws, a);
+    write_exact(tensor, index * n * n, a.entries);
+  }
+}
+
+}  // namespace opsweep

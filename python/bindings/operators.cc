@@ -10,6 +10,17 @@ namespace {
 
 using namespace nb::literals;
 
+// Checks as much of the call as the answer depends on.
+std::pair<Shape, std::string_view> describe_output(std::string_view op, std::size_t index,
+                                                   const Tensor& like, const Attributes& given) {
+  const Signature& signature = find_signature(op);
+  const Attributes values = signature.with_defaults(given);
+  signature.check_shape(like.shape(), values, {});
+  const Output& output = signature.outputs.at(index);
+  return {signature.shape_of_output(index, like.shape(), values),
+          to_string(output.dtype != nullptr ? output.dtype(like.dtype()) : like.dtype())};
+}
+
 void bind_signatures(nb::module_& module) {
   nb::class_<Input>(module, "Input")
       .def_ro("name", &Input::name)
@@ -18,10 +29,12 @@ void bind_signatures(nb::module_& module) {
       .def_ro("option", &Input::option);
   nb::class_<Output>(module, "Output")
       .def_ro("name", &Output::name)
+      .def_prop_ro("has_own_shape", [](const Output& self) { return self.shape != nullptr; })
       .def_ro("like", &Output::like)
       .def_ro("option", &Output::option);
   nb::class_<Attribute>(module, "Attribute")
       .def_ro("name", &Attribute::name)
+      .def_ro("is_integer", &Attribute::is_integer)
       .def_ro("default", &Attribute::default_value)
       .def_ro("choices", &Attribute::choices)
       .def_ro("option", &Attribute::option);
@@ -46,6 +59,7 @@ void bind_operators(nb::module_& module) {
   bind_signatures(module);
   module.def("compute", compute, "op"_a, "inputs"_a, "outputs"_a, "attributes"_a,
              nb::call_guard<nb::gil_scoped_release>());
+  module.def("describe_output", describe_output, "op"_a, "index"_a, "like"_a, "attributes"_a);
   module.def("unknown_name", [](std::string_view what, std::string_view given,
                                 const std::vector<std::string>& known) {
     return unknown_name(what, given, known);

@@ -43,6 +43,18 @@ BackendInfo read_info(nb::handle adapter) {
   return info;
 }
 
+// Python indexes with ints only.
+nb::dict attributes_of(const Call& call) {
+  nb::dict values;
+  for (const auto& [name, value] : call.attributes) {
+    const bool is_integer =
+        std::ranges::find(call.signature->attributes, name, &Attribute::name)->is_integer;
+    values[name.c_str()] =
+        is_integer ? nb::cast(static_cast<std::int64_t>(std::get<double>(value))) : nb::cast(value);
+  }
+  return values;
+}
+
 class PythonBackend final : public Backend {
  public:
   PythonBackend(nb::object adapter, std::exception_ptr& interrupt)
@@ -68,6 +80,7 @@ class PythonBackend final : public Backend {
         throw BackendFailure("KeyboardInterrupt");
       }
       if (is(error, "Unsupported")) throw Unsupported(message_of(error));
+      if (is(error, "Rejected")) throw Rejected(message_of(error));
       if (is(error, "WrongShape")) throw WrongShape(message_of(error));
       throw BackendFailure(is(error, "BackendFailure") ? message_of(error) : error.what());
     }
@@ -81,7 +94,7 @@ class PythonBackend final : public Backend {
 }  // namespace
 
 void bind_backend_protocol(nb::module_& module) {
-  for (const char* name : {"Unsupported", "WrongShape", "BackendFailure"}) {
+  for (const char* name : {"Unsupported", "Rejected", "WrongShape", "BackendFailure"}) {
     const std::string full_name = std::string("opsweep._core.") + name;
     module.attr(name) = nb::steal(PyErr_NewException(full_name.c_str(), nullptr, nullptr));
   }
@@ -89,7 +102,7 @@ void bind_backend_protocol(nb::module_& module) {
       .def_ro("signature", &Call::signature, nb::rv_policy::reference)
       .def_ro("inputs", &Call::inputs, nb::rv_policy::copy)
       .def_ro("outputs", &Call::outputs, nb::rv_policy::copy)
-      .def_ro("attributes", &Call::attributes);
+      .def_prop_ro("attributes", attributes_of);
 }
 
 std::unique_ptr<Backend> wrap_adapter(nb::object adapter, std::exception_ptr& interrupt) {

@@ -23,6 +23,8 @@ LONG_DTYPE_NAMES = {
     "i16": "int16",
     "i32": "int32",
     "i64": "int64",
+    "c64": "complex64",
+    "c128": "complex128",
 }
 
 
@@ -43,6 +45,8 @@ def view(array: Any) -> View:
     if is_instance(array, "torch", "Tensor"):
         if array.is_neg():
             raise Error("it is a lazily negated view; call resolve_neg() on it")
+        if array.is_conj():
+            raise Error("it is a lazily conjugated view; call resolve_conj() on it")
         # A write would go behind autograd's back, but a read is harmless.
         return View(_core.Tensor.view(array.detach())[0], writable=not array.requires_grad)
     if not hasattr(array, "__dlpack__"):
@@ -58,7 +62,7 @@ def _view_numpy(array: Any) -> View:
     # NumPy exports no type that it does not define itself.
     if dtype.type.__name__ == "bfloat16" and dtype.isnative:
         return View(*_core.Tensor.view(array.view("u2"), "bf16"))
-    if not dtype.isnative or dtype.kind not in "fiub":
+    if not dtype.isnative or dtype.kind not in "fiubc":
         raise Error(f"opsweep has no dtype for NumPy's {dtype}")
     return View(*_core.Tensor.view(array))
 

@@ -13,6 +13,7 @@ class InvalidError(Error):
 
 # An adapter's answers to the engine.
 class Unsupported(Exception): ...
+class Rejected(Exception): ...
 class WrongShape(Exception): ...
 class BackendFailure(Exception): ...
 
@@ -60,11 +61,13 @@ class Input:
 
 class Output:
     name: str
+    has_own_shape: bool
     like: int
     option: str
 
 class Attribute:
     name: str
+    is_integer: bool
     default: float | str | None
     choices: list[str]
     option: str
@@ -75,6 +78,11 @@ class Signature:
     inputs: list[Input]
     outputs: list[Output]
     attributes: list[Attribute]
+
+def describe_output(
+    op: str, index: int, like: Tensor, attributes: Mapping[str, float | str]
+) -> tuple[list[int], str]:
+    """The shape and dtype of an output that has its own shape."""
 
 def signatures() -> dict[str, Signature]: ...
 def compute(

@@ -76,13 +76,22 @@ class _Kernel:
         targets = self._check_out(out, wanted)
         for each in existing:
             if each.name in wanted and each.name not in targets:
-                targets[each.name] = _allocate_like(arrays[each.like])
+                targets[each.name] = self._allocate(each, arrays[each.like], attributes)
         outputs = [self._output(each.name, targets.get(each.name)) for each in self.outputs]
 
         _core.compute(self.name, inputs, outputs, attributes)
 
         results = tuple(_as_kind_of(arrays[e.like], targets.get(e.name), out) for e in existing)
         return results if len(self.outputs) > 1 else results[0]
+
+    def _allocate(self, output: _core.Output, like: Any, attributes: dict[str, float | str]) -> Any:
+        if not output.has_own_shape:
+            return _allocate_like(like)
+        index = [each.name for each in self.outputs].index(output.name)
+        shape, dtype = _core.describe_output(
+            self.name, index, _tensor.view(like).tensor, attributes
+        )
+        return _allocate_as(like, shape, dtype)
 
     def _view(self, operand: str, array: object) -> _arrays.View:
         try:
@@ -138,6 +147,16 @@ def _allocate_like(array: Any) -> Any:
     if is_instance(array, "torch", "Tensor"):
         return sys.modules["torch"].empty_like(array)
     return _tensor.Tensor(array).zeros_like()
+
+
+def _allocate_as(array: Any, shape: list[int], dtype: str) -> Any:
+    """As _allocate_like, but contiguous, with another shape and dtype."""
+    if is_instance(array, "numpy", "ndarray"):
+        return sys.modules["numpy"].empty(shape, _arrays.numpy_dtype(dtype))
+    if is_instance(array, "torch", "Tensor"):
+        torch_dtype = getattr(sys.modules["torch"], _arrays.LONG_DTYPE_NAMES[dtype])
+        return array.new_empty(shape, dtype=torch_dtype)
+    return _tensor.Tensor.zeros(shape, dtype)
 
 
 def _as_kind_of(array: Any, result: Any, out: Any) -> Any:

@@ -17,7 +17,8 @@ _Array = TypeVar("_Array")
 
 
 def _attribute(attribute: _core.Attribute) -> str:
-    kind = f"Literal{json.dumps(attribute.choices)}" if attribute.choices else "float"
+    number = "int" if attribute.is_integer else "float"
+    kind = f"Literal{json.dumps(attribute.choices)}" if attribute.choices else number
     if attribute.default is None:
         return f"{attribute.name}: {kind} | None = None"
     return f"{attribute.name}: {kind} = {json.dumps(attribute.default)}"

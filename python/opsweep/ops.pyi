@@ -93,6 +93,25 @@ def celu_bw(
     out: _Array | None = None,
 ) -> _Array: ...
 
+def eigh(
+    a: Any,
+    *,
+    uplo: Literal["L", "U"] = "L",
+    first: int | None = None,
+    last: int | None = None,
+    out: Sequence[Any] | None = None,
+    outputs: Collection[str] | None = None,
+) -> tuple[Any, ...]: ...
+
+def eigvalsh(
+    a: _Array,
+    *,
+    uplo: Literal["L", "U"] = "L",
+    first: int | None = None,
+    last: int | None = None,
+    out: _Array | None = None,
+) -> _Array: ...
+
 def elu_bw(
     grad: Any,
     x: _Array,

@@ -94,7 +94,7 @@ def test_outputs_that_are_not_asked_for_are_ignored(check):
         ("x.T", "dx has shape 7x5, expected 5x7"),
         ("x[0, 0]", "dx has shape scalar, expected 5x7"),
         ("x.astype(float)", "dx has dtype f64, expected f32"),
-        ("x.astype(complex)", "complex128"),
+        ("x.astype(complex)", "dx has dtype c128"),
         ("(x, x)", "returned 2 results, expected dx"),
         ("()", "returned 0 results, expected dx"),
         ("None", "not NoneType"),

@@ -11,7 +11,7 @@ from typing import Any
 
 from opsweep import _core, _tensor
 from opsweep._backends.framework import Framework, is_irregular
-from opsweep._core import BackendFailure, Error, Unsupported, WrongShape
+from opsweep._core import BackendFailure, Error, Rejected, Unsupported, WrongShape
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,8 @@ class Adapter:
         except (WrongShape, KeyboardInterrupt):
             raise
         except BaseException as error:  # Also SystemExit, and pytest's outcomes.
-            raise BackendFailure(describe_exception(error)) from None
+            failure = Rejected if _is_rejection(error) else BackendFailure
+            raise failure(describe_exception(error)) from None
 
     def _store(self, results: object, call: _core.Call) -> None:
         values = list(results) if isinstance(results, tuple | list) else [results]
@@ -112,6 +113,11 @@ def describe_exception(error: BaseException) -> str:
     return text.encode(errors="backslashreplace").decode().rstrip()
 
 
+def _is_rejection(error: BaseException) -> bool:
+    """NumPy, SciPy, PyTorch and CuPy all use this name for a matrix that has no answer."""
+    return any(kind.__name__.lstrip("_") == "LinAlgError" for kind in type(error).__mro__)
+
+
 def _check_outputs_follow_inputs(call: _core.Call) -> None:
     """Declines a call whose point is an output that a function without `out` never sees."""
     inputs = call.inputs
@@ -120,7 +126,8 @@ def _check_outputs_follow_inputs(call: _core.Call) -> None:
         like = inputs[declared.like]
         if output is None or like is None:
             continue
-        follows = (output.dtype, output.placement) == (like.dtype, like.placement)
+        dtype = output.dtype if declared.has_own_shape else like.dtype
+        follows = (output.dtype, output.placement) == (dtype, like.placement)
         if not follows or (inputs_are_plain and is_irregular(output)):
             raise Unsupported(
                 f"the backend allocates {declared.name} itself, "

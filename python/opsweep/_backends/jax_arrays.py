@@ -18,7 +18,7 @@ class Arrays:
     version = str(jax.__version__)
     has_strides = False
     is_mutable = False
-    flushes: tuple[str, ...] = ("f32", "bf16")
+    flushes: tuple[str, ...] = ("f64", "f32", "bf16")
 
     def __init__(self, device: str) -> None:
         """`device` is PLATFORM[:INDEX], or empty for the one that JAX would choose."""
@@ -38,7 +38,7 @@ class Arrays:
             settings.enter_context(jax.default_device(self._device))
 
             def lend(tensor: _core.Tensor) -> Any:
-                if tensor.dtype in ("f64", "i64"):  # JAX would narrow them without a word.
+                if tensor.dtype in ("f64", "c128", "i64"):  # JAX would narrow them without a word.
                     settings.enter_context(jax.enable_x64())
                 return jax.device_put(_arrays.as_numpy(tensor), self._device)
 

@@ -57,5 +57,5 @@ class Arrays:
         if not isinstance(result, torch.Tensor):
             return result
         # Autograd's efficient zeros have no memory until they are cloned.
-        result = result.detach().cpu().resolve_neg()
+        result = result.detach().cpu().resolve_neg().resolve_conj()
         return result.clone() if result._is_zerotensor() else result

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from opsweep._backends import torch_batch_norm
+from opsweep._backends import torch_batch_norm, torch_eigh
 from opsweep._backends.adapter import Adapter, Kernel, Request
 from opsweep._backends.torch_arrays import Arrays
 
@@ -106,6 +106,6 @@ def open_backend(name: str, device: str) -> Adapter:
         op: Kernel(partial(_elementwise_gradient, mode, forward))
         for op, forward in _ELEMENTWISE.items()
     }
-    kernels |= torch_batch_norm.kernels(mode.prepare)
+    kernels |= torch_batch_norm.kernels(mode.prepare) | torch_eigh.kernels(mode.prepare)
     arrays = Arrays(device)
     return Adapter(name, arrays.version, arrays, kernels, arrays.flushes)

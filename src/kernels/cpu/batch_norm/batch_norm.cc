@@ -27,6 +27,7 @@ class Job {
 
   void run() && {
     const std::int64_t panels = plan_.panel_count();
+    // Sharing makes threads wait for each other after every pass, so it has to be clearly better.
     shares_parts_ = busy_share(plan_.parts) > busy_share(panels) * 1.1;
     const auto run_panels = [&](std::int64_t begin, std::int64_t end) {
       static thread_local PanelState state;

@@ -13,32 +13,42 @@ struct FormatBase {
 };
 
 template <class Tag>
-HWY_INLINE void put(hn::Vec<Tag> vector, Tag tag, hn::TFromD<Tag>* to, bool streams) {
-  // Highway streams whole registers only.
-  if constexpr (HWY_ARCH_X86 && hn::MaxLanes(Tag{}) * sizeof(*to) >= 16) {
-    if (streams) return hn::Stream(vector, tag, to);
+HWY_INLINE void put(hn::Vec<Tag> vector, Tag tag, hn::TFromD<Tag>* to,
+                    [[maybe_unused]] Stores stores) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  if constexpr (sizeof(vector) > kPieceBytes) {
+    if (stores == Stores::streamed_pieces) {
+      constexpr hn::Half<Tag> kHalf;
+      put(hn::LowerHalf(kHalf, vector), kHalf, to, stores);
+      put(hn::UpperHalf(kHalf, vector), kHalf, to + hn::MaxLanes(kHalf), stores);
+      return;
+    }
   }
+  if (stores != Stores::cached) return hn::Stream(vector, tag, to);
+#endif
   hn::StoreU(vector, tag, to);
 }
 
 struct SingleFormat : FormatBase<float, float> {
-  static HWY_INLINE Vector load(const float* from) { return hn::LoadU(kTag, from); }
+  static HWY_INLINE Pair load(const float* from) {
+    return {hn::LoadU(kTag, from), hn::LoadU(kTag, from + kLanes)};
+  }
 
-  static HWY_INLINE void store(const Pair& pair, float* to, bool streams) {
-    put(pair[0], kTag, to, streams);
-    put(pair[1], kTag, to + kLanes, streams);
+  static HWY_INLINE void store(const Pair& pair, float* to, Stores stores) {
+    put(pair[0], kTag, to, stores);
+    put(pair[1], kTag, to + kLanes, stores);
   }
 };
 
 struct WideFormat : FormatBase<double, float> {
-  static constexpr hn::Rebind<float, hn::ScalableTag<double>> kNarrow{};
-
-  static HWY_INLINE Vector load(const float* from) {
-    return hn::PromoteTo(kTag, hn::LoadU(kNarrow, from));
+  static HWY_INLINE Vector widen(const float* from) {
+    return hn::PromoteTo(kTag, hn::LoadU(hn::Rebind<float, hn::ScalableTag<double>>(), from));
   }
 
+  static HWY_INLINE Pair load(const float* from) { return {widen(from), widen(from + kLanes)}; }
+
   // Not DemoteTo, which on some targets turns an overflow into the largest finite value.
-  static HWY_INLINE void store(const Pair& pair, float* to, bool /*streams*/) {
+  static HWY_INLINE void store(const Pair& pair, float* to, Stores /*stores*/) {
     std::array<double, kStep> values;
     hn::StoreU(pair[0], kTag, values.data());
     hn::StoreU(pair[1], kTag, values.data() + kLanes);
@@ -48,48 +58,95 @@ struct WideFormat : FormatBase<double, float> {
 
 template <class Half>
 struct HalfFormat : FormatBase<float, std::uint16_t> {
-  static HWY_INLINE Vector load(const Stored* from) {
-    return Half::widen(hn::LoadU(Half::kHalf, from));
+  static constexpr bool kIsBrainFloat = std::is_same_v<Half, halves::BrainFloat16>;
+  static constexpr hn::ScalableTag<Stored> kWhole{};
+
+  static HWY_INLINE Pair load(const Stored* from) {
+#if HWY_TARGET == HWY_AVX3
+    // One instruction a vector instead of two. Highway 1.0.3 cannot permute 16-bit lanes.
+    if constexpr (kIsBrainFloat) {
+      const auto both = hn::LoadU(kWhole, from);
+      const auto widen = [&](std::uint32_t first) HWY_ATTR {
+        const auto sources = hn::ShiftLeft<16>(hn::Iota(Half::kWord, first));
+        return Vector{
+            _mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(0xAAAAAAAA, sources.raw, both.raw))};
+      };
+      return {widen(0), widen(kLanes)};
+    }
+#endif
+    return {Half::widen(hn::LoadU(Half::kHalf, from)),
+            Half::widen(hn::LoadU(Half::kHalf, from + kLanes))};
   }
 
-  static HWY_INLINE void store(const Pair& pair, Stored* to, [[maybe_unused]] bool streams) {
+  static HWY_INLINE void store(const Pair& pair, Stored* to, [[maybe_unused]] Stores stores) {
 #if HWY_TARGET == HWY_SCALAR
     hn::StoreU(Half::narrow(pair[0]), Half::kHalf, to);
     hn::StoreU(Half::narrow(pair[1]), Half::kHalf, to + kLanes);
 #else
-    constexpr hn::ScalableTag<Stored> kWhole;
-    if constexpr (std::is_same_v<Half, halves::BrainFloat16>) {
+    if constexpr (kIsBrainFloat) {
       // Finite terms and bf16 inputs make only NaNs whose low half is zero, which rounding keeps.
-      const auto round = [&](Vector values) HWY_ATTR {
-        const auto bits = hn::BitCast(Half::kWord, values);
-        const auto is_odd = hn::TestBit(bits, hn::Set(Half::kWord, 0x10000));
-        return hn::BitCast(kWhole, bits + hn::IfThenElse(is_odd, hn::Set(Half::kWord, 0x8000),
-                                                         hn::Set(Half::kWord, 0x7FFF)));
-      };
-      put(hn::ConcatOdd(kWhole, round(pair[1]), round(pair[0])), kWhole, to, streams);
+      const auto first = hn::BitCast(kWhole, pair[0]);
+      const auto second = hn::BitCast(kWhole, pair[1]);
+      const auto kept = hn::ConcatOdd(kWhole, second, first);
+      const auto dropped = hn::ConcatEven(kWhole, second, first);
+      const auto one = hn::Set(kWhole, 1);
+      const auto rounds_up = hn::OrAnd(dropped, kept, one) > hn::Set(kWhole, 0x8000);
+      put(hn::IfThenElse(rounds_up, kept + one, kept), kWhole, to, stores);
     } else {
-      put(hn::Combine(kWhole, Half::narrow(pair[1]), Half::narrow(pair[0])), kWhole, to, streams);
+      put(hn::Combine(kWhole, Half::narrow(pair[1]), Half::narrow(pair[0])), kWhole, to, stores);
     }
 #endif
   }
 };
 
+// Between a whole step in `padded` and its first `count` elements in `stored`.
+#if HWY_TARGET == HWY_AVX3
+template <class Stored, std::size_t kStep>
+HWY_INLINE void pad(const Stored* stored, std::int64_t count, std::array<Stored, kStep>& padded) {
+  constexpr hn::CappedTag<Stored, kStep> kTag;
+  for (std::int64_t i = 0; i < std::int64_t{kStep}; i += hn::MaxLanes(kTag)) {
+    const auto mask = hn::FirstN(kTag, std::max<std::int64_t>(count - i, 0));
+    hn::StoreU(hn::MaskedLoad(mask, kTag, stored + i), kTag, &padded[i]);
+  }
+}
+
+template <class Stored, std::size_t kStep>
+HWY_INLINE void unpad(const std::array<Stored, kStep>& padded, std::int64_t count, Stored* stored) {
+  constexpr hn::CappedTag<Stored, kStep> kTag;
+  for (std::int64_t i = 0; i < std::int64_t{kStep}; i += hn::MaxLanes(kTag)) {
+    const auto mask = hn::FirstN(kTag, std::max<std::int64_t>(count - i, 0));
+    hn::BlendedStore(hn::LoadU(kTag, &padded[i]), mask, kTag, stored + i);
+  }
+}
+#else
+template <class Stored, std::size_t kStep>
+HWY_INLINE void pad(const Stored* stored, std::int64_t count, std::array<Stored, kStep>& padded) {
+  padded.fill(0);
+  std::memcpy(padded.data(), stored, count * sizeof(Stored));
+}
+
+template <class Stored, std::size_t kStep>
+HWY_INLINE void unpad(const std::array<Stored, kStep>& padded, std::int64_t count, Stored* stored) {
+  std::memcpy(stored, padded.data(), count * sizeof(Stored));
+}
+#endif
+
 /// The first `count` elements of a step. Memory past them is not touched.
 template <class Format>
 HWY_INLINE typename Format::Pair load_step(const std::byte* from, std::int64_t count) {
   const auto* stored = reinterpret_cast<const typename Format::Stored*>(from);
-  if (count == Format::kStep) return {Format::load(stored), Format::load(stored + Format::kLanes)};
-  std::array<typename Format::Stored, Format::kStep> padded{};
-  std::memcpy(padded.data(), stored, count * sizeof(*stored));
-  return {Format::load(padded.data()), Format::load(padded.data() + Format::kLanes)};
+  if (count == Format::kStep) return Format::load(stored);
+  std::array<typename Format::Stored, Format::kStep> padded;
+  pad(stored, count, padded);
+  return Format::load(padded.data());
 }
 
 template <class Format>
 HWY_INLINE void store_step(const typename Format::Pair& pair, std::byte* to, std::int64_t count,
-                           bool streams) {
+                           Stores stores) {
   auto* stored = reinterpret_cast<typename Format::Stored*>(to);
-  if (count == Format::kStep) return Format::store(pair, stored, streams);
+  if (count == Format::kStep) return Format::store(pair, stored, stores);
   std::array<typename Format::Stored, Format::kStep> padded;
-  Format::store(pair, padded.data(), false);
-  std::memcpy(stored, padded.data(), count * sizeof(*stored));
+  Format::store(pair, padded.data(), Stores::cached);
+  unpad(padded, count, stored);
 }

@@ -3,6 +3,7 @@
 #include <hwy/cache_control.h>
 
 #include <algorithm>
+#include <cmath>
 #include <type_traits>
 
 namespace opsweep::cpu::batch_norm {
@@ -11,10 +12,22 @@ namespace {
 // A column's sum moves to f64 before it has had more additions than this, so that its error does
 // not grow with the tensor.
 constexpr std::int64_t kMostAdditions = 16;
-// An output of this size would only push the inputs out of the caches.
-constexpr std::int64_t kStreamingBytes = 16 << 20;
+// Operands beyond this would push each other out of a last-level cache of 32 MiB. Below it, the
+// output is better left in cache. Both sizes were found by measurement.
+std::int64_t streaming_bytes(DType output) { return (output == DType::f32 ? 24 : 28) << 20; }
+
+// Smaller inputs tend to come from a cache, where prefetching only costs instructions.
+constexpr std::int64_t kPrefetchingBytes = 16 << 20;
 // Covers the latency of memory.
-constexpr std::int64_t kPrefetchBytes = 4096;
+constexpr std::int64_t kPrefetchDistance = 4096;
+// The shortest stretch of x that a writing pass takes in ascending order.
+constexpr std::int64_t kLeastStretchBytes = 1 << 16;
+
+std::int64_t bytes_of(const Plan& plan, Operand operand) {
+  return plan.statistic_count * plan.values_per_statistic() * plan.storage[operand].element_bytes;
+}
+
+std::int64_t input_bytes(const Plan& plan) { return bytes_of(plan, kX) + bytes_of(plan, kGrad); }
 
 template <class Scratch>
 Scratch& thread_scratch() {
@@ -22,9 +35,10 @@ Scratch& thread_scratch() {
   return scratch;
 }
 
-bool starts_at_cache_lines(const Rows& rows) {
-  return reinterpret_cast<std::uintptr_t>(rows.data) % kCacheLine == 0 &&
-         rows.pitch % kCacheLine == 0;
+Stores best_stores(const Rows& rows) {
+  const std::uintptr_t starts = reinterpret_cast<std::uintptr_t>(rows.data) | rows.pitch;
+  if (starts % kCacheLine == 0) return Stores::streamed;
+  return starts % kPieceBytes == 0 ? Stores::streamed_pieces : Stores::cached;
 }
 
 }  // namespace
@@ -37,8 +51,9 @@ PanelPass<Real>::PanelPass(const Problem& problem, const Plan& plan, const Panel
       panel_(panel),
       pass_(pass),
       columns_(thread_scratch<Columns<Real>>()),
-      tile_rows_(kMostAdditions * kRowStep) {
+      tile_rows_(uses(kOut) ? plan.run.size : kMostAdditions * kRowStep) {
   choose_kernels();
+  choose_prefetch();
   spread_terms(state);
 }
 
@@ -71,6 +86,22 @@ void PanelPass<Real>::choose_kernels() {
 }
 
 template <class Real>
+void PanelPass<Real>::choose_prefetch() {
+  const bool is_staged = stages_[kX] != nullptr || stages_[kGrad] != nullptr;
+  if (is_staged || plan_.is_read_in_order() || input_bytes(plan_) < kPrefetchingBytes) return;
+  const std::int64_t element_bytes = plan_.storage[kX].element_bytes;
+  // A panel of whole planes is in cache by its last pass, which can fetch the next one instead.
+  const bool has_planes = panel_.pattern.repeat > 1 && plan_.statistics.size() == 1;
+  if (uses(kOut) && has_planes && plan_.parts == 1) {
+    prefetch_distance_ = panel_.size() * plan_.statistics[0].strides[kX] * element_bytes;
+    return;
+  }
+  const std::int64_t rows = divide_up(kPrefetchDistance, panel_.pattern.width() * element_bytes);
+  prefetch_distance_ =
+      round_up(rows, kRowStep) * panel_.pattern.fold * plan_.run.strides[kX] * element_bytes;
+}
+
+template <class Real>
 void PanelPass<Real>::spread_terms(const PanelState& state) {
   const auto spread = [&](Term term, bool is_needed) {
     if (!is_needed) return;
@@ -84,17 +115,17 @@ void PanelPass<Real>::spread_terms(const PanelState& state) {
   spread(kDxSlope, pass_ == Pass::input_gradient);
   spread(kDxIntercept, pass_ == Pass::input_gradient);
   columns_.floor = static_cast<Real>(problem_.floor);
-  columns_.ceiling = static_cast<Real>(problem_.ceiling);
+  columns_.ceiling = std::isinf(problem_.ceiling) ? NAN : static_cast<Real>(problem_.ceiling);
 }
 
 template <class Real>
 template <class Visit>
-void PanelPass<Real>::for_each_tile(std::int64_t part, const Visit& visit) const {
+void PanelPass<Real>::for_each_tile(std::int64_t begin, std::int64_t end,
+                                    const Visit& visit) const {
   const ColumnPattern& pattern = panel_.pattern;
   const std::int64_t rows_per_line = plan_.rows_per_line();
   const std::int64_t full_rows = plan_.run.size / pattern.fold;
-  const std::int64_t end = plan_.first_row_of(part + 1);
-  for (std::int64_t next = plan_.first_row_of(part); next < end;) {
+  for (std::int64_t next = begin; next < end;) {
     const std::int64_t line = next / rows_per_line;
     const std::int64_t row = next % rows_per_line;
     Tile tile{.rows = 1, .width = plan_.run.size % pattern.fold * pattern.period()};
@@ -108,12 +139,10 @@ void PanelPass<Real>::for_each_tile(std::int64_t part, const Visit& visit) const
       const std::int64_t pitch = pattern.fold * plan_.run.strides[operand];
       const std::int64_t offset = offset_in(plan_.statistics, operand, panel_.first) +
                                   offset_in(plan_.lines, operand, line) + row * pitch;
-      const std::int64_t rows_ahead =
-          round_up(divide_up(kPrefetchBytes, pattern.width() * storage.element_bytes), kRowStep);
       tile.operands[operand] = {storage.origin + offset * storage.element_bytes,
-                                pitch * storage.element_bytes,
-                                rows_ahead * pitch * storage.element_bytes};
+                                pitch * storage.element_bytes};
     }
+    tile.prefetch_distance = prefetch_distance_;
     visit(tile);
     next += tile.rows;
   }
@@ -142,7 +171,7 @@ void PanelPass<Real>::sum(std::int64_t part, double* first, double* second) {
     kernels_.collect(panel_.pattern, columns_.sums[1].data(), second);
     additions = 0;
   };
-  for_each_tile(part, [&](const Tile& tile) {
+  for_each_tile(plan_.first_row_of(part), plan_.first_row_of(part + 1), [&](const Tile& tile) {
     const std::int64_t more = divide_up(tile.rows, kRowStep);
     if (additions + more > kMostAdditions) collect();
     run(tile);
@@ -153,12 +182,19 @@ void PanelPass<Real>::sum(std::int64_t part, double* first, double* second) {
 
 template <class Real>
 void PanelPass<Real>::write(std::int64_t begin, std::int64_t end) {
-  const std::int64_t bytes = problem_.x->size() * plan_.storage[kOut].element_bytes;
-  const bool may_stream = bytes >= kStreamingBytes && stages_[kOut] == nullptr;
-  // Backwards, since the parts that were summed last are the likeliest to be in cache.
-  for (std::int64_t part = end - 1; part >= begin; --part) {
-    for_each_tile(part, [&](Tile& tile) {
-      tile.streams = may_stream && starts_at_cache_lines(tile.operands[kOut]);
+  const std::int64_t bytes = input_bytes(plan_) + bytes_of(plan_, kOut);
+  const bool may_stream =
+      bytes >= streaming_bytes(plan_.storage[kOut].dtype) && stages_[kOut] == nullptr;
+  // The rows that were summed last are the likeliest to be in cache, so stretches of rows are taken
+  // from the end. They grow, since each starts with nothing prefetched.
+  const std::int64_t first = plan_.first_row_of(begin);
+  const std::int64_t last = plan_.first_row_of(end);
+  const std::int64_t least_rows =
+      divide_up(kLeastStretchBytes, panel_.pattern.width() * plan_.storage[kX].element_bytes);
+  for (std::int64_t stop = last, start = last; stop > first; stop = start) {
+    start = std::max(first, stop - round_up(std::max(least_rows, (last - stop) / 4), kRowStep));
+    for_each_tile(start, stop, [&](Tile& tile) {
+      if (may_stream) tile.stores = best_stores(tile.operands[kOut]);
       run(tile);
     });
   }

@@ -24,11 +24,12 @@ class PanelPass {
 
  private:
   void choose_kernels();
+  void choose_prefetch();
   void spread_terms(const PanelState& state);
   [[nodiscard]] bool uses(Operand operand) const;
-  /// Calls `visit(tile)` for the part's tiles, which lie in the operands themselves.
+  /// Calls `visit(tile)` for the tiles of a range of rows, which lie in the operands themselves.
   template <class Visit>
-  void for_each_tile(std::int64_t part, const Visit& visit) const;
+  void for_each_tile(std::int64_t begin, std::int64_t end, const Visit& visit) const;
   void run(const Tile& stored);
 
   const Problem& problem_;
@@ -39,6 +40,7 @@ class PanelPass {
   PerOperand<Stage*> stages_{};  ///< null for an operand that is used where it lies
   TileKernels<Real> kernels_{};
   std::int64_t tile_rows_;
+  std::int64_t prefetch_distance_ = 0;
 };
 
 extern template class PanelPass<float>;

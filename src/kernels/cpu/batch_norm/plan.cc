@@ -10,17 +10,19 @@ namespace opsweep::cpu::batch_norm {
 namespace {
 
 // Shorter rows are folded, so that the work on one outweighs the steps between them.
-constexpr std::int64_t kLeastWidth = 128;
+constexpr std::int64_t kLeastWidth = 512;
 // Leaves room for enough rows in a staged tile to use whole cache lines of a transposed operand.
 constexpr std::int64_t kStagedWidth = 256;
 // Whole planes are set side by side up to this width, so that a row is a long stretch of memory.
 constexpr std::int64_t kPlanesWidth = 1024;
 // Terms are set and sums collected once a column, which takes this many rows to pay off.
 constexpr std::int64_t kLeastRows = 8;
+// With fewer rows it still costs less than a panel for each plane this small.
+constexpr std::int64_t kSmallPlane = 256;
 
 constexpr std::int64_t kMaxParts = 64;
 constexpr std::int64_t kLeastPartElements = 1 << 15;
-constexpr std::int64_t kLeastPartRows = 128;
+constexpr std::int64_t kLeastPartRows = 256;
 
 // A broadcast dimension counts as the outermost.
 std::int64_t distance(std::int64_t stride) {
@@ -122,7 +124,7 @@ void Plan::choose_columns(Axes covered) {
   if (has_planes) {
     const std::int64_t plane = covered[0].size;
     const std::int64_t rows = covered.size() > 1 ? covered[1].size : 1;
-    if (plane <= (rows >= kLeastRows ? kPlanesWidth : kLeastWidth)) {
+    if (plane <= (rows >= kLeastRows ? kMaxWidth : kSmallPlane)) {
       repeated = take_innermost(covered);
       const bool are_adjacent = is_one_axis && steps_by(statistics[0], plane);
       if (are_adjacent || plane < kColumnStep) {
@@ -139,7 +141,14 @@ void Plan::choose_columns(Axes covered) {
   for (const Axis& axis : lines) line_count *= axis.size;
 }
 
+bool Plan::is_read_in_order() const {
+  constexpr std::int64_t kWidth = 2 * kColumnStep;
+  return storage[kGrad].origin != nullptr && storage[kX].dtype == DType::f32 &&
+         pattern.period() == kWidth && steps_by(run, kWidth);
+}
+
 void Plan::choose_fold() {
+  if (is_read_in_order()) return;
   const std::int64_t period = pattern.period();
   const bool divides_evenly = pattern.statistics == 1 || pattern.statistics == statistic_count;
   // Folding rows that have gaps between them means staging them, which only the shortest repay.

@@ -83,6 +83,10 @@ struct Plan {
     return line_count * run.size * repeated.size;
   }
 
+  /// Whether this is a backward pass over dense f32 rows of 64 columns. Unfolded, they are read in
+  /// the order of their addresses, which the processor's own prefetcher serves best.
+  [[nodiscard]] bool is_read_in_order() const;
+
  private:
   void choose_columns(Axes covered);
   void choose_fold();

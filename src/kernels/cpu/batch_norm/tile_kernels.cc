@@ -25,6 +25,7 @@ class Maths {
  public:
   using Vector = typename Format::Vector;
 
+  Maths() = default;
   HWY_INLINE Maths(const Columns<typename Format::Real>& columns, std::int64_t column, Vector floor,
                    Vector ceiling)
       : center_(hn::LoadU(Format::kTag, &columns.terms[kCenter][column])),
@@ -36,11 +37,13 @@ class Maths {
         floor_(floor),
         ceiling_(ceiling) {}
 
-  /// What an element adds to the first sum, and the factor that makes its part of the second.
-  [[nodiscard]] HWY_INLINE std::array<Vector, 2> summands(Vector x, Vector grad) const {
+  /// Adds to the pass's two sums, or starts them.
+  HWY_INLINE void add(Vector x, Vector grad, bool starts, Vector& first, Vector& second) const {
     const Vector d = x - center_;
-    if constexpr (kPass == Pass::moments) return {d, d};
-    return {passing(d, grad), d * inv_std_};
+    const Vector value = kPass == Pass::moments ? d : passing(d, grad);
+    const Vector factor = kPass == Pass::moments ? d : d * inv_std_;
+    first = starts ? value : first + value;
+    second = starts ? value * factor : hn::MulAdd(value, factor, second);
   }
 
   [[nodiscard]] HWY_INLINE Vector result(Vector x, Vector grad) const {
@@ -58,30 +61,32 @@ class Maths {
   [[nodiscard]] HWY_INLINE Vector passing(Vector d, Vector grad) const {
     if constexpr (!kHasActivation) return grad;
     const Vector y = hn::MulAdd(slope_, d, intercept_);
-    return hn::IfThenElseZero(hn::And(floor_ < y, y < ceiling_), grad);
+    return hn::IfThenElseZero(hn::AndNot(y >= ceiling_, floor_ < y), grad);
   }
 
   Vector center_, slope_, intercept_, inv_std_, dx_slope_, dx_intercept_, floor_, ceiling_;
 };
 
+// Hides how a pointer came about. GCC would otherwise keep one for each row of each operand, and
+// spill them in the innermost loop.
+HWY_INLINE std::byte* opaque(std::byte* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
+// Walks a tile kRowStep rows at a time, in blocks of a few steps across.
 template <class Format, Pass kPass, bool kHasActivation>
 class TileLoop {
  public:
   using Real = typename Format::Real;
 
-  static HWY_NOINLINE void run(const Tile& tile, Columns<Real>& columns) {
-    TileLoop loop(tile, columns);
-    const std::int64_t width = tile.width;
-    for (std::int64_t left = tile.rows; left > 0; left -= kRowStep) {
-      std::int64_t column = 0;
-      if (left >= kRowStep) {
-        for (; column + kStep <= width; column += kStep) loop.step(column, kRowStep, kStep);
-      }
-      for (; column < width; column += kStep) {
-        loop.step(column, std::min(left, kRowStep), std::min(width - column, kStep));
-      }
-      for (Rows& rows : loop.operands_) rows.data += kRowStep * rows.pitch;
-    }
+  static void run(const Tile& tile, Columns<Real>& columns) {
+    const std::int64_t rows = tile.rows / kRowStep * kRowStep;
+    const std::int64_t width = tile.width / kStep * kStep;
+    const auto body =
+        tile.prefetch_distance != 0 ? choose_body<true>(tile) : choose_body<false>(tile);
+    if (width > 0) body(tile, columns, rows, width);
+    if (rows < tile.rows || width < tile.width) run_edges(tile, columns, rows, width);
   }
 
  private:
@@ -90,6 +95,9 @@ class TileLoop {
   using PassMaths = Maths<Format, kPass, kHasActivation>;
   static constexpr std::int64_t kStep = Format::kStep;
   static constexpr std::int64_t kElementBytes = sizeof(typename Format::Stored);
+  static constexpr std::int64_t kStepBytes = kStep * kElementBytes;
+  // Longer stretches of a row suit the memory system, where there are registers for their terms.
+  static constexpr std::int64_t kBlockSteps = HWY_TARGET == HWY_AVX3 ? 2 : 1;
   static constexpr bool kReadsGrad = kPass == Pass::gradient_sums || kPass == Pass::input_gradient;
   static constexpr bool kSums = kPass == Pass::moments || kPass == Pass::gradient_sums;
 
@@ -98,46 +106,105 @@ class TileLoop {
       : floor_(hn::Set(Format::kTag, columns.floor)),
         ceiling_(hn::Set(Format::kTag, columns.ceiling)),
         operands_(tile.operands),
-        columns_(columns),
-        streams_(tile.streams) {}
+        columns_(columns) {}
 
-  [[nodiscard]] HWY_INLINE std::byte* address(Operand operand, std::int64_t row,
-                                              std::int64_t column) const {
-    return operands_[operand].data + row * operands_[operand].pitch + column * kElementBytes;
-  }
-
-  [[nodiscard]] HWY_INLINE Pair load(Operand operand, std::int64_t row, std::int64_t column,
-                                     std::int64_t count) const {
-    const std::byte* from = address(operand, row, column);
-    for (std::int64_t line = 0; line < kStep * kElementBytes; line += kCacheLine) {
-      __builtin_prefetch(from + operands_[operand].ahead + line, 0, 2);
+  template <bool kPrefetches>
+  static auto choose_body(const Tile& tile) {
+    if constexpr (!kSums && std::is_same_v<Real, float>) {
+      using enum Stores;
+      if (tile.stores == streamed) return &run_body<kPrefetches, streamed>;
+      if (tile.stores == streamed_pieces) return &run_body<kPrefetches, streamed_pieces>;
     }
-    return load_step<Format>(from, count);
+    return &run_body<kPrefetches, Stores::cached>;
   }
 
-  HWY_INLINE void step(std::int64_t column, std::int64_t rows, std::int64_t count) const {
-    const std::array maths{PassMaths(columns_, column, floor_, ceiling_),
-                           PassMaths(columns_, column + Format::kLanes, floor_, ceiling_)};
-    Pair first{hn::Zero(Format::kTag), hn::Zero(Format::kTag)};
-    Pair second = first;
-    for (std::int64_t row = 0; row < rows; ++row) {
-      const Pair x = load(kX, row, column, count);
-      const Pair grad = kReadsGrad ? load(kGrad, row, column, count) : x;
-      if constexpr (kSums) {
-        for (const int half : {0, 1}) {
-          const auto [value, factor] = maths[half].summands(x[half], grad[half]);
-          first[half] = row == 0 ? value : first[half] + value;
-          second[half] = hn::MulAdd(value, factor, second[half]);
-        }
-      } else {
-        store_step<Format>({maths[0].result(x[0], grad[0]), maths[1].result(x[1], grad[1])},
-                           address(kOut, row, column), count, streams_);
+  // The whole steps of whole groups of rows.
+  template <bool kPrefetches, Stores kStores>
+  static HWY_NOINLINE HWY_FLATTEN void run_body(const Tile& tile, Columns<Real>& columns,
+                                                std::int64_t rows, std::int64_t width) {
+    TileLoop loop(tile, columns);
+    const std::int64_t distance = tile.prefetch_distance;
+    const std::int64_t pitch = tile.operands[kX].pitch;
+    // Rows without gaps are prefetched in the order of addresses, which memory serves fastest.
+    const bool has_gaps = pitch != width * kElementBytes;
+    const std::int64_t column_lead = has_gaps ? 0 : (kRowStep - 1) * kElementBytes;
+    const auto run_block = [&](auto steps, std::int64_t column) HWY_ATTR {
+      const std::int64_t row_lag = has_gaps ? 0 : pitch - steps * kStepBytes;
+      loop.block<steps, kPrefetches>(column, kRowStep, kStep, kStores,
+                                     distance + column * column_lead, row_lag);
+    };
+    for (std::int64_t row = 0; row < rows; row += kRowStep, loop.next_rows()) {
+      std::int64_t column = 0;
+      for (; column + kBlockSteps * kStep <= width; column += kBlockSteps * kStep) {
+        run_block(std::integral_constant<int, kBlockSteps>(), column);
+      }
+      if (kBlockSteps > 1 && column < width) run_block(std::integral_constant<int, 1>(), column);
+    }
+  }
+
+  static HWY_NOINLINE void run_edges(const Tile& tile, Columns<Real>& columns,
+                                     std::int64_t body_rows, std::int64_t body_width) {
+    TileLoop loop(tile, columns);
+    for (std::int64_t row = 0; row < tile.rows; row += kRowStep, loop.next_rows()) {
+      for (auto column = row < body_rows ? body_width : 0; column < tile.width; column += kStep) {
+        loop.block<1, false>(column, std::min(tile.rows - row, kRowStep),
+                             std::min(tile.width - column, kStep), tile.stores, 0, 0);
       }
     }
-    if constexpr (kSums) {
-      add_step(first, &columns_.sums[0][column], count);
-      add_step(second, &columns_.sums[1][column], count);
+  }
+
+  HWY_INLINE void next_rows() {
+    for (Rows& rows : operands_) rows.data += kRowStep * rows.pitch;
+  }
+
+  // Each step has `count` columns. Prefetches go `ahead` bytes past the first row's loads, and
+  // `row_lag` less for each later row.
+  template <int kSteps, bool kPrefetches>
+  HWY_INLINE void block(std::int64_t column, std::int64_t rows, std::int64_t count, Stores stores,
+                        std::int64_t ahead, std::int64_t row_lag) const {
+    std::array<std::array<PassMaths, 2>, kSteps> maths;
+    for (int v = 0; v < 2 * kSteps; ++v) {
+      maths[v / 2][v % 2] = {columns_, column + v * Format::kLanes, floor_, ceiling_};
     }
+    std::array<Pair, kSteps> first{};
+    std::array<Pair, kSteps> second{};
+    PerOperand<std::byte*> at{};
+#pragma GCC unroll 4
+    for (std::int64_t row = 0; row < rows; ++row, ahead -= row_lag) {
+      const auto advance = [&](Operand operand) {
+        const auto [data, pitch] = operands_[operand];
+        at[operand] = opaque(row == 0 ? data + column * kElementBytes : at[operand] + pitch);
+      };
+      advance(kX);
+      if (kReadsGrad) advance(kGrad);
+      if (!kSums) advance(kOut);
+#pragma GCC unroll 2
+      for (int step = 0; step < kSteps; ++step) {
+        const auto& [left, right] = maths[step];
+        const Pair x = load<kPrefetches>(at[kX] + step * kStepBytes, count, ahead);
+        const Pair grad =
+            kReadsGrad ? load<kPrefetches>(at[kGrad] + step * kStepBytes, count, ahead) : x;
+        if constexpr (kSums) {
+          left.add(x[0], grad[0], row == 0, first[step][0], second[step][0]);
+          right.add(x[1], grad[1], row == 0, first[step][1], second[step][1]);
+        } else {
+          store_step<Format>({left.result(x[0], grad[0]), right.result(x[1], grad[1])},
+                             at[kOut] + step * kStepBytes, count, stores);
+        }
+      }
+    }
+    for (int step = 0; kSums && step < kSteps; ++step) {
+      add_step(first[step], &columns_.sums[0][column + step * kStep], count);
+      add_step(second[step], &columns_.sums[1][column + step * kStep], count);
+    }
+  }
+
+  template <bool kPrefetches>
+  static HWY_INLINE Pair load(const std::byte* from, std::int64_t count, std::int64_t ahead) {
+    for (std::int64_t i = 0; kPrefetches && i < kStepBytes; i += kCacheLine) {
+      __builtin_prefetch(from + ahead + i);
+    }
+    return load_step<Format>(from, count);
   }
 
   static HWY_INLINE void add_step(const Pair& pair, Real* sums, std::int64_t count) {
@@ -156,7 +223,6 @@ class TileLoop {
   Vector ceiling_;
   PerOperand<Rows> operands_;
   Columns<Real>& columns_;
-  bool streams_;
 };
 
 template <class Format, Pass kPass>
@@ -206,7 +272,7 @@ HWY_INLINE double sum_of(const Real* values, std::int64_t count) {
   constexpr auto kTag = WideFormat::kTag;
   const auto load = [&](std::int64_t i) HWY_ATTR {
     if constexpr (std::is_same_v<Real, float>) {
-      return WideFormat::load(values + i);
+      return WideFormat::widen(values + i);
     } else {
       return hn::LoadU(kTag, values + i);
     }

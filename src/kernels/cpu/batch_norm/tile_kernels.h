@@ -41,6 +41,7 @@ struct Columns {
   std::array<Line<Real>, kTerms> terms;
   std::array<Line<Real>, 2> sums;
   Real floor;
+  /// NaN for none, so that a y that overflows still lies below it.
   Real ceiling;
 };
 
@@ -55,20 +56,28 @@ struct ColumnPattern {
   [[nodiscard]] std::int64_t width() const { return fold * period(); }
 };
 
-/// One operand's part of a tile. Distances are in bytes.
+/// One operand's part of a tile. The pitch is in bytes.
 struct Rows {
   std::byte* data = nullptr;
   std::int64_t pitch = 0;
-  /// From an element to the one that is prefetched with it, which need not exist.
-  std::int64_t ahead = 0;
 };
+
+/// Streaming stores bypass the caches. They need the output's rows to start at multiples of a size.
+enum class Stores : std::uint8_t {
+  cached,
+  streamed_pieces,  ///< kPieceBytes, which is all that malloc promises
+  streamed,         ///< kCacheLine
+};
+inline constexpr std::int64_t kPieceBytes = 16;
 
 struct Tile {
   PerOperand<Rows> operands;
   std::int64_t rows = 0;
   std::int64_t width = 0;
-  /// Whether the output bypasses the caches. Its rows must then start at cache lines.
-  bool streams = false;
+  Stores stores = Stores::cached;
+  /// Bytes from a row of an input to the one that is prefetched meanwhile, which need not exist.
+  /// Zero for none.
+  std::int64_t prefetch_distance = 0;
 };
 
 template <class Real>

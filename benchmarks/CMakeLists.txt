@@ -1,0 +1,10 @@
+# What batch_norm.py loads. It compares with oneDNN, and so needs it.
+find_package(dnnl 3 CONFIG QUIET)
+if(dnnl_FOUND)
+  add_library(batch_norm_calls MODULE batch_norm_calls.cc)
+  target_link_libraries(batch_norm_calls PRIVATE opsweep_kernels DNNL::dnnl)
+  # A search path given outright, since CMake warns when it finds a second libgomp beside oneDNN.
+  set_target_properties(batch_norm_calls PROPERTIES
+    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} SKIP_BUILD_RPATH ON)
+  target_link_options(batch_norm_calls PRIVATE LINKER:-rpath,$<TARGET_FILE_DIR:DNNL::dnnl>)
+endif()

@@ -1,8 +1,8 @@
 """Times whole cases (fill, kernel, reference, judge) against the usual PyTorch and NumPy script.
 
 Both sides run the same row-major bf16 cases, in turns, pinned to one core. opsweep's processor
-time is that of the whole command, with its start, its worker and its database. The script's leaves out the
-import of PyTorch, and neither side gives freed memory back to the system.
+time is that of the whole command, with its start, its worker and its database. The script's
+leaves out the import of PyTorch, and neither side gives freed memory back to the system.
 
     python benchmarks/whole_case.py [build/opsweep]
 """
@@ -63,7 +63,7 @@ def keep_freed_memory() -> None:
 
 
 def run_script(cases: list[Case]) -> None:
-    """The gradient stands for both sides of the correlation, so the script runs no second kernel."""
+    """The gradient is both sides of the correlation, so the script runs no second kernel."""
     for case in cases:
         torch.manual_seed(case.seed)
         shape = (case.height, case.width)

@@ -19,6 +19,16 @@ OPSWEEP_LANES V exp_bounded(V x) {
   return exp_reduced(multiply_add(k, -std::numbers::ln2, x)) * power_of_two(k);
 }
 
+/// y * 2^k in f32 lanes, for |k| <= 126. A product that is subnormal takes processors many times
+/// longer, so such a result is rounded by adding the smallest normal, which is then taken off.
+template <class V>
+OPSWEEP_LANES V times_power_of_two(V y, V k) {
+  const V power = power_of_two(k);
+  const V least = power_of_two(clamp(-126 - k, -126, 0));
+  const V offset = select(abs(y) < least, select(y < 0, 0 - least, least), 0);
+  return (y + offset) * power - offset * power;
+}
+
 /// grad * factor * e^(x / divisor) in f32 lanes. No step overflows or underflows unless the result
 /// does, and x / divisor is never rounded, since e^t would magnify that error t times.
 class ScaledExponential {
@@ -53,10 +63,9 @@ class ScaledExponential {
     const V exponent = k + factor_exponent_;
     const V near = clamp(exponent, -124, 126);
     const V rest = clamp(exponent - near, -250, 250);
-    // The last takes all it can, so that no step but the last makes a subnormal, which is slow.
     const V last = clamp(rest, -126, 126);
-    const V result =
-        grad * (mantissa * power_of_two(near)) * power_of_two(rest - last) * power_of_two(last);
+    const V result = times_power_of_two(
+        grad * (mantissa * power_of_two(near)) * power_of_two(rest - last), last);
     // Only an infinite argument takes the slope all the way to zero or to infinity.
     const V limit = inverse_ > 0 ? grad * 0 : grad * HUGE_VAL;
     return select(x == -HUGE_VAL, limit, result);

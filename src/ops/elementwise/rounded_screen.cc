@@ -27,21 +27,18 @@ class RoundedScreen {
         point_(make_point(contract.signature, call.attributes)),
         x_codec_(codec_for(call.inputs[1]->dtype())),
         format_(float_format(call.outputs[0]->dtype())),
-        poison_(poison_value(call.outputs[0]->dtype(), criteria.poison).value_or(NAN)) {}
+        poison_(poison_value(call.outputs[0]->dtype(), criteria.poison).value_or(NAN)),
+        is_straight_(contract.kinks == nullptr && contract.straight_slopes.size() == 1),
+        table_(is_straight_ ? 0 : 65536, NAN) {
+    if (is_straight_) slopes_.fill(contract.straight_slopes[0]);
+  }
 
   bool clears(std::int64_t first, std::int64_t count, Moments& moments) {
     call_.inputs[0]->read(first, std::span(grad_).first(count));
-    read_raw(*call_.inputs[1], first, count, reinterpret_cast<std::byte*>(x_bits_.data()));
     call_.outputs[0]->read(first, std::span(got_).first(count));
-    const double* const table = table_.data();
-#pragma GCC unroll 8
-    for (std::int64_t i = 0; i < count; ++i) slopes_[i] = table[x_bits_[i]];
+    // A lone straight branch has one slope for every x, and `slopes_` keeps it from the start.
+    if (!is_straight_) look_up_slopes(first, count);
     for (std::int64_t i = count; i % kLanes != 0; ++i) slopes_[i] = grad_[i] = got_[i] = 0;
-    for (std::int64_t i = 0; i < count; i += kLanes) {
-      const auto slopes = hn::Load(kDouble, &slopes_[i]);
-      if (!hn::AllTrue(kDouble, slopes == slopes)) [[unlikely]]
-        evaluate_lanes(i);
-    }
     return compare(count, moments);
   }
 
@@ -49,9 +46,22 @@ class RoundedScreen {
   static constexpr hn::ScalableTag<double> kDouble{};
   static constexpr hn::Rebind<float, hn::ScalableTag<double>> kFloat{};
   static constexpr std::int64_t kLanes = hn::MaxLanes(kDouble);
+  static constexpr std::int64_t kStep = 8;
 
-  HWY_NOINLINE void evaluate_lanes(std::int64_t first) {
-    for (std::int64_t i = first; i < first + kLanes; ++i) {
+  void look_up_slopes(std::int64_t first, std::int64_t count) {
+    read_raw(*call_.inputs[1], first, count, reinterpret_cast<std::byte*>(x_bits_.data()));
+    const double* const table = table_.data();
+    for (std::int64_t start = 0; start < count; start += kStep) {
+      // A sum is NaN if any term is, and costs less than a test of each.
+      double sum = 0;
+      for (std::int64_t i = start; i < start + kStep; ++i) sum += slopes_[i] = table[x_bits_[i]];
+      if (std::isnan(sum)) [[unlikely]]
+        evaluate_step(start);
+    }
+  }
+
+  HWY_NOINLINE void evaluate_step(std::int64_t first) {
+    for (std::int64_t i = first; i < first + kStep; ++i) {
       if (!std::isnan(slopes_[i])) continue;
       double& slope = table_[x_bits_[i]];
       if (std::isnan(slope)) {
@@ -112,8 +122,9 @@ class RoundedScreen {
   Codec x_codec_;
   FloatFormat format_;
   double poison_;
+  bool is_straight_;
   // The slope for each bit pattern of x; NaN until it is needed.
-  std::vector<double> table_ = std::vector<double>(65536, NAN);
+  std::vector<double> table_;
 };
 
 std::optional<Comparison> screen_rounded(const GradientContract& contract, const Call& call,

@@ -4,7 +4,7 @@ Needs PyTorch, NumPy and a build of the `test` preset. Prints Markdown.
 
 opsweep runs the operator's default sweep. The peers get what their users give them: one 1000x1000
 tensor for each operand, uniform in [-100, 100], against PyTorch's autograd in the same dtype.
-Batch norm gets f32 parameters.
+Batch norm gets f32 parameters. eigh is left out: its vectors have no one golden value.
 """
 
 import argparse
@@ -259,6 +259,7 @@ def main() -> None:
             bench.trial(fault["name"], fault["op"], dtype)
             for fault in bench.faults()
             if fnmatch.fnmatch(fault["op"], arguments.ops)
+            and fault["op"] in FORWARDS | BATCH_NORM_KEYS
             for dtype in fault["dtypes"] or [None]
         ]
     print(f"PyTorch {torch.__version__}\n")

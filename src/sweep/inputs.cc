@@ -258,7 +258,7 @@ std::optional<Tensor> matrix_entries(const Case& subject, std::size_t input, std
       for (std::size_t i = 0; i < values.size(); ++i) values[i].imag(imaginary[i]);
     }
   }
-  const Tensor entries(Geometry(geometry.shape(), DType::c128));
+  Tensor entries(Geometry(geometry.shape(), DType::c128));
   write_exact(entries, 0, values);
   return entries;
 }

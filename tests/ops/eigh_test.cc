@@ -19,7 +19,7 @@ using Values = std::vector<ExactValue>;
 constexpr double kEps = 0x1p-23;
 
 Tensor tensor_of(const Shape& shape, DType dtype, const Values& values) {
-  const Tensor tensor(Geometry(shape, dtype));
+  Tensor tensor(Geometry(shape, dtype));
   write_exact(tensor, 0, values);
   return tensor;
 }
@@ -94,8 +94,8 @@ TEST(EighSpectrum, IsWithinAnEighthOfAnEpsilonOfMpfr) {
                                           {24, 1.0, 1.0}}) {
       Claim claim(Values(n), dtype);
       for (int i = 0; i < n * n; ++i) {
-        claim.a[i] =
-            ExactValue(normal(random), normal(random)) * scale * std::pow(grade, i / n + i % n);
+        const int distance = i / n + i % n;
+        claim.a[i] = ExactValue(normal(random), normal(random)) * scale * std::pow(grade, distance);
       }
       const Hermitian a(Problem(claim.call()), 0);
       const Spectrum spectrum(a, 0x1p-52);
@@ -127,6 +127,23 @@ TEST(EighJudge, HoldsEigenvaluesTo60Epsilon) {
     claim.w[0] = 61 * eps;
     EXPECT_THAT(claim.verdict(), HasSubstr("eigenvalue 0 is"));
   }
+}
+
+TEST(EighJudge, LetsTheEigenvalueBoundGrowBeyondOrder20) {
+  Claim claim(Values(40, 1));
+  claim.w.back() = 1 + 119 * kEps;
+  EXPECT_EQ(claim.verdict(), "pass");
+  claim.w.back() = 1 + 121 * kEps;
+  EXPECT_THAT(claim.verdict(), HasSubstr("eigenvalue 39 is"));
+}
+
+TEST(EighJudge, LetsOnlyABackendThatFlushesLoseSubnormals) {
+  Claim claim({0x1p-127, 0x1p-120});
+  claim.w[0] = 0;
+  EXPECT_EQ(claim.verdict(Profile::strict, {DType::f32}), "pass");
+  EXPECT_THAT(claim.verdict(Profile::standard, {DType::f64}), HasSubstr("eigenvalue 0 is 0"));
+  claim.w[1] = 0x1p-120 + 0x1p-125;
+  EXPECT_THAT(claim.verdict(Profile::standard, {DType::f32}), HasSubstr("eigenvalue 1 is"));
 }
 
 TEST(EighJudge, HoldsTheResidualToLapacksLimitAndStrictToJaxs) {

@@ -41,7 +41,7 @@ test-build: .venv/ready
 	@echo "Installing PyTorch, JAX and oneDNN from conda-forge into .peers"
 	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/.peers/python \
 	  python=3.12 pytorch-cpu=2.10 jax=0.10.2 mpmath pytest pip
-	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/.peers/onednn 'onednn=3'
+	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/.peers/onednn 'onednn=3.*=omp*'
 	touch $@
 
 test-peers: .peers/ready
@@ -55,8 +55,8 @@ lint: test-build
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy --strict
-	run-clang-tidy-19 -quiet -p build
-	run-clang-tidy-19 -quiet -p build/python python/bindings/
+	run-clang-tidy-22 -quiet -p build
+	run-clang-tidy-22 -quiet -p build/python python/bindings/
 
 format: test-build
 	scripts/install-packages lint

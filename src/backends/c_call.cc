@@ -73,7 +73,9 @@ const OpsweepTensor* CCall::add(const std::string& name, const std::optional<Ten
   if (!tensor) return nullptr;
   const Geometry& geometry = tensor->geometry();
   const Placement& placement = geometry.placement();
-  Operand& operand = operands_.emplace_back(Operand{geometry.shape(), geometry.strides()});
+  Operand& operand = operands_.emplace_back();
+  operand.shape = geometry.shape();
+  operand.strides = geometry.strides();
   // So that neither is null at rank 0.
   operand.shape.reserve(1);
   operand.strides.reserve(1);

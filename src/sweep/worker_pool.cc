@@ -199,7 +199,7 @@ class WorkerPool final : public Runner {
     needs_reset_ = false;
     // Standard output is for results alone.
     const std::string command = fmt::format("exec >&2 </dev/null\n{}", options_.reset_command);
-    if (std::system(command.c_str()) != 0) {
+    if (std::system(command.c_str()) != 0) {  // NOLINT(bugprone-command-processor): it is one
       options_.check_interrupt();
       throw Error(fmt::format("the reset command failed: {}", options_.reset_command));
     }

@@ -86,7 +86,9 @@ std::optional<LogLine> LogLines::next() {
 
 std::vector<std::vector<std::string>> split_commands(const std::string& text) {
   std::vector<std::vector<std::string>> commands(1);
-  for (const std::string_view piece : split(text, " \t\r")) {
+  // A lone carriage return is where a progress bar started its line again.
+  const std::string spaced = fmt::format("{}", fmt::join(split(text, "\r"), " ; "));
+  for (const std::string_view piece : split(spaced, " \t")) {
     const bool ends_before = piece.find_first_of("|>&#;") == 0 || piece.starts_with("2>");
     if (ends_before) commands.emplace_back();
     std::string word(trim(piece, ";|"));

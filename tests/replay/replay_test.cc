@@ -57,6 +57,7 @@ TEST(Miopen, ReadsACommandHoweverItWasLoggedOrPasted) {
            "C:\\bin\\MIOpenDriver.exe bnormfp16" +
                flags + "\r\n",
            "\xEF\xBB\xBF\x1b[32m$ MIOpenDriver\x1b[0m  bnormfp16\t" + flags + " 2>&1 | tee out.log",
+           "step 1 of 9\rMIOpenDriver bnormfp16" + flags + "\rstep 2 of 9",
            "Run `./MIOpenDriver bnormfp16" + flags + "`",
            "bnormfp16" + flags + " -& 1 -~ 2 -V 0 -A 2 # slow",
            "MIOpenDriver \\\r\n  bnormfp16 -n 2 -c 5 -H \\  \n> 7 -W 3 -m 1 -F 1 -r 1 -L nhwc",

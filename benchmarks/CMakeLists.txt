@@ -8,3 +8,8 @@ if(dnnl_FOUND)
     PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} SKIP_BUILD_RPATH ON)
   target_link_options(batch_norm_calls PRIVATE LINKER:-rpath,$<TARGET_FILE_DIR:DNNL::dnnl>)
 endif()
+
+# What eigh.py loads.
+add_library(eigh_calls MODULE eigh_calls.cc)
+target_link_libraries(eigh_calls PRIVATE opsweep_kernels)
+set_target_properties(eigh_calls PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

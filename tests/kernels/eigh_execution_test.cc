@@ -15,8 +15,8 @@ void for_each_batch(const std::function<void(const Tensor&)>& check) {
   for (const DType dtype : kEighTypes) {
     for (const std::int64_t n : {1, 3, 6, 129}) {
       SCOPED_TRACE(testing::Message() << to_string(dtype) << ", order " << n);
-      std::vector<Entries> batch;
-      for (int seed = 0; seed < (n < 100 ? 18 : 2); ++seed) batch.push_back(random_entries(seed));
+      std::vector<Entries> batch(n < 100 ? 18 : 2);
+      for (int seed = 0; seed < std::ssize(batch); ++seed) batch[seed] = random_entries(seed);
       check(hermitian(batch, n, dtype));
     }
   }
@@ -101,7 +101,7 @@ TEST(EighOperands, MayHaveAnyStrides) {
       if (!matrices[k].is_strided()) continue;
       const Eigenpairs pairs{filled({expected.w.shape(), expected.w.dtype(), values[k]}, kPoison),
                              filled({a.shape(), a.dtype(), matrices[k]}, kPoison)};
-      compute_eigh("eigh", {a.to(a.dtype(), matrices[k])}, {pairs.w, pairs.v});
+      compute("eigh", {a.to(a.dtype(), matrices[k])}, {pairs.w, pairs.v});
       EXPECT_TRUE(same_results(pairs, expected)) << to_string(matrices[k]);
     }
   });
@@ -129,7 +129,7 @@ TEST(EighOperands, MayAskForASubset) {
     const Eigenpairs all = solve(a);
     for (const auto& [first, last] : {std::pair{n / 3, n}, {0, n / 2}, {n / 2, n / 2 + 1}}) {
       const Eigenpairs some = outputs_for(a, last - first);
-      compute_eigh("eigh", {a}, {some.w, some.v}, {{"first", 1.0 * first}, {"last", 1.0 * last}});
+      compute("eigh", {a}, {some.w, some.v}, {{"first", 1.0 * first}, {"last", 1.0 * last}});
       EXPECT_TRUE(
           same_results(some, {columns_of(all.w, first, last), columns_of(all.v, first, last)}));
     }
@@ -140,12 +140,12 @@ TEST(EighOperands, MayLeaveOutEitherOutput) {
   for_each_batch([](const Tensor& a) {
     const Eigenpairs expected = solve(a);
     const Eigenpairs apart = outputs_for(a, a.shape().back());
-    compute_eigh("eigh", {a}, {std::nullopt, apart.v});
+    compute("eigh", {a}, {std::nullopt, apart.v});
     EXPECT_TRUE(same_bits(apart.v, expected.v));
-    compute_eigh("eigh", {a}, {apart.w, std::nullopt});
+    compute("eigh", {a}, {apart.w, std::nullopt});
     EXPECT_TRUE(solves(a, apart));
     const Tensor values = outputs_for(a, a.shape().back()).w;
-    compute_eigh("eigvalsh", {a}, {values});
+    compute("eigvalsh", {a}, {values});
     EXPECT_TRUE(same_bits(values, apart.w));
   });
 }
@@ -153,7 +153,7 @@ TEST(EighOperands, MayLeaveOutEitherOutput) {
 TEST(EighOperands, MayPutTheVectorsOverTheInput) {
   for_each_batch([](const Tensor& a) {
     const Eigenpairs expected = solve(a);
-    compute_eigh("eigh", {a}, {std::nullopt, a});
+    compute("eigh", {a}, {std::nullopt, a});
     EXPECT_TRUE(same_bits(a, expected.v));
   });
 }
@@ -165,13 +165,27 @@ TEST(EighOperands, KeepSubnormalsInADirtyEnvironment) {
   EXPECT_TRUE(same_results(solve(a), expected));
 }
 
+TEST(EighOperands, AreRefusedBeforeAnythingIsWritten) {
+  const Tensor a = hermitian({random_entries(1)}, 4, f32);
+  const Eigenpairs pairs = outputs_for(a, 4);
+  const Operands outputs{pairs.w, pairs.v};
+  EXPECT_ERROR(InvalidError, compute("eigh", {Tensor({{1, 4, 3}, f32})}, outputs), "square");
+  EXPECT_ERROR(InvalidError, compute("eigh", {a.to(f16)}, outputs), "not f16");
+  EXPECT_ERROR(InvalidError, compute("eigh", {a}, outputs, {{"last", 5.0}}), "last <= 4");
+  EXPECT_ERROR(InvalidError, compute("eigh", {a}, outputs, {{"last", 2.0}}), "w has shape");
+  EXPECT_ERROR(InvalidError, compute("eigh", {a}, {pairs.w.to(f64), pairs.v}), "f64");
+  EXPECT_ERROR(InvalidError, compute("eigh", {a}, {{}, columns_of(a, 0, 2)}, {{"last", 2.0}}),
+               "v overlaps a");
+  EXPECT_TRUE(same_results(pairs, outputs_for(a, 4)));
+}
+
 TEST(EighOperands, AreRefusedAsTilesOrShards) {
   const Tensor a = hermitian({random_entries(1)}, 4, f32);
   const Eigenpairs pairs = outputs_for(a, 4);
-  EXPECT_ERROR(Error, compute_eigh("eigh", {a.to(f32, tiled())}, {pairs.w, pairs.v}),
+  EXPECT_ERROR(Error, compute("eigh", {a.to(f32, tiled())}, {pairs.w, pairs.v}),
                "takes no tiles or shards, but a has layout=tile");
   const Tensor shards = a.to(f32, rows(Sharding::height, {2, 1}));
-  EXPECT_ERROR(Error, compute_eigh("eigh", {a}, {pairs.w, shards}), "but v has");
+  EXPECT_ERROR(Error, compute("eigh", {a}, {pairs.w, shards}), "but v has");
   EXPECT_TRUE(same_results(pairs, outputs_for(a, 4)));
 }
 

@@ -6,7 +6,6 @@
 #include <functional>
 #include <string>
 
-#include "kernels/cpu/eigh/eigh.h"
 #include "kernels/cpu/eigh/matrices.h"
 #include "opsweep/kernels.h"
 #include "support/hash.h"
@@ -110,15 +109,9 @@ inline Eigenpairs outputs_for(const Tensor& a, std::int64_t count) {
   return {filled({values, real_type(a.dtype())}, kPoison), filled({vectors, a.dtype()}, kPoison)};
 }
 
-inline void compute_eigh(std::string_view op, const Operands& inputs, const Operands& outputs,
-                         const Attributes& attributes = {}) {
-  const Signature signature = eigh::make_signature(op == "eigh");
-  cpu::run_eigh({&signature, inputs, outputs, signature.with_defaults(attributes)});
-}
-
 inline Eigenpairs solve(const Tensor& a, const Attributes& attributes = {}) {
   const Eigenpairs pairs = outputs_for(a, a.shape().back());
-  compute_eigh("eigh", {a}, {pairs.w, pairs.v}, attributes);
+  compute("eigh", {a}, {pairs.w, pairs.v}, attributes);
   return pairs;
 }
 

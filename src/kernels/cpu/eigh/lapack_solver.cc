@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 
 #include "kernels/cpu/eigh/matrices.h"
@@ -10,20 +13,54 @@
 #include "kernels/cpu/threads.h"
 #include "opsweep/error.h"
 #include "opsweep/kernels.h"
+#include "support/integers.h"
 
 namespace opsweep::cpu::eigh {
 namespace {
 
 // From this order on, a batch that cannot occupy the threads leaves them to OpenBLAS.
 constexpr std::int64_t kSmallestSharedOrder = 512;
+// OpenBLAS has a fixed table of buffers, which Debian sizes for this many threads.
+constexpr std::int64_t kMostCallers = 64;
+
+// The side of the squares in which matrices are copied.
+template <class T>
+constexpr std::int64_t kTileSide = 256 / sizeof(T);
+
+// Copies one tile through a buffer, so that each side is passed along its shorter stride.
+template <class T>
+void copy_tile(const Matrix<const T>& from, const Matrix<T>& to, std::int64_t top,
+               std::int64_t left) {
+  constexpr std::int64_t kSide = kTileSide<T>;
+  const std::int64_t height = std::min(kSide, to.rows - top);
+  const std::int64_t width = std::min(kSide, to.columns - left);
+  std::array<T, kSide * kSide> tile;
+  const auto pass = [&](const auto matrix, const auto& move) {
+    const auto move_at = [&](std::int64_t i, std::int64_t j) {
+      move(matrix(top + i, left + j), tile[i * kSide + j]);
+    };
+    if (std::abs(matrix.column_stride) <= std::abs(matrix.row_stride)) {
+      for (std::int64_t i = 0; i < height; ++i) {
+        for (std::int64_t j = 0; j < width; ++j) move_at(i, j);
+      }
+    } else {
+      for (std::int64_t j = 0; j < width; ++j) {
+        for (std::int64_t i = 0; i < height; ++i) move_at(i, j);
+      }
+    }
+  };
+  pass(from, [](const T& element, T& buffered) { buffered = element; });
+  pass(to, [](T& element, const T& buffered) { element = buffered; });
+}
 
 template <class T>
 class Solver {
  public:
   using Real = RealOf<T>;
 
-  explicit Solver(const Problem& problem)
+  Solver(const Problem& problem, bool has_threads)
       : problem_(problem),
+        has_threads_(has_threads),
         operands_(problem),
         driver_({.n = problem.n,
                  .with_vectors = problem.v.has_value(),
@@ -50,35 +87,53 @@ class Solver {
           [&](auto, std::int64_t j) { return driver_.values()[j] / factor / boost; });
     }
     if (operands_.v) {
-      const T* const vectors = driver_.vectors();
-      operands_.v[index].assign([&](std::int64_t i, std::int64_t j) { return vectors[j * n + i]; });
+      copy({driver_.vectors(), n, problem_.count(), 1, n}, operands_.v[index], false);
     }
   }
 
  private:
-  // Fills the driver's lower triangle. Returns the largest part, or NaN if any is not finite.
-  Real load(const Matrix<const T>& a) {
-    const std::int64_t n = problem_.n;
-    T* const matrix = driver_.matrix();
-    Real largest = 0;
-    bool is_finite = true;
-    a.for_each_position([&](std::int64_t i, std::int64_t j) {
-      if (i < j) return;
-      T entry = problem_.lower ? a(i, j) : a(j, i);
-      if constexpr (kIsComplex<T>) {
-        if (!problem_.lower) entry = std::conj(entry);
-        if (i == j) entry.imag(0);
+  // With `only_lower`, leaves out the tiles above the diagonal.
+  void copy(const Matrix<const T>& from, const Matrix<T>& to, bool only_lower) const {
+    constexpr std::int64_t kSide = kTileSide<T>;
+    const auto copy_columns = [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t left = begin * kSide; left < end * kSide; left += kSide) {
+        for (std::int64_t top = only_lower ? left : 0; top < to.rows; top += kSide) {
+          copy_tile(from, to, top, left);
+        }
       }
-      matrix[j * n + i] = entry;
-      const Real real = std::abs(std::real(entry));
-      const Real imaginary = std::abs(std::imag(entry));
-      is_finite &= std::isfinite(real) && std::isfinite(imaginary);
-      if (real > largest || imaginary > largest) largest = std::max(real, imaginary);
-    });
-    return is_finite ? largest : std::numeric_limits<Real>::quiet_NaN();
+    };
+    const std::int64_t columns = divide_up(to.columns, kSide);
+    if (has_threads_) return parallel_ranges(columns, 1, copy_columns);
+    copy_columns(0, columns);
+  }
+
+  // Fills the driver's lower triangle. Returns the largest part, which is finite only if all are.
+  Real load(Matrix<const T> a) {
+    const std::int64_t n = problem_.n;
+    if (!problem_.lower) std::swap(a.row_stride, a.column_stride);
+    copy(a, {driver_.matrix(), n, n, 1, n}, true);
+    // As integers, magnitudes keep their order, and NaN comes above infinity.
+    using Bits = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
+    Bits largest = 0;
+    const auto include = [&](Real part) {
+      largest = std::max(largest, std::bit_cast<Bits>(std::abs(part)));
+    };
+    for (std::int64_t j = 0; j < n; ++j) {
+      T* const column = driver_.matrix() + j * n;
+      for (std::int64_t i = j; i < n; ++i) {
+        include(std::real(column[i]));
+        if constexpr (kIsComplex<T>) {
+          if (!problem_.lower) column[i] = std::conj(column[i]);
+          if (i == j) column[i].imag(0);
+          include(column[i].imag());
+        }
+      }
+    }
+    return std::bit_cast<Real>(largest);
   }
 
   const Problem& problem_;
+  bool has_threads_;
   TypedOperands<T> operands_;
   LapackDriver<T> driver_;
 };
@@ -86,7 +141,7 @@ class Solver {
 void solve_range(const Problem& problem, std::int64_t begin, std::int64_t end, int threads) {
   const OpenBlasThreads scope(threads);
   with_element_type(problem.a.dtype(), [&]<class T>(T) {
-    Solver<T> solver(problem);
+    Solver<T> solver(problem, threads > 1);
     for (std::int64_t index = begin; index < end; ++index) solver.solve(index);
   });
 }
@@ -100,7 +155,8 @@ void solve_with_lapack(const Problem& problem) {
     parallel_ranges(threads, 1, [](std::int64_t, std::int64_t) {});
     return solve_range(problem, 0, problem.batch, threads);
   }
-  parallel_ranges_rethrowing(problem.batch, 1, [&](std::int64_t begin, std::int64_t end) {
+  const std::int64_t grain = divide_up(problem.batch, kMostCallers);
+  parallel_ranges_rethrowing(problem.batch, grain, [&](std::int64_t begin, std::int64_t end) {
     solve_range(problem, begin, end, 1);
   });
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <limits>
 
@@ -24,16 +23,11 @@ struct Matrix {
     return data[row * row_stride + column * column_stride];
   }
 
-  /// Calls `visit(row, column)` for every element, in blocks, so that a transposing copy stays in
-  /// the cache.
+  /// Calls `visit(row, column)` for every element.
   template <class Visit>
   void for_each_position(const Visit& visit) const {
-    constexpr std::int64_t kBlock = 8;
-    for (std::int64_t top = 0; top < rows; top += kBlock) {
-      const std::int64_t bottom = std::min(top + kBlock, rows);
-      for (std::int64_t column = 0; column < columns; ++column) {
-        for (std::int64_t row = top; row < bottom; ++row) visit(row, column);
-      }
+    for (std::int64_t row = 0; row < rows; ++row) {
+      for (std::int64_t column = 0; column < columns; ++column) visit(row, column);
     }
   }
 
@@ -45,11 +39,9 @@ struct Matrix {
 
   void fill_with_nan() const {
     constexpr auto kNan = std::numeric_limits<RealOf<T>>::quiet_NaN();
-    if constexpr (kIsComplex<T>) {
-      assign([](auto, auto) { return T(kNan, kNan); });
-    } else {
-      assign([](auto, auto) { return kNan; });
-    }
+    T nan = kNan;
+    if constexpr (kIsComplex<T>) nan.imag(kNan);
+    assign([&](auto, auto) { return nan; });
   }
 };
 

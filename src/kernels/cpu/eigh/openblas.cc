@@ -105,11 +105,12 @@ std::string openblas_version() {
   return version + "-" + lower_case(find<char*()>("openblas_get_corename")());
 }
 
-OpenBlasThreads::OpenBlasThreads(int threads) : saved_(thread_control().get()) {
-  thread_control().set(threads);
+OpenBlasThreads::OpenBlasThreads(int threads)
+    : set_(thread_control().set), saved_(thread_control().get()) {
+  set_(threads);
 }
 
-OpenBlasThreads::~OpenBlasThreads() { thread_control().set(saved_); }
+OpenBlasThreads::~OpenBlasThreads() { set_(saved_); }
 
 template <class T>
 LapackDriver<T>::LapackDriver(const DriverOptions& options)

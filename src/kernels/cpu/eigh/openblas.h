@@ -24,6 +24,7 @@ class OpenBlasThreads {
   OpenBlasThreads& operator=(const OpenBlasThreads&) = delete;
 
  private:
+  void (*set_)(int);
   int saved_;
 };
 

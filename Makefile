@@ -12,7 +12,7 @@ C_SOURCES = $(shell git ls-files '*.h' '*.c' '*.cc')
 build:
 	scripts/install-packages build
 	cmake --preset release
-	cmake --build --preset release --target opsweep
+	cmake --build --preset release --target opsweep opsweep-lapack
 
 demo: build
 	build/opsweep run sweeps/sharded_backward.toml --profile strict --db build/demo.db

@@ -5,11 +5,10 @@
 
 #include <array>
 #include <filesystem>
-#include <fstream>
 
 #include "backends/c_call.h"
 #include "opsweep/error.h"
-#include "support/hash.h"
+#include "support/files.h"
 
 namespace opsweep {
 namespace {
@@ -86,17 +85,6 @@ class CBackend final : public Backend {
   std::string build_;
 };
 
-// A kernel is often rebuilt under one version, and a resumed run must not mix the builds.
-std::string digest_of(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::uint64_t digest = 0;
-  std::string piece(1 << 16, '\0');
-  while (file.read(piece.data(), std::ssize(piece)).gcount() > 0) {
-    digest = hash_text(std::string_view(piece).substr(0, file.gcount()), digest);
-  }
-  return fmt::format("{:08x}", digest >> 32);
-}
-
 }  // namespace
 
 std::unique_ptr<Backend> open_c_backend(const OpsweepBackend& table, const std::string& device,
@@ -113,7 +101,8 @@ std::unique_ptr<Backend> open_library_backend(const std::string& path, const std
   if (entry == nullptr) throw Error("it does not export opsweep_backend(); see opsweep/backend.h");
   const OpsweepBackend* table = entry();
   if (table == nullptr) throw Error("its opsweep_backend() returned null");
-  return open_c_backend(*table, device, digest_of(path));
+  // A kernel is often rebuilt under one version, and a resumed run must not mix the builds.
+  return open_c_backend(*table, device, fmt::format("{:08x}", digest_file(path) >> 32));
 }
 
 }  // namespace opsweep

@@ -69,7 +69,7 @@ void add_running_options(CLI::App& command, Options& options) {
 }
 
 void add_storing_options(CLI::App& command, Options& options) {
-  command.add_option("--db", options.database, "Store results here (default opcommand.db)")
+  command.add_option("--db", options.database, "Store results here (default opsweep.db)")
       ->option_text("FILE");
   command.add_flag("--resume", options.resume, "Continue the last run of the same cases");
   command.add_flag("--dry-run", options.dry_run, "List and count the cases, and run none");

@@ -38,8 +38,8 @@ std::unique_ptr<Runner> make_runner(const Options& options) {
 
 int exit_status(const Tally& tally) {
   if (tally.count(Status::fail) > 0) return kFindings;
-  if (tally.any_ran()) return kNothingUnexpected;
-  fmt::print(stderr, "opsweep: no case could run\n");
+  if (tally.any_judged()) return kNothingUnexpected;
+  fmt::print(stderr, "opsweep: no case could run and be judged\n");
   return kCannotRun;
 }
 
@@ -140,8 +140,13 @@ int replay_logs(const Options& options) {
     std::erase_if(replay.timed_calls, [](const auto& entry) { return entry.second == 0; });
     // A timed case should have the machine to itself.
     if (!replay.timed_calls.empty() && timed.pool.jobs == 0) timed.pool.jobs = 1;
-    status = run_plan(make_plan({.lines = replay.cases}, options), timed,
-                      {.timed_calls = replay.timed_calls}, true);
+    const Plan plan = make_plan({.lines = replay.cases}, options);
+    if (!replay.timed_calls.empty() && (!options.overrides.empty() || options.repeat > 0)) {
+      // The lines are no longer those of the log, so all are timed.
+      const std::int64_t calls = replay.timed_calls.begin()->second;
+      plan.for_each_case([&](const std::string& line) { replay.timed_calls.emplace(line, calls); });
+    }
+    status = run_plan(plan, timed, {.timed_calls = replay.timed_calls}, true);
   } else if (replay.unreadable == 0) {
     fmt::print(stderr,
                "opsweep: found no MIOpenDriver bnorm, benchdnn bnorm or case line to run\n");

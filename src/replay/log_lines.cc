@@ -7,6 +7,7 @@
 #include <limits>
 #include <utility>
 
+#include "replay/benchdnn.h"
 #include "replay/miopen.h"
 #include "support/text.h"
 
@@ -46,11 +47,17 @@ bool ends_with_continuation(std::string_view text) {
   return text.ends_with('\\') || text.ends_with(" ^") || text.ends_with(" `");
 }
 
-// An MIOpenDriver command that was wrapped without a mark would otherwise lose its later flags.
+// A command that was wrapped without a mark would otherwise lose its later words.
 bool wraps_into(const std::string& text, std::string_view next) {
-  const std::string_view first_word = next.substr(0, next.find_first_of(" \t"));
-  return is_miopen_flag(first_word) && first_word.find('=') == std::string_view::npos &&
-         lower_case(text).find("bnorm") != std::string::npos;
+  const std::string_view word = next.substr(0, next.find_first_of(" \t"));
+  const std::string lowered = lower_case(text);
+  if (lowered.find("bnorm") == std::string::npos) return false;
+  if (lowered.find("benchdnn") != std::string::npos) {
+    return is_benchdnn_word(word) && split(text, " \t").back().starts_with('-');
+  }
+  const bool is_long_flag = word.starts_with("--") && word.find_first_not_of('-') == 2;
+  return is_miopen_flag(word) || (is_long_flag && !is_benchdnn_word(word) &&
+                                  lowered.find("miopendriver") != std::string::npos);
 }
 
 }  // namespace
@@ -70,8 +77,14 @@ std::optional<LogLine> LogLines::read_physical() {
   return line;
 }
 
+std::optional<LogLine> LogLines::read_filled() {
+  std::optional<LogLine> line = read_physical();
+  while (line && line->text.empty()) line = read_physical();
+  return line;
+}
+
 std::optional<LogLine> LogLines::next() {
-  std::optional<LogLine> line = std::exchange(ahead_, read_physical());
+  std::optional<LogLine> line = std::exchange(ahead_, read_filled());
   while (line) {
     const bool is_marked = ends_with_continuation(line->text);
     if (is_marked) line->text.pop_back();
@@ -79,7 +92,7 @@ std::optional<LogLine> LogLines::next() {
     line->is_cut |= ahead_->is_cut || line->text.size() > kLongestLine;
     // A shell echoes a continuation line after its prompt.
     if (!line->is_cut) line->text += fmt::format(" {}", trim(ahead_->text, "> "));
-    ahead_ = read_physical();
+    ahead_ = read_filled();
   }
   return line;
 }

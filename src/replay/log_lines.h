@@ -16,16 +16,17 @@ struct LogLine {
   bool is_cut = false;
 };
 
-/// The lines of a log, without colour codes or typographic dashes and spaces, and with continuation
-/// lines joined.
+/// The lines of a log, without blank ones, colour codes or typographic dashes and spaces, and with
+/// continuation lines joined.
 class LogLines {
  public:
-  explicit LogLines(std::istream& input) : input_(input) { ahead_ = read_physical(); }
+  explicit LogLines(std::istream& input) : input_(input) { ahead_ = read_filled(); }
 
   std::optional<LogLine> next();
 
  private:
   std::optional<LogLine> read_physical();
+  std::optional<LogLine> read_filled();
 
   std::istream& input_;
   std::optional<LogLine> ahead_;

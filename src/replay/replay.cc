@@ -28,7 +28,26 @@ bool is_program(std::string_view word, std::string_view name) {
   return lowered.ends_with(name) || lowered.ends_with(std::string(name) + ".exe");
 }
 
-// One of our own lines: as typed, as `opsweep check` takes it, or as `--format json` writes it.
+// "#12" is the prefix of a container build's log.
+bool is_comment(std::string_view text) {
+  return text.starts_with('#') && text.find_first_of("0123456789") != 1;
+}
+
+bool starts_with_setting(std::string_view text) {
+  const std::size_t equals = text.find('=');
+  const std::string_view key = trim(text.substr(0, equals));
+  return equals != std::string_view::npos && !key.empty() &&
+         key.find_first_of(" \t") == std::string_view::npos;
+}
+
+// A mistyped operator, or one that we lack, must not pass for other text.
+bool resembles_operator(const std::string& word) {
+  return word.ends_with("_bw") || std::ranges::any_of(operators(), [&](const auto& op) {
+           return std::ranges::is_permutation(op->name(), word);
+         });
+}
+
+// One of our own lines: as typed, after a log's prefix, within a command, or as JSON.
 std::optional<std::string> find_case_line(std::string_view text) {
   if (text.starts_with('{')) {
     const auto json = nlohmann::json::parse(text, nullptr, false);
@@ -36,21 +55,19 @@ std::optional<std::string> find_case_line(std::string_view text) {
       return json["case"].get<std::string>();
     }
   }
-  if (text.starts_with('#')) return std::nullopt;
-  if (const std::size_t check = text.find("opsweep check "); check != std::string_view::npos) {
-    const std::vector<std::string_view> quoted = split(text.substr(check), "'\"");
-    if (quoted.size() == 3 && quoted[1] != "CASE") return std::string(quoted[1]);
-  }
-  text = trim(text.substr(0, text.find(" #")), " \t'`");
-  const std::string op = lower_case(text.substr(0, text.find_first_of(" \t")));
-  const std::string_view rest = trim(text.substr(op.size()));
-  const bool is_listed = std::ranges::count(operators(), op, &Operator::name) > 0;
-  // A mistyped operator must not pass for a line of other text.
-  const bool looks_like_one =
-      lower_case(rest).starts_with("shape=") &&
-      op.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos;
-  if (looks_like_one || (is_listed && (rest.empty() || rest.find('=') != std::string_view::npos))) {
+  text = trim(text.substr(0, text.find(" #")));
+  if (std::ranges::count(operators(), lower_case(text), &Operator::name) > 0)
     return std::string(text);
+  for (const std::string_view word : split(text, " \t'\"`")) {
+    if (word.empty() || !resembles_operator(lower_case(word))) continue;
+    const std::size_t start = word.data() - text.data();
+    if (!starts_with_setting(text.substr(start + word.size()))) continue;
+    if (text.find(" --set") != std::string_view::npos) throw Error("--set is not replayed");
+    const std::string_view rest = text.substr(start);
+    const char before = start == 0 ? ' ' : text[start - 1];
+    if (before == ' ' || before == '\t') return std::string(rest.substr(0, rest.find(" --")));
+    if (rest.find(before) == std::string_view::npos) throw Error("the case's quote is not closed");
+    return std::string(rest.substr(0, rest.find(before)));
   }
   return std::nullopt;
 }
@@ -73,12 +90,7 @@ class LogReader {
     while (const std::optional<LogLine> line = lines.next()) {
       place_ = fmt::format("{}:{}", name, line->number);
       is_cut_ = line->is_cut;
-      if (const auto own = find_case_line(line->text)) {
-        attempt([&] { add(parse_case(*own).line, 0); });
-      } else if (!line->text.starts_with('#')) {
-        for (const auto& words : split_commands(line->text))
-          attempt([&] { read_command(words, batch); });
-      }
+      if (!is_comment(line->text)) attempt([&] { read_line(line->text, batch); });
       if (replay_.cases.size() > kMostDistinctCases) {
         throw Error(fmt::format("{}: past the limit of {} cases", place_, kMostDistinctCases));
       }
@@ -114,6 +126,11 @@ class LogReader {
     std::erase_if(command.line.settings,
                   [&](const auto& setting) { return !has_key(op.signature(), setting.first); });
     add(make_case(op, command.line.settings).line, command.timed_calls);
+  }
+
+  void read_line(const std::string& text, BenchdnnReader& batch) {
+    if (const auto own = find_case_line(text)) return add(parse_case(*own).line, 0);
+    for (const auto& words : split_commands(text)) attempt([&] { read_command(words, batch); });
   }
 
   void read_command(Words words, BenchdnnReader& batch) {

@@ -36,7 +36,7 @@ void Tally::add(const Result& result) {
   all_.add(verdict);
   by_op_[std::string(result.op())].add(verdict);
   const bool was_judged = verdict.status < Status::unsupported;
-  any_ran_ |= was_judged || verdict.elements > 0;
+  any_judged_ |= was_judged;
   if (was_judged) return;
   const std::string reason = fmt::format("{}: {}", to_string(verdict.status), verdict.reason);
   if (reasons_.size() < kReasonsCounted || reasons_.contains(reason)) ++reasons_[reason];

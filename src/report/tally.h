@@ -15,8 +15,7 @@ class Tally {
 
   [[nodiscard]] std::int64_t total() const { return all_.cases; }
   [[nodiscard]] std::int64_t count(Status status) const { return all_.count(status); }
-  /// Whether the backend ran any case at all.
-  [[nodiscard]] bool any_ran() const { return any_ran_; }
+  [[nodiscard]] bool any_judged() const { return any_judged_; }
   /// How many cases of that result's operator have failed with its kind.
   [[nodiscard]] std::int64_t failures_like(const Result& result) const;
 
@@ -38,7 +37,7 @@ class Tally {
   Counts all_;
   std::map<std::string, Counts, std::less<>> by_op_;
   std::map<std::string, std::int64_t> reasons_;
-  bool any_ran_ = false;
+  bool any_judged_ = false;
 };
 
 }  // namespace opsweep

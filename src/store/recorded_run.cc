@@ -2,8 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "store/store.h"
+#include "support/files.h"
 #include "support/hash.h"
+#include "sweep/case.h"
 
 namespace opsweep {
 namespace {
@@ -19,6 +23,7 @@ class CaseQueue {
       if (!insert.with(line).step()) return;
       ++size_;
       digest_ = hash_text(line, digest_);
+      if (line.find(".npy") != std::string::npos) add_input_files(parse_case(line));
     });
   }
 
@@ -34,6 +39,15 @@ class CaseQueue {
   }
 
  private:
+  // The same line is another case once its file has changed.
+  void add_input_files(const Case& subject) {
+    for (const std::optional<Operand>& input : subject.inputs) {
+      if (!input || input->source.family != Family::file) continue;
+      if (files_.insert(input->source.path).second) digest_ ^= digest_file(input->source.path);
+      digest_ = scramble(digest_);
+    }
+  }
+
   static sqlite::Connection make_table() {
     sqlite::Connection connection("", true);
     connection.execute("CREATE TABLE cases (position INTEGER PRIMARY KEY, line TEXT UNIQUE)");
@@ -44,6 +58,7 @@ class CaseQueue {
   sqlite::Statement erase_ = connection_.prepare("DELETE FROM cases WHERE position = ?");
   sqlite::Statement select_ =
       connection_.prepare("SELECT position, line FROM cases WHERE position > ? ORDER BY 1 LIMIT 1");
+  std::set<std::string> files_;
   std::int64_t size_ = 0;
   std::int64_t last_ = 0;
   std::uint64_t digest_ = 0;

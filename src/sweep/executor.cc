@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <new>
@@ -57,6 +58,23 @@ std::optional<Verdict> guarded(const Action& action) {
     Verdict verdict = Verdict::failure(Kind::error, std::string(reason));
     verdict.output = trim(message.substr(reason.size(), kLongestTrace), "\n");
     return verdict;
+  }
+}
+
+// Saved inputs are rounded to the case's types, and must not replace the files they came from.
+void refuse_own_folder(const std::filesystem::path& folder, const Case& subject) {
+  for (const std::optional<Operand>& input : subject.inputs) {
+    if (!input || input->source.family != Family::file) continue;
+    const std::filesystem::path path = input->source.path;
+    const std::string stem = path.stem().stem();
+    const Signature& signature = subject.op->signature();
+    const bool is_saved_name = std::ranges::count(signature.inputs, stem, &Input::name) > 0 ||
+                               std::ranges::count(signature.outputs, stem, &Output::name) > 0;
+    std::error_code absent;
+    if (is_saved_name && std::filesystem::equivalent(path, folder / path.filename(), absent)) {
+      throw Error(fmt::format("saving to {} would overwrite the input {}; choose another folder",
+                              folder.string(), path.string()));
+    }
   }
 }
 
@@ -166,6 +184,7 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
 
   const bool saves = !options.save_to.empty();
   prepare_inputs(subject, subject.seed, call);
+  if (saves) refuse_own_folder(options.save_to, subject);
   if (saves) save_inputs(options.save_to, call);
   if (saves) save_references(options.save_to, *subject.op, call);
   const std::optional<Verdict> first_fault = call_and_check_memory(call, poison, may_reject);

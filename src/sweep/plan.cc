@@ -58,7 +58,15 @@ void apply_overrides(const Axes& overrides, std::vector<Suite>& suites) {
   Suite all;
   for (const auto& [key, values] : overrides) {
     if (values.empty()) throw Error(fmt::format("--set: {} has no values", key));
-    all.axes.push_back({lower_case(key), located(values, "--set")});
+    const std::string name = lower_case(key);
+    auto axis = std::ranges::find(all.axes, name, &Axis::key);
+    if (axis == all.axes.end()) axis = all.axes.insert(axis, {name, {}});
+    std::ranges::copy(located(values, "--set"), std::back_inserter(axis->values));
+    if (name == kRankKey && std::ranges::all_of(suites, [](const Suite& suite) {
+          return std::ranges::count(suite.drawn, "shape", &Drawn::key) == 0;
+        })) {
+      throw Error("--set: rank needs a sweep file that draws its shapes");
+    }
   }
   for (const Suite& suite : suites) {
     for (const Operator* op : suite.ops) {

@@ -51,6 +51,18 @@ void check_value(const Suite& suite, const std::string& key, std::string_view te
   }
 }
 
+// Its own key, and any that a value stands for, as `layout=nhwc` stands for strides.
+std::set<std::string> keys_meant(const Suite& suite, const Axis& axis) {
+  std::set<std::string> keys{axis.key};
+  for (const Operator* op : suite.ops) {
+    if (!has_key(op->signature(), axis.key)) continue;
+    for (const Located& value : axis.values) {
+      keys.insert(normalise(op->signature(), axis.key, value.text).first);
+    }
+  }
+  return keys;
+}
+
 // Adds each combination of the axes' values to `settings`, the last axis changing fastest.
 void for_each_combination(std::span<const Axis* const> axes, Settings& settings,
                           const std::function<void()>& visit) {
@@ -177,11 +189,14 @@ std::int64_t count_cases(const Suite& suite) {
 
 void override_axis(Suite& suite, const Axis& axis) {
   if (!any_operator_uses(suite, axis.key)) return;
-  const auto is_replaced = [&](const auto& old) {
-    return old.key == axis.key || bare_key(old.key) == axis.key;
+  const std::set<std::string> keys = keys_meant(suite, axis);
+  const auto is_replaced = [&](const std::string& key) {
+    return keys.contains(key) || keys.contains(std::string(bare_key(key)));
   };
-  std::erase_if(suite.axes, is_replaced);
-  std::erase_if(suite.drawn, is_replaced);
+  std::erase_if(suite.axes, [&](const Axis& old) {
+    return std::ranges::any_of(keys_meant(suite, old), is_replaced);
+  });
+  std::erase_if(suite.drawn, [&](const Drawn& old) { return is_replaced(old.key); });
   suite.axes.push_back(axis);
 }
 

@@ -37,6 +37,12 @@ Entries in_written_order(const toml::table& table) {
   return entries;
 }
 
+void refuse_idle_draws(const Suite& suite) {
+  if (suite.draws == 1) return;
+  throw Error(suite.place +
+              ": draws is set, but no key is drawn; try seed = { integers = [0, 1000000] }");
+}
+
 class SweepReader {
  public:
   explicit SweepReader(std::string path) : path_(std::move(path)) {}
@@ -57,6 +63,9 @@ class SweepReader {
       }
     }
     check_shared_keys();
+    if (std::ranges::all_of(suites_, [](const Suite& suite) { return suite.drawn.empty(); })) {
+      std::ranges::for_each(suites_, refuse_idle_draws);
+    }
     return std::move(suites_);
   }
 
@@ -273,9 +282,8 @@ class SweepReader {
       return std::ranges::count(inherited, entry.node, &Entry::node) > 0 && !keeps(suite, entry);
     });
     read_settings(entries, suite);
-    if (suite.drawn.empty() && suite.draws > 1 &&
-        std::ranges::count(inherited, "draws", &Entry::key) == 0) {
-      fail(node, "draws is set, but no key is drawn; try seed = { integers = [0, 1000000] }");
+    if (suite.drawn.empty() && std::ranges::count(inherited, "draws", &Entry::key) == 0) {
+      refuse_idle_draws(suite);
     }
     check_suite(suite);
     suites_.push_back(std::move(suite));

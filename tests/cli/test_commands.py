@@ -96,6 +96,17 @@ def test_check_takes_and_saves_npy_files(opsweep, stored):
     np.testing.assert_allclose(saved["dx"], expected, rtol=np.finfo(saved["dx"].dtype).eps)
 
 
+def test_an_input_file_is_not_overwritten_and_a_changed_one_is_not_resumed(opsweep):
+    line = "elu_bw x.input=x.npy dtype=bf16"
+    resumed = []
+    for value in (1.2345, 1.2345, -3):
+        np.save(opsweep.folder / "x.npy", np.float32([value]))
+        resumed.append("resumed" in opsweep.json("run", line, "--resume")[1][0])
+    assert resumed == [False, True, False]
+    refused = opsweep.text("check", line, "--save", ".")
+    assert (refused.returncode, "would overwrite" in refused.stderr) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -111,6 +122,7 @@ def test_check_takes_and_saves_npy_files(opsweep, stored):
         (["run", "*_xy"], "no operator matches"),
         (["check", "celu_bw alpha=0"], "no case could run"),
         (["check", "elu_bw shape=1000000x1000000"], "no case could run"),
+        (["check", "batch_norm_train shape=4x3 input=1e9"], "no case could run and be judged"),
         (["runs"], "opsweep.db does not exist"),
         ([], "Usage"),
     ],

@@ -58,6 +58,7 @@ TEST(Miopen, ReadsACommandHoweverItWasLoggedOrPasted) {
                flags + "\r\n",
            "\xEF\xBB\xBF\x1b[32m$ MIOpenDriver\x1b[0m  bnormfp16\t" + flags + " 2>&1 | tee out.log",
            "step 1 of 9\rMIOpenDriver bnormfp16" + flags + "\rstep 2 of 9",
+           "#12 3.45 MIOpenDriver bnormfp16 -n 2 -c 5 -H 7 -W 3 -m 1\n\n  --run=1 --layout=NHWC",
            "Run `./MIOpenDriver bnormfp16" + flags + "`",
            "bnormfp16" + flags + " -& 1 -~ 2 -V 0 -A 2 # slow",
            "MIOpenDriver \\\r\n  bnormfp16 -n 2 -c 5 -H \\  \n> 7 -W 3 -m 1 -F 1 -r 1 -L nhwc",
@@ -115,6 +116,7 @@ TEST(Miopen, WhatTheDriverRefusesIsAnErrorWithItsPlace) {
   EXPECT_THAT(driver("bnorm -n -c 3"), HasSubstr("-n has no value"));
   EXPECT_THAT(driver("bnorm -n two"), HasSubstr("'two' is not a number"));
   EXPECT_THAT(driver("bnorm --layuot NHWC"), HasSubstr("did you mean '--layout'"));
+  EXPECT_THAT(driver("bnorm -n 2\n  --lyout NHWC"), HasSubstr("did you mean '--layout'"));
   EXPECT_THAT(driver("bnorm -L CHWN"), HasSubstr("unknown layout"));
   EXPECT_THAT(driver("bnorm -I 1"), HasSubstr("-I 1 needs --forw 2"));
   EXPECT_THAT(driver("bnorm -F 1 -Q 1"), HasSubstr("-Q 1 needs"));
@@ -141,9 +143,12 @@ TEST(Replay, ReadsOurOwnLines) {
   const std::string line = "elu_bw shape=3 dtype=f32 alpha=2 input=uniform";
   for (const std::string& text :
        Lines{"  ELU_BW alpha=2 shape=3 # why", "opsweep check --backend x.py '" + line + "'",
-             R"({"case":")" + line + R"(","status":"fail"})", "# elu_bw shape=4\n" + line}) {
+             R"({"case":")" + line + R"(","status":"fail"})", "# elu_bw shape=4\n" + line,
+             "mem_bw = 9\ninput shape=(32,3)\n[INFO] " + line, "opsweep check " + line + " --backend 'x.py'"}) {
     EXPECT_EQ(only(text), line) << text;
   }
+  EXPECT_THAT(only(R"({"case":"elu_bw shape=3)"), HasSubstr("not closed"));
+  EXPECT_THAT(only("opsweep check 'elu_bw shape=3' --set seed=1"), HasSubstr("--set"));
   EXPECT_THAT(only("elu_wb shape=3"), HasSubstr("log:1: unknown operator 'elu_wb'"));
 }
 
@@ -153,6 +158,7 @@ TEST(Benchdnn, DescriptorsHaveTheirDefaults) {
             "scale.input=1 bias.input=0");
   EXPECT_THAT(only("ic3_mb5_iw9_eps1e-5_n\"res:conv1\""),
               AllOf(HasSubstr("shape=5x3x9 "), HasSubstr("eps=1e-05")));
+  EXPECT_THAT(only("benchdnn --bnorm --dt=bf16\n  ic4ih4"), HasSubstr("dtype=bf16"));
   EXPECT_THAT(only("mb3ic2id4"), HasSubstr("shape=3x2x4x4x4 "));
   EXPECT_THAT(only("--mb=7 mb3ic2"), HasSubstr("shape=7x2 "));
   EXPECT_THAT(

@@ -80,6 +80,16 @@ TEST(SweepFile, AnOverrideReplacesAnAxisForEveryOperand) {
               HasSubstr("--set: unknown key 'alpha'"));
 }
 
+TEST(SweepFile, OverridesOfOneKeyAddUpAndKnowAliases) {
+  EXPECT_THAT(cases_of("op = 'floor_bw'\nshape = '2x3x4'\nstrides = 'padded'",
+                       {.overrides = {{"layout", {"nchw"}}, {"Layout", {"nhwc"}}}}),
+              ElementsAre("floor_bw shape=2x3x4 dtype=f32 input=uniform",
+                          "floor_bw shape=2x3x4 dtype=f32 strides=channels_last input=uniform"));
+  EXPECT_THAT(refusal("op = 'floor_bw'", {.overrides = {{"rank", {"2"}}}}),
+              HasSubstr("rank needs"));
+  EXPECT_THAT(refusal("draws = 5\n[suite.a]\nop = 'floor_bw'"), HasSubstr("no key is drawn"));
+}
+
 TEST(SweepFile, DrawsAreSeededDistinctAndShared) {
   const std::string text = R"(op = "elu_bw"
                               draws = 9

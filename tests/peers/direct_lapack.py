@@ -18,7 +18,9 @@ def lapack_eigh(driver, a, uplo):
     prefix = {"f": "ssy", "d": "dsy", "F": "che", "D": "zhe"}[a.dtype.char]
     routine = getattr(OPENBLAS, f"{prefix}{driver[2:]}_")
     room = 4 * n * n + 100 * n
-    columns, z = a.T.copy(), np.zeros_like(a)
+    # With room for the column that OpenBLAS's zgemv reads past an upper triangle.
+    columns, z = np.zeros((n + 1, n), a.dtype)[:n], np.zeros_like(a)
+    columns[:] = a.T
     w, zero = np.zeros(n, a.real.dtype), np.zeros(1, a.real.dtype)
     work = [np.zeros(room, a.dtype), room, *([np.zeros(room, w.dtype), room] * is_complex)]
     integer_work = [np.zeros(room, np.intc), room]

@@ -15,6 +15,7 @@ std::vector<ExactValue> values_of(const Tensor& tensor) {
 
 TEST(Complex, ValuesSurviveAnyStrides) {
   std::vector<ExactValue> values;
+  values.reserve(40 * 50);
   for (int i = 0; i < 40 * 50; ++i) {
     values.emplace_back(1 + i * 0x1p-52, i * std::numeric_limits<double>::denorm_min());
   }

@@ -110,6 +110,7 @@ OpenBlasThreads::OpenBlasThreads(int threads)
   set_(threads);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the function is C, and cannot throw
 OpenBlasThreads::~OpenBlasThreads() { set_(saved_); }
 
 template <class T>
@@ -119,7 +120,8 @@ LapackDriver<T>::LapackDriver(const DriverOptions& options)
   if (n > kLargestOrder) {
     throw Error(fmt::format("LAPACK takes matrices up to order {}, not {}", kLargestOrder, n));
   }
-  matrix_.resize(n * n);
+  // Given an upper triangle, the zgemv of OpenBLAS 0.3.21 reads one column past the matrix.
+  matrix_.resize(n * (n + 1));
   values_.resize(n);
   if (selects()) {
     // Room for all, since a driver that is misled by its input may give more than were asked for.

@@ -3,10 +3,9 @@
 Both sides run the same row-major bf16 cases, in turns, pinned to one core. opsweep's processor
 time is that of the whole command, with its start, its worker and its database. The script's
 leaves out the import of PyTorch, and neither side gives freed memory back to the system.
-
-    python benchmarks/whole_case.py [build/opsweep]
 """
 
+import argparse
 import ctypes
 import json
 import os
@@ -93,13 +92,19 @@ def processor_ns() -> float:
 
 
 def main() -> None:
-    command = sys.argv[1] if len(sys.argv) > 1 else "build/opsweep"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("command", nargs="?", default="build/opsweep")
+    parser.add_argument(
+        "--default-malloc", action="store_true", help="let the script return memory, as it would"
+    )
+    options = parser.parse_args()
     if len(cores := os.sched_getaffinity(0)) > 1:
         # Libraries size their thread pools as they load, so start again on the one core.
         os.sched_setaffinity(0, {max(cores)})
         os.execv(sys.executable, [sys.executable, *sys.argv])
     torch.set_num_threads(1)
-    keep_freed_memory()
+    if not options.default_malloc:
+        keep_freed_memory()
     print(f"{'operator':10} {'script':>8} {'opsweep':>8} {'ratio':>6}   (ns an element, medians)")
     for op in FORWARDS:
         cases = make_cases(op)
@@ -109,7 +114,7 @@ def main() -> None:
             start = processor_ns()
             run_script(cases)
             middle = processor_ns()
-            run_opsweep(command, cases)
+            run_opsweep(options.command, cases)
             script.append((middle - start) / elements)
             ours.append((processor_ns() - middle) / elements)
         slow, fast = statistics.median(script), statistics.median(ours)

@@ -144,7 +144,8 @@ TEST(Replay, ReadsOurOwnLines) {
   for (const std::string& text :
        Lines{"  ELU_BW alpha=2 shape=3 # why", "opsweep check --backend x.py '" + line + "'",
              R"({"case":")" + line + R"(","status":"fail"})", "# elu_bw shape=4\n" + line,
-             "mem_bw = 9\ninput shape=(32,3)\n[INFO] " + line, "opsweep check " + line + " --backend 'x.py'"}) {
+             "mem_bw = 9\ninput shape=(32,3)\n[INFO] " + line,
+             "opsweep check " + line + " --backend 'x.py'"}) {
     EXPECT_EQ(only(text), line) << text;
   }
   EXPECT_THAT(only(R"({"case":"elu_bw shape=3)"), HasSubstr("not closed"));

@@ -49,6 +49,8 @@ BackendInfo read_info(std::string_view line) {
 std::string write_case(const Job& job, const CaseOptions& options) {
   return json_line({{"case", job.line},
                     {"timed_calls", job.timed_calls},
+                    {"diagnoses", job.diagnoses},
+                    {"rank", job.rank ? Json(*job.rank) : Json()},
                     {"profile", options.profile},
                     {"detailed", options.detailed},
                     {"save_to", options.save_to}});
@@ -56,7 +58,11 @@ std::string write_case(const Job& job, const CaseOptions& options) {
 
 std::pair<Job, CaseOptions> read_case(std::string_view line) {
   const Json json = Json::parse(line);
-  return {{0, json.at("case").get<std::string>(), json.at("timed_calls").get<std::int64_t>()},
+  Job job{.line = json.at("case").get<std::string>(),
+          .timed_calls = json.at("timed_calls").get<std::int64_t>(),
+          .diagnoses = json.at("diagnoses").get<bool>()};
+  if (!json.at("rank").is_null()) job.rank = json.at("rank").get<int>();
+  return {std::move(job),
           {json.at("profile").get<Profile>(), json.at("detailed").get<bool>(),
            json.at("save_to").get<std::string>()}};
 }

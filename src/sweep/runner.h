@@ -26,6 +26,10 @@ struct Job {
   std::string line;
   /// How many more calls to make, once the case is judged, to find the time of one.
   std::int64_t timed_calls = 0;
+  /// Whether a failure is looked into for `explain`.
+  bool diagnoses = true;
+  /// The rank that a worker stands for, where each rank of the mesh has its own. Runners set it.
+  std::optional<int> rank;
 };
 
 using JobSource = std::function<std::optional<Job>()>;
@@ -41,7 +45,8 @@ class Runner {
 
   [[nodiscard]] virtual const BackendInfo& backend() const = 0;
 
-  /// Runs jobs until the source is empty. Verdicts may come in any order.
+  /// Runs jobs until none is in flight and the source gives none. Until then, a source that gave
+  /// none is asked again. Verdicts may come in any order. It may be called again.
   virtual void run(const CaseOptions& options, const JobSource& next, const VerdictSink& done) = 0;
 };
 
@@ -54,11 +59,14 @@ struct WorkerCommands {
 struct PoolOptions {
   WorkerCommands commands;
   BackendSpec backend;
-  /// Zero means one for each processor on `cpu`, and otherwise one.
+  /// Cases that run at once. Zero means one for each processor on `cpu`, and otherwise one.
   int jobs = 0;
   double timeout_seconds = 120;
   /// A shell command that is run after a hang, while no worker is alive, or empty.
   std::string reset_command;
+  /// For a backend that runs once a rank, the most workers alive at once, and so the largest mesh.
+  /// Zero means 32, or 16 for a backend in Python.
+  int max_ranks = 0;
   /// Called at least ten times a second while waiting. It throws to stop the run.
   std::function<void()> check_interrupt = [] {};
 };

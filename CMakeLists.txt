@@ -23,6 +23,7 @@ endif()
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers)
 
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 add_subdirectory(src)
 if(OPSWEEP_PYTHON)
   add_subdirectory(python)

@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cc)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${binding_sources})
+compile_by_folder(_core)
 target_link_libraries(_core PRIVATE opsweep_engine)
 
 install(TARGETS _core LIBRARY DESTINATION opsweep COMPONENT python)

@@ -1,21 +1,23 @@
 # Tensors, operators' contracts and the native kernels: usable without the sweep engine.
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS support/*.cc tensor/*.cc ops/*.cc kernels/*.cc)
 add_library(opsweep_kernels STATIC ${kernel_sources})
+compile_by_folder(opsweep_kernels)
 target_include_directories(opsweep_kernels PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(opsweep_kernels PUBLIC fmt::fmt hwy::hwy OpenMP::OpenMP_CXX Threads::Threads)
 target_link_libraries(opsweep_kernels PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(opsweep_kernels SYSTEM PRIVATE ${LAPACK_INCLUDE_DIR})
-set_source_files_properties(kernels/cpu/eigh/openblas.cc PROPERTIES
-  COMPILE_DEFINITIONS OPSWEEP_OPENBLAS="${OPENBLAS_LIBRARY}")
+target_compile_definitions(opsweep_kernels PRIVATE OPSWEEP_OPENBLAS="${OPENBLAS_LIBRARY}")
 # Leaves AVX-512, AVX2, SSE4, NEON and the baseline. The maths needs vectors of a known size.
 target_compile_definitions(opsweep_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
 # Everything else but main(), so that the Python package and the tests can link it too.
 file(GLOB engine_sources CONFIGURE_DEPENDS backends/*.cc sweep/*.cc store/*.cc
-     replay/*.cc report/*.cc cli/*.cc)
+     replay/*.cc triage/*.cc report/*.cc cli/*.cc)
 list(FILTER engine_sources EXCLUDE REGEX "/cli/main\\.cc$")
 add_library(opsweep_engine STATIC ${engine_sources})
+compile_by_folder(opsweep_engine)
+target_compile_options(opsweep_engine PRIVATE $<$<CONFIG:Release>:-O2>)
 target_include_directories(opsweep_engine SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
 target_compile_definitions(opsweep_engine PUBLIC OPSWEEP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(opsweep_engine

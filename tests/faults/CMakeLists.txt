@@ -2,6 +2,7 @@
 
 file(GLOB planted_sources CONFIGURE_DEPENDS planted/*.cc)
 add_library(planted_faults STATIC ${planted_sources})
+compile_by_folder(planted_faults)
 target_include_directories(planted_faults PUBLIC ..)
 target_compile_options(planted_faults PRIVATE -O1)
 target_link_libraries(planted_faults PUBLIC opsweep_engine)

@@ -13,7 +13,7 @@ target_compile_definitions(opsweep_kernels PUBLIC
 
 # Everything else but main(), so that the Python package and the tests can link it too.
 file(GLOB engine_sources CONFIGURE_DEPENDS backends/*.cc sweep/*.cc store/*.cc
-     replay/*.cc triage/*.cc report/*.cc cli/*.cc)
+     replay/*.cc evidence/*.cc triage/*.cc report/*.cc cli/*.cc)
 list(FILTER engine_sources EXCLUDE REGEX "/cli/main\\.cc$")
 add_library(opsweep_engine STATIC ${engine_sources})
 compile_by_folder(opsweep_engine)

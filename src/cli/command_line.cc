@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 
 #include "cli/commands.h"
 #include "report/table.h"
@@ -72,7 +73,21 @@ void add_storing_options(CLI::App& command, Options& options) {
   command.add_option("--db", options.database, "Store results here (default opsweep.db)")
       ->option_text("FILE");
   command.add_flag("--resume", options.resume, "Continue the last run of the same cases");
+  command.add_option("--part", options.part, "Run one of N shares; `merge` joins them")
+      ->option_text("I/N");
   command.add_flag("--dry-run", options.dry_run, "List and count the cases, and run none");
+}
+
+void add_database(CLI::App& command, Options& options) {
+  command.add_option("--db", options.database, "Read this file (default opsweep.db)")
+      ->option_text("FILE");
+}
+
+[[maybe_unused]] void add_run_choice(CLI::App& command, Options& options) {
+  add_database(command, options);
+  command
+      .add_option("--run", options.run, "Use this run (default: the last; -1 is the one before)")
+      ->option_text("ID");
 }
 
 using Command = int (*)(const Options&);
@@ -113,9 +128,13 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
       ->option_text("FOLDER");
   one.add_option("--db", options.database, "Store the result here")->option_text("FILE");
 
-  add("runs", "List the stored runs", list_runs, "--db nightly.db")
-      .add_option("--db", options.database, "Read this file (default opsweep.db)")
+  CLI::App& joining =
+      add("merge", "Join the databases of a run's parts", merge, "part-*.db --db nightly.db");
+  joining.add_option("FILE", options.targets, "Databases to read")->required();
+  joining.add_option("--db", options.database, "Store the joined runs here (default opsweep.db)")
       ->option_text("FILE");
+
+  add_database(add("runs", "List the stored runs", list_runs, "--db nightly.db"), options);
   add("ops", "List the operators", list_ops, "'add*'")
       .add_option("PATTERN", options.targets, "List only these");
   add("backends", "List the backends, and why one cannot run here", list_backends, "./mine.so")
@@ -166,6 +185,14 @@ int parse_and_run(const std::vector<std::string>& arguments, const WorkerCommand
 
 std::string database_or_default(const Options& options) {
   return options.database.empty() ? "opsweep.db" : options.database;
+}
+
+Store open_store(const Options& options) {
+  const std::string path = database_or_default(options);
+  if (!std::filesystem::exists(path)) {
+    throw Error(fmt::format("{} does not exist; `opsweep run` makes it", path));
+  }
+  return {path, false};
 }
 
 void print(std::string_view text) {

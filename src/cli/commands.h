@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "store/store.h"
 #include "sweep/runner.h"
 
 /// The commands, with their options parsed. Each returns the exit status, or throws Error.
@@ -21,6 +22,9 @@ struct Options {
   std::string profile = "standard";
   std::string database;
   std::string save_to;
+  std::string part = "1/1";
+  /// As Store::find_run takes it.
+  std::int64_t run = 0;
   int repeat = 0;
   bool resume = false;
   bool dry_run = false;
@@ -31,12 +35,15 @@ struct Options {
 int run(const Options& options);
 int replay_logs(const Options& options);
 int check(const Options& options);
+int merge(const Options& options);
 int list_runs(const Options& options);
 int list_ops(const Options& options);
 int list_backends(const Options& options);
 
 /// The file that `run` and `runs` use.
 std::string database_or_default(const Options& options);
+/// Opens that file, which must exist.
+Store open_store(const Options& options);
 
 /// Writes to standard output at once. Throws Error if that fails.
 void print(std::string_view text);

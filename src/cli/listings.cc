@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
@@ -68,12 +67,8 @@ std::string backend_notes(const Json& backend) {
 }  // namespace
 
 int list_runs(const Options& options) {
-  const std::string path = database_or_default(options);
-  if (!std::filesystem::exists(path)) {
-    throw Error(fmt::format("{} does not exist; `opsweep run` makes it", path));
-  }
   std::vector<Row> rows;
-  for (const RunRecord& run : Store(path, false).runs()) {
+  for (const RunRecord& run : open_store(options).runs()) {
     if (options.json) {
       print_json({{"id", run.id},
                   {"started", run.started},
@@ -83,6 +78,7 @@ int list_runs(const Options& options) {
                   {"profile", run.profile},
                   {"machine", run.machine},
                   {"opsweep_version", run.opsweep_version},
+                  {"part", run.part.to_string()},
                   {"cases", run.cases},
                   {"finished", run.finished},
                   {"passed", run.passed},
@@ -90,7 +86,10 @@ int list_runs(const Options& options) {
     }
     rows.push_back({std::to_string(run.id), run.started, run.backend + " " + run.backend_version,
                     run.profile, std::to_string(run.cases), std::to_string(run.finished),
-                    std::to_string(run.passed), std::to_string(run.failed), run.title});
+                    std::to_string(run.passed), std::to_string(run.failed),
+                    run.part.count > 1
+                        ? fmt::format("{} (part {})", run.title, run.part.to_string())
+                        : run.title});
   }
   if (!options.json) {
     print(format_table(

@@ -46,7 +46,7 @@ int exit_status(const Tally& tally) {
 int list_cases(const Plan& plan, const Options& options) {
   std::int64_t cases = 0;
   std::int64_t invalid = 0;
-  for_each_distinct_case(plan, [&](const std::string& line) {
+  const auto list = [&](const std::string& line) {
     options.pool.check_interrupt();
     const Case subject = parse_case(line);
     ++cases;
@@ -56,7 +56,8 @@ int list_cases(const Plan& plan, const Options& options) {
       object.update({{"status", "invalid"}, {"reason", *subject.invalid}});
     }
     options.json ? print_json(object) : print(printable(line) + '\n');
-  });
+  };
+  for_each_distinct_case(plan, list, Part::parse(options.part));
   fmt::print(stderr, "{} cases, {} of them invalid\n", cases, invalid);
   return kNothingUnexpected;
 }
@@ -75,6 +76,8 @@ int run_plan(const Plan& plan, const Options& options, RecordOptions record, boo
   const CaseOptions case_options{parse_profile(options.profile)};
   if (options.dry_run) return list_cases(plan, options);
 
+  record.part = Part::parse(options.part);
+  record.backend_spec = options.backend;
   const auto start_time = std::chrono::steady_clock::now();
   const std::unique_ptr<Runner> runner = make_runner(options);
   record.database = database_or_default(options);
@@ -164,7 +167,8 @@ int check(const Options& options) {
   const Plan plan = make_plan({.lines = {{line}}}, options);
   Tally tally;
   run_and_record(
-      plan, *make_runner(options), case_options, {.database = options.database, .title = line},
+      plan, *make_runner(options), case_options,
+      {.database = options.database, .title = line, .backend_spec = options.backend},
       [&](const RunStart& start) {
         if (start.cases > 1 && !options.save_to.empty()) {
           throw Error(fmt::format("--save takes one case, but --set makes {}", start.cases));

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "store/store.h"
@@ -12,30 +13,34 @@
 namespace opsweep {
 namespace {
 
-// A plan's distinct cases, numbered from 1. They lie in a temporary file, not in memory.
+// A plan's distinct cases, numbered from 1, and those of one part. They lie in a temporary file,
+// not in memory.
 class CaseQueue {
  public:
-  explicit CaseQueue(const Plan& plan) {
+  CaseQueue(const Plan& plan, Part part) : part_(part) {
     connection_.execute("BEGIN");
     sqlite::Statement insert =
         connection_.prepare("INSERT OR IGNORE INTO cases (line) VALUES (?) RETURNING position");
     plan.for_each_case([&](const std::string& line) {
       if (!insert.with(line).step()) return;
-      ++size_;
+      if (part.holds(++plan_size_)) ++size_;
       digest_ = hash_text(line, digest_);
       if (line.find(".npy") != std::string::npos) add_input_files(parse_case(line));
     });
   }
 
   [[nodiscard]] std::int64_t size() const { return size_; }
+  [[nodiscard]] std::int64_t plan_size() const { return plan_size_; }
   [[nodiscard]] std::uint64_t digest() const { return digest_; }
 
   void skip(std::int64_t position) { erase_.with(position).step(); }
 
   std::optional<Job> next() {
-    if (!select_.with(last_).step()) return std::nullopt;
-    last_ = select_.integer(0);
-    return Job{last_, select_.text(1)};
+    while (select_.with(last_).step()) {
+      last_ = select_.integer(0);
+      if (part_.holds(last_)) return Job{last_, select_.text(1)};
+    }
+    return std::nullopt;
   }
 
  private:
@@ -59,6 +64,8 @@ class CaseQueue {
   sqlite::Statement select_ =
       connection_.prepare("SELECT position, line FROM cases WHERE position > ? ORDER BY 1 LIMIT 1");
   std::set<std::string> files_;
+  Part part_;
+  std::int64_t plan_size_ = 0;
   std::int64_t size_ = 0;
   std::int64_t last_ = 0;
   std::uint64_t digest_ = 0;
@@ -70,21 +77,32 @@ void run_and_record(const Plan& plan, Runner& runner, const CaseOptions& case_op
                     const RecordOptions& options,
                     const std::function<void(const RunStart&)>& on_start,
                     const std::function<void(const Result&)>& on_result) {
-  CaseQueue queue(plan);
+  CaseQueue queue(plan, options.part);
   Store store(options.database, true);
   RunRecord run{.title = options.title,
                 .backend = runner.backend().name,
                 .backend_version = runner.backend().version,
                 .profile = std::string(to_string(case_options.profile)),
                 .plan = fmt::format("{:016x}", queue.digest()),
-                .cases = queue.size()};
+                .cases = queue.size(),
+                .backend_spec = options.backend_spec,
+                .part = options.part,
+                .plan_cases = queue.plan_size()};
   if (const auto earlier = options.resume ? store.find_run_like(run) : std::nullopt) {
     run = *earlier;
   } else {
     run.id = store.add_run(run);
   }
   on_start({run.id, run.cases, run.finished});
-  store.for_each_result(run.id, [&](std::int64_t position, Result result) {
+  store.for_each_result(run.id, [&](std::int64_t position, const Result& stored) {
+    Result result = stored;
+    if (options.reconsider && !options.reconsider(result)) {
+      store.replace_result(run.id, position, std::nullopt);
+      return;
+    }
+    if (options.reconsider && to_json(result.verdict) != to_json(stored.verdict)) {
+      store.replace_result(run.id, position, result);
+    }
     queue.skip(position);
     result.resumed = true;
     on_result(result);
@@ -103,9 +121,9 @@ void run_and_record(const Plan& plan, Runner& runner, const CaseOptions& case_op
   });
 }
 
-void for_each_distinct_case(const Plan& plan,
-                            const std::function<void(const std::string&)>& visit) {
-  CaseQueue queue(plan);
+void for_each_distinct_case(const Plan& plan, const std::function<void(const std::string&)>& visit,
+                            Part part) {
+  CaseQueue queue(plan, part);
   while (const std::optional<Job> job = queue.next()) visit(job->line);
 }
 

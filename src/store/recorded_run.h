@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "store/part.h"
 #include "sweep/plan.h"
 #include "sweep/runner.h"
 
@@ -19,6 +20,11 @@ struct RecordOptions {
   std::string title;
   /// How many calls to time, for the case lines that are to be timed.
   std::map<std::string, std::int64_t> timed_calls;
+  /// What was given to `--backend`, for the commands that reports offer.
+  std::string backend_spec;
+  Part part;
+  /// If set, may change each result of a resumed run, or return false to have it run again.
+  std::function<bool(Result&)> reconsider;
 };
 
 struct RunStart {
@@ -36,6 +42,7 @@ void run_and_record(const Plan& plan, Runner& runner, const CaseOptions& case_op
                     const std::function<void(const Result&)>& on_result);
 
 /// Visits each distinct case of the plan once, in order, in constant memory.
-void for_each_distinct_case(const Plan& plan, const std::function<void(const std::string&)>& visit);
+void for_each_distinct_case(const Plan& plan, const std::function<void(const std::string&)>& visit,
+                            Part part = {});
 
 }  // namespace opsweep

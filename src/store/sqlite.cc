@@ -85,6 +85,10 @@ std::int64_t Connection::integer(std::string_view sql) const {
   return statement.integer(0);
 }
 
+void Connection::roll_back() const {
+  sqlite3_exec(handle_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+}
+
 void Connection::check(int code) const {
   if (code == SQLITE_OK) return;
   throw Error(fmt::format("{}: {}", path_.empty() ? "the temporary database" : path_,

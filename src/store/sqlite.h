@@ -59,6 +59,8 @@ class Connection {
   [[nodiscard]] std::int64_t integer(std::string_view sql) const;
   /// Like `execute`, for a statement that SQLite refuses at once while another process has a lock.
   void execute_when_free(const std::string& sql) const;
+  /// Abandons the open transaction, unless an error has done so already.
+  void roll_back() const;
 
  private:
   friend class Statement;

@@ -23,7 +23,11 @@ constexpr const char* kSchema = R"(
     machine TEXT NOT NULL,
     opsweep_version TEXT NOT NULL,
     plan TEXT NOT NULL,
-    cases INTEGER NOT NULL
+    cases INTEGER NOT NULL,
+    backend_spec TEXT NOT NULL,
+    part INTEGER NOT NULL,
+    parts INTEGER NOT NULL,
+    plan_cases INTEGER NOT NULL
   );
   CREATE TABLE results (
     run INTEGER NOT NULL REFERENCES runs (id),
@@ -39,15 +43,17 @@ constexpr const char* kSchema = R"(
 
 constexpr const char* kSelectRuns = R"(
   SELECT id, started, title, backend, backend_version, profile, machine, opsweep_version, plan,
-         cases, count(status), count(*) FILTER (WHERE status = 'pass'),
+         cases, backend_spec, part, parts, plan_cases, count(status),
+         count(*) FILTER (WHERE status IN ('pass', 'fixed')),
          count(*) FILTER (WHERE status = 'fail')
   FROM runs LEFT JOIN results ON run = id
 )";
 
 RunRecord read_run(const sqlite::Statement& row) {
-  return {row.integer(0),  row.text(1),     row.text(2),    row.text(3), row.text(4),
-          row.text(5),     row.text(6),     row.text(7),    row.text(8), row.integer(9),
-          row.integer(10), row.integer(11), row.integer(12)};
+  return {row.integer(0),  row.text(1),     row.text(2),     row.text(3),
+          row.text(4),     row.text(5),     row.text(6),     row.text(7),
+          row.text(8),     row.integer(9),  row.text(10),    {row.integer(11), row.integer(12)},
+          row.integer(13), row.integer(14), row.integer(15), row.integer(16)};
 }
 
 bool is_blank(const sqlite::Connection& connection) {
@@ -85,9 +91,12 @@ Store::Store(const std::string& path, bool may_create) : connection_(path, may_c
 std::int64_t Store::add_run(const RunRecord& run) {
   connection_
       .prepare(
-          "INSERT INTO runs VALUES (NULL, strftime('%Y-%m-%dT%H:%M:%SZ'), ?, ?, ?, ?, ?, ?, ?, ?)")
-      .with(run.title, run.backend, run.backend_version, run.profile, describe_machine(),
-            OPSWEEP_VERSION, run.plan, run.cases)
+          "INSERT INTO runs VALUES (NULL, coalesce(nullif(?, ''), strftime('%Y-%m-%dT%H:%M:%SZ')), "
+          "?, ?, ?, ?, ?, coalesce(nullif(?, ''), ?), ?, ?, ?, ?, ?, ?)")
+      .with(run.started, run.title, run.backend, run.backend_version, run.profile,
+            run.machine.empty() ? describe_machine() : run.machine, run.opsweep_version,
+            OPSWEEP_VERSION, run.plan, run.cases, run.backend_spec, run.part.index, run.part.count,
+            run.plan_cases)
       .step();
   return connection_.integer("SELECT last_insert_rowid()");
 }
@@ -96,8 +105,9 @@ std::optional<RunRecord> Store::find_run_like(const RunRecord& run) const {
   sqlite::Statement query = connection_.prepare(
       std::string(kSelectRuns) +
       "WHERE plan = ? AND backend = ? AND backend_version = ? AND profile = ? AND "
-      "opsweep_version = ? GROUP BY id ORDER BY id DESC");
-  query.with(run.plan, run.backend, run.backend_version, run.profile, OPSWEEP_VERSION);
+      "opsweep_version = ? AND part = ? AND parts = ? GROUP BY id ORDER BY id DESC");
+  query.with(run.plan, run.backend, run.backend_version, run.profile, OPSWEEP_VERSION,
+             run.part.index, run.part.count);
   return query.step() ? std::optional(read_run(query)) : std::nullopt;
 }
 
@@ -107,6 +117,18 @@ std::vector<RunRecord> Store::runs() const {
   std::vector<RunRecord> runs;
   while (query.step()) runs.push_back(read_run(query));
   return runs;
+}
+
+RunRecord Store::find_run(std::int64_t id) const {
+  sqlite::Statement query = connection_.prepare(
+      std::string(kSelectRuns) +
+      "WHERE id = iif(?1 > 0, ?1, (SELECT id FROM runs ORDER BY id DESC LIMIT 1 OFFSET -?1)) "
+      "GROUP BY id");
+  if (query.with(id).step()) return read_run(query);
+  const std::int64_t count = connection_.integer("SELECT count(*) FROM runs");
+  if (count == 0) throw Error(fmt::format("{} holds no run", connection_.path()));
+  throw Error(fmt::format("{} has no run {}; it holds {}, which `opsweep runs` lists",
+                          connection_.path(), id, count));
 }
 
 void Store::add_result(std::int64_t run, std::int64_t position, const Result& result) {
@@ -121,19 +143,47 @@ void Store::add_result(std::int64_t run, std::int64_t position, const Result& re
       .step();
 }
 
+void Store::replace_result(std::int64_t run, std::int64_t position,
+                           const std::optional<Result>& result) {
+  write_together([&] {
+    connection_.prepare("DELETE FROM results WHERE run = ? AND position = ?")
+        .with(run, position)
+        .step();
+    if (result) add_result(run, position, *result);
+  });
+}
+
+void Store::write_together(const std::function<void()>& action) {
+  connection_.execute("BEGIN IMMEDIATE");
+  try {
+    action();
+    connection_.execute("COMMIT");
+  } catch (...) {
+    connection_.roll_back();
+    throw;
+  }
+}
+
 void Store::for_each_result(std::int64_t run,
                             const std::function<void(std::int64_t, const Result&)>& visit) const {
   sqlite::Statement query = connection_.prepare(
-      "SELECT position, line, verdict FROM results WHERE run = ? ORDER BY position");
-  for (query.with(run); query.step();) {
-    Result result{query.text(1)};
-    try {
-      result.verdict = verdict_from_json(nlohmann::ordered_json::parse(query.text(2)));
-    } catch (const std::exception& error) {
-      throw Error(fmt::format("{}: result {} of run {} is damaged: {}", connection_.path(),
-                              query.integer(0), run, error.what()));
+      "SELECT position, line, verdict FROM results WHERE run = ? AND position > ? "
+      "ORDER BY position LIMIT 256");
+  // A page at a time, so that no read is open while the visitor writes.
+  for (std::int64_t last = 0;;) {
+    std::vector<std::pair<std::int64_t, Result>> page;
+    for (query.with(run, last); query.step();) {
+      last = query.integer(0);
+      Result& result = page.emplace_back(last, Result{query.text(1)}).second;
+      try {
+        result.verdict = verdict_from_json(nlohmann::ordered_json::parse(query.text(2)));
+      } catch (const std::exception& error) {
+        throw Error(fmt::format("{}: result {} of run {} is damaged: {}", connection_.path(), last,
+                                run, error.what()));
+      }
     }
-    visit(query.integer(0), result);
+    if (page.empty()) return;
+    for (const auto& [position, result] : page) visit(position, result);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "store/part.h"
 #include "store/sqlite.h"
 #include "sweep/verdict.h"
 
@@ -23,7 +24,13 @@ struct RunRecord {
   std::string opsweep_version;
   /// A digest of the case lines, in order.
   std::string plan;
+  /// Of this part.
   std::int64_t cases = 0;
+  /// What was given to `--backend`. Empty if no command line can name the backend.
+  std::string backend_spec;
+  Part part;
+  /// Of all parts.
+  std::int64_t plan_cases = 0;
   std::int64_t finished = 0;
   std::int64_t passed = 0;
   std::int64_t failed = 0;
@@ -38,14 +45,20 @@ class Store {
   /// An empty path gives a temporary store. A file that is not a store is refused and left alone.
   Store(const std::string& path, bool may_create);
 
-  /// Returns its id. The start, the machine and opsweep's version are filled in here.
+  /// Returns its id. The start, the machine and opsweep's version are filled in if they are empty.
   std::int64_t add_run(const RunRecord& run);
-  /// The latest run with the same plan, backend, versions and profile.
+  /// The latest run with the same plan, part, backend, versions and profile.
   [[nodiscard]] std::optional<RunRecord> find_run_like(const RunRecord& run) const;
   [[nodiscard]] std::vector<RunRecord> runs() const;
+  /// Zero is the latest run, and a negative number counts back from it. Throws if there is none.
+  [[nodiscard]] RunRecord find_run(std::int64_t id) const;
 
   /// Commits. If another process has stored a result at that position, the first one stays.
   void add_result(std::int64_t run, std::int64_t position, const Result& result);
+  /// Stores another verdict for a case that has one, or drops its result if there is none.
+  void replace_result(std::int64_t run, std::int64_t position, const std::optional<Result>& result);
+  /// Keeps all that the action writes, or none of it if it throws.
+  void write_together(const std::function<void()>& action);
   /// In the order of their positions.
   void for_each_result(std::int64_t run,
                        const std::function<void(std::int64_t, const Result&)>& visit) const;

@@ -70,12 +70,17 @@ std::optional<double> Moments::correlation() const {
   return std::clamp((xy - x * y / count) / std::sqrt(x_spread) / std::sqrt(y_spread), -1.0, 1.0);
 }
 
+void Comparison::add_error(double ratio) {
+  worst_error = std::max(worst_error.value_or(0), std::isnan(ratio) ? HUGE_VAL : ratio);
+}
+
 bool Comparison::is_among_worst(std::optional<Kind> fault, double ratio) const {
   return worst.size() < kWorstKept ||
          severity(fault, ratio) < severity(worst.back().fault, worst.back().ratio);
 }
 
 void Comparison::add_worst(Element element) {
+  add_error(element.ratio);
   const auto rank = [](const Element& entry) { return severity(entry.fault, entry.ratio); };
   const auto place = std::ranges::upper_bound(worst, rank(element), {}, rank);
   worst.insert(place, std::move(element));
@@ -102,11 +107,12 @@ std::optional<float> poison_value(DType dtype, std::optional<std::uint8_t> poiso
 
 std::string describe(const Element& element) {
   std::string text = fmt::format("{}[{}] ", element.output, fmt::join(element.index, ","));
+  if (element.rank) text += fmt::format("on rank {} ", *element.rank);
   text +=
       element.fault == Kind::unwritten ? "was not written" : fmt::format("is {:.9g}", element.got);
   text += fmt::format(", expected {:.9g}", element.expected);
   if (std::isfinite(element.expected)) text += fmt::format(" within {:.3g}", element.bound);
-  text += ", for";
+  if (!element.inputs.empty()) text += ", for";
   for (const auto& [name, value] : element.inputs) text += fmt::format(" {}={:.9g}", name, value);
   return text;
 }

@@ -12,6 +12,8 @@
 
 namespace opsweep {
 
+class Survey;
+
 enum class Profile : std::uint8_t { standard, strict };
 
 /// Why a case failed. Where a case shows several kinds, the first in this order is reported.
@@ -45,6 +47,10 @@ struct Criteria {
   std::optional<std::uint8_t> poison;
   /// Whether a passing comparison must list the elements that came closest to their bounds.
   bool lists_closest = true;
+  /// Whether the judge may stop at a wrong element, and leave the counts incomplete.
+  bool may_stop_early = false;
+  /// If set, the judge records every element there.
+  Survey* survey = nullptr;
 };
 
 /// One element of one output, as shown to a person.
@@ -58,6 +64,8 @@ struct Element {
   /// The error as a share of the bound; infinite where the difference is not a number.
   double ratio = 0;
   std::optional<Kind> fault;
+  /// For a collective, the rank whose output holds it.
+  std::optional<std::int64_t> rank;
 };
 
 /// Sums for Pearson's correlation of results (x) with true values (y). A pair counts as two zeros
@@ -89,7 +97,15 @@ struct Comparison {
   std::optional<double> pcc;
   /// Worst first: wrong elements by kind, then by ratio.
   std::vector<Element> worst;
+  /// The largest error of a judged element, as a share of its bound. One that only an allowance
+  /// lets pass does not count. Nothing if no element was judged.
+  std::optional<double> worst_error;
+  /// Over the same elements, in ULPs of the output's type at the true value. Only for elementwise
+  /// operators, and not for block floats.
+  std::optional<double> worst_ulps;
 
+  /// Raises `worst_error`, as add_worst does too. NaN counts as infinite.
+  void add_error(double ratio);
   [[nodiscard]] bool is_among_worst(std::optional<Kind> fault, double ratio) const;
   void add_worst(Element element);
   /// Sets the kind and the reason from the worst element, if any is wrong.

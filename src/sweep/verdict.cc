@@ -2,9 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "evidence/evidence.h"
+#include "evidence/json_numbers.h"
 #include "support/text.h"
 
 namespace opsweep {
@@ -24,15 +25,6 @@ const NameTable<Status>& status_names() {
   return table;
 }
 
-Json real_to_json(double value) {
-  if (std::isnan(value)) return "nan";
-  return std::isinf(value) ? Json(fmt::format("{}", value)) : Json(value);
-}
-
-double real_from_json(const Json& json) {
-  return json.is_string() ? parse_real(json.get<std::string>()) : json.get<double>();
-}
-
 std::optional<Kind> kind_from_json(const Json& json) {
   if (!json.contains("kind")) return std::nullopt;
   return parse_kind(json.at("kind").get<std::string>());
@@ -46,6 +38,7 @@ Json element_to_json(const Element& element) {
   json["bound"] = real_to_json(element.bound);
   json["ratio"] = real_to_json(element.ratio);
   if (element.fault) json["kind"] = to_string(*element.fault);
+  if (element.rank) json["rank"] = *element.rank;
   return json;
 }
 
@@ -57,6 +50,7 @@ Element element_from_json(const Json& json) {
                   .bound = real_from_json(json.at("bound")),
                   .ratio = real_from_json(json.at("ratio")),
                   .fault = kind_from_json(json)};
+  if (json.contains("rank")) element.rank = json.at("rank").get<std::int64_t>();
   for (const auto& input : json.at("inputs").items()) {
     element.inputs.emplace_back(input.key(), real_from_json(input.value()));
   }
@@ -85,11 +79,18 @@ Json to_json(const Verdict& verdict) {
   Json json{{"status", to_string(verdict.status)}};
   if (verdict.kind) json["kind"] = to_string(*verdict.kind);
   if (!verdict.reason.empty()) json["reason"] = verdict.reason;
+  if (!verdict.rule.empty()) json["rule"] = verdict.rule;
+  if (!verdict.own_reason.empty()) json["own_reason"] = verdict.own_reason;
   json["elements"] = verdict.elements;
   if (verdict.wrong > 0) json["wrong"] = verdict.wrong;
   if (verdict.skipped > 0) json["skipped"] = verdict.skipped;
   if (verdict.pcc) json["pcc"] = real_to_json(*verdict.pcc);
+  if (verdict.worst_error) json["worst_error"] = real_to_json(*verdict.worst_error);
+  if (verdict.worst_ulps) json["worst_ulps"] = real_to_json(*verdict.worst_ulps);
   for (const Element& element : verdict.worst) json["worst"].push_back(element_to_json(element));
+  if (verdict.evidence) json["evidence"] = to_json(*verdict.evidence);
+  // As text, since many readers of JSON keep only 53 bits of a number.
+  if (verdict.digest) json["digest"] = fmt::format("{:016x}", *verdict.digest);
   if (!verdict.output.empty()) json["output"] = verdict.output;
   json["seconds"] = verdict.seconds;
   if (verdict.call_seconds) json["call_seconds"] = *verdict.call_seconds;
@@ -107,12 +108,22 @@ Verdict verdict_from_json(const Json& json) {
   Verdict verdict =
       Verdict::of(parse_status(json.at("status").get<std::string>()), json.value("reason", ""));
   verdict.kind = kind_from_json(json);
+  verdict.rule = json.value("rule", "");
+  verdict.own_reason = json.value("own_reason", "");
   verdict.elements = json.value("elements", std::int64_t{0});
   verdict.wrong = json.value("wrong", std::int64_t{0});
   verdict.skipped = json.value("skipped", std::int64_t{0});
   if (json.contains("pcc")) verdict.pcc = real_from_json(json.at("pcc"));
+  if (json.contains("worst_error")) verdict.worst_error = real_from_json(json.at("worst_error"));
+  if (json.contains("worst_ulps")) verdict.worst_ulps = real_from_json(json.at("worst_ulps"));
   for (const Json& element : json.value("worst", Json::array())) {
     verdict.worst.push_back(element_from_json(element));
+  }
+  if (json.contains("evidence")) {
+    verdict.evidence = std::make_shared<const Evidence>(evidence_from_json(json.at("evidence")));
+  }
+  if (json.contains("digest")) {
+    verdict.digest = std::stoull(json.at("digest").get<std::string>(), nullptr, 16);
   }
   verdict.output = json.value("output", "");
   verdict.seconds = json.value("seconds", 0.0);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
@@ -8,6 +9,8 @@
 #include "ops/comparison.h"
 
 namespace opsweep {
+
+struct Evidence;
 
 enum class Status : std::uint8_t { pass, fail, known, fixed, unsupported, invalid, inconclusive };
 
@@ -22,6 +25,14 @@ struct Verdict : Comparison {
   double seconds = 0;
   /// The quickest call into the backend, if the job asked for a time.
   std::optional<double> call_seconds;
+  /// Of one rank's results, where all ranks must have the same.
+  std::optional<std::uint64_t> digest;
+  /// For a failure whose results could be judged, or else null.
+  std::shared_ptr<const Evidence> evidence;
+  /// The rule of known failures that set the status, as FILE:LINE, or empty.
+  std::string rule;
+  /// The reason from before that rule gave its own.
+  std::string own_reason;
 
   static Verdict of(Status status, std::string reason);
   static Verdict failure(Kind kind, std::string reason);

@@ -1,0 +1,58 @@
+#include "ops/survey.h"
+
+#include <cmath>
+#include <utility>
+
+namespace opsweep {
+
+void Survey::Samples::add(const Sample& sample) {
+  constexpr std::size_t kMostKept = 1 << 20;
+  if (seen_++ % step_ != 0) return;
+  kept_.push_back(sample);
+  if (kept_.size() <= kMostKept) return;
+  for (std::size_t i = 0; i <= kMostKept / 2; ++i) kept_[i] = kept_[2 * i];
+  kept_.resize(kMostKept / 2 + 1);
+  step_ *= 2;
+}
+
+Survey::Survey(const Call& call) : sheets(call.outputs.size()) {
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    if (const std::optional<Tensor>& tensor = call.outputs[i]) {
+      const std::vector<Output>& outputs = call.signature->outputs;
+      sheets[i] = Sheet{outputs[i % outputs.size()].name, *tensor,
+                        std::vector<Mark>(tensor->size()), std::vector<float>(tensor->size())};
+    }
+  }
+}
+
+void Survey::record(std::size_t output, const Sample& sample, std::optional<Kind> fault) {
+  Sheet& sheet = sheets[output].value();
+  const double error = std::abs(sample.got - sample.expected);
+  if (fault) {
+    mark(output, sample.position, Mark::wrong, error / sample.bound);
+    if (fault != Kind::unwritten) sheet.wrong.add(sample);
+  } else if (error > 0 && error <= sample.bound) {
+    mark(output, sample.position, Mark::right, error / sample.bound);
+    const DType dtype = sheet.tensor.dtype();
+    if (is_floating(dtype) && error > float_format(dtype).ulp(sample.expected) / 2) {
+      sheet.misrounded.add(sample);
+    }
+  }
+}
+
+void Survey::mark(std::size_t output, std::int64_t index, Mark mark, double error) {
+  Sheet& sheet = sheets[output].value();
+  sheet.marks[index] = mark;
+  sheet.errors[index] = std::isnan(error) ? HUGE_VALF : static_cast<float>(error);
+}
+
+void Survey::group(std::size_t output, Grouping grouping) {
+  Sheet& sheet = sheets[output].value();
+  if (grouping.is_judged_whole) {
+    sheet.marks.assign(grouping.count, Mark::right);
+    sheet.errors.assign(grouping.count, 0);
+  }
+  sheet.grouping = std::move(grouping);
+}
+
+}  // namespace opsweep

@@ -62,6 +62,12 @@ extern "C" {
 #define OPSWEEP_TAKES_TILES 2
 #define OPSWEEP_TAKES_SHARDS 4 /* interleaved pages too */
 #define OPSWEEP_TAKES_BLOCK_FLOATS 8
+#define OPSWEEP_TAKES_MESHES 16 /* collectives: see OpsweepMesh */
+
+/* How a backend runs a collective. */
+#define OPSWEEP_LAUNCH_SINGLE 0    /* the whole mesh in one process */
+#define OPSWEEP_LAUNCH_RANKS 1     /* one process a rank */
+#define OPSWEEP_LAUNCH_MPI_RANKS 2 /* one process a rank, under mpirun */
 
 typedef struct OpsweepBuffer {
   void* data;
@@ -100,7 +106,31 @@ typedef struct OpsweepAttribute {
   const char* name;
   double number;
   const char* text; /* null for a number */
+  /* The numbers of a list, such as shard_dims; two for each of source_target_pairs. */
+  size_t integer_count;
+  const int64_t* integers;
 } OpsweepAttribute;
+
+#define OPSWEEP_ALL_RANKS (-1)
+
+/* The ranks of a collective, which count in row-major order over the mesh. */
+typedef struct OpsweepMesh {
+  int32_t ndim; /* 1 or 2 */
+  const int64_t* shape;
+  int64_t size;
+  /* The rank of this process, whose operands alone the call holds. Under OPSWEEP_LAUNCH_SINGLE it
+   * is OPSWEEP_ALL_RANKS, and the call holds the operands of every rank, one rank after another:
+   * inputs[r] is the x of rank r. */
+  int64_t rank;
+  /* The ranks that communicate: a line along cluster_axis, or else the whole mesh. The rank at
+   * position p of group g is groups[g * group_size + p]. */
+  int64_t group_count;
+  int64_t group_size;
+  const int64_t* groups;
+  /* The g and p of `rank`, or OPSWEEP_ALL_RANKS. */
+  int64_t group;
+  int64_t position;
+} OpsweepMesh;
 
 /* Operands come in the order that `opsweep ops` prints. An input is null when an attribute of its
  * name stands for it, and an output is null when it is not wanted. Attributes have their defaults
@@ -113,6 +143,7 @@ typedef struct OpsweepCall {
   const OpsweepTensor* const* outputs;
   size_t attribute_count;
   const OpsweepAttribute* const* attributes;
+  const OpsweepMesh* mesh; /* null unless the operator is a collective */
 } OpsweepCall;
 
 #define OPSWEEP_OK 0
@@ -141,6 +172,10 @@ typedef struct OpsweepBackend {
   /* Writes every element of every wanted output, and returns once they can be read. Padding in
    * the inputs holds rubbish; padding in the outputs may be left or overwritten. */
   int (*run)(const OpsweepCall* call, char* message);
+
+  /* An OPSWEEP_LAUNCH_ value. With one process a rank, every rank gets the same calls in the same
+   * order, and `supports` must give the same answer on all of them. */
+  uint32_t launch;
 } OpsweepBackend;
 
 /* The one symbol that a backend exports. The structure must outlive the call. */

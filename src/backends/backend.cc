@@ -32,6 +32,12 @@ std::optional<std::string_view> missing_ability(const Abilities& takes, const Ge
 }  // namespace
 
 void check_abilities(const BackendInfo& backend, const Call& call) {
+  if (call.signature->is_collective) {
+    if (!backend.takes.meshes) throw Unsupported("the backend does not take meshes");
+    if (backend.launch != Launch::single && !call.rank) {
+      throw Unsupported("the backend runs once a rank, which takes worker processes");
+    }
+  }
   for (const Operands* operands : {&call.inputs, &call.outputs}) {
     for (const std::optional<Tensor>& tensor : *operands) {
       const auto missing =

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -17,6 +18,15 @@ struct Abilities {
   bool tiles = false;
   bool shards = false;
   bool block_floats = false;
+  /// Whether it can read the call of a collective.
+  bool meshes = false;
+};
+
+/// How a backend runs a collective. The numbers are part of the C interface.
+enum class Launch : std::uint8_t {
+  single,     ///< the whole mesh in one process
+  ranks,      ///< one process a rank
+  mpi_ranks,  ///< one process a rank, under mpirun
 };
 
 struct BackendInfo {
@@ -25,6 +35,7 @@ struct BackendInfo {
   /// The types whose subnormals it may turn into zero.
   std::vector<DType> flushed;
   Abilities takes;
+  Launch launch = Launch::single;
 };
 
 /// Thrown by a backend that declines a call.

@@ -25,6 +25,12 @@ std::pair<int, std::string> call_with_message(int (*function)(Argument, char*), 
   return {code, message.data()};
 }
 
+// A library built against an earlier header has a shorter structure.
+std::uint32_t launch_of(const OpsweepBackend& table) {
+  return table.struct_size > offsetof(OpsweepBackend, launch) ? table.launch
+                                                              : OPSWEEP_LAUNCH_SINGLE;
+}
+
 void check_table(const OpsweepBackend& table) {
   if (table.interface_version != OPSWEEP_INTERFACE_VERSION) {
     throw Error(fmt::format(
@@ -34,6 +40,9 @@ void check_table(const OpsweepBackend& table) {
   }
   if (table.struct_size < kSmallestTable) throw Error("struct_size must be sizeof(OpsweepBackend)");
   if (table.name == nullptr || table.run == nullptr) throw Error("it must set `name` and `run`");
+  if (launch_of(table) > OPSWEEP_LAUNCH_MPI_RANKS) {
+    throw Error(fmt::format("its `launch` is {}, which is no OPSWEEP_LAUNCH_ value", table.launch));
+  }
 }
 
 class CBackend final : public Backend {
@@ -54,7 +63,10 @@ class CBackend final : public Backend {
     BackendInfo info{.name = BackendSpec{table_.name, device_}.to_string(),
                      .version = table_.version != nullptr ? table_.version : "0",
                      .takes = {takes(OPSWEEP_TAKES_STRIDES), takes(OPSWEEP_TAKES_TILES),
-                               takes(OPSWEEP_TAKES_SHARDS), takes(OPSWEEP_TAKES_BLOCK_FLOATS)}};
+                               takes(OPSWEEP_TAKES_SHARDS), takes(OPSWEEP_TAKES_BLOCK_FLOATS),
+                               takes(OPSWEEP_TAKES_MESHES)},
+                     .launch = static_cast<Launch>(launch_of(table_))};
+    info.takes.meshes |= info.launch != Launch::single;
     if (!build_.empty()) info.version += "+" + build_;
     for (int dtype = OPSWEEP_F64; dtype <= OPSWEEP_BFP4; ++dtype) {
       if ((table_.flushes & OPSWEEP_DTYPE_BIT(dtype)) == 0) continue;

@@ -1,6 +1,10 @@
 #include "backends/c_call.h"
 
+#include <algorithm>
 #include <span>
+
+#include "backends/backend.h"
+#include "ops/collectives/collective.h"
 
 namespace opsweep {
 namespace {
@@ -10,7 +14,8 @@ static_assert(static_cast<int>(DType::bfp4) == OPSWEEP_BFP4 &&
               static_cast<int>(DType::c128) == OPSWEEP_C128 &&
               static_cast<int>(Layout::tile) == OPSWEEP_TILE &&
               static_cast<int>(Sharding::matrix) == OPSWEEP_SHARD_MATRIX &&
-              static_cast<int>(Orientation::col_major) == OPSWEEP_ORIENTATION_COL_MAJOR);
+              static_cast<int>(Orientation::col_major) == OPSWEEP_ORIENTATION_COL_MAJOR &&
+              static_cast<int>(Launch::mpi_ranks) == OPSWEEP_LAUNCH_MPI_RANKS);
 
 std::uint8_t dlpack_code(DType dtype) {
   constexpr std::uint8_t kBool = 6;  // kDLBool, from DLPack 0.8 on
@@ -49,15 +54,20 @@ std::optional<Tensor> tensor_from_c(const OpsweepTensor* tensor) {
 CCall::CCall(const Call& call) {
   const Signature& signature = *call.signature;
   for (std::size_t i = 0; i < call.inputs.size(); ++i) {
-    inputs_.push_back(add(signature.inputs[i].name, call.inputs[i]));
+    inputs_.push_back(add(signature.inputs[i % signature.inputs.size()].name, call.inputs[i]));
   }
   for (std::size_t i = 0; i < call.outputs.size(); ++i) {
-    outputs_.push_back(add(signature.outputs[i].name, call.outputs[i]));
+    outputs_.push_back(add(signature.outputs[i % signature.outputs.size()].name, call.outputs[i]));
   }
   for (const auto& [name, value] : call.attributes) {
     const auto* text = std::get_if<std::string>(&value);
     attributes_.push_back({name.c_str(), text != nullptr ? 0 : std::get<double>(value),
                            text != nullptr ? text->c_str() : nullptr});
+    if (std::ranges::find(signature.attributes, name, &Attribute::name)->list != ListForm::none) {
+      const auto& numbers = lists_.emplace_back(integers(call.attributes, name));
+      attributes_.back().integer_count = numbers.size();
+      attributes_.back().integers = numbers.data();
+    }
     attribute_pointers_.push_back(&attributes_.back());
   }
   call_ = {.op = signature.name.c_str(),
@@ -66,7 +76,33 @@ CCall::CCall(const Call& call) {
            .output_count = outputs_.size(),
            .outputs = outputs_.data(),
            .attribute_count = attribute_pointers_.size(),
-           .attributes = attribute_pointers_.data()};
+           .attributes = attribute_pointers_.data(),
+           .mesh = signature.is_collective ? add_mesh(call) : nullptr};
+}
+
+const OpsweepMesh* CCall::add_mesh(const Call& call) {
+  const collectives::Collective collective(call);
+  const Mesh& mesh = collective.mesh;
+  const auto& shape = lists_.emplace_back(mesh.shape());
+  auto& groups = lists_.emplace_back();
+  for (std::int64_t rank = 0; rank < mesh.size(); ++rank) {
+    if (collective.position(rank) != 0) continue;
+    std::ranges::copy(collective.group(rank), std::back_inserter(groups));
+  }
+  mesh_ = {.ndim = static_cast<std::int32_t>(shape.size()),
+           .shape = shape.data(),
+           .size = mesh.size(),
+           .rank = call.rank.value_or(OPSWEEP_ALL_RANKS),
+           .group_count = mesh.size() / collective.group_size(),
+           .group_size = collective.group_size(),
+           .groups = groups.data(),
+           .group = OPSWEEP_ALL_RANKS,
+           .position = OPSWEEP_ALL_RANKS};
+  if (call.rank) {
+    mesh_.group = (std::ranges::find(groups, *call.rank) - groups.begin()) / mesh_.group_size;
+    mesh_.position = collective.position(*call.rank);
+  }
+  return &mesh_;
 }
 
 const OpsweepTensor* CCall::add(const std::string& name, const std::optional<Tensor>& tensor) {
@@ -125,6 +161,7 @@ Call call_from_c(const OpsweepCall& call) {
                                              ? AttributeValue(attribute->text)
                                              : AttributeValue(attribute->number);
   }
+  if (call.mesh != nullptr && call.mesh->rank != OPSWEEP_ALL_RANKS) result.rank = call.mesh->rank;
   return result;
 }
 

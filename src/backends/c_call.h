@@ -30,12 +30,15 @@ class CCall {
   };
 
   const OpsweepTensor* add(const std::string& name, const std::optional<Tensor>& tensor);
+  const OpsweepMesh* add_mesh(const Call& call);
 
   std::deque<Operand> operands_;
   std::deque<OpsweepAttribute> attributes_;
   std::vector<const OpsweepTensor*> inputs_;
   std::vector<const OpsweepTensor*> outputs_;
   std::vector<const OpsweepAttribute*> attribute_pointers_;
+  std::deque<std::vector<std::int64_t>> lists_;
+  OpsweepMesh mesh_{};
   OpsweepCall call_{};
 };
 

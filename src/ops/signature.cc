@@ -11,22 +11,39 @@
 namespace opsweep {
 namespace {
 
-// The value as backends get it.
-AttributeValue checked(const Attribute& attribute, const AttributeValue& value) {
-  if (!attribute.choices.empty()) {
-    const auto choice =
-        std::ranges::find(attribute.choices, lower_case(to_string(value)), lower_case);
-    if (choice != attribute.choices.end()) return *choice;
-    throw Error(unknown_name(attribute.name + " value", to_string(value), attribute.choices));
+// Reads "2x4", "0:1+1:0" and the same in brackets with commas.
+std::vector<std::int64_t> parse_list(std::string_view text) {
+  std::vector<std::int64_t> numbers;
+  std::string bare = lower_case(text);
+  std::erase_if(bare, [](char c) { return std::string_view("[]()").find(c) != std::string::npos; });
+  const std::string_view listed = trim(bare, " ,");
+  if (listed.empty() || listed == "none") return numbers;
+  for (const std::string_view piece : split(listed, "x,:+")) {
+    numbers.push_back(parse_integer(piece));
   }
-  const auto* real = std::get_if<double>(&value);
-  if (real == nullptr) {
-    throw Error(fmt::format("{} is a number, not '{}'", attribute.name, to_string(value)));
+  return numbers;
+}
+
+std::string checked_list(const Attribute& attribute, const std::string& text) {
+  const bool has_pairs = attribute.list == ListForm::pairs;
+  const auto malformed = [&] {
+    std::vector<std::string> forms{has_pairs ? "pairs such as 0:1+1:0" : "a list such as 1x2"};
+    forms.insert(forms.end(), attribute.choices.begin(), attribute.choices.end());
+    return Error(fmt::format("{} is {}, not '{}'", attribute.name, fmt::join(forms, " or "), text));
+  };
+  std::vector<std::int64_t> numbers;
+  try {
+    numbers = parse_list(text);
+  } catch (const Error&) {
+    throw malformed();
   }
-  if (attribute.is_integer && *real != std::trunc(*real)) {
-    throw Error(fmt::format("{} is a whole number, not {}", attribute.name, *real));
-  }
-  return value;
+  if (has_pairs ? numbers.size() % 2 != 0 : numbers.empty()) throw malformed();
+  return format_list(attribute.list, numbers);
+}
+
+std::string operand_name(const Call& call, std::size_t turn, const std::string& name) {
+  if (!call.signature->is_collective) return name;
+  return fmt::format("rank {}'s {}", call.rank.value_or(turn), name);
 }
 
 // Returns the options that the inputs and attributes choose, once every input that those call for
@@ -49,6 +66,19 @@ OptionSet check_presence(const Signature& signature, const Operands& tensors,
 }
 
 }  // namespace
+
+AttributeValue Attribute::checked(const AttributeValue& value) const {
+  const auto choice = std::ranges::find(choices, lower_case(to_string(value)), lower_case);
+  if (choice != choices.end()) return *choice;
+  if (list != ListForm::none) return checked_list(*this, to_string(value));
+  if (!choices.empty()) throw Error(unknown_name(name + " value", to_string(value), choices));
+  const auto* real = std::get_if<double>(&value);
+  if (real == nullptr) throw Error(fmt::format("{} is a number, not '{}'", name, to_string(value)));
+  if (is_integer && *real != std::trunc(*real)) {
+    throw Error(fmt::format("{} is a whole number, not {}", name, *real));
+  }
+  return value;
+}
 
 std::vector<std::string> Signature::options() const {
   std::vector<std::string> names;
@@ -80,12 +110,18 @@ Attributes Signature::with_defaults(const Attributes& given) const {
       std::ranges::transform(attributes, std::back_inserter(names), &Attribute::name);
       throw Error(fmt::format("{}: {}", name, unknown_name("attribute", key, names)));
     }
-    value = checked(*attribute, value);
+    value = attribute->checked(value);
   }
   for (const Attribute& attribute : attributes) {
     if (attribute.default_value) values.try_emplace(attribute.name, *attribute.default_value);
   }
   if (simplify != nullptr) simplify(values);
+  return values;
+}
+
+Attributes Signature::with_defaults(const Attributes& given, const Shape& shape) const {
+  Attributes values = with_defaults(given);
+  if (settle != nullptr) settle(shape, values);
   return values;
 }
 
@@ -120,6 +156,13 @@ void Signature::check_dtype(std::string_view operand, Role role, DType dtype) co
   throw InvalidError(fmt::format("{}: {} must be {} or {}, not {}", name, operand,
                                  fmt::join(names.begin(), names.end() - 1, ", "), names.back(),
                                  opsweep::to_string(dtype)));
+}
+
+void Signature::check_dtype_rule(DType dtype, const Attributes& values) const {
+  if (broken_dtype_rule == nullptr) return;
+  if (const auto rule = broken_dtype_rule(dtype, values)) {
+    throw InvalidError(fmt::format("{}: {}", name, *rule));
+  }
 }
 
 void Signature::check_output(std::size_t output, const Geometry& geometry, DType like) const {
@@ -158,6 +201,7 @@ void Signature::check_operands(const Operands& input_tensors, const Operands& ou
     const std::optional<Tensor>& tensor = input_tensors[i];
     if (!tensor) continue;
     check_dtype(inputs[i].name, inputs[i].role, tensor->dtype());
+    check_dtype_rule(tensor->dtype(), values);
     check_like(inputs[i].name, *tensor, shape_of(i, shape, values));
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -194,12 +238,36 @@ std::string Signature::to_string() const {
   return fmt::format("{}({}) -> {}", name, fmt::join(parameters, ", "), fmt::join(results, ", "));
 }
 
+std::string Call::input_name(std::size_t index) const {
+  const std::vector<Input>& declared = signature->inputs;
+  return operand_name(*this, index / declared.size(), declared[index % declared.size()].name);
+}
+
+std::string Call::output_name(std::size_t index) const {
+  const std::vector<Output>& declared = signature->outputs;
+  return operand_name(*this, index / declared.size(), declared[index % declared.size()].name);
+}
+
 std::string to_string(const AttributeValue& value) {
   return std::visit([](const auto& held) { return fmt::format("{}", held); }, value);
 }
 
 double number(const Attributes& attributes, std::string_view name) {
   return std::get<double>(attributes.find(name)->second);
+}
+
+std::vector<std::int64_t> integers(const Attributes& attributes, std::string_view name) {
+  return parse_list(std::get<std::string>(attributes.find(name)->second));
+}
+
+std::string format_list(ListForm form, const std::vector<std::int64_t>& numbers) {
+  if (numbers.empty()) return "none";
+  if (form != ListForm::pairs) return format_dims(numbers);
+  std::vector<std::string> pairs;
+  for (std::size_t i = 0; i + 1 < numbers.size(); i += 2) {
+    pairs.push_back(fmt::format("{}:{}", numbers[i], numbers[i + 1]));
+  }
+  return fmt::format("{}", fmt::join(pairs, "+"));
 }
 
 }  // namespace opsweep

@@ -52,6 +52,13 @@ struct Output {
   DType (*dtype)(DType) = nullptr;
 };
 
+/// A list of whole numbers is held as text.
+enum class ListForm : std::uint8_t {
+  none,
+  integers,  ///< "2x4"
+  pairs,     ///< "0:1+1:0", or "none"
+};
+
 struct Attribute {
   std::string name;
   std::optional<AttributeValue> default_value;
@@ -59,6 +66,13 @@ struct Attribute {
   std::vector<std::string> choices;
   std::string option;
   bool is_integer = false;
+  /// The choices of a list are patterns, which the signature spells out for backends.
+  ListForm list = ListForm::none;
+  /// Another name that it is read under, or empty.
+  std::string alias;
+
+  /// The one spelling of a value. Throws Error for one of the wrong type.
+  [[nodiscard]] AttributeValue checked(const AttributeValue& value) const;
 };
 
 /// What an operator takes and gives. Kernels may see this much of a contract, and no more.
@@ -79,6 +93,12 @@ struct Signature {
   std::vector<DType> dtypes{DType::f32, DType::f16, DType::bf16, DType::bfp8, DType::bfp4};
   /// For a case that gives none. This one lets `input=patterns` hold every 16-bit value.
   Shape default_shape{256, 256};
+  /// If so, every rank of the attribute `mesh` has the operands, and shapes are those of one rank.
+  bool is_collective = false;
+  /// As `simplify`, and after it, for what depends on the call's shape.
+  void (*settle)(const Shape&, Attributes&) = nullptr;
+  /// Returns the rule that a call in this dtype breaks, or nothing.
+  std::optional<std::string> (*broken_dtype_rule)(DType, const Attributes&) = nullptr;
 
   /// The options that are not attributes.
   [[nodiscard]] std::vector<std::string> options() const;
@@ -90,12 +110,16 @@ struct Signature {
 
   /// Adds the defaults. Throws Error for an unknown name or a value of the wrong type.
   [[nodiscard]] Attributes with_defaults(const Attributes& given) const;
+  /// Adds those that depend on the call's shape too.
+  [[nodiscard]] Attributes with_defaults(const Attributes& given, const Shape& shape) const;
 
   // These throw InvalidError.
   void check_attributes(const Attributes& values) const;
   void check_shape(const Shape& shape, const Attributes& values, const OptionSet& chosen) const;
   void check_dtype(std::string_view operand, Role role, DType dtype) const;
+  void check_dtype_rule(DType dtype, const Attributes& values) const;
   void check_output(std::size_t output, const Geometry& geometry, DType like) const;
+  /// For a collective, those of one rank.
   void check_operands(const Operands& input_tensors, const Operands& output_tensors,
                       const Attributes& values) const;
 
@@ -109,17 +133,28 @@ struct Signature {
 /// Throws Error, with a suggestion, if there is none of that name.
 const Signature& find_signature(std::string_view name);
 
-/// One use of an operator.
+/// One use of an operator. A collective has the operands of every rank, one rank after another,
+/// unless `rank` is set.
 struct Call {
   const Signature* signature = nullptr;
   Operands inputs;
   Operands outputs;
   Attributes attributes;
+  /// Set in a process that is one rank of a mesh, and holds that rank's operands alone.
+  std::optional<std::int64_t> rank;
+
+  // As shown to a person: "x", or "rank 1's x".
+  [[nodiscard]] std::string input_name(std::size_t index) const;
+  [[nodiscard]] std::string output_name(std::size_t index) const;
 };
 
 std::string to_string(const AttributeValue& value);
 
 /// The value of a numeric attribute that is known to be present.
 double number(const Attributes& attributes, std::string_view name);
+
+/// The numbers of a list attribute that is known to be present; two for each pair.
+std::vector<std::int64_t> integers(const Attributes& attributes, std::string_view name);
+std::string format_list(ListForm form, const std::vector<std::int64_t>& numbers);
 
 }  // namespace opsweep

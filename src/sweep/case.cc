@@ -148,11 +148,11 @@ class CaseBuilder {
     for (const Attribute& attribute : signature_.attributes) {
       const auto found = settings_.find(attribute.name);
       if (found == settings_.end() || found->second == "tensor") continue;
-      case_.attributes[attribute.name] = attribute.choices.empty()
-                                             ? AttributeValue(parse_real(found->second))
-                                             : AttributeValue(found->second);
+      const bool is_number = attribute.choices.empty() && attribute.list == ListForm::none;
+      case_.attributes[attribute.name] =
+          is_number ? AttributeValue(parse_real(found->second)) : AttributeValue(found->second);
     }
-    case_.attributes = signature_.with_defaults(case_.attributes);
+    case_.attributes = signature_.with_defaults(case_.attributes, shape_);
     for (const std::string& option : signature_.options()) {
       if (settings_.contains(option) && settings_.at(option) == "yes") options_.insert(option);
     }
@@ -216,10 +216,9 @@ class CaseBuilder {
       if (const auto& properties = operands_.inputs[i]) {
         operand =
             make_operand(input.name, *properties, signature_.shape_of(i, shape_, case_.attributes));
-        if (operand->source.family == Family::derived && input.role != Role::statistic) {
-          throw InvalidError(fmt::format("{} cannot be derived from other inputs", input.name));
-        }
+        check_family(input, operand->source.family);
         signature_.check_dtype(input.name, input.role, operand->geometry.dtype());
+        signature_.check_dtype_rule(operand->geometry.dtype(), case_.attributes);
       }
     }
     for (std::size_t i = 0; i < signature_.outputs.size(); ++i) {
@@ -230,6 +229,17 @@ class CaseBuilder {
         const Operand& like = case_.inputs[signature_.outputs[i].like].value();
         signature_.check_output(i, operand->geometry, like.geometry.dtype());
       }
+    }
+    if (signature_.is_collective) case_.ranks = element_count(integers(case_.attributes, "mesh"));
+  }
+
+  void check_family(const Input& input, Family family) const {
+    if (family == Family::derived && input.role != Role::statistic) {
+      throw InvalidError(fmt::format("{} cannot be derived from other inputs", input.name));
+    }
+    if ((family == Family::traced || family == Family::summands) && !signature_.is_collective) {
+      throw InvalidError(fmt::format("{}: input={} is for collectives", input.name,
+                                     InputSource{family}.to_string()));
     }
   }
 

@@ -29,6 +29,8 @@ struct Case {
   /// Why the case cannot exist. If this is set, the operands are incomplete.
   std::optional<std::string> invalid;
 
+  /// The size of a valid collective's mesh, each rank of which has the operands. Otherwise zero.
+  std::int64_t ranks = 0;
   /// Nothing for a scalar input or an output that is not wanted.
   std::vector<std::optional<Operand>> inputs;
   std::vector<std::optional<Operand>> outputs;

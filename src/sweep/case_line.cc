@@ -29,8 +29,11 @@ std::string take_value(std::string_view key, std::string_view& text) {
     if (!(stream >> std::quoted(value, text[0]))) throw unclosed();
     end = static_cast<std::size_t>(stream.tellg());
   } else if (text.starts_with('[') || text.starts_with('(')) {
-    end = text.find_first_of("])") + 1;
-    if (end == 0) throw unclosed();
+    for (int depth = 0; end == 0 || depth > 0; ++end) {
+      end = text.find_first_of("[]()", end);
+      if (end == std::string_view::npos) throw unclosed();
+      depth += text[end] == '[' || text[end] == '(' ? 1 : -1;
+    }
     value = text.substr(0, end);
   } else {
     return std::string(take_until(text, kSpaces));

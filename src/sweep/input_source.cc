@@ -30,7 +30,9 @@ const NameTable<Family>& family_names() {
                                         {"hard_channels", hard_channels},
                                         {"extreme_channels", extreme_channels},
                                         {"non_finite_channels", non_finite_channels},
-                                        {"derived", derived}});
+                                        {"derived", derived},
+                                        {"traced", traced},
+                                        {"summands", summands}});
   return table;
 }
 

@@ -30,6 +30,8 @@ enum class Family : std::uint8_t {
   extreme_channels,
   non_finite_channels,
   derived,
+  traced,
+  summands,
   literal,
   file,
   matrix,

@@ -37,6 +37,11 @@ bool has_named(const Range& range, std::string_view name) {
   return std::ranges::any_of(range, [&](const auto& entry) { return entry.name == name; });
 }
 
+const Attribute* find_alias(const Signature& signature, std::string_view key) {
+  const auto found = std::ranges::find(signature.attributes, key, &Attribute::alias);
+  return key.empty() || found == signature.attributes.end() ? nullptr : &*found;
+}
+
 std::string integer_within(std::string_view text, std::int64_t low, std::int64_t high) {
   const std::int64_t value = parse_integer(text);
   if (value < low || value > high) {
@@ -114,6 +119,7 @@ std::string normalise_value(const Signature& signature, std::string_view key,
   if (text.empty()) throw Error("the value is missing");
   const auto attribute = std::ranges::find(signature.attributes, key, &Attribute::name);
   if (attribute != signature.attributes.end()) {
+    if (attribute->list != ListForm::none) return to_string(attribute->checked(std::string(text)));
     if (!attribute->choices.empty()) return one_of(text, attribute->choices);
     if (attribute->is_integer) return std::to_string(parse_integer(text));
     if (has_named(signature.inputs, key) && lower_case(text) == "tensor") return "tensor";
@@ -157,7 +163,9 @@ bool has_key(const Signature& signature, std::string_view key) {
   const std::size_t dot = key.find('.');
   if (dot == std::string_view::npos) {
     return property || std::ranges::count(kCaseKeys, key) > 0 ||
-           has_named(signature.attributes, key) || std::ranges::count(signature.options(), key) > 0;
+           has_named(signature.attributes, key) ||
+           std::ranges::count(signature.options(), key) > 0 ||
+           find_alias(signature, key) != nullptr;
   }
   const std::string_view operand = key.substr(0, dot);
   if (!property) return false;
@@ -173,6 +181,7 @@ Settings::value_type normalise(const Signature& signature, std::string_view key,
   if (!has_key(signature, name)) {
     throw Error(unknown_name(signature.name + " key", key, keys_of(signature)));
   }
+  if (const Attribute* attribute = find_alias(signature, name)) name = attribute->name;
   value = trim(value);
   // `shard=32x32` is short for a shard shape.
   if (bare_key(name) == "shard" && value.find_first_of("0123456789[(") == 0) name += "_shape";

@@ -1,11 +1,16 @@
 # Each target installs what it needs, and says so first.
 
-# One compiler for every build, so that ccache serves the Python extension too.
+# One compiler, and two build folders side by side, so that ccache serves the wheel's build too.
 export CC ?= cc
 export CXX ?= g++
-PIP_BUILD = install --quiet --no-build-isolation
+export CCACHE_BASEDIR = $(CURDIR)
+WHEEL = build-wheel/dist/opsweep-*.whl
+PYTHON_VERSION = $(shell python3 -c 'import sysconfig; print(sysconfig.get_python_version())')
 BUILD_REQUIRES = import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")
 C_SOURCES = $(shell git ls-files '*.h' '*.c' '*.cc')
+# Into an environment, with extras. Its version alone would not tell pip that the wheel has changed.
+install_wheel = $(1)/bin/pip install --quiet --force-reinstall --no-deps $(WHEEL) && \
+  $(1)/bin/pip install --quiet $$(echo $(WHEEL))'$(2)'
 
 .PHONY: build demo test test-build test-peers lint format clean
 
@@ -23,9 +28,12 @@ test: test-build
 
 test-build: .venv/ready
 	scripts/install-packages build test
-	cmake --preset test $(if $(wildcard .peers/onednn),-DCMAKE_PREFIX_PATH=$(CURDIR)/.peers/onednn)
+	cmake --preset test -DCMAKE_PREFIX_PATH=$(CURDIR)/.peers/onednn
 	cmake --build --preset test
-	.venv/bin/pip $(PIP_BUILD) --config-settings build-dir=build/python '.[dev]'
+	rm -f $(WHEEL)
+	.venv/bin/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir $(dir $(WHEEL)) \
+	  --config-settings build-dir=build-wheel .
+	$(call install_wheel,.venv,[dev])
 
 .venv/ready: pyproject.toml
 	scripts/install-packages test
@@ -40,13 +48,12 @@ test-build: .venv/ready
 	@command -v micromamba >/dev/null || { echo "The tests against peers need micromamba."; exit 1; }
 	@echo "Installing PyTorch, JAX and oneDNN from conda-forge into .peers"
 	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/.peers/python \
-	  python=3.12 pytorch-cpu=2.10 jax=0.10.2 mpmath pytest pip
+	  python=$(PYTHON_VERSION) pytorch-cpu=2.10 jax=0.10.2 mpmath pytest pip
 	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/.peers/onednn 'onednn=3.*=omp*'
 	touch $@
 
-test-peers: .peers/ready
-	$(MAKE) test-build
-	.peers/python/bin/pip install --quiet .
+test-peers: .peers/ready test-build
+	$(call install_wheel,.peers/python)
 	OPSWEEP_ONEDNN_PLUGIN=$(CURDIR)/build/opsweep-onednn.so .peers/python/bin/pytest --quiet tests/peers
 
 lint: test-build
@@ -56,7 +63,7 @@ lint: test-build
 	.venv/bin/ruff check
 	.venv/bin/mypy --strict
 	run-clang-tidy-22 -quiet -p build
-	run-clang-tidy-22 -quiet -p build/python python/bindings/
+	run-clang-tidy-22 -quiet -p build-wheel python_bindings
 
 format: test-build
 	scripts/install-packages lint
@@ -64,4 +71,4 @@ format: test-build
 	.venv/bin/ruff format
 
 clean:
-	rm -rf build .venv .peers
+	rm -rf build build-wheel .venv .peers

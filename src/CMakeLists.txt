@@ -12,7 +12,7 @@ target_compile_definitions(opsweep_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
 # Everything else but main(), so that the Python package and the tests can link it too.
-file(GLOB engine_sources CONFIGURE_DEPENDS backends/*.cc sweep/*.cc store/*.cc
+file(GLOB engine_sources CONFIGURE_DEPENDS backends/*.cc sweep/*.cc cluster/*.cc store/*.cc
      replay/*.cc evidence/*.cc triage/*.cc report/*.cc cli/*.cc)
 list(FILTER engine_sources EXCLUDE REGEX "/cli/main\\.cc$")
 add_library(opsweep_engine STATIC ${engine_sources})
@@ -28,6 +28,7 @@ add_executable(opsweep cli/main.cc)
 target_link_libraries(opsweep PRIVATE opsweep_engine)
 set_target_properties(opsweep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+add_subdirectory(cluster/mpi)
 add_subdirectory(backends/onednn)
 
 # `--backend build/opsweep-lapack.so:DRIVER`

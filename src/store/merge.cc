@@ -72,7 +72,8 @@ std::vector<PartSet> sort_into_runs(const std::vector<std::string>& files,
   return sets;
 }
 
-// Two runs that each lack a part that the other has were most likely meant to be one.
+// Two runs were most likely meant to be one if each lacks a part that the other has, or if both
+// lack parts and they differ only in how many there are.
 void refuse_mismatched_parts(const std::vector<PartSet>& sets) {
   const auto completes = [](const PartSet& giver, const PartSet& taker) {
     return taker.lacks_parts() && std::ranges::any_of(giver.parts, [&](const auto& part) {
@@ -81,10 +82,13 @@ void refuse_mismatched_parts(const std::vector<PartSet>& sets) {
   };
   for (auto a = sets.begin(); a != sets.end(); ++a) {
     for (auto b = a + 1; b != sets.end(); ++b) {
-      if (!completes(*a, *b) || !completes(*b, *a)) continue;
+      const std::vector<std::string> found = differences(a->model, b->model);
+      const bool is_cut_otherwise = a->lacks_parts() && b->lacks_parts() && found.size() == 1 &&
+                                    a->model.part.count != b->model.part.count;
+      if (!is_cut_otherwise && !(completes(*a, *b) && completes(*b, *a))) continue;
       throw Error(fmt::format("{} conflicts with {}: they differ in {}", a->first().name(),
                               b->first().name(),
-                              fmt::join(differences(a->model, b->model), ", and in ")));
+                              fmt::join(found, ", and in ")));
     }
   }
 }

@@ -1,0 +1,181 @@
+#include "cluster/cluster.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "cluster/launch.h"
+#include "cluster/station.h"
+#include "opsweep/error.h"
+
+namespace opsweep::cluster {
+namespace {
+
+using std::chrono::microseconds;
+
+// MPI's own waiting would spin, and take a processor from the cases.
+constexpr microseconds kShortestPause(100);
+constexpr microseconds kLongestPause(4000);
+// For each worker: the case that it runs, and two that hide the time of a round trip.
+constexpr int kCasesInHand = 3;
+constexpr std::chrono::seconds kClosingTime(15);
+
+// This process: it passes messages between its station and the leader, which it may be itself.
+class Task {
+ public:
+  Task(std::unique_ptr<Messenger> messenger, std::string work)
+      : messenger_(std::move(messenger)), work_(std::move(work)) {}
+
+  [[nodiscard]] const Membership& membership() const { return messenger_->membership(); }
+  [[nodiscard]] bool is_open() const { return station_.has_value(); }
+  void send(int task, Tag tag, std::string text = {}) { messenger_->send({task, tag, std::move(text)}); }
+
+  void open(const PoolOptions& pool) {
+    station_.emplace(pool, Greeting{.host = membership().host, .work = work_, .jobs = pool.jobs});
+  }
+
+  // Does the next thing, or pauses. Returns a message that is for the leader.
+  std::optional<Message> step() {
+    std::optional<Message> message = messenger_->receive();
+    pause_ = message ? microseconds(0) : std::clamp(2 * pause_, kShortestPause, kLongestPause);
+    if (!station_) std::this_thread::sleep_for(pause_);
+    for (Message& ours : station_ ? station_->take_messages(pause_) : std::vector<Message>()) {
+      messenger_->send(std::move(ours));
+      pause_ = {};
+    }
+    if (!message || (message->tag != kJob && message->tag != kClose)) return message;
+    if (message->tag == kJob) {
+      station_->add_job(message->text);
+    } else {
+      station_.reset();
+      send(kLeader, kClosed);
+    }
+    return std::nullopt;
+  }
+
+  // For the leader. If a task does not answer, the launcher is left to end them all.
+  void dismiss_all() {
+    for (int task = 0; task < membership().tasks; ++task) send(task, kClose);
+    const auto deadline = std::chrono::steady_clock::now() + kClosingTime;
+    for (int open = membership().tasks; open > 0;) {
+      if (std::chrono::steady_clock::now() > deadline) return;
+      if (const auto message = step(); message && message->tag == kClosed) --open;
+    }
+    close();
+  }
+
+  void close() { messenger_->close(); }
+
+ private:
+  std::unique_ptr<Messenger> messenger_;
+  std::string work_;
+  std::optional<Station> station_;
+  microseconds pause_{};
+};
+
+class ClusterRunner final : public Runner {
+ public:
+  ClusterRunner(Task& task, const PoolOptions& pool)
+      : task_(task), check_interrupt_(pool.check_interrupt), greetings_(task.membership().tasks) {
+    task_.open(pool);
+    for (std::size_t ready = 0; ready < greetings_.size(); ++ready) {
+      const Message message = await_message();
+      greetings_.at(message.task) = Greeting::read(message.text);
+    }
+    for (int other = 1; other < std::ssize(greetings_); ++other) check_agreement(other);
+  }
+
+  [[nodiscard]] const BackendInfo& backend() const override { return greetings_[kLeader].backend; }
+
+  void run(const CaseOptions& options, const JobSource& next, const VerdictSink& done) override {
+    std::map<std::int64_t, Job> in_hand;
+    const auto hand_to = [&](int task) {
+      if (std::optional<Job> job = next()) {
+        task_.send(task, kJob, write_job(*job, options));
+        in_hand.emplace(job->id, *job);
+      }
+    };
+    // In rounds, so that every worker has one case before any has two.
+    for (int round = 0; round < kCasesInHand; ++round) {
+      for (int task = 0; task < std::ssize(greetings_); ++task) {
+        for (int worker = 0; worker < greetings_[task].jobs; ++worker) hand_to(task);
+      }
+    }
+    while (!in_hand.empty()) {
+      const Message message = await_message();
+      hand_to(message.task);
+      auto [id, verdict] = read_job_verdict(message.text);
+      if (verdict.status == Status::fail) {
+        verdict.output = fmt::format("{}{}(ran in {})", verdict.output,
+                                     verdict.output.empty() ? "" : "\n", name(message.task));
+      }
+      done(in_hand.at(id), std::move(verdict));
+      in_hand.erase(id);
+    }
+  }
+
+ private:
+  [[nodiscard]] std::string name(int task) const {
+    return fmt::format("task {} on {}", task, greetings_[task].host);
+  }
+
+  Message await_message() {
+    while (true) {
+      check_interrupt_();
+      std::optional<Message> message = task_.step();
+      if (!message) continue;
+      if (message->tag != kRefusal) return std::move(*message);
+      throw Error(fmt::format("task {} {}", message->task, message->text));
+    }
+  }
+
+  void check_agreement(int task) const {
+    const Greeting& ours = greetings_[kLeader];
+    const Greeting& theirs = greetings_[task];
+    if (theirs.work != ours.work) {
+      throw Error(fmt::format("tasks share one run, but {} was given {} and {} was given {}. With "
+                              "--alone, each runs by itself.",
+                              name(kLeader), ours.work, name(task), theirs.work));
+    }
+    if (theirs.backend.name != backend().name || theirs.backend.version != backend().version) {
+      throw Error(fmt::format("{} has the backend {} {}, but {} has {} {}", name(kLeader),
+                              backend().name, backend().version, name(task), theirs.backend.name,
+                              theirs.backend.version));
+    }
+  }
+
+  Task& task_;
+  std::function<void()> check_interrupt_;
+  std::vector<Greeting> greetings_;
+};
+
+}  // namespace
+
+int run_on_all_tasks(PoolOptions pool, const std::string& work,
+                     const std::function<int(const RunnerStarter&)>& command) {
+  pool.jobs = std::max(pool.jobs, 1);
+  std::unique_ptr<Messenger> messenger = join_launched_tasks(pool.jobs);
+  if (!messenger) return command(start_workers);
+
+  Task task(std::move(messenger), work);
+  if (task.membership().task != kLeader) {
+    for (task.open(pool); task.is_open(); task.step()) pool.check_interrupt();
+    task.close();
+    return 0;
+  }
+  int status = 0;
+  try {
+    status = command([&](PoolOptions given) {
+      given.jobs = std::max(given.jobs, 1);
+      return std::make_unique<ClusterRunner>(task, given);
+    });
+  } catch (const std::exception&) {
+    task.dismiss_all();
+    throw;
+  }
+  task.dismiss_all();
+  return status;
+}
+
+}  // namespace opsweep::cluster

@@ -1,0 +1,80 @@
+#include "cluster/launch.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <thread>
+#include <vector>
+
+#include "support/machine.h"
+#include "support/plugins.h"
+#include "support/text.h"
+
+namespace opsweep::cluster {
+namespace {
+
+// Slurm's comes last, since mpirun within an allocation starts one Slurm task a host.
+std::int64_t launched_tasks() {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const char* value = std::getenv(name)) return parse_integer(value);
+  }
+  return 1;
+}
+
+std::unique_ptr<Messenger> open_messenger(std::int64_t tasks) {
+  const auto refusal = [&](std::string_view reason) {
+    return Error(fmt::format("this is one of {} tasks, which cannot share the cases: {}. With "
+                             "--alone, each runs by itself.",
+                             tasks, reason));
+  };
+  const auto path = find_plugin("opsweep-cluster.so");
+  if (!path) throw refusal("opsweep was built without MPI (Debian's libopenmpi-dev)");
+  // Open MPI's own plug-ins take their symbols from the global scope.
+  void* library = dlopen(path->c_str(), RTLD_NOW | RTLD_GLOBAL);
+  void* open = library != nullptr ? dlsym(library, "opsweep_open_messenger") : nullptr;
+  if (open == nullptr) throw refusal(dlerror());
+  std::unique_ptr<Messenger> messenger(reinterpret_cast<Messenger* (*)()>(open)());
+  if (const int found = messenger->membership().tasks; found != tasks) {
+    messenger->close();
+    throw refusal(fmt::format("MPI finds only {}; under Slurm, use srun --mpi=pmix", found));
+  }
+  return messenger;
+}
+
+// A backend that uses MPI would take its worker for this task, and one that runs opsweep would too.
+void forget_launcher() {
+  std::vector<std::string> names;
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    const std::string_view entry = *variable;
+    const auto is_prefix = [&](const char* prefix) { return entry.starts_with(prefix); };
+    if (std::ranges::any_of(std::array{"OMPI_", "PMIX_", "PMI_", "SLURM_"}, is_prefix)) {
+      names.emplace_back(entry.substr(0, entry.find('=')));
+    }
+  }
+  for (const std::string& name : names) unsetenv(name.c_str());
+}
+
+void share_host(const Membership& member, int jobs) {
+  const int of_host = static_cast<int>(std::thread::hardware_concurrency()) / member.local_tasks;
+  const int threads = std::max(std::min(usable_processors(), of_host) / jobs, 1);
+  for (const char* name : {"OPSWEEP_THREADS", "OMP_NUM_THREADS"}) {
+    setenv(name, std::to_string(threads).c_str(), 0);
+  }
+  setenv("OPSWEEP_LOCAL_TASK", std::to_string(member.local_task).c_str(), 1);
+}
+
+}  // namespace
+
+std::unique_ptr<Messenger> join_launched_tasks(int jobs) {
+  const std::int64_t tasks = launched_tasks();
+  if (tasks < 2) return nullptr;
+  std::unique_ptr<Messenger> messenger = open_messenger(tasks);
+  forget_launcher();
+  share_host(messenger->membership(), jobs);
+  return messenger;
+}
+
+}  // namespace opsweep::cluster

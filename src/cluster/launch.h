@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "cluster/messenger.h"
+
+namespace opsweep::cluster {
+
+/// Joins the other tasks if mpirun or srun started this process as one of several, and otherwise
+/// returns null. The environment is then as workers should find it: without the launcher's
+/// variables, and with this task's share of the processors. Throws Error.
+std::unique_ptr<Messenger> join_launched_tasks(int jobs);
+
+}  // namespace opsweep::cluster

@@ -16,6 +16,12 @@ namespace opsweep {
 /// not overlap another tensor otherwise. Padding within an output's tiles is set to zero. Results
 /// do not depend on the number of threads, but for eigh on fewer matrices than threads from order
 /// 512 on. Throws Error for a bad call, before writing anything.
+///
+/// A collective takes one input and one output for each rank. The mesh is one line unless given:
+///
+///     compute("all_gather", {x0, x1, x2, x3}, {y0, y1, y2, y3}, {{"mesh", "2x2"}, {"dim", -1.0}});
+///
+/// Only all_reduce and broadcast may write a rank's y over its x.
 void compute(std::string_view op, const Operands& inputs, const Operands& outputs,
              const Attributes& attributes = {});
 

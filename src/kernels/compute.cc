@@ -4,9 +4,11 @@
 #include <cstdint>
 
 #include "kernels/cpu/batch_norm/batch_norm.h"
+#include "kernels/cpu/collectives/in_process.h"
 #include "kernels/cpu/eigh/eigh.h"
 #include "kernels/cpu/elementwise.h"
 #include "ops/batch_norm/signatures.h"
+#include "ops/collectives/signatures.h"
 #include "ops/eigh/signatures.h"
 #include "opsweep/error.h"
 #include "opsweep/kernels.h"
@@ -68,24 +70,68 @@ bool is_same_view(const Tensor& a, const Tensor& b) {
   return a.dtype() == b.dtype();
 }
 
-void check_overlaps(const Signature& signature, const Operands& inputs, const Operands& outputs) {
-  const std::vector<Footprint> read(inputs.begin(), inputs.end());
-  const std::vector<Footprint> written(outputs.begin(), outputs.end());
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
+// `may_share(output, input)` says which may be the very same view.
+template <class MayShare>
+void check_overlaps(const Call& call, const MayShare& may_share) {
+  const std::vector<Footprint> read(call.inputs.begin(), call.inputs.end());
+  const std::vector<Footprint> written(call.outputs.begin(), call.outputs.end());
+  for (std::size_t i = 0; i < written.size(); ++i) {
     const auto refuse = [&](const std::string& other) {
-      throw InvalidError(fmt::format("{}: {} overlaps {} in memory", signature.name,
-                                     signature.outputs[i].name, other));
+      throw InvalidError(fmt::format("{}: {} overlaps {} in memory", call.signature->name,
+                                     call.output_name(i), other));
     };
     if (written[i].overlaps_itself()) refuse("itself");
-    for (std::size_t j = 0; j < inputs.size(); ++j) {
-      if (written[i].overlaps(read[j]) && !is_same_view(*outputs[i], *inputs[j])) {
-        refuse(signature.inputs[j].name);
+    for (std::size_t j = 0; j < read.size(); ++j) {
+      if (!written[i].overlaps(read[j])) continue;
+      if (!may_share(i, j) || !is_same_view(*call.outputs[i], *call.inputs[j])) {
+        refuse(call.input_name(j));
       }
     }
     for (std::size_t j = 0; j < i; ++j) {
-      if (written[i].overlaps(written[j])) refuse(signature.outputs[j].name);
+      if (written[i].overlaps(written[j])) refuse(call.output_name(j));
     }
   }
+}
+
+void check_ranks(const Call& call) {
+  const Signature& signature = *call.signature;
+  const Tensor& first = *call.inputs[0];
+  signature.check_shape(first.shape(), call.attributes, {});
+  const Shape mesh = integers(call.attributes, "mesh");
+  if (std::ssize(call.inputs) != element_count(mesh) || call.outputs.size() != call.inputs.size()) {
+    throw InvalidError(fmt::format("{}: mesh {} has {} ranks, but there are {} inputs and {} outputs",
+                                   signature.name, format_dims(mesh), element_count(mesh),
+                                   call.inputs.size(), call.outputs.size()));
+  }
+  for (std::size_t rank = 0; rank < call.inputs.size(); ++rank) {
+    const std::optional<Tensor>& x = call.inputs[rank];
+    if (x && (x->shape() != first.shape() || x->dtype() != first.dtype())) {
+      throw InvalidError(fmt::format("{}: {} is {} {}, but {} is {} {}", signature.name,
+                                     call.input_name(rank), format_dims(x->shape()),
+                                     to_string(x->dtype()), call.input_name(0),
+                                     format_dims(first.shape()), to_string(first.dtype())));
+    }
+    try {
+      signature.check_operands({x}, {call.outputs[rank]}, call.attributes);
+    } catch (const InvalidError& error) {
+      throw InvalidError(fmt::format("{}, on rank {}", error.what(), rank));
+    }
+  }
+}
+
+void compute_collective(const Signature& signature, const Operands& inputs, const Operands& outputs,
+                        Attributes given) {
+  if (inputs.empty() || !inputs[0]) {
+    throw InvalidError(fmt::format("{}: x is missing, on rank 0", signature.name));
+  }
+  given.try_emplace("mesh", std::to_string(inputs.size()));
+  const Call call{&signature, inputs, outputs, signature.with_defaults(given, inputs[0]->shape())};
+  check_ranks(call);
+  const collectives::Operation operation = collectives::operation_of(signature);
+  const bool works_in_place = operation == collectives::Operation::all_reduce ||
+                              operation == collectives::Operation::broadcast;
+  check_overlaps(call, [&](std::size_t y, std::size_t x) { return works_in_place && x == y; });
+  cpu::run_collective(call);
 }
 
 }  // namespace
@@ -94,15 +140,14 @@ void compute(std::string_view op, const Operands& inputs, const Operands& output
              const Attributes& attributes) {
   const CleanFloatEnvironment environment;
   const Signature& signature = find_signature(op);
-  const Attributes values = signature.with_defaults(attributes);
-  signature.check_attributes(values);
-  signature.check_operands(inputs, outputs, values);
-  check_overlaps(signature, inputs, outputs);
-  if (batch_norm::direction_of(signature)) {
-    return cpu::run_batch_norm({&signature, inputs, outputs, values});
-  }
-  if (eigh::is_eigh(signature)) return cpu::run_eigh({&signature, inputs, outputs, values});
-  const cpu::BlockKernel kernel = cpu::make_block_kernel(signature.name, values);
+  if (signature.is_collective) return compute_collective(signature, inputs, outputs, attributes);
+  const Call call{&signature, inputs, outputs, signature.with_defaults(attributes)};
+  signature.check_attributes(call.attributes);
+  signature.check_operands(inputs, outputs, call.attributes);
+  check_overlaps(call, [](std::size_t, std::size_t) { return true; });
+  if (batch_norm::direction_of(signature)) return cpu::run_batch_norm(call);
+  if (eigh::is_eigh(signature)) return cpu::run_eigh(call);
+  const cpu::BlockKernel kernel = cpu::make_block_kernel(signature.name, call.attributes);
   if (!kernel.run) throw Error(fmt::format("{} has no native kernel", signature.name));
   cpu::run_elementwise(kernel, inputs, outputs);
 }

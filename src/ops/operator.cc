@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "ops/batch_norm/operators.h"
+#include "ops/collectives/operators.h"
 #include "ops/eigh/operators.h"
 #include "ops/elementwise/gradient.h"
 #include "support/text.h"
@@ -19,6 +20,7 @@ const OperatorList& operators() {
     elementwise::add_ternary_gradients(list);
     batch_norm::add_operators(list);
     eigh::add_operators(list);
+    collectives::add_operators(list);
     std::ranges::sort(list, {}, &Operator::name);
     return list;
   }();

@@ -30,11 +30,10 @@ const std::array<std::byte, kGuardBytes>& intact_guard() {
   return guard;
 }
 
-std::string buffer_name(const Operand& operand, std::size_t buffer) {
-  const Placement& placement = operand.geometry.placement();
-  if (placement.sharding == Sharding::none) return operand.name;
-  if (!placement.is_sharded()) return fmt::format("bank {} of {}", buffer, operand.name);
-  return fmt::format("the shard of {} on core ({},{})", operand.name, buffer % placement.grid.x,
+std::string buffer_name(const std::string& name, const Placement& placement, std::size_t buffer) {
+  if (placement.sharding == Sharding::none) return name;
+  if (!placement.is_sharded()) return fmt::format("bank {} of {}", buffer, name);
+  return fmt::format("the shard of {} on core ({},{})", name, buffer % placement.grid.x,
                      buffer / placement.grid.x);
 }
 
@@ -47,15 +46,22 @@ void fill_pattern(std::span<std::byte> bytes, std::uint16_t pattern) {
   if (bytes.size() % 2 != 0) std::memcpy(&bytes.back(), &pattern, 1);
 }
 
-Call Arena::place(const Case& subject) {
+Call Arena::place(const Case& subject, std::optional<std::int64_t> rank) {
+  Call call{.signature = &subject.op->signature(), .attributes = subject.attributes, .rank = rank};
+  const std::size_t copies = rank ? 1 : std::max<std::int64_t>(subject.ranks, 1);
   slots_.clear();
   std::size_t end = 0;
   for (const auto* operands : {&subject.inputs, &subject.outputs}) {
-    for (const std::optional<Operand>& operand : *operands) {
-      for (std::size_t i = 0; operand && i < operand->geometry.buffer_count(); ++i) {
+    for (std::size_t index = 0; index < copies * operands->size(); ++index) {
+      const std::optional<Operand>& operand = (*operands)[index % operands->size()];
+      if (!operand) continue;
+      const Geometry& geometry = operand->geometry;
+      const std::string name =
+          operands == &subject.inputs ? call.input_name(index) : call.output_name(index);
+      for (std::size_t i = 0; i < geometry.buffer_count(); ++i) {
         const std::size_t offset = round_up(end + kGuardBytes, kAlignment) +
-                                   storage_bytes(operand->geometry.dtype(), operand->offset);
-        slots_.push_back({buffer_name(*operand, i), offset, operand->geometry.buffer_bytes(i)});
+                                   storage_bytes(geometry.dtype(), operand->offset);
+        slots_.push_back({buffer_name(name, geometry.placement(), i), offset, geometry.buffer_bytes(i)});
         end = offset + slots_.back().bytes + kGuardBytes;
       }
     }
@@ -63,15 +69,18 @@ Call Arena::place(const Case& subject) {
   reserve(end);
 
   auto slot = slots_.begin();
-  const auto view = [&](const std::optional<Operand>& operand) -> std::optional<Tensor> {
-    if (!operand) return std::nullopt;
-    std::vector<std::byte*> buffers(operand->geometry.buffer_count());
-    std::ranges::generate(buffers, [&] { return memory_.get() + (slot++)->offset; });
-    return Tensor(operand->geometry, std::move(buffers), memory_);
+  const auto add_views = [&](const std::vector<std::optional<Operand>>& operands, Operands& views) {
+    for (std::size_t index = 0; index < copies * operands.size(); ++index) {
+      std::optional<Tensor>& view = views.emplace_back();
+      if (const std::optional<Operand>& operand = operands[index % operands.size()]) {
+        std::vector<std::byte*> buffers(operand->geometry.buffer_count());
+        std::ranges::generate(buffers, [&] { return memory_.get() + (slot++)->offset; });
+        view.emplace(operand->geometry, std::move(buffers), memory_);
+      }
+    }
   };
-  Call call{.signature = &subject.op->signature(), .attributes = subject.attributes};
-  for (const auto& operand : subject.inputs) call.inputs.push_back(view(operand));
-  for (const auto& operand : subject.outputs) call.outputs.push_back(view(operand));
+  add_views(subject.inputs, call.inputs);
+  add_views(subject.outputs, call.outputs);
   return call;
 }
 

@@ -9,7 +9,9 @@
 #include "sweep/case_line.h"
 #include "sweep/npy.h"
 #include "sweep/operand_settings.h"
+#include "sweep/rank_values.h"
 #include "sweep/stride_patterns.h"
+#include "tensor/plain_elements.h"
 
 namespace opsweep {
 namespace {
@@ -41,21 +43,30 @@ MatrixFinish finish_of(const Properties& operand) {
   return finish;
 }
 
+void check_file(const std::string& path, const Shape& shape, DType dtype) {
+  const NpyHeader stored = read_npy_header(path);
+  if (is_complex(stored.dtype) && !is_complex(dtype)) {
+    throw InvalidError(
+        fmt::format("{} holds complex numbers, but the case has {}", path, to_string(dtype)));
+  }
+  const auto is_integer = [](DType each) { return is_integral(each) && each != DType::boolean; };
+  if (stored.dtype != dtype && (is_integer(stored.dtype) || is_integer(dtype))) {
+    throw InvalidError(fmt::format("{} holds {}, but the case has {}; integers are not converted",
+                                   path, to_string(stored.dtype), to_string(dtype)));
+  }
+  if (stored.shape != shape) {
+    throw InvalidError(fmt::format("{} has shape {}, but the case has {}", path,
+                                   format_dims(stored.shape), format_dims(shape)));
+  }
+}
+
 InputSource source_of(const Properties& operand, const Shape& shape) {
   const bool is_matrix = !operand.of(Property::scale).empty();
   InputSource source = InputSource::parse(operand.of(Property::input), is_matrix);
   if (is_matrix) source.finish = finish_of(operand);
   if (source.family == Family::file) {
-    const NpyHeader stored = read_npy_header(source.path);
-    if (is_complex(stored.dtype) && !is_complex(parse_dtype(operand.of(Property::dtype)))) {
-      throw InvalidError(fmt::format("{} holds complex numbers, but the case has {}", source.path,
-                                     operand.of(Property::dtype)));
-    }
-    if (stored.shape != shape) {
-      throw InvalidError(fmt::format("{} has shape {}, but the case has {}", source.path,
-                                     format_dims(stored.shape), format_dims(shape)));
-    }
-  }
+ check_file(source.path, shape, parse_dtype(operand.of(Property::dtype)));
+}
   const double largest = float_format(DType::f32).max_finite;
   if (!operand.of(Property::mean).empty()) {
     source.mean = parse_real(operand.of(Property::mean));
@@ -230,7 +241,16 @@ class CaseBuilder {
         signature_.check_output(i, operand->geometry, like.geometry.dtype());
       }
     }
-    if (signature_.is_collective) case_.ranks = element_count(integers(case_.attributes, "mesh"));
+    if (signature_.is_collective) count_ranks();
+  }
+
+  void count_ranks() {
+    const std::int64_t ranks = element_count(integers(case_.attributes, "mesh"));
+    const Operand& x = case_.inputs[0].value();
+    for (std::int64_t rank = 1; rank < ranks && x.source.family == Family::file; ++rank) {
+      check_file(path_for_rank(x.source.path, rank), shape_, x.geometry.dtype());
+    }
+    case_.ranks = ranks;
   }
 
   void check_family(const Input& input, Family family) const {

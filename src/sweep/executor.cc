@@ -4,24 +4,17 @@
 
 #include <algorithm>
 #include <chrono>
-#include <filesystem>
 #include <new>
 
-#include "support/hash.h"
 #include "support/machine.h"
 #include "support/text.h"
 #include "sweep/inputs.h"
-#include "sweep/npy.h"
+#include "sweep/poison.h"
+#include "sweep/saved_tensors.h"
 
 namespace opsweep {
 namespace {
 
-// NaN as f32, f16 and bf16. For a block float, all ones are the largest exponent and magnitude.
-constexpr std::uint16_t kPaddingPoison = 0x7FDE;
-constexpr std::uint16_t kBlockPaddingPoison = 0xFFFF;
-// Outputs start as NaN. Where NaN may be the right answer, they start as a huge negative number.
-constexpr std::uint8_t kNanPoison = 0xFF;
-constexpr std::uint8_t kFinitePoison = 0xF7;
 constexpr std::size_t kLongestReason = 1000;
 constexpr std::size_t kLongestTrace = 8000;
 
@@ -31,8 +24,16 @@ void fill_buffers(const Tensor& tensor, std::uint16_t pattern) {
   }
 }
 
-// The operands, and as much again for the copies against which they are checked.
+// The operands, and as much again for the copies against which they are checked. The ranks of a
+// mesh all count, since they share this machine.
 double bytes_needed(const Case& subject) {
+  if (subject.ranks > 0) {
+    const Geometry& y = subject.outputs[0]->geometry;
+    const bool is_copied = subject.repeat > 1 || (y.placement().is_strided() && has_padding(y));
+    return static_cast<double>(subject.ranks) *
+           (2 * static_cast<double>(subject.inputs[0]->geometry.total_bytes()) +
+            (is_copied ? 2 : 1) * static_cast<double>(y.total_bytes()));
+  }
   double bytes = 0;
   for (const auto* operands : {&subject.inputs, &subject.outputs}) {
     for (const std::optional<Operand>& operand : *operands) {
@@ -61,69 +62,6 @@ std::optional<Verdict> guarded(const Action& action) {
   }
 }
 
-// Saved inputs are rounded to the case's types, and must not replace the files they came from.
-void refuse_own_folder(const std::filesystem::path& folder, const Case& subject) {
-  for (const std::optional<Operand>& input : subject.inputs) {
-    if (!input || input->source.family != Family::file) continue;
-    const std::filesystem::path path = input->source.path;
-    const std::string stem = path.stem().stem();
-    const Signature& signature = subject.op->signature();
-    const bool is_saved_name = std::ranges::count(signature.inputs, stem, &Input::name) > 0 ||
-                               std::ranges::count(signature.outputs, stem, &Output::name) > 0;
-    std::error_code absent;
-    if (is_saved_name && std::filesystem::equivalent(path, folder / path.filename(), absent)) {
-      throw Error(fmt::format("saving to {} would overwrite the input {}; choose another folder",
-                              folder.string(), path.string()));
-    }
-  }
-}
-
-void save_inputs(const std::filesystem::path& folder, const Call& call) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) throw Error(fmt::format("cannot create {}: {}", folder.string(), error.message()));
-  for (std::size_t i = 0; i < call.inputs.size(); ++i) {
-    const std::optional<Tensor>& tensor = call.inputs[i];
-    if (tensor) write_npy(folder / (call.signature->inputs[i].name + ".npy"), *tensor);
-  }
-  // An earlier case's result must not be taken for this one's, should the backend crash.
-  for (const Output& output : call.signature->outputs) {
-    std::filesystem::remove(folder / (output.name + ".npy"), error);
-  }
-}
-
-void save_references(const std::filesystem::path& folder, const Operator& op, const Call& call) {
-  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
-    const std::optional<Tensor>& tensor = call.outputs[i];
-    if (!tensor) continue;
-    std::vector<double> values = op.reference(call, i);
-    if (std::ssize(values) != tensor->size()) continue;
-    write_npy(folder / (call.signature->outputs[i].name + ".reference.npy"),
-              Tensor::view(values.data(), Geometry(tensor->shape(), DType::f64)));
-  }
-}
-
-void save_outputs(const std::filesystem::path& folder, const Call& call) {
-  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
-    const std::optional<Tensor>& tensor = call.outputs[i];
-    if (tensor) write_npy(folder / (call.signature->outputs[i].name + ".npy"), *tensor);
-  }
-}
-
-Verdict verdict_of(Comparison comparison, bool detailed) {
-  Verdict verdict{std::move(comparison)};
-  if (verdict.kind) {
-    verdict.status = Status::fail;
-    return verdict;
-  }
-  if (!detailed) verdict.worst.clear();
-  if (verdict.reason.empty() && verdict.elements > 0 && verdict.skipped == verdict.elements) {
-    verdict.reason = "this profile cannot tell a right result from a wrong one for any element";
-  }
-  if (!verdict.reason.empty()) verdict.status = Status::inconclusive;
-  return verdict;
-}
-
 class InProcessRunner final : public Runner {
  public:
   explicit InProcessRunner(std::unique_ptr<Backend> backend)
@@ -142,6 +80,24 @@ class InProcessRunner final : public Runner {
 
 }  // namespace
 
+Verdict verdict_of(Comparison comparison, bool detailed) {
+  Verdict verdict{std::move(comparison)};
+  if (verdict.kind) {
+    verdict.status = Status::fail;
+    return verdict;
+  }
+  if (!detailed) verdict.worst.clear();
+  if (verdict.reason.empty() && verdict.elements > 0 && verdict.skipped == verdict.elements) {
+    verdict.reason = "this profile cannot tell a right result from a wrong one for any element";
+  }
+  if (!verdict.reason.empty()) verdict.status = Status::inconclusive;
+  return verdict;
+}
+
+bool has_results(const std::optional<Verdict>& fault) {
+  return !fault || fault->kind == Kind::overrun || fault->kind == Kind::input_changed;
+}
+
 Verdict Executor::run(const Job& job, const CaseOptions& options) {
   const auto start = std::chrono::steady_clock::now();
   const Case subject = parse_case(job.line);
@@ -150,9 +106,19 @@ Verdict Executor::run(const Job& job, const CaseOptions& options) {
   try {
     if (bytes_needed(subject) > static_cast<double>(physical_memory_bytes()))
       throw std::bad_alloc();
-    const Call call = arena_.place(subject);
-    verdict = run_valid(subject, call, options);
-    if (verdict.elements > 0) add_time(call, job.timed_calls, verdict);
+    const Call call = arena_.place(subject, subject.ranks > 0 ? job.rank : std::nullopt);
+    const auto refusal = guarded([&] {
+      check_abilities(info_, call);
+      backend_.check_support(call);
+    });
+    if (refusal) {
+      verdict = *refusal;
+    } else {
+      arena_.write_guards();
+      verdict = subject.ranks > 0 ? run_collective(subject, call, options)
+                                  : run_valid(subject, call, options);
+      if (verdict.elements > 0 || call.rank) add_time(call, job.timed_calls, verdict);
+    }
   } catch (const std::bad_alloc&) {
     verdict = Verdict::of(Status::inconclusive,
                           fmt::format("the case needs {:.1f} GiB of memory, which is not available",
@@ -167,40 +133,26 @@ Verdict Executor::run(const Job& job, const CaseOptions& options) {
 }
 
 Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOptions& options) {
-  const auto refusal = guarded([&] {
-    check_abilities(info_, call);
-    backend_.check_support(call);
-  });
-  if (refusal) return *refusal;
-
   const std::uint8_t poison = may_be_non_finite(subject) ? kFinitePoison : kNanPoison;
   const auto may_reject = [&] { return subject.op->may_reject(call, options.profile); };
-  arena_.write_guards();
   for (std::int64_t warmup = 1; warmup <= subject.warmups; ++warmup) {
-    prepare_inputs(subject, scramble(subject.seed) + warmup, call);
+    prepare_inputs(subject, warmup_seed(subject, warmup), call);
     const auto fault = call_and_check_memory(call, poison, may_reject);
     if (fault && fault->status != Status::pass) return *fault;
   }
 
   const bool saves = !options.save_to.empty();
   prepare_inputs(subject, subject.seed, call);
-  if (saves) refuse_own_folder(options.save_to, subject);
-  if (saves) save_inputs(options.save_to, call);
+  if (saves) save_inputs(options.save_to, subject, call);
   if (saves) save_references(options.save_to, *subject.op, call);
   const std::optional<Verdict> first_fault = call_and_check_memory(call, poison, may_reject);
-  const bool has_results = !first_fault || first_fault->kind == Kind::overrun ||
-                           first_fault->kind == Kind::input_changed;
-  if (saves && has_results) save_outputs(options.save_to, call);
+  if (saves && has_results(first_fault)) save_outputs(options.save_to, call);
   if (first_fault) return *first_fault;
 
   const Operands first_outputs = subject.repeat > 1 ? copy_outputs(call) : Operands();
   for (std::int64_t turn = 2; turn <= subject.repeat; ++turn) {
     if (auto fault = call_and_check_memory(call, poison)) return *fault;
-    if (const auto difference = find_difference(call, first_outputs)) {
-      return Verdict::failure(
-          Kind::nondeterministic,
-          fmt::format("call {} on the same inputs differs from the first: {}", turn, *difference));
-    }
+    if (auto fault = find_repeat_fault(call, first_outputs, turn)) return *fault;
   }
   const auto judge = [&](std::uint8_t used) {
     return verdict_of(
@@ -217,13 +169,23 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
   return verdict.kind && !second.kind ? verdict : second;
 }
 
+std::optional<Verdict> Executor::find_repeat_fault(const Call& call, const Operands& first_outputs,
+                                                   std::int64_t turn) {
+  const auto difference = find_difference(call, first_outputs);
+  if (!difference) return std::nullopt;
+  return Verdict::failure(
+      Kind::nondeterministic,
+      fmt::format("call {} on the same inputs differs from the first: {}", turn, *difference));
+}
+
 void Executor::add_time(const Call& call, std::int64_t calls, Verdict& verdict) {
   for (std::int64_t turn = 0; turn < calls; ++turn) {
     const auto start = std::chrono::steady_clock::now();
     if (auto fault = guarded([&] { backend_.run(call); })) {
       verdict = *fault;
-      return;
+      if (!call.rank) return;
     }
+    if (verdict.elements == 0) continue;
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     verdict.call_seconds =
         std::min(verdict.call_seconds.value_or(elapsed.count()), elapsed.count());
@@ -233,11 +195,8 @@ void Executor::add_time(const Call& call, std::int64_t calls, Verdict& verdict) 
 void Executor::prepare_inputs(const Case& subject, std::uint64_t seed, const Call& call) {
   for (const std::optional<Tensor>& tensor : call.inputs) {
     if (!tensor) continue;
-    const bool has_padding =
-        tensor->geometry().total_bytes() > storage_bytes(tensor->dtype(), tensor->size());
-    if (!has_padding && !tensor->geometry().may_overlap_itself()) continue;
-    const auto poison = is_block_float(tensor->dtype()) ? kBlockPaddingPoison : kPaddingPoison;
-    fill_buffers(*tensor, subject.zero_padding ? 0 : poison);
+    if (!has_padding(tensor->geometry()) && !tensor->geometry().may_overlap_itself()) continue;
+    fill_buffers(*tensor, subject.zero_padding ? 0 : padding_poison(tensor->dtype()));
   }
   fill_inputs(subject, seed, call);
   snapshot_.take(call);

@@ -6,6 +6,11 @@
 
 namespace opsweep {
 
+Verdict verdict_of(Comparison comparison, bool detailed);
+
+/// Whether a call with this fault, or none, got as far as writing its outputs.
+bool has_results(const std::optional<Verdict>& fault);
+
 /// Takes one case at a time from its line to its verdict, on a backend in this process.
 class Executor {
  public:
@@ -14,10 +19,16 @@ class Executor {
   [[nodiscard]] const BackendInfo& backend() const { return info_; }
 
   /// Throws Error only for what is not the backend's fault: a bad line, or a file.
+  ///
+  /// With `job.rank`, a collective is run and judged for that rank alone, and join_ranks gives the
+  /// case's verdict. Unless it declines the case, every rank calls the backend equally often.
   Verdict run(const Job& job, const CaseOptions& options);
 
  private:
   Verdict run_valid(const Case& subject, const Call& call, const CaseOptions& options);
+  Verdict run_collective(const Case& subject, const Call& call, const CaseOptions& options);
+  static std::optional<Verdict> find_repeat_fault(const Call& call, const Operands& first_outputs,
+                                                  std::int64_t turn);
   void add_time(const Call& call, std::int64_t calls, Verdict& verdict);
   void prepare_inputs(const Case& subject, std::uint64_t seed, const Call& call);
   /// Nothing if there are results to judge. A pass if the backend rejects the inputs, and

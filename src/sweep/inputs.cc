@@ -4,10 +4,13 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <memory>
 
 #include "support/float_environment.h"
+#include "support/hash.h"
 #include "sweep/channel_families.h"
 #include "sweep/matrix_inputs.h"
+#include "sweep/mesh_inputs.h"
 #include "sweep/npy.h"
 #include "sweep/random_stream.h"
 #include "tensor/chunks.h"
@@ -41,34 +44,6 @@ std::uint32_t pattern_at(std::int64_t position, std::uint32_t key) {
   std::uint32_t bits = (static_cast<std::uint32_t>(position) + key) * 0x9E37 & 0xFFFF;
   bits = (bits ^ bits >> 7) * 0x2D97 & 0xFFFF;
   return bits ^ bits >> 9;
-}
-
-std::vector<float> special_values(const Case& subject, std::size_t input) {
-  const FloatFormat format = format_of(subject.inputs[input].value());
-  if (subject.op->signature().inputs[input].role == Role::gradient) {
-    return {1, -2, 0, INFINITY, NAN};
-  }
-  const double least = format.min_normal * format.epsilon();
-  std::vector<double> magnitudes{0, 1, 2.5, INFINITY, format.max_finite, format.min_normal, least};
-  // With more operands, these would make too many combinations.
-  if (subject.inputs.size() <= 2) {
-    magnitudes.insert(magnitudes.end(),
-                      {format.min_normal - least, format.epsilon(), 1 - format.epsilon() / 2,
-                       1 + format.epsilon(), std::sqrt(format.min_normal),
-                       std::sqrt(format.max_finite), format.max_finite / 2});
-  }
-  std::vector<float> values{NAN};
-  const auto add = [&](double value) { values.push_back(static_cast<float>(format.round(value))); };
-  for (const double magnitude : magnitudes) {
-    add(magnitude);
-    add(-magnitude);
-  }
-  for (const double kink : subject.op->kinks(subject.attributes)) {
-    for (const double steps : {-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0}) {
-      add(kink + steps * format.ulp(kink));
-    }
-  }
-  return values;
 }
 
 class InputFiller {
@@ -105,6 +80,13 @@ class InputFiller {
         tensor.write(first, std::span(values_).first(count));
       }
     });
+  }
+
+  void make(std::int64_t first, std::span<float> values) {
+    first_ = first;
+    count_ = std::ssize(values);
+    make_values();
+    std::copy_n(values_.begin(), count_, values.begin());
   }
 
  private:
@@ -284,9 +266,52 @@ bool may_be_non_finite(const Operand& operand) {
 
 }  // namespace
 
+std::vector<float> special_values(const Case& subject, std::size_t input) {
+  const FloatFormat format = format_of(subject.inputs[input].value());
+  if (subject.op->signature().inputs[input].role == Role::gradient) {
+    return {1, -2, 0, INFINITY, NAN};
+  }
+  const double least = format.min_normal * format.epsilon();
+  std::vector<double> magnitudes{0, 1, 2.5, INFINITY, format.max_finite, format.min_normal, least};
+  // With more operands, these would make too many combinations.
+  if (subject.inputs.size() <= 2) {
+    magnitudes.insert(magnitudes.end(),
+                      {format.min_normal - least, format.epsilon(), 1 - format.epsilon() / 2,
+                       1 + format.epsilon(), std::sqrt(format.min_normal),
+                       std::sqrt(format.max_finite), format.max_finite / 2});
+  }
+  std::vector<float> values{NAN};
+  const auto add = [&](double value) { values.push_back(static_cast<float>(format.round(value))); };
+  for (const double magnitude : magnitudes) {
+    add(magnitude);
+    add(-magnitude);
+  }
+  for (const double kink : subject.op->kinks(subject.attributes)) {
+    for (const double steps : {-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0}) {
+      add(kink + steps * format.ulp(kink));
+    }
+  }
+  return values;
+}
+
+ValueMaker value_maker(const Case& subject, std::size_t input, std::uint64_t seed) {
+  return [filler = std::make_shared<InputFiller>(subject, input, seed)](
+             std::int64_t first, std::span<float> values) { filler->make(first, values); };
+}
+
+std::uint64_t warmup_seed(const Case& subject, std::int64_t warmup) {
+  return scramble(subject.seed) + warmup;
+}
+
 void fill_inputs(const Case& subject, std::uint64_t seed, const Call& call) {
   const CleanFloatEnvironment environment;
   const Operands& tensors = call.inputs;
+  if (subject.ranks > 0) {
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      fill_rank_input(subject, call.rank.value_or(i), seed, tensors[i].value());
+    }
+    return;
+  }
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const std::optional<Tensor>& tensor = tensors[i];
     if (!tensor) continue;

@@ -3,13 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
 
 #include "support/float_environment.h"
 #include "tensor/chunks.h"
-#include "tensor/exact_values.h"
+#include "tensor/plain_elements.h"
 #include "tensor/raw_elements.h"
 
 namespace opsweep {
@@ -34,9 +35,17 @@ bool has_same_bytes(const Tensor& a, const Tensor& b) {
 }
 
 // NaNs are alike, whatever their bits.
-bool is_same(double a, double b) {
-  return std::bit_cast<std::uint64_t>(a) == std::bit_cast<std::uint64_t>(b) ||
-         (std::isnan(a) && std::isnan(b));
+bool is_same(DType dtype, const std::byte* a, const std::byte* b) {
+  if (std::memcmp(a, b, plain_bytes(dtype)) == 0) return true;
+  if (is_integral(dtype)) return false;
+  std::array<double, 2> first{};
+  std::array<double, 2> second{};
+  widen_plain(dtype, a, 1, first.data());
+  widen_plain(dtype, b, 1, second.data());
+  return std::ranges::equal(first, second, [](double x, double y) {
+    return std::bit_cast<std::uint64_t>(x) == std::bit_cast<std::uint64_t>(y) ||
+           (std::isnan(x) && std::isnan(y));
+  });
 }
 
 // "x[3,17] went from 1 to 2", for the first element that differs.
@@ -45,18 +54,21 @@ std::optional<std::string> first_difference(std::string_view name, const Tensor&
   if (has_same_bytes(before, after)) return std::nullopt;
   const CleanFloatEnvironment environment;
   std::optional<std::string> found;
-  std::vector<ExactValue> old_values(kChunkElements);
-  std::vector<ExactValue> new_values(kChunkElements);
+  const DType dtype = before.dtype();
+  const std::int64_t bytes = plain_bytes(dtype);
+  std::vector<std::byte> old_bits(kChunkElements * bytes);
+  std::vector<std::byte> new_bits(kChunkElements * bytes);
   for_each_chunk(before.geometry(), [&](std::int64_t first, std::int64_t count) {
-    read_exact(before, first, std::span(old_values).first(count));
-    read_exact(after, first, std::span(new_values).first(count));
+    if (found) return;
+    read_plain(before, first, count, old_bits.data());
+    read_plain(after, first, count, new_bits.data());
     for (std::int64_t i = 0; i < count && !found; ++i) {
-      const ExactValue a = old_values[i];
-      const ExactValue b = new_values[i];
-      if (is_same(a.real(), b.real()) && is_same(a.imag(), b.imag())) continue;
+      const std::byte* a = &old_bits[i * bytes];
+      const std::byte* b = &new_bits[i * bytes];
+      if (is_same(dtype, a, b)) continue;
       found = fmt::format("{}[{}] went from {} to {}", name,
                           fmt::join(unravel(first + i, before.shape()), ","),
-                          format_exact(a, before.dtype()), format_exact(b, before.dtype()));
+                          format_plain(dtype, a), format_plain(dtype, b));
     }
   });
   return found;
@@ -92,7 +104,7 @@ std::optional<std::string> InputSnapshot::find_change(const Call& call) {
       saved += buffer.size();
     }
     if (!changed) continue;
-    const std::string& name = call.signature->inputs[input].name;
+    const std::string name = call.input_name(input);
     const auto element = first_difference(name, Tensor(tensor->geometry(), buffers), *tensor);
     return element ? "an input was overwritten: " + *element
                    : fmt::format("{} was overwritten in its padding or the bits of a NaN", name);
@@ -114,7 +126,7 @@ std::optional<std::string> find_written_gap(const Call& call, std::uint8_t poiso
     const auto written = std::ranges::find_if(bytes, [&](std::byte b) { return b != blank[0]; });
     if (written == bytes.end()) continue;
     return fmt::format("wrote between the elements of {}, whose strides are {}: byte {}",
-                       call.signature->outputs[output].name,
+                       call.output_name(output),
                        format_dims(tensor->geometry().strides()), written - bytes.begin());
   }
   return std::nullopt;
@@ -131,7 +143,7 @@ Operands copy_outputs(const Call& call) {
 std::optional<std::string> find_difference(const Call& call, const Operands& earlier_outputs) {
   for (std::size_t i = 0; i < call.outputs.size(); ++i) {
     if (!call.outputs[i]) continue;
-    auto found = first_difference(call.signature->outputs[i].name, earlier_outputs[i].value(),
+    auto found = first_difference(call.output_name(i), earlier_outputs[i].value(),
                                   call.outputs[i].value());
     if (found) return found;
   }

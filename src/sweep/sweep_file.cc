@@ -167,11 +167,18 @@ class SweepReader {
     const std::string_view key = bare_key(entry.key);
     const toml::array* array = entry.node->as_array();
     const bool takes_dims =
-        key == "shape" || key == "grid" || key == "shard_shape" || key == "strides";
+        key == "shape" || key == "grid" || key == "shard_shape" || key == "strides" ||
+ key == "mesh" || key == "shard_dims";
     if (takes_dims && array != nullptr && array->size() > 1 &&
         array->is_homogeneous<std::int64_t>()) {
       fail(*array, fmt::format(R"({0} could be one value or several; write "2x3" for one, or )"
                                R"(["2", "3"] for two)",
+                               entry.key));
+    }
+    if (key == "source_target_pairs" && array != nullptr && array->size() > 1 &&
+        array->is_homogeneous<toml::array>()) {
+      fail(*array, fmt::format(R"({} could be one value or several; write "0:1+1:0" for one, or )"
+                               R"(["0:1", "1:0"] for two)",
                                entry.key));
     }
     Axis axis{entry.key, values(*entry.node)};

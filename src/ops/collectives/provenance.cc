@@ -1,0 +1,249 @@
+#include "ops/collectives/provenance.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <optional>
+#include <vector>
+
+#include "tensor/raw_elements.h"
+
+namespace opsweep::collectives {
+namespace {
+
+// Over all ranks, around the position from which the element should have come.
+constexpr std::int64_t kSearchedElements = 1 << 21;
+// How far past the first wrong element others are looked for.
+constexpr std::int64_t kSampledElements = 1 << 13;
+// A source is named when chance would match as well at most once in 2^6 failures.
+constexpr double kMarginBits = 6;
+
+struct alignas(16) Bits : std::array<std::byte, kLargestElementBytes> {};
+
+// What one equal element is worth, in the families that fill inputs.
+double evidence_bits(DType dtype) {
+  if (dtype == DType::boolean) return 1;
+  return std::min(element_bits(dtype) * 0.75, 24.0);
+}
+
+std::string name_of_x(const Suspect& suspect, std::int64_t rank, std::int64_t position) {
+  return fmt::format("rank {}'s x[{}]", rank,
+                     fmt::join(unravel(position, suspect.collective.input_shape), ","));
+}
+
+// Searches the inputs for a wrong value, and for the next ones at the same distance from where
+// each should have come. A narrow type needs several to tell.
+class SourceSearch {
+ public:
+  SourceSearch(const Suspect& suspect, std::int64_t position)
+      : suspect_(suspect),
+        y_(suspect.call.outputs[0].value()),
+        x_(suspect.call.inputs[0]->geometry()),
+        bytes_(plain_bytes(y_.dtype())),
+        due_(suspect.reference.origin_of(position)) {
+    const std::int64_t end = std::min(y_.size(), position + kSampledElements);
+    for (; position < end && samples_.size() < kTracedElements; ++position) {
+      const Origin origin = suspect.reference.origin_of(position);
+      if (origin.rank != due_.rank) continue;
+      Bits got{};
+      Bits expected{};
+      read_plain(y_, position, 1, got.data());
+      suspect.reference.read(position, 1, expected.data());
+      if (got != expected) samples_.push_back({origin.position - due_.position, got});
+    }
+  }
+
+  [[nodiscard]] const Bits& first_value() const { return samples_.at(0).got; }
+
+  // First at the same position of other ranks, which takes less evidence.
+  std::optional<std::string> find() {
+    const auto near = find_within(0);
+    return near ? near : find_within(kSearchedElements / suspect_.collective.mesh.size() / 2);
+  }
+
+ private:
+  struct Sample {
+    std::int64_t distance;
+    Bits got;
+  };
+  struct Source {
+    bool is_earlier = false;
+    std::int64_t rank = 0;
+    std::int64_t position = 0;
+    std::int64_t matches = 0;
+  };
+
+  std::optional<std::string> find_within(std::int64_t radius) {
+    const std::int64_t begin = std::max<std::int64_t>(due_.position - radius, 0);
+    const std::int64_t end = std::min(due_.position + radius + 1, x_.size());
+    Source best;
+    bool is_tied = false;
+    double candidates = 0;
+    for (const bool is_earlier : {false, true}) {
+      const ChunkReader& reader = is_earlier ? suspect_.inputs.earlier : suspect_.inputs.now;
+      if (!reader) continue;
+      RankInputs scanned(x_, reader);
+      RankInputs probed(x_, reader);
+      for (std::int64_t rank = 0; rank < suspect_.collective.mesh.size(); ++rank) {
+        if (suspect_.collective.first_with_input_of(rank) != rank) continue;
+        candidates += static_cast<double>(end - begin);
+        for (std::int64_t position = begin; position < end; ++position) {
+          if (std::memcmp(scanned.element(rank, position), first_value().data(), bytes_) != 0) {
+            continue;
+          }
+          const std::int64_t matches = count_matches(probed, rank, position);
+          if (matches >= best.matches) is_tied = matches == best.matches;
+          if (matches > best.matches) best = {is_earlier, rank, position, matches};
+          if (is_tied && matches == std::ssize(samples_)) return std::nullopt;
+        }
+      }
+    }
+    const double evidence = static_cast<double>(best.matches) * evidence_bits(y_.dtype());
+    if (best.matches == 0 || is_tied || evidence < std::log2(candidates) + kMarginBits) {
+      return std::nullopt;
+    }
+    return name_of_x(suspect_, best.rank, best.position) +
+           (best.is_earlier ? ", stale from the previous call" : "");
+  }
+
+  std::int64_t count_matches(RankInputs& inputs, std::int64_t rank, std::int64_t position) const {
+    std::int64_t matches = 0;
+    for (const Sample& sample : samples_) {
+      const std::int64_t at = position + sample.distance;
+      if (at < 0 || at >= x_.size()) break;
+      if (std::memcmp(inputs.element(rank, at), sample.got.data(), bytes_) != 0) break;
+      ++matches;
+    }
+    return matches;
+  }
+
+  const Suspect& suspect_;
+  const Tensor& y_;
+  const Geometry& x_;
+  std::int64_t bytes_;
+  Origin due_;
+  std::vector<Sample> samples_;
+};
+
+bool looks_like_padding(const Suspect& suspect, const Bits& value) {
+  if (!suspect.inputs.padding) return false;
+  const DType dtype = suspect.call.inputs[0]->dtype();
+  const auto pattern = std::bit_cast<std::array<std::byte, 2>>(*suspect.inputs.padding);
+  if (is_block_float(dtype)) {
+    const float padding = poison_value(dtype, std::to_integer<std::uint8_t>(pattern[0])).value();
+    return std::memcmp(value.data(), &padding, sizeof padding) == 0;
+  }
+  if (plain_bytes(dtype) == 1) return value[0] == pattern[0] || value[0] == pattern[1];
+  for (std::int64_t i = 0; i < plain_bytes(dtype); ++i) {
+    if (value[i] != pattern[i % 2]) return false;
+  }
+  return true;
+}
+
+// Tries mistakes on the terms of the wrong results.
+class MistakeSearch {
+ public:
+  MistakeSearch(const Suspect& suspect, std::span<const WrongResult> results)
+      : collective_(suspect.collective),
+        rank_(suspect.call.rank.value()),
+        group_(collective_.group(rank_)),
+        results_(results),
+        now_(terms_in(suspect, suspect.inputs.now)),
+        earlier_(terms_in(suspect, suspect.inputs.earlier)) {}
+
+  [[nodiscard]] std::string find() const {
+    const Reduction reduction = *collective_.reduction;
+    for (const std::int64_t rank : group_) {
+      if (fits(reduction, {rank})) return fmt::format("; it is rank {}'s x alone", rank);
+    }
+    for (const std::int64_t rank : group_) {
+      std::vector<std::int64_t> others = group_;
+      std::erase(others, rank);
+      if (fits(reduction, others)) return fmt::format("; it lacks rank {}'s x", rank);
+      if (!earlier_.empty() && fits(reduction, others, rank)) {
+        return fmt::format("; it has rank {}'s x stale from the previous call", rank);
+      }
+      others.insert(others.end(), 2, rank);
+      if (fits(reduction, others)) return fmt::format("; it counts rank {}'s x twice", rank);
+    }
+    for (std::size_t axis = 0; axis < collective_.mesh.shape().size(); ++axis) {
+      if (fits(reduction, collective_.mesh.group(rank_, axis))) {
+        return fmt::format("; it is reduced along cluster_axis {}", axis);
+      }
+    }
+    if (fits(reduction, collective_.mesh.group(rank_, std::nullopt))) {
+      return "; it is reduced over the whole mesh";
+    }
+    if (fits(Reduction::sum, group_)) return "; it is the sum";
+    if (fits(Reduction::min, group_)) return "; it is the minimum";
+    return fits(Reduction::max, group_) ? "; it is the maximum" : "";
+  }
+
+ private:
+  // By result, then by rank.
+  using Table = std::vector<std::vector<double>>;
+
+  [[nodiscard]] Table terms_in(const Suspect& suspect, const ChunkReader& reader) const {
+    if (!reader) return {};
+    RankInputs inputs(suspect.call.inputs[0]->geometry(), reader);
+    Table table;
+    for (const WrongResult& result : results_) {
+      const std::int64_t position = suspect.reference.origin_of(result.position).position;
+      std::vector<double>& terms = table.emplace_back();
+      for (std::int64_t rank = 0; rank < collective_.mesh.size(); ++rank) {
+        std::array<double, 2> parts{};
+        widen_plain(inputs.geometry().dtype(), inputs.element(rank, position), 1, parts.data());
+        terms.push_back(parts.at(result.part));
+      }
+    }
+    return table;
+  }
+
+  [[nodiscard]] bool fits(Reduction reduction, const std::vector<std::int64_t>& ranks,
+                          std::optional<std::int64_t> stale = {}) const {
+    for (std::size_t i = 0; i < results_.size(); ++i) {
+      Terms terms;
+      for (const std::int64_t rank : ranks) terms.add(now_[i][rank]);
+      if (stale) terms.add(earlier_[i][*stale]);
+      // Other terms round otherwise, so the bound is only a guide.
+      if (!(std::abs(terms.result(reduction) - results_[i].got) <= 2 * results_[i].bound)) {
+        return false;
+      }
+    }
+    return ranks != group_ || reduction != collective_.reduction;
+  }
+
+  const Collective& collective_;
+  std::int64_t rank_;
+  std::vector<std::int64_t> group_;
+  std::span<const WrongResult> results_;
+  Table now_;
+  Table earlier_;
+};
+
+}  // namespace
+
+std::string trace_move(const Suspect& suspect, std::int64_t position, bool is_written) {
+  const Origin due = suspect.reference.origin_of(position);
+  std::string text = due.rank ? " from " + name_of_x(suspect, *due.rank, due.position)
+                              : ", since no rank sends to it";
+  if (!is_written) return text;
+  SourceSearch search(suspect, position);
+  if (const auto source = search.find()) return text + "; it holds " + *source;
+  return looks_like_padding(suspect, search.first_value()) ? text + "; it holds padding" : text;
+}
+
+std::string trace_reduction(const Suspect& suspect, std::span<const WrongResult> results) {
+  // Small whole numbers and bools fit one mistake or another by chance.
+  constexpr std::size_t kFewestResults = 4;
+  if (results.size() < kFewestResults || suspect.call.inputs[0]->dtype() == DType::boolean) {
+    return {};
+  }
+  return MistakeSearch(suspect, results).find();
+}
+
+}  // namespace opsweep::collectives

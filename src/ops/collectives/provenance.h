@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "ops/collectives/reference.h"
+
+/// Says where wrong values came from, as a clause that goes on from "y[3] is 1, expected 2". It
+/// names a source only where chance is an unlikely explanation. The work is bounded.
+namespace opsweep::collectives {
+
+/// The most wrong elements that are looked at.
+inline constexpr std::size_t kTracedElements = 48;
+
+/// One rank's failed call.
+struct Suspect {
+  const Call& call;
+  const Collective& collective;
+  Reference& reference;
+  const MeshInputs& inputs;
+};
+
+/// For a wrong element of a y that is only moved.
+std::string trace_move(const Suspect& suspect, std::int64_t position, bool is_written);
+
+struct WrongResult {
+  std::int64_t position = 0;
+  /// 1 for an imaginary part.
+  std::int64_t part = 0;
+  double got = 0;
+  double bound = 0;
+};
+
+/// Looks for one mistake that gives all of these results.
+std::string trace_reduction(const Suspect& suspect, std::span<const WrongResult> results);
+
+}  // namespace opsweep::collectives

@@ -1,0 +1,94 @@
+// The Executor's course for a collective: for the whole mesh, or for one rank of it.
+
+#include "ops/collectives/compare.h"
+#include "sweep/executor.h"
+#include "sweep/inputs.h"
+#include "sweep/mesh_inputs.h"
+#include "sweep/poison.h"
+#include "sweep/rank_verdicts.h"
+#include "sweep/saved_tensors.h"
+
+namespace opsweep {
+namespace {
+
+// Where a right result may have the bits of either poison, only calls with both show that it was
+// written. They depend on the case alone, so every rank makes the same calls.
+std::vector<std::uint8_t> poisons_for(const Case& subject) {
+  const DType dtype = subject.inputs[0]->geometry.dtype();
+  const bool may_hold_poison = is_integral(dtype) || may_be_non_finite(subject);
+  if (dtype == DType::boolean || !may_hold_poison) return {kNanPoison};
+  return {kFinitePoison, kNanPoison};
+}
+
+collectives::MeshInputs inputs_of(const Case& subject, const Call& call) {
+  collectives::MeshInputs inputs{call.rank ? regenerated_inputs(subject, subject.seed)
+                                           : collectives::stored_inputs(call)};
+  if (subject.warmups > 0) {
+    inputs.earlier = regenerated_inputs(subject, warmup_seed(subject, subject.warmups));
+  }
+  const Geometry& x = subject.inputs[0]->geometry;
+  if (has_padding(x) && !subject.zero_padding) inputs.padding = padding_poison(x.dtype());
+  return inputs;
+}
+
+// One for each rank that the call holds.
+std::vector<Verdict> judge_ranks(const Call& call, const Criteria& criteria,
+                                 const collectives::MeshInputs& inputs) {
+  std::vector<Verdict> verdicts;
+  for (collectives::RankComparison& rank :
+       call.rank ? std::vector{collectives::compare_rank(call, criteria, inputs)}
+                 : collectives::compare_ranks(call, criteria, inputs)) {
+    const auto digest = rank.digest;
+    verdicts.push_back(verdict_of(std::move(rank), criteria.lists_closest));
+    verdicts.back().digest = digest;
+  }
+  return verdicts;
+}
+
+}  // namespace
+
+Verdict Executor::run_collective(const Case& subject, const Call& call,
+                                 const CaseOptions& options) {
+  const std::vector<std::uint8_t> poisons = poisons_for(subject);
+  const collectives::MeshInputs inputs = inputs_of(subject, call);
+  std::optional<Verdict> fault;
+  // After a fault, a rank of its own goes on calling, since the others wait for it.
+  const auto call_once = [&](std::uint8_t poison) {
+    if (fault && !call.rank) return;
+    std::optional<Verdict> found = call_and_check_memory(call, poison);
+    if (!fault) fault = std::move(found);
+  };
+  for (std::int64_t warmup = 1; warmup <= subject.warmups && (!fault || call.rank); ++warmup) {
+    prepare_inputs(subject, warmup_seed(subject, warmup), call);
+    call_once(poisons[0]);
+  }
+
+  const bool saves = !options.save_to.empty() && !fault;
+  prepare_inputs(subject, subject.seed, call);
+  if (saves) save_inputs(options.save_to, subject, call);
+  if (saves) save_rank_references(options.save_to, call, inputs.now);
+  call_once(poisons[0]);
+  if (saves && has_results(fault)) save_outputs(options.save_to, call);
+
+  const Operands first_outputs = subject.repeat > 1 ? copy_outputs(call) : Operands();
+  for (std::int64_t turn = 2; turn <= subject.repeat; ++turn) {
+    call_once(poisons[0]);
+    if (!fault) fault = find_repeat_fault(call, first_outputs, turn);
+  }
+
+  std::vector<Verdict> ranks;
+  for (const std::uint8_t poison : poisons) {
+    if (poison != poisons[0]) call_once(poison);
+    if (fault) continue;
+    std::vector<Verdict> judged =
+        judge_ranks(call, {options.profile, info_.flushed, poison, options.detailed}, inputs);
+    for (std::size_t i = 0; i < ranks.size(); ++i) {
+      if (ranks[i].kind) judged[i] = std::move(ranks[i]);
+    }
+    ranks = std::move(judged);
+  }
+  if (fault) return *fault;
+  return call.rank ? ranks[0] : join_ranks(subject, ranks);
+}
+
+}  // namespace opsweep

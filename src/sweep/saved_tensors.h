@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+
+#include "ops/collectives/rank_inputs.h"
+#include "sweep/case.h"
+
+/// What `--save` writes: x.npy, or x.rank0.npy and so on for a collective. These throw Error.
+namespace opsweep {
+
+/// Also removes the outputs of an earlier case.
+void save_inputs(const std::filesystem::path& folder, const Case& subject, const Call& call);
+void save_references(const std::filesystem::path& folder, const Operator& op, const Call& call);
+void save_rank_references(const std::filesystem::path& folder, const Call& call,
+                          const collectives::ChunkReader& inputs);
+void save_outputs(const std::filesystem::path& folder, const Call& call);
+
+}  // namespace opsweep

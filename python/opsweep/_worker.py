@@ -1,10 +1,23 @@
 """A worker process: runs the cases that the engine sends it, until the engine goes away."""
 
 import faulthandler
+import os
 
 from opsweep import _core
 from opsweep._backends import open_backend
+from opsweep._backends.adapter import Adapter
+
+# Enough for a mesh of 8x4.
+_JAX_HOST_DEVICES = "32"
+
+
+def _open_in_worker(target: str, device: str) -> Adapter:
+    """The process is opsweep's own, so it may divide the host among JAX's devices."""
+    if target == "jax" and "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
+        os.environ.setdefault("JAX_NUM_CPU_DEVICES", _JAX_HOST_DEVICES)
+    return open_backend(target, device)
+
 
 if __name__ == "__main__":
     faulthandler.enable()
-    _core.serve_cases(open_backend)
+    _core.serve_cases(_open_in_worker)

@@ -8,6 +8,7 @@
 
 #include "backends/c_backend.h"
 #include "backends/cpu_backend.h"
+#include "support/plugins.h"
 #include "support/text.h"
 
 namespace opsweep {
@@ -71,7 +72,7 @@ BackendSpec BackendSpec::parse(std::string_view text) {
 }
 
 bool BackendSpec::needs_python() const {
-  if (!is_file_name(target)) return target != "cpu";
+  if (!is_file_name(target)) return target != "cpu" && target != "mpi";
   return target.ends_with(".py") || target.ends_with(".pickle");
 }
 
@@ -79,11 +80,18 @@ std::string BackendSpec::to_string() const {
   return device.empty() ? target : target + ":" + device;
 }
 
-std::vector<std::string> built_in_backends() { return {"cpu", "torch", "torch-compile", "jax"}; }
+std::vector<std::string> built_in_backends() { return {"cpu", "mpi", "torch", "torch-compile", "jax"}; }
 
 std::unique_ptr<Backend> open_native_backend(const BackendSpec& spec) {
   if (spec.target == "cpu") return open_c_backend(cpu_backend(), spec.device);
-  return open_library_backend(spec.target, spec.device);
+  if (spec.target != "mpi") return open_library_backend(spec.target, spec.device);
+  const auto plugin = find_plugin("opsweep-mpi.so");
+  if (!plugin) {
+    throw Error(
+        "opsweep was built without Open MPI; on Debian or Ubuntu, install libopenmpi-dev and "
+        "openmpi-bin, and build it again");
+  }
+  return open_library_backend(*plugin, spec.device);
 }
 
 }  // namespace opsweep

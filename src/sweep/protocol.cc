@@ -1,7 +1,9 @@
 #include "sweep/protocol.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <nlohmann/json.hpp>
 
@@ -34,16 +36,18 @@ std::string write_info(const BackendInfo& info) {
   return json_line({{"name", info.name},
                     {"version", info.version},
                     {"flushed", info.flushed},
-                    {"takes", {takes.strides, takes.tiles, takes.shards, takes.block_floats}}});
+                    {"takes", {takes.strides, takes.tiles, takes.shards, takes.block_floats, takes.meshes}},
+{"launch", info.launch}});
 }
 
 BackendInfo read_info(std::string_view line) {
   const Json json = read_reply(line);
-  const auto takes = json.at("takes").get<std::array<bool, 4>>();
+  const auto takes = json.at("takes").get<std::array<bool, 5>>();
   return {json.at("name").get<std::string>(),
           json.at("version").get<std::string>(),
           json.at("flushed").get<std::vector<DType>>(),
-          {takes[0], takes[1], takes[2], takes[3]}};
+          {takes[0], takes[1], takes[2], takes[3], takes[4]},
+json.at("launch").get<Launch>()};
 }
 
 std::string write_case(const Job& job, const CaseOptions& options) {
@@ -81,6 +85,18 @@ bool send_line(int socket, std::string line) {
     if (sent > 0) rest.remove_prefix(static_cast<std::size_t>(sent));
   }
   return true;
+}
+
+std::optional<std::string> receive_line(int socket) {
+  std::string line;
+  while (!line.ends_with('\n')) {
+    std::array<char, 4096> piece{};
+    const ssize_t count = read(socket, piece.data(), piece.size());
+    if (count == 0 || (count < 0 && errno != EINTR)) return std::nullopt;
+    if (count > 0) line.append(piece.data(), static_cast<std::size_t>(count));
+  }
+  line.pop_back();
+  return line;
 }
 
 }  // namespace opsweep::protocol

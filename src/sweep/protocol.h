@@ -1,5 +1,7 @@
 #pragma once
 
+#include <csignal>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -13,6 +15,16 @@ namespace opsweep::protocol {
 
 /// Where a worker finds its end of the socket.
 inline constexpr int kChannel = 3;
+
+/// A rank says `ready` before each call into its backend, and is told to `go` or to `stop`. After
+/// its verdict it may be told to make its last call `again`, and replies with another verdict.
+inline constexpr const char* kReady = "ready";
+inline constexpr const char* kGo = "go";
+inline constexpr const char* kStop = "stop";
+inline constexpr const char* kAgain = "again";
+
+/// See WorkerProcess::freeze. No runtime has a use for this signal.
+inline constexpr int kFreezeSignal = SIGSTKFLT;
 
 std::string write_spec(const BackendSpec& spec);
 BackendSpec read_spec(std::string_view line);
@@ -30,5 +42,9 @@ std::string write_refusal(std::string_view reason);
 
 /// Sends the text and a line end. False if the other side has gone.
 bool send_line(int socket, std::string line);
+
+/// For a worker, which gets one line at a time. Without its line end; nothing once the runner has
+/// gone.
+std::optional<std::string> receive_line(int socket);
 
 }  // namespace opsweep::protocol

@@ -4,17 +4,18 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <fstream>
 #include <thread>
 
 #include "sweep/executor.h"
+#include "sweep/lockstep.h"
 #include "sweep/protocol.h"
 
 namespace opsweep {
@@ -39,11 +40,22 @@ void end_with_runner(int channel) {
   }).detach();
 }
 
-void print_stack_and_die(int signal) {
+void write_stack(int descriptor) {
   std::array<void*, 48> frames{};
   const int count = backtrace(frames.data(), frames.size());
-  backtrace_symbols_fd(frames.data(), count, STDERR_FILENO);
+  backtrace_symbols_fd(frames.data(), count, descriptor);
+}
+
+void print_stack_and_die(int signal) {
+  write_stack(STDERR_FILENO);
   static_cast<void>(std::raise(signal));
+}
+
+// Returning would cut a sleep short, and the rank would seem to have been on its way.
+void send_stack_and_freeze(int /*signal*/) {
+  write_stack(protocol::kChannel);
+  send(protocol::kChannel, "\n", 1, MSG_NOSIGNAL);
+  while (true) pause();
 }
 
 // A handler that is there already, such as Python's, knows more than this one.
@@ -77,16 +89,27 @@ int take_channel() {
   return protocol::kChannel;
 }
 
-// The runner sends one line and then waits for the reply.
-std::string receive_line(int channel) {
-  std::string line;
-  while (!line.ends_with('\n')) {
-    std::array<char, 4096> piece{};
-    const ssize_t count = read(channel, piece.data(), piece.size());
-    if (count == 0 || (count < 0 && errno != EINTR)) end_group();
-    if (count > 0) line.append(piece.data(), static_cast<std::size_t>(count));
+std::string next_order(int channel) {
+  std::optional<std::string> line = protocol::receive_line(channel);
+  if (!line) end_group();
+  return std::move(*line);
+}
+
+[[noreturn]] void obey(int channel, Lockstep& backend) {
+  Executor executor(backend);
+  protocol::send_line(channel, protocol::write_info(executor.backend()));
+  const auto run = [&](const std::string& order) {
+    const auto [job, options] = protocol::read_case(order);
+    backend.forget_calls();
+    Verdict verdict = executor.run(job, options);
+    if (job.rank && verdict.call_seconds) verdict.call_seconds = backend.quickest_call();
+    return verdict;
+  };
+  while (true) {
+    const std::string order = next_order(channel);
+    const Verdict verdict = order == protocol::kAgain ? backend.repeat_last_call() : run(order);
+    protocol::send_line(channel, protocol::write_verdict(verdict));
   }
-  return line;
 }
 
 }  // namespace
@@ -95,6 +118,9 @@ void serve_cases(const BackendOpener& open) {
   const int channel = take_channel();
   end_with_runner(channel);
   print_stack_on_crash();
+  struct sigaction freeze{};
+  freeze.sa_handler = send_stack_and_freeze;
+  sigaction(protocol::kFreezeSignal, &freeze, nullptr);
   const rlimit no_core_dumps{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_dumps);
   // When memory runs out, the kernel should pick this process, not the runner.
@@ -104,13 +130,9 @@ void serve_cases(const BackendOpener& open) {
 
   std::unique_ptr<Backend> backend;
   try {
-    backend = open(protocol::read_spec(receive_line(channel)));
-    Executor executor(*backend);
-    protocol::send_line(channel, protocol::write_info(executor.backend()));
-    while (true) {
-      const auto [job, options] = protocol::read_case(receive_line(channel));
-      protocol::send_line(channel, protocol::write_verdict(executor.run(job, options)));
-    }
+    backend = open(protocol::read_spec(next_order(channel)));
+    Lockstep in_step(*backend, channel);
+    obey(channel, in_step);
   } catch (const std::exception& error) {
     protocol::send_line(channel, protocol::write_refusal(error.what()));
   }

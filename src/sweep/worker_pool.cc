@@ -1,18 +1,22 @@
-// Hands cases to worker processes, and blames the right case when one of them dies or hangs.
+// Hands cases to crews of worker processes, which it starts, reuses and replaces.
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
+#include <deque>
 #include <list>
+#include <map>
 #include <utility>
 
+#include "opsweep/mesh.h"
 #include "support/machine.h"
 #include "support/text.h"
-#include "sweep/protocol.h"
+#include "sweep/case.h"
+#include "sweep/crew.h"
+#include "sweep/rendezvous.h"
 #include "sweep/runner.h"
-#include "sweep/worker_process.h"
 
 namespace opsweep {
 namespace {
@@ -21,17 +25,38 @@ constexpr int kTickMilliseconds = 50;
 // Importing a framework from a cold disk takes far longer than a case may.
 constexpr double kLeastStartSeconds = 300;
 constexpr int kMostJobs = 1024;
+constexpr int kUsualMaxRanks = 32;
+// Each rank imports a framework, which takes hundreds of megabytes.
+constexpr int kUsualMaxPythonRanks = 16;
+// Cases that may wait for a crew of their size while others that have one go ahead.
+constexpr std::size_t kMostPostponed = 256;
 
-struct Worker {
-  Worker(const std::vector<std::string>& command, const std::vector<std::string>& environment)
-      : process(command, environment) {}
-
-  WorkerProcess process;
+struct Slot {
+  std::unique_ptr<Crew> crew;
+  int ranks = 0;  // zero for a lone worker
   bool is_open = false;
-  bool is_spent = false;
   std::optional<Job> job;
   double seconds = 0;  // of starting, or of its job
 };
+
+int processes_for(int ranks) { return std::max(ranks, 1); }
+
+// As check_abilities needs it: one rank's call, without memory.
+Call outline_of(const Case& subject) {
+  const auto outline = [](const std::vector<std::optional<Operand>>& operands) {
+    Operands tensors;
+    for (const std::optional<Operand>& operand : operands) {
+      if (!operand) continue;
+      const Geometry& geometry = operand->geometry;
+      tensors.emplace_back(Tensor(geometry, std::vector<std::byte*>(geometry.buffer_count())));
+    }
+    return tensors;
+  };
+  return {.signature = &subject.op->signature(),
+          .inputs = outline(subject.inputs),
+          .outputs = outline(subject.outputs),
+          .rank = 0};
+}
 
 class WorkerPool final : public Runner {
  public:
@@ -39,15 +64,18 @@ class WorkerPool final : public Runner {
     if (options_.jobs < 0 || options_.jobs > kMostJobs) {
       throw Error(fmt::format("jobs must be from 1 to {}, not {}", kMostJobs, options_.jobs));
     }
-    if (!(options_.timeout_seconds > 0)) throw Error("the timeout must be above zero");
-    const int processors = usable_processors();
-    if (options_.jobs == 0) options_.jobs = options_.backend.target == "cpu" ? processors : 1;
-    if (options_.jobs > 1) {
-      const int share = std::max(processors / options_.jobs, 1);
-      environment_ = {fmt::format("OPSWEEP_THREADS={}", share),
-                      fmt::format("OMP_NUM_THREADS={}", share)};
+    if (options_.max_ranks < 0 || options_.max_ranks > kMaxMeshRanks) {
+      throw Error(
+          fmt::format("max_ranks must be from 1 to {}, not {}", kMaxMeshRanks, options_.max_ranks));
     }
-    Worker& first = start_worker();
+    if (!(options_.timeout_seconds > 0)) throw Error("the timeout must be above zero");
+    if (options_.jobs == 0) {
+      options_.jobs = options_.backend.target == "cpu" ? usable_processors() : 1;
+    }
+    if (options_.max_ranks == 0) {
+      options_.max_ranks = options_.backend.needs_python() ? kUsualMaxPythonRanks : kUsualMaxRanks;
+    }
+    Slot& first = start_crew(0);
     while (!first.is_open) {
       wait();
       await_opening(first);
@@ -57,52 +85,109 @@ class WorkerPool final : public Runner {
   [[nodiscard]] const BackendInfo& backend() const override { return info_.value(); }
 
   void run(const CaseOptions& options, const JobSource& next, const VerdictSink& done) override {
+    postponed_.clear();
     while (true) {
-      if (needs_reset_ && busy_workers() == 0) reset_device();
-      while (!needs_reset_ && busy_workers() < options_.jobs) {
-        std::optional<Job> job = next();
-        if (!job) break;
-        hand_out(std::move(*job), options);
+      if (needs_reset_ && busy_crews() == 0) reset_device();
+      while (!needs_reset_ && busy_crews() < options_.jobs) {
+        if (!hand_out_one(options) && !draw(next, done) && !make_room()) break;
       }
-      if (busy_workers() == 0) return;
+      if (busy_crews() == 0) return;
       wait();
-      for (Worker& worker : workers_) {
-        if (!worker.is_open) {
-          await_opening(worker);
-          // Not sooner, or what the case prints would be taken for the backend's greeting.
-          if (worker.is_open)
-            worker.process.send(protocol::write_case(worker.job.value(), options));
-        }
-        if (!worker.is_open || !worker.job) continue;
-        if (std::optional<Verdict> verdict = take_verdict(worker, options)) {
-          done(std::exchange(worker.job, std::nullopt).value(), std::move(*verdict));
-        }
+      for (Slot& slot : slots_) {
+        if (slot.job) attend(slot, options, done);
       }
-      workers_.remove_if([](const Worker& worker) {
-        return !worker.job && (worker.is_spent || worker.process.has_ended());
+      slots_.remove_if([](const Slot& slot) {
+        return !slot.job && (slot.crew->is_spent() ||
+                             std::ranges::any_of(slot.crew->processes(), &WorkerProcess::has_ended));
       });
     }
   }
 
  private:
-  [[nodiscard]] std::ptrdiff_t busy_workers() const {
-    return std::ranges::count_if(workers_, [](const Worker& w) { return w.job.has_value(); });
+  [[nodiscard]] std::ptrdiff_t busy_crews() const {
+    return std::ranges::count_if(slots_, [](const Slot& slot) { return slot.job.has_value(); });
   }
 
-  Worker& start_worker() {
-    const WorkerCommands& commands = options_.commands;
-    Worker& worker = workers_.emplace_back(
-        options_.backend.needs_python() ? commands.python : commands.native, environment_);
-    worker.process.send(protocol::write_spec(options_.backend));
-    return worker;
+  // Takes a job from the source. False if there is none, or too many wait already.
+  bool draw(const JobSource& next, const VerdictSink& done) {
+    std::size_t waiting = 0;
+    for (const auto& [ranks, jobs] : postponed_) waiting += jobs.size();
+    std::optional<Job> job = waiting < kMostPostponed ? next() : std::nullopt;
+    if (!job) return false;
+    try {
+      const int ranks = ranks_needed(*job);
+      postponed_[ranks].push_back(std::move(*job));
+    } catch (const Unsupported& refusal) {
+      options_.check_interrupt();
+      done(*job, Verdict::of(Status::unsupported, refusal.what()));
+    }
+    return true;
   }
 
-  void hand_out(Job job, const CaseOptions& options) {
-    const auto idle = std::ranges::find_if(workers_, [](const Worker& w) { return !w.job; });
-    Worker& worker = idle != workers_.end() ? *idle : start_worker();
-    if (worker.is_open) worker.process.send(protocol::write_case(job, options));
-    worker.job = std::move(job);
-    worker.seconds = 0;
+  // Throws Unsupported rather than start a group only for it to decline.
+  [[nodiscard]] int ranks_needed(const Job& job) const {
+    if (backend().launch == Launch::single) return 0;
+    const Case subject = parse_case(job.line);
+    if (subject.ranks == 0) return 0;
+    check_abilities(backend(), outline_of(subject));
+    if (subject.ranks > options_.max_ranks) {
+      throw Unsupported(fmt::format("the mesh takes {} processes, and --max-ranks is {}",
+                                    subject.ranks, options_.max_ranks));
+    }
+    return static_cast<int>(subject.ranks);
+  }
+
+  [[nodiscard]] bool has_room_for(int ranks, bool counts_idle) const {
+    int processes = processes_for(ranks);
+    for (const Slot& slot : slots_) {
+      if (slot.job || counts_idle) processes += processes_for(slot.ranks);
+    }
+    return backend().launch == Launch::single || processes <= options_.max_ranks;
+  }
+
+  // Starts a job for which a crew is idle, or for whose crew there is room.
+  bool hand_out_one(const CaseOptions& options) {
+    for (auto entry = postponed_.begin(); entry != postponed_.end(); ++entry) {
+      const int ranks = entry->first;
+      const auto idle = std::ranges::find_if(
+          slots_, [&](const Slot& slot) { return !slot.job && slot.ranks == ranks; });
+      if (idle == slots_.end() && !has_room_for(ranks, true)) continue;
+      // The list runs from the crew that has been used least lately.
+      if (idle != slots_.end()) slots_.splice(slots_.end(), slots_, idle);
+      Slot& slot = idle != slots_.end() ? *idle : start_crew(ranks);
+      slot.job = std::move(entry->second.front());
+      entry->second.pop_front();
+      if (entry->second.empty()) postponed_.erase(entry);
+      slot.seconds = 0;
+      if (slot.is_open) slot.crew->start(*slot.job, options);
+      return true;
+    }
+    return false;
+  }
+
+  // Ends idle crews for the sake of the size that has the most jobs waiting, if that is enough.
+  bool make_room() {
+    if (postponed_.empty()) return false;
+    const auto waiting = [](const auto& entry) { return entry.second.size(); };
+    const int ranks = std::ranges::max_element(postponed_, {}, waiting)->first;
+    if (!has_room_for(ranks, false)) return false;
+    while (!has_room_for(ranks, true)) {
+      slots_.erase(std::ranges::find_if(slots_, [](const Slot& slot) { return !slot.job; }));
+    }
+    return true;
+  }
+
+  Slot& start_crew(int ranks) {
+    Environment environment;
+    if (const int workers = options_.jobs * processes_for(ranks); workers > 1) {
+      const int share = std::max(usable_processors() / workers, 1);
+      environment.defaults = {fmt::format("OPSWEEP_THREADS={}", share),
+                              fmt::format("OMP_NUM_THREADS={}", share)};
+    }
+    slots_.push_back({ranks == 0 ? start_lone_worker(options_, environment)
+                                 : start_rank_group(options_, environment, backend().launch, ranks),
+                      ranks});
+    return slots_.back();
   }
 
   // Only time spent here counts against a worker. While this process is stopped, or blocked on its
@@ -110,37 +195,39 @@ class WorkerPool final : public Runner {
   void wait() {
     options_.check_interrupt();
     const auto start = std::chrono::steady_clock::now();
+    std::vector<WorkerProcess*> processes;
+    for (const Slot& slot : slots_) {
+      std::ranges::copy(slot.crew->processes(), std::back_inserter(processes));
+    }
     std::vector<pollfd> events;
-    for (const Worker& worker : workers_) {
-      std::ranges::copy(worker.process.events(), std::back_inserter(events));
+    for (const WorkerProcess* process : processes) {
+      std::ranges::copy(process->events(), std::back_inserter(events));
     }
     poll(events.data(), events.size(), kTickMilliseconds);
-    for (Worker& worker : workers_) worker.process.receive();
+    for (WorkerProcess* process : processes) process->receive();
     const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
-    for (Worker& worker : workers_) worker.seconds += std::min(waited.count(), 1.0);
+    for (Slot& slot : slots_) slot.seconds += std::min(waited.count(), 1.0);
   }
 
-  // The next line, which may have been sent just before the worker ended.
-  static std::optional<std::string> last_words(Worker& worker) {
-    worker.process.receive();
-    return worker.process.take_line();
+  void attend(Slot& slot, const CaseOptions& options, const VerdictSink& done) {
+    if (!slot.is_open) {
+      await_opening(slot);
+      // Not sooner, or what the case prints would be taken for the backend's greeting.
+      if (slot.is_open) slot.crew->start(slot.job.value(), options);
+    } else if (std::optional<Verdict> verdict = slot.crew->take_verdict(slot.seconds)) {
+      needs_reset_ |= verdict->kind == Kind::timeout && !options_.reset_command.empty();
+      done(std::exchange(slot.job, std::nullopt).value(), std::move(*verdict));
+    }
   }
 
-  void await_opening(Worker& worker) {
-    std::optional<std::string> line = worker.process.take_line();
-    const bool has_ended = !line && worker.process.has_ended();
-    if (has_ended) line = last_words(worker);
+  void await_opening(Slot& slot) {
     try {
-      if (line) {
-        accept_info(protocol::read_info(*line));
-        worker.process.take_output();
-        worker.is_open = true;
-        worker.seconds = 0;
-      } else if (has_ended) {
-        const std::string end = worker.process.describe_end();
-        throw Error(fmt::format("its worker {}\n{}", end, worker.process.take_output()));
-      } else if (worker.seconds > std::max(options_.timeout_seconds, kLeastStartSeconds)) {
-        throw Error(fmt::format("it did not open within {:.0f} s", worker.seconds));
+      if (std::optional<BackendInfo> info = slot.crew->await_opening()) {
+        accept_info(std::move(*info));
+        slot.is_open = true;
+        slot.seconds = 0;
+      } else if (slot.seconds > std::max(options_.timeout_seconds, kLeastStartSeconds)) {
+        throw Error(fmt::format("it did not open within {:.0f} s", slot.seconds));
       }
     } catch (const std::exception& error) {
       throw Error(fmt::format("cannot open backend {}: {}", options_.backend.to_string(),
@@ -149,53 +236,17 @@ class WorkerPool final : public Runner {
   }
 
   void accept_info(BackendInfo info) {
-    if (info_ && info_->version != info.version) {
+    if (!info_) {
+      check_launcher(info.launch);
+      info_ = std::move(info);
+    } else if (info_->version != info.version) {
       throw Error(fmt::format("it changed from version {} to {} during the run", info_->version,
                               info.version));
-    }
-    if (!info_) info_ = std::move(info);
-  }
-
-  std::optional<Verdict> take_verdict(Worker& worker, const CaseOptions& options) {
-    std::optional<std::string> line = worker.process.take_line();
-    const bool has_ended = !line && worker.process.has_ended();
-    if (has_ended) line = last_words(worker);
-    Verdict verdict;
-    if (line) {
-      verdict = read_verdict(*line);
-    } else if (has_ended) {
-      verdict = Verdict::failure(Kind::crash, "the worker " + worker.process.describe_end());
-    } else if (worker.seconds > options_.timeout_seconds) {
-      worker.process.abort();
-      verdict = Verdict::failure(Kind::timeout,
-                                 fmt::format("no result within {} s", options_.timeout_seconds));
-      needs_reset_ = !options_.reset_command.empty();
-    } else {
-      return std::nullopt;
-    }
-    if (!line) verdict.seconds = worker.seconds;
-    // A backend that writes out of bounds may have damaged more than a guard zone.
-    worker.is_spent = verdict.kind == Kind::crash || verdict.kind == Kind::timeout ||
-                      verdict.kind == Kind::overrun;
-    const std::string printed = worker.process.take_output();
-    if (verdict.status == Status::fail || options.detailed) {
-      verdict.output = trim(fmt::format("{}\n{}", trim(printed, "\n"), verdict.output), "\n");
-    }
-    return verdict;
-  }
-
-  static Verdict read_verdict(const std::string& line) {
-    try {
-      return protocol::read_verdict(line);
-    } catch (const Error&) {
-      throw;
-    } catch (const std::exception&) {
-      return Verdict::failure(Kind::crash, "the backend wrote to the worker's connection");
     }
   }
 
   void reset_device() {
-    workers_.clear();
+    slots_.clear();
     needs_reset_ = false;
     // Standard output is for results alone.
     const std::string command = fmt::format("exec >&2 </dev/null\n{}", options_.reset_command);
@@ -206,9 +257,9 @@ class WorkerPool final : public Runner {
   }
 
   PoolOptions options_;
-  std::vector<std::string> environment_;
   std::optional<BackendInfo> info_;
-  std::list<Worker> workers_;
+  std::list<Slot> slots_;
+  std::map<int, std::deque<Job>> postponed_;  // by the ranks that they need
   bool needs_reset_ = false;
 };
 

@@ -9,8 +9,9 @@
 
 #include <cerrno>
 #include <chrono>
-#include <cstdlib>
 #include <cstring>
+#include <set>
+#include <string_view>
 #include <thread>
 #include <utility>
 
@@ -44,20 +45,28 @@ void read_available(int& descriptor, std::string& text) {
   }
 }
 
+std::vector<char*> merge_variables(const Environment& environment) {
+  std::vector<char*> variables;
+  std::set<std::string_view> names;
+  const auto add = [&](const char* variable) {
+    const std::string_view name(variable, std::strcspn(variable, "="));
+    if (names.insert(name).second) variables.push_back(const_cast<char*>(variable));
+  };
+  for (const std::string& variable : environment.overrides) add(variable.c_str());
+  for (char** variable = environ; *variable != nullptr; ++variable) add(*variable);
+  for (const std::string& variable : environment.defaults) add(variable.c_str());
+  variables.push_back(nullptr);
+  return variables;
+}
+
 // Returns an error number.
-int spawn(pid_t& pid, const std::vector<std::string>& command,
-          const std::vector<std::string>& environment, int channel, int printed) {
+int spawn(pid_t& pid, const std::vector<std::string>& command, const Environment& environment,
+          int channel, int printed) {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
   arguments.push_back(nullptr);
-  std::vector<char*> variables;
-  for (char** variable = environ; *variable != nullptr; ++variable) variables.push_back(*variable);
-  for (const std::string& variable : environment) {
-    if (std::getenv(variable.substr(0, variable.find('=')).c_str()) != nullptr) continue;
-    variables.push_back(const_cast<char*>(variable.c_str()));
-  }
-  variables.push_back(nullptr);
+  std::vector<char*> variables = merge_variables(environment);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -78,7 +87,7 @@ int spawn(pid_t& pid, const std::vector<std::string>& command,
 }  // namespace
 
 WorkerProcess::WorkerProcess(const std::vector<std::string>& command,
-                             const std::vector<std::string>& environment) {
+                             const Environment& environment) {
   std::array sockets{-1, -1};
   std::array pipe{-1, -1};
   const bool connected = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) == 0 &&
@@ -168,6 +177,13 @@ std::string WorkerProcess::describe_end() {
 void WorkerProcess::abort() {
   kill(pid_, SIGABRT);
   wait_for_exit(kGraceMilliseconds);
+}
+
+void WorkerProcess::freeze() const { tgkill(pid_, pid_, protocol::kFreezeSignal); }
+
+void WorkerProcess::dismiss() {
+  close_once(channel_);
+  wait_for_exit(kKillMilliseconds);
 }
 
 }  // namespace opsweep

@@ -11,12 +11,18 @@
 
 namespace opsweep {
 
+/// What a worker has besides its runner's variables, each as NAME=VALUE.
+struct Environment {
+  /// These give way to the runner's own.
+  std::vector<std::string> defaults;
+  std::vector<std::string> overrides;
+};
+
 /// A worker as its runner sees it: a process group, a socket, and a pipe that takes all it prints.
 class WorkerProcess {
  public:
-  /// `environment` holds NAME=VALUE for variables to set unless they are set. Throws Error.
-  WorkerProcess(const std::vector<std::string>& command,
-                const std::vector<std::string>& environment);
+  /// Throws Error.
+  WorkerProcess(const std::vector<std::string>& command, const Environment& environment);
   /// Kills the whole group.
   ~WorkerProcess();
   WorkerProcess(const WorkerProcess&) = delete;
@@ -38,6 +44,10 @@ class WorkerProcess {
   std::string describe_end();
   /// Makes it print where it is, and gives it a moment to do so.
   void abort();
+  /// Stops its main thread for good. It answers with a line for each frame, then an empty one.
+  void freeze() const;
+  /// Closes the socket, and gives it time to end by itself.
+  void dismiss();
 
  private:
   [[nodiscard]] std::optional<siginfo_t> exit_status() const;

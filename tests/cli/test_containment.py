@@ -1,29 +1,14 @@
 import json
 import signal
 import sqlite3
-import time
 from contextlib import closing
-from pathlib import Path
 
 import pytest
+from processes import is_running, wait_until
 
 
 def length(result):
     return int(result["case"].split()[1].removeprefix("shape="))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
 
 
 @pytest.mark.parametrize("jobs", [1, 3])

@@ -6,24 +6,27 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from types import ModuleType
 from typing import Any, ClassVar
 
 from opsweep import _core
 from opsweep._backends.adapter import Adapter, Kernel, Request
 from opsweep._backends.framework import FRAMEWORKS, open_framework
+from opsweep._backends.meshes import Place
 from opsweep._core import Error, Unsupported
 
 Function = Callable[..., Any]
 
 ABILITIES = ("tiles", "shards", "block_floats")
+LAUNCHES = ("single", "ranks", "mpi_ranks")
 
 
 @dataclass(frozen=True)
 class Functions:
     """Raises Error, starting with `name`, for any mistake in the other fields."""
 
-    SETTINGS: ClassVar = ("framework", "version", "flushes", "supports")
+    SETTINGS: ClassVar = ("framework", "version", "flushes", "supports", "launch")
 
     name: str
     by_operator: Mapping[str, Function]
@@ -32,6 +35,7 @@ class Functions:
     flushes: Collection[str] | None = None
     """None for those of the framework."""
     supports: Collection[str] = ()
+    launch: str = "single"
 
     def __post_init__(self) -> None:
         try:
@@ -54,18 +58,22 @@ class Functions:
         functions = {op: found[op] for op in _core.signatures() if op in found}
         settings = {key: found[key] for key in cls.SETTINGS if key in found}
         # As in `from packaging import version`, which is no setting.
-        if isinstance(settings.get("version"), ModuleType) or callable(settings.get("version")):
-            del settings["version"]
+        for key in ("version", "launch"):
+            if isinstance(settings.get(key), ModuleType) or callable(settings.get(key)):
+                del settings[key]
         return cls(name, functions, **{"version": version, **settings, **(overrides or {})})
 
     def open(self, device: str) -> Adapter:
         try:
             framework = open_framework(self.framework, device)
+            if self._uses_torch_distributed:
+                framework = open_framework(self.framework, _torch_ranks().device_of_rank(device))
+                _torch_ranks().join(device)
         except Error as error:
             raise Error(f"{self.name}: {error}") from None
         kernels = {
             op: Kernel(
-                partial(_call, function),
+                partial(_call, function, self._facts_asked_by(function)),
                 "out" in (_parameters(function) or {}),
                 _keyword_check(op, function),
             )
@@ -75,7 +83,23 @@ class Functions:
             if kernel.takes_out and not framework.is_mutable:
                 raise Error(f"{self.name}: {op} takes out, but {self.framework} is immutable")
         flushes = framework.flushes if self.flushes is None else self.flushes
-        return Adapter(self.name, self.version, framework, kernels, flushes, self.supports)
+        return Adapter(
+            self.name, self.version, framework, kernels, flushes, self.supports, launch=self.launch
+        )
+
+    @property
+    def _uses_torch_distributed(self) -> bool:
+        return (self.framework, self.launch) == ("torch", "ranks")
+
+    def _facts_asked_by(self, function: Function) -> dict[str, Callable[[Place], object]]:
+        """What a rank is told of itself, for each of these parameters that its function has."""
+        facts: dict[str, Callable[[Place], object]] = {
+            "rank": lambda place: place.rank,
+            "group": lambda place: place.group,
+        }
+        if self._uses_torch_distributed:
+            facts["process_group"] = _torch_ranks().process_group
+        return {name: facts[name] for name in _parameters(function) or () if name in facts}
 
     def _check_functions(self) -> None:
         operators = list(_core.signatures())
@@ -90,6 +114,8 @@ class Functions:
     def _check_settings(self) -> None:
         if self.framework not in FRAMEWORKS:
             raise Error(_core.unknown_name("framework", str(self.framework), FRAMEWORKS))
+        if self.launch not in LAUNCHES:
+            raise Error(_core.unknown_name("launch", str(self.launch), LAUNCHES))
         if not isinstance(self.version, str):
             raise Error(f"version must be a string, not {self.version!r}")
         if self.flushes is not None:
@@ -103,6 +129,10 @@ class Functions:
         for name in _checked_names("supports", self.supports, "tiles"):
             if name not in ABILITIES:
                 raise Error(f"supports: {_core.unknown_name('ability', name, ABILITIES)}")
+
+
+def _torch_ranks() -> ModuleType:
+    return import_module("opsweep._backends.torch_ranks")
 
 
 def _checked_names(setting: str, names: object, example: str) -> Collection[str]:
@@ -143,8 +173,12 @@ def _keyword_check(op: str, function: Function) -> Callable[[Collection[str]], N
     return check
 
 
-def _call(function: Function, request: Request) -> object:
+def _call(
+    function: Function, facts: Mapping[str, Callable[[Place], object]], request: Request
+) -> object:
     keywords = request.optional | request.attributes
+    if request.rank is not None:
+        keywords |= {name: find(Place.of(request)) for name, find in facts.items()}
     if request.out is not None:
         is_single = len(request.signature.outputs) == 1
         keywords["out"] = request.out[0] if is_single else tuple(request.out)

@@ -24,7 +24,7 @@ class Arrays:
         """`device` is PLATFORM[:INDEX], or empty for the one that JAX would choose."""
         platform, _, index = device.partition(":")
         try:
-            self._device = jax.devices(platform or None)[int(index or 0)]
+            self.device = jax.devices(platform or None)[int(index or 0)]
         except (RuntimeError, ValueError, IndexError) as error:
             raise Error(f"JAX cannot use the device '{device}': {error}") from None
 
@@ -35,12 +35,12 @@ class Arrays:
     @contextmanager
     def session(self) -> Iterator[Lender]:
         with ExitStack() as settings:
-            settings.enter_context(jax.default_device(self._device))
+            settings.enter_context(jax.default_device(self.device))
 
             def lend(tensor: _core.Tensor) -> Any:
                 if tensor.dtype in ("f64", "c128", "i64"):  # JAX would narrow them without a word.
                     settings.enter_context(jax.enable_x64())
-                return jax.device_put(_arrays.as_numpy(tensor), self._device)
+                return jax.device_put(_arrays.as_numpy(tensor), self.device)
 
             yield lend
 

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from opsweep._backends import jax_batch_norm, jax_eigh
+from opsweep._backends import jax_batch_norm, jax_collectives, jax_eigh
 from opsweep._backends.adapter import Adapter, Kernel, Request
 from opsweep._backends.jax_arrays import Arrays
 
@@ -87,6 +87,6 @@ def open_backend(name: str, device: str) -> Adapter:
     kernels = {
         op: Kernel(partial(_elementwise_gradient, forward)) for op, forward in _ELEMENTWISE.items()
     }
-    kernels |= jax_batch_norm.KERNELS | jax_eigh.KERNELS
     arrays = Arrays(device)
+    kernels |= jax_batch_norm.KERNELS | jax_eigh.KERNELS | jax_collectives.kernels(arrays.device)
     return Adapter(name, arrays.version, arrays, kernels, arrays.flushes)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from opsweep._backends import torch_batch_norm, torch_eigh
+from opsweep._backends import torch_batch_norm, torch_collectives, torch_eigh, torch_ranks
 from opsweep._backends.adapter import Adapter, Kernel, Request
 from opsweep._backends.torch_arrays import Arrays
 
@@ -107,5 +107,9 @@ def open_backend(name: str, device: str) -> Adapter:
         for op, forward in _ELEMENTWISE.items()
     }
     kernels |= torch_batch_norm.kernels(mode.prepare) | torch_eigh.kernels(mode.prepare)
-    arrays = Arrays(device)
-    return Adapter(name, arrays.version, arrays, kernels, arrays.flushes)
+    arrays = Arrays(torch_ranks.device_of_rank(device))
+    if name != "torch" or not torch.distributed.is_available():
+        return Adapter(name, arrays.version, arrays, kernels, arrays.flushes)
+    torch_ranks.join(device)
+    kernels |= torch_collectives.KERNELS
+    return Adapter(name, arrays.version, arrays, kernels, arrays.flushes, launch="ranks")

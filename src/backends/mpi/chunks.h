@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "opsweep/tensor.h"
+
+namespace opsweep::mpi {
+
+struct Box {
+  Shape corner;
+  Shape extent;
+
+  [[nodiscard]] Box moved_by(const Shape& offset) const;
+};
+
+/// Cuts a piece of a tensor into boxes that follow each other in row-major order.
+class Chunks {
+ public:
+  /// Boxes have at most `elements`, except that they cut no tile of a tiled piece and no row of a
+  /// block float. The piece is not empty.
+  Chunks(Shape piece, std::int64_t elements, DType dtype, bool is_tiled);
+
+  [[nodiscard]] std::int64_t count() const { return element_count(counts_); }
+  [[nodiscard]] Box operator[](std::int64_t index) const;
+
+ private:
+  Shape piece_;
+  Shape extent_;
+  Shape counts_;
+};
+
+/// How many elements of any box of this extent lie side by side in memory, from its corner on.
+std::int64_t contiguous_length(const Geometry& geometry, const Shape& extent);
+
+/// The box as a tensor of its own, if it is one stretch of memory.
+std::optional<Tensor> view_in_place(const Tensor& tensor, const Box& box);
+
+}  // namespace opsweep::mpi

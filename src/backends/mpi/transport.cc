@@ -1,0 +1,177 @@
+#include "backends/mpi/transport.h"
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "backends/mpi/chunks.h"
+#include "kernels/cpu/collectives/boxes.h"
+#include "kernels/cpu/collectives/transfers.h"
+
+namespace opsweep::mpi {
+namespace {
+
+// What has to be packed, unpacked or reduced goes in chunks that stay in the L2 cache meanwhile.
+constexpr std::int64_t kCachedBytes = 256 << 10;
+
+class RankCall {
+ public:
+  RankCall(const Call& call, Exchange& exchange)
+      : collective_(call),
+        rank_(call.rank.value()),
+        x_(call.inputs.at(0).value()),
+        y_(call.outputs.at(0).value()),
+        origin_(collective_.piece.size()),
+        packed_(cpu::message_geometry(collective_, x_.dtype())),
+        sources_(cpu::transfers_to(collective_, rank_)),
+        exchange_(exchange) {
+    for (const std::int64_t other : collective_.group(rank_)) {
+      if (other == rank_) continue;
+      for (cpu::Transfer& transfer : cpu::transfers_to(collective_, other)) {
+        if (transfer.source == rank_) targets_.push_back({other, std::move(transfer.from)});
+      }
+    }
+  }
+
+  void run(std::int64_t message_bytes) {
+    if (packed_.size() == 0) return;
+    if (sources_.empty()) cpu::fill_zeros(y_);
+    const Chunks chunks = cut(message_bytes);
+    const bool is_all_reduce = collective_.operation == collectives::Operation::all_reduce;
+    const std::int64_t step = is_all_reduce ? collective_.group_size() : 1;
+    for (std::int64_t index = 0; index < chunks.count(); index += step) {
+      exchange_.recycle();
+      if (is_all_reduce) {
+        reduce_and_share(chunks, index);
+      } else if (collective_.reduction) {
+        reduce_own(chunks[index]);
+      } else {
+        move(chunks[index]);
+      }
+    }
+    cpu::clear_padding(y_);
+  }
+
+ private:
+  struct Target {
+    std::int64_t rank;
+    Shape from;
+  };
+
+  // Every rank has the same geometries, and so cuts alike.
+  [[nodiscard]] Chunks cut(std::int64_t message_bytes) const {
+    const Shape& piece = collective_.piece;
+    const std::int64_t bytes_each = std::max(element_bits(packed_.dtype()) / 8, 1);
+    const std::int64_t in_place = collective_.reduction
+                                      ? 0
+                                      : std::min(contiguous_length(x_.geometry(), piece),
+                                                 contiguous_length(y_.geometry(), piece));
+    const std::int64_t elements = std::max(in_place, kCachedBytes / bytes_each);
+    return {piece, std::min(elements, message_bytes / bytes_each), x_.dtype(),
+            x_.geometry().is_tiled() || y_.geometry().is_tiled()};
+  }
+
+  Tensor allocate(const Box& box) {
+    return exchange_.allocate({box.extent, packed_.dtype(), packed_.placement()});
+  }
+
+  Tensor pack(const Box& box) {
+    if (std::optional<Tensor> view = view_in_place(x_, box)) return std::move(*view);
+    Tensor message = allocate(box);
+    cpu::copy_boxes({{x_, box.corner, origin_}}, box.extent, message);
+    return message;
+  }
+
+  void send_to_targets(const Box& chunk) {
+    std::optional<Tensor> message;
+    for (std::size_t i = 0; i < targets_.size(); ++i) {
+      const Shape& from = targets_[i].from;
+      if (i == 0 || from != targets_[i - 1].from) message = pack(chunk.moved_by(from));
+      exchange_.send(*message, targets_[i].rank);
+    }
+  }
+
+  // Straight into y if it can. Otherwise it adds what is to be copied there to `parts`.
+  void receive_for_y(const Box& box, std::int64_t source, std::vector<cpu::Part>& parts) {
+    const std::optional<Tensor> view = view_in_place(y_, box);
+    if (!view) parts.push_back({allocate(box), origin_, box.corner});
+    exchange_.receive(view ? *view : parts.back().tensor, source);
+  }
+
+  void move(const Box& chunk) {
+    std::vector<cpu::Part> parts;
+    for (const cpu::Transfer& transfer : sources_) {
+      const Box box = chunk.moved_by(transfer.to);
+      if (transfer.source == rank_) {
+        parts.push_back({x_, chunk.moved_by(transfer.from).corner, box.corner});
+      } else {
+        receive_for_y(box, transfer.source, parts);
+      }
+    }
+    send_to_targets(chunk);
+    exchange_.wait();
+    cpu::copy_boxes(parts, chunk.extent, y_);
+  }
+
+  // Completes the round. Returns the chunk of y, in one buffer.
+  Tensor reduce(const Box& chunk) {
+    std::vector<cpu::Part> parts;
+    for (const cpu::Transfer& transfer : sources_) {
+      if (transfer.source == rank_) {
+        parts.push_back({x_, chunk.moved_by(transfer.from).corner, origin_});
+      } else {
+        parts.push_back({allocate(chunk), origin_, origin_});
+        exchange_.receive(parts.back().tensor, transfer.source);
+      }
+    }
+    exchange_.wait();
+    const std::optional<Tensor> view = view_in_place(y_, chunk);
+    const Placement placement{.layout =
+                                  is_block_float(y_.dtype()) ? Layout::tile : Layout::row_major};
+    Tensor result = view ? *view : exchange_.allocate({chunk.extent, y_.dtype(), placement});
+    cpu::reduce_boxes(collective_.reduction.value(), parts, result);
+    if (!view) cpu::copy_boxes({{result, origin_, chunk.corner}}, chunk.extent, y_);
+    return result;
+  }
+
+  void reduce_own(const Box& chunk) {
+    send_to_targets(chunk);
+    reduce(chunk);
+  }
+
+  // Each rank of the group reduces one chunk, from `first` on, and gives the others the result.
+  void reduce_and_share(const Chunks& chunks, std::int64_t first) {
+    const std::vector<std::int64_t> group = collective_.group(rank_);
+    const std::int64_t own = collective_.position(rank_);
+    const std::int64_t count = std::min(std::ssize(group), chunks.count() - first);
+    for (std::int64_t owner = 0; owner < count; ++owner) {
+      if (owner != own) exchange_.send(pack(chunks[first + owner]), group[owner]);
+    }
+    if (own < count) {
+      const Tensor result = reduce(chunks[first + own]);
+      for (const Target& target : targets_) exchange_.send(result, target.rank);
+    }
+    std::vector<cpu::Part> parts;
+    for (std::int64_t owner = 0; owner < count; ++owner) {
+      if (owner != own) receive_for_y(chunks[first + owner], group[owner], parts);
+    }
+    exchange_.wait();
+    for (const cpu::Part& part : parts) cpu::copy_boxes({part}, part.tensor.shape(), y_);
+  }
+
+  collectives::Collective collective_;
+  std::int64_t rank_;
+  const Tensor& x_;
+  const Tensor& y_;
+  Shape origin_;
+  Geometry packed_;
+  std::vector<cpu::Transfer> sources_;
+  std::vector<Target> targets_;
+  Exchange& exchange_;
+};
+
+}  // namespace
+
+void Transport::run(const Call& call) { RankCall(call, exchange_).run(message_bytes_); }
+
+}  // namespace opsweep::mpi

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+#include "backends/mpi/exchange.h"
+#include "ops/signature.h"
+
+namespace opsweep::mpi {
+
+inline constexpr std::int64_t kLargestMessageBytes = 1 << 30;
+
+/// The collectives, for one rank of MPI_COMM_WORLD.
+///
+/// The ranks share a machine, so each byte goes straight from the rank that has it to the rank that
+/// needs it. MPI only moves bytes: its reductions lack most of the dtypes, and lose NaNs.
+class Transport {
+ public:
+  explicit Transport(std::int64_t message_bytes)
+      : message_bytes_(message_bytes), exchange_(message_bytes) {}
+
+  void run(const Call& call);
+
+ private:
+  std::int64_t message_bytes_;
+  Exchange exchange_;
+};
+
+}  // namespace opsweep::mpi

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+
+#include "backends/backend.h"
+#include "sweep/verdict.h"
+
+namespace opsweep {
+
+/// A worker's backend. As one rank of a mesh, it is called only once the runner has heard that
+/// every rank is ready, so none enters a collective that another has declined or given up.
+class Lockstep final : public Backend {
+ public:
+  Lockstep(Backend& backend, int channel) : backend_(backend), channel_(channel) {}
+
+  [[nodiscard]] BackendInfo info() const override { return backend_.info(); }
+  void check_support(const Call& call) override { backend_.check_support(call); }
+  void run(const Call& call) override;
+
+  /// Keeps company with a rank whose judge needs one more call. A pass, unless the backend throws.
+  Verdict repeat_last_call();
+  /// In seconds, without the wait for the other ranks to be ready.
+  [[nodiscard]] std::optional<double> quickest_call() const { return quickest_call_; }
+  void forget_calls();
+
+ private:
+  Backend& backend_;
+  int channel_;
+  std::optional<Call> last_call_;
+  std::optional<double> quickest_call_;
+};
+
+}  // namespace opsweep

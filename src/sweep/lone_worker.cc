@@ -1,0 +1,59 @@
+#include <fmt/format.h>
+
+#include "sweep/crew.h"
+#include "sweep/protocol.h"
+#include "sweep/rendezvous.h"
+#include "sweep/worker_link.h"
+
+namespace opsweep {
+namespace {
+
+class LoneWorker final : public Crew {
+ public:
+  LoneWorker(const PoolOptions& options, const Environment& environment)
+      : timeout_seconds_(options.timeout_seconds), link_(options, environment) {}
+
+  std::vector<WorkerProcess*> processes() override { return {&link_.process()}; }
+  std::optional<BackendInfo> await_opening() override { return link_.await_opening(); }
+
+  void start(const Job& job, const CaseOptions& options) override {
+    link_.process().send(protocol::write_case(job, options));
+    is_detailed_ = options.detailed;
+  }
+
+  std::optional<Verdict> take_verdict(double seconds) override {
+    Verdict verdict;
+    if (std::optional<WorkerLink::Reply> reply = link_.take_reply(); reply && reply->verdict) {
+      verdict = std::move(*reply->verdict);
+      if (reply->has_ended) verdict.reason.insert(0, "the worker ");
+    } else if (seconds > timeout_seconds_) {
+      link_.process().abort();
+      verdict =
+          Verdict::failure(Kind::timeout, fmt::format("no result within {} s", timeout_seconds_));
+    } else {
+      return std::nullopt;
+    }
+    if (verdict.kind == Kind::crash || verdict.kind == Kind::timeout) verdict.seconds = seconds;
+    is_spent_ = spoils_worker(verdict);
+    std::string output = link_.take_output(verdict.output);
+    if (verdict.status == Status::fail || is_detailed_) verdict.output = std::move(output);
+    return verdict;
+  }
+
+  [[nodiscard]] bool is_spent() const override { return is_spent_; }
+
+ private:
+  double timeout_seconds_;
+  WorkerLink link_;
+  bool is_detailed_ = false;
+  bool is_spent_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Crew> start_lone_worker(const PoolOptions& options, Environment environment) {
+  add_lone_variables(environment);
+  return std::make_unique<LoneWorker>(options, environment);
+}
+
+}  // namespace opsweep

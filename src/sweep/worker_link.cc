@@ -1,0 +1,58 @@
+#include "sweep/worker_link.h"
+
+#include <fmt/format.h>
+
+#include "support/text.h"
+#include "sweep/protocol.h"
+
+namespace opsweep {
+
+WorkerLink::WorkerLink(const PoolOptions& options, const Environment& environment)
+    : process_(options.backend.needs_python() ? options.commands.python : options.commands.native,
+               environment) {
+  process_.send(protocol::write_spec(options.backend));
+}
+
+// A line may have been sent just before the worker ended.
+std::optional<std::string> WorkerLink::next_line(bool& has_ended) {
+  std::optional<std::string> line = process_.take_line();
+  has_ended = !line && process_.has_ended();
+  if (!has_ended) return line;
+  process_.receive();
+  return process_.take_line();
+}
+
+const std::optional<BackendInfo>& WorkerLink::await_opening() {
+  if (info_) return info_;
+  bool has_ended = false;
+  if (const std::optional<std::string> line = next_line(has_ended)) {
+    info_ = protocol::read_info(*line);
+    process_.take_output();
+  } else if (has_ended) {
+    const std::string end = process_.describe_end();
+    throw Error(fmt::format("its worker {}\n{}", end, process_.take_output()));
+  }
+  return info_;
+}
+
+std::optional<WorkerLink::Reply> WorkerLink::take_reply() {
+  bool has_ended = false;
+  const std::optional<std::string> line = next_line(has_ended);
+  if (!line && !has_ended) return std::nullopt;
+  if (!line) return Reply{Verdict::failure(Kind::crash, process_.describe_end()), true};
+  if (*line == protocol::kReady) return Reply{};
+  try {
+    return Reply{protocol::read_verdict(*line)};
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception&) {
+    return Reply{Verdict::failure(Kind::crash, "the backend wrote to the worker's connection")};
+  }
+}
+
+std::string WorkerLink::take_output(const std::string& traceback) {
+  const std::string printed = process_.take_output();
+  return std::string(trim(fmt::format("{}\n{}", trim(printed, "\n"), traceback), "\n"));
+}
+
+}  // namespace opsweep

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "sweep/runner.h"
+#include "sweep/worker_process.h"
+
+namespace opsweep {
+
+/// The runner's side of the talk with one worker.
+class WorkerLink {
+ public:
+  /// Starts the worker, and tells it to open the backend.
+  WorkerLink(const PoolOptions& options, const Environment& environment);
+
+  WorkerProcess& process() { return process_; }
+
+  /// Nothing until the backend is open. Throws, with the reason, if it never will be.
+  const std::optional<BackendInfo>& await_opening();
+
+  struct Reply {
+    /// Nothing if a rank says that it is ready for a call.
+    std::optional<Verdict> verdict;
+    /// If so, the verdict is a crash whose reason is as WorkerProcess::describe_end gives it.
+    bool has_ended = false;
+  };
+  /// Nothing while it works. Throws Error for what is not the backend's fault.
+  std::optional<Reply> take_reply();
+
+  /// What it has printed since the last call, followed by `traceback`.
+  std::string take_output(const std::string& traceback);
+
+ private:
+  std::optional<std::string> next_line(bool& has_ended);
+
+  WorkerProcess process_;
+  std::optional<BackendInfo> info_;
+};
+
+}  // namespace opsweep

@@ -1,7 +1,9 @@
-"""A worker process: runs the cases that the engine sends it, until the engine goes away."""
+"""A worker process: runs the cases that the engine sends it, until the engine goes away.
+With --script it writes the script of `opsweep shrink` instead."""
 
 import faulthandler
 import os
+import sys
 
 from opsweep import _core
 from opsweep._backends import open_backend
@@ -20,4 +22,8 @@ def _open_in_worker(target: str, device: str) -> Adapter:
 
 if __name__ == "__main__":
     faulthandler.enable()
+    if sys.argv[1:2] == ["--script"]:
+        from opsweep import _script
+
+        sys.exit(_script.main(*sys.argv[2:]))
     _core.serve_cases(_open_in_worker)

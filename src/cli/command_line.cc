@@ -128,6 +128,22 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
       ->option_text("FOLDER");
   one.add_option("--db", options.database, "Store the result here")->option_text("FILE");
 
+  CLI::App& smaller = add("shrink", "Find the smallest case that fails in the same way", shrink,
+                          "'asinh_bw dtype=f16 input=patterns' --backend torch --script bug.py");
+  smaller.add_option("CASE", options.targets, "A case that fails")->required();
+  add_running_options(smaller, options);
+  smaller
+      .add_option("--script", options.script,
+                  "For torch and jax: write a script that needs no opsweep")
+      ->option_text("FILE.py");
+  smaller
+      .add_option("--max-runs", options.max_runs, "End the search after this many (default 1000)")
+      ->option_text("N");
+  smaller
+      .add_option("--max-seconds", options.max_seconds,
+                  "End the search after this long (default 300)")
+      ->option_text("SECONDS");
+
   CLI::App& joining =
       add("merge", "Join the databases of a run's parts", merge, "part-*.db --db nightly.db");
   joining.add_option("FILE", options.targets, "Databases to read")->required();

@@ -25,6 +25,9 @@ struct Options {
   std::string part = "1/1";
   /// As Store::find_run takes it.
   std::int64_t run = 0;
+  std::string script;
+  std::int64_t max_runs = 1000;
+  double max_seconds = 300;
   int repeat = 0;
   bool resume = false;
   bool dry_run = false;
@@ -35,10 +38,14 @@ struct Options {
 int run(const Options& options);
 int replay_logs(const Options& options);
 int check(const Options& options);
+int shrink(const Options& options);
 int merge(const Options& options);
 int list_runs(const Options& options);
 int list_ops(const Options& options);
 int list_backends(const Options& options);
+
+/// The canonical line of the case that the targets spell, after --set and --repeat.
+std::string one_case(const Options& options);
 
 /// The file that `run` and `runs` use.
 std::string database_or_default(const Options& options);

@@ -161,6 +161,16 @@ int replay_logs(const Options& options) {
   return status == kFindings ? kFindings : kCannotRun;
 }
 
+std::string one_case(const Options& options) {
+  const std::string typed = parse_case(fmt::format("{}", fmt::join(options.targets, " "))).line;
+  std::string only;
+  for_each_distinct_case(make_plan({.lines = {{typed}}}, options), [&](const std::string& line) {
+    if (!only.empty()) throw Error("this command takes one case, but --set makes several");
+    only = line;
+  });
+  return only;
+}
+
 int check(const Options& options) {
   const CaseOptions case_options{parse_profile(options.profile), true, options.save_to};
   const std::string line = parse_case(fmt::format("{}", fmt::join(options.targets, " "))).line;

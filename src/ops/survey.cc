@@ -18,9 +18,8 @@ void Survey::Samples::add(const Sample& sample) {
 Survey::Survey(const Call& call) : sheets(call.outputs.size()) {
   for (std::size_t i = 0; i < call.outputs.size(); ++i) {
     if (const std::optional<Tensor>& tensor = call.outputs[i]) {
-      const std::vector<Output>& outputs = call.signature->outputs;
-      sheets[i] = Sheet{outputs[i % outputs.size()].name, *tensor,
-                        std::vector<Mark>(tensor->size()), std::vector<float>(tensor->size())};
+      sheets[i] = Sheet{call.signature->outputs[i].name, *tensor, std::vector<Mark>(tensor->size()),
+                        std::vector<float>(tensor->size())};
     }
   }
 }

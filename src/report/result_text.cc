@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "evidence/evidence.h"
 #include "report/table.h"
 
 namespace opsweep {
@@ -21,6 +22,7 @@ std::string worst_elements(const std::vector<Element>& worst) {
   for (const Element& element : worst) {
     Row& row = rows.emplace_back(inputs.size() + 1, "-");
     row[0] = fmt::format("{}[{}]", element.output, fmt::join(element.index, ","));
+    if (element.rank) row[0] += fmt::format(" on rank {}", *element.rank);
     for (const auto& [name, value] : element.inputs) {
       row[std::ranges::find(inputs, name) - inputs.begin() + 1] = fmt::format("{:.9g}", value);
     }
@@ -33,6 +35,29 @@ std::string worst_elements(const std::vector<Element>& worst) {
   header.insert(header.end(), inputs.begin(), inputs.end());
   header.insert(header.end(), {"got", "expected", "bound", "error/bound", "verdict"});
   return format_table(header, rows);
+}
+
+std::string format_map(const WrongMap& map) {
+  std::string text = fmt::format("\nWrong elements of {}", map.output);
+  if (map.rank) text += fmt::format(" on rank {}", *map.rank);
+  text += fmt::format(", {}x{} to a character (. none, 0-9 tenths, # all):\n", map.cell.height,
+                      map.cell.width);
+  for (const std::string& row : map.rows) text += fmt::format("  |{}|\n", printable(row));
+  return text;
+}
+
+std::string format_evidence(const Evidence& evidence) {
+  std::string text = "\nEvidence:\n";
+  for (const Finding& finding : evidence.findings)
+    text += fmt::format("  - {}\n", printable(describe(finding)));
+  if (evidence.findings.empty()) text += "  no place, range of inputs or simple hypothesis fits\n";
+  // Where no place stands out, the map is noise.
+  const bool has_place = std::ranges::any_of(evidence.findings, [](const Finding& finding) {
+    return finding.topic == Topic::place && finding.label != "everywhere" &&
+           finding.label != "outputs";
+  });
+  return evidence.map && (has_place || evidence.findings.empty()) ? text + format_map(*evidence.map)
+                                                                  : text;
 }
 
 }  // namespace
@@ -53,10 +78,14 @@ std::string format_in_full(const Result& result) {
   if (verdict.elements > 0) {
     text += fmt::format("  {} elements, {} wrong", verdict.elements, verdict.wrong);
     if (verdict.skipped > 0) text += fmt::format(", {} not judged", verdict.skipped);
+    if (verdict.worst_error)
+      text += fmt::format("; worst error/bound {:.3g}", *verdict.worst_error);
+    if (verdict.worst_ulps) text += fmt::format(", worst ULPs {:.3g}", *verdict.worst_ulps);
     if (verdict.pcc) text += fmt::format("; PCC {:.6f}", *verdict.pcc);
     text += '\n';
   }
   if (!verdict.worst.empty()) text += '\n' + worst_elements(verdict.worst);
+  if (verdict.evidence) text += format_evidence(*verdict.evidence);
   if (!verdict.output.empty()) {
     text += fmt::format("\nThe backend's output:\n  {}\n", printable(verdict.output, "  "));
   }

@@ -9,7 +9,7 @@ namespace opsweep {
 /// Two lines: the case, and what became of it.
 std::string format_briefly(const Result& result);
 
-/// With its counts, worst elements and the backend's output.
+/// With its counts, worst elements, evidence and the backend's output.
 std::string format_in_full(const Result& result);
 
 }  // namespace opsweep

@@ -64,6 +64,12 @@ InputSource source_of(const Properties& operand, const Shape& shape) {
   const bool is_matrix = !operand.of(Property::scale).empty();
   InputSource source = InputSource::parse(operand.of(Property::input), is_matrix);
   if (is_matrix) source.finish = finish_of(operand);
+  if (!is_complex(parse_dtype(operand.of(Property::dtype))) &&
+      std::ranges::any_of(source.literals,
+                          [](const std::string& text) { return text.ends_with('i'); })) {
+    throw InvalidError(fmt::format("the input holds complex numbers, but the case has {}",
+                                   operand.of(Property::dtype)));
+  }
   if (source.family == Family::file) {
  check_file(source.path, shape, parse_dtype(operand.of(Property::dtype)));
 }

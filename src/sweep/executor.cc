@@ -6,6 +6,7 @@
 #include <chrono>
 #include <new>
 
+#include "evidence/gather.h"
 #include "support/machine.h"
 #include "support/text.h"
 #include "sweep/inputs.h"
@@ -82,6 +83,7 @@ class InProcessRunner final : public Runner {
 
 Verdict verdict_of(Comparison comparison, bool detailed) {
   Verdict verdict{std::move(comparison)};
+  if (verdict.elements > verdict.skipped) verdict.add_error(0);
   if (verdict.kind) {
     verdict.status = Status::fail;
     return verdict;
@@ -116,7 +118,7 @@ Verdict Executor::run(const Job& job, const CaseOptions& options) {
     } else {
       arena_.write_guards();
       verdict = subject.ranks > 0 ? run_collective(subject, call, options)
-                                  : run_valid(subject, call, options);
+                                  : run_valid(subject, call, options, job.diagnoses);
       if (verdict.elements > 0 || call.rank) add_time(call, job.timed_calls, verdict);
     }
   } catch (const std::bad_alloc&) {
@@ -132,7 +134,8 @@ Verdict Executor::run(const Job& job, const CaseOptions& options) {
   return verdict;
 }
 
-Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOptions& options) {
+Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOptions& options,
+                            bool diagnoses) {
   const std::uint8_t poison = may_be_non_finite(subject) ? kFinitePoison : kNanPoison;
   const auto may_reject = [&] { return subject.op->may_reject(call, options.profile); };
   for (std::int64_t warmup = 1; warmup <= subject.warmups; ++warmup) {
@@ -155,9 +158,19 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
     if (auto fault = find_repeat_fault(call, first_outputs, turn)) return *fault;
   }
   const auto judge = [&](std::uint8_t used) {
-    return verdict_of(
-        subject.op->compare(call, {options.profile, info_.flushed, used, options.detailed}),
-        options.detailed);
+    const Criteria criteria{options.profile, info_.flushed, used, options.detailed};
+    const auto start = std::chrono::steady_clock::now();
+    Verdict verdict = verdict_of(subject.op->compare(call, criteria), options.detailed);
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    if (verdict.kind && diagnoses) {
+      verdict.evidence = gather_evidence(
+          call, criteria,
+          [](const Call& c, const Criteria& k) {
+            return find_operator(c.signature->name).compare(c, k);
+          },
+          elapsed.count());
+    }
+    return verdict;
   };
   Verdict verdict = judge(poison);
   if (poison != kNanPoison || (verdict.kind != Kind::unwritten && verdict.skipped == 0)) {

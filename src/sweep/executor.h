@@ -25,7 +25,8 @@ class Executor {
   Verdict run(const Job& job, const CaseOptions& options);
 
  private:
-  Verdict run_valid(const Case& subject, const Call& call, const CaseOptions& options);
+  Verdict run_valid(const Case& subject, const Call& call, const CaseOptions& options,
+                    bool diagnoses);
   Verdict run_collective(const Case& subject, const Call& call, const CaseOptions& options);
   static std::optional<Verdict> find_repeat_fault(const Call& call, const Operands& first_outputs,
                                                   std::int64_t turn);

@@ -44,10 +44,25 @@ std::optional<double> named_value(std::string_view name, const FloatFormat& form
   return std::nullopt;
 }
 
-std::string normalise_literal(std::string_view text) {
+// "2", "1.5-2i" or "1e-3+4e+2i".
+std::complex<double> parse_complex(std::string_view text) {
+  if (!text.ends_with('i')) return parse_real(text);
+  std::size_t sign = text.find_last_of("+-");
+  while (sign != std::string_view::npos && sign > 0 && text[sign - 1] == 'e') {
+    sign = text.find_last_of("+-", sign - 1);
+  }
+  if (sign == std::string_view::npos || sign == 0)
+    return {0, parse_real(text.substr(0, text.size() - 1))};
+  const double size = parse_real(trim(text.substr(sign + 1, text.size() - sign - 2)));
+  return {parse_real(trim(text.substr(0, sign))), text[sign] == '-' ? -size : size};
+}
+
+std::string normalise_literal(std::string_view text, bool for_matrices) {
   std::string name = lower_case(text);
   if (named_value(name, float_format(DType::f32))) return name;
-  return fmt::format("{}", parse_real(name));
+  const std::complex<double> value = for_matrices ? parse_complex(name) : parse_real(name);
+  return value.imag() == 0 ? fmt::format("{}", value.real())
+                           : fmt::format("{}{:+}i", value.real(), value.imag());
 }
 
 }  // namespace
@@ -61,7 +76,7 @@ InputSource InputSource::parse(std::string_view text, bool for_matrices) {
   InputSource source{.family = Family::literal};
   try {
     for (const std::string_view piece : split(trim(text, "[]"), ",")) {
-      source.literals.push_back(normalise_literal(piece));
+      source.literals.push_back(normalise_literal(piece, for_matrices));
     }
   } catch (const Error&) {
     if (std::isalpha(static_cast<unsigned char>(text.at(0))) == 0) throw;
@@ -84,18 +99,19 @@ std::vector<float> InputSource::literal_values(DType dtype) const {
   if (!is_floating(dtype)) dtype = DType::f32;
   const FloatFormat format = float_format(dtype);
   std::vector<float> values;
-  for (const double value : exact_literals(dtype)) {
+  for (const std::complex<double> literal : exact_literals(dtype)) {
+    const double value = literal.real();
     // Rounded once, here: by way of f32 it would be rounded twice.
     values.push_back(static_cast<float>(is_block_float(dtype) ? value : format.round(value)));
   }
   return values;
 }
 
-std::vector<double> InputSource::exact_literals(DType dtype) const {
-  std::vector<double> values;
+std::vector<std::complex<double>> InputSource::exact_literals(DType dtype) const {
+  std::vector<std::complex<double>> values;
   for (const std::string& literal : literals) {
     const std::optional<double> named = named_value(literal, float_format(dtype));
-    values.push_back(named ? *named : parse_real(literal));
+    values.push_back(named ? *named : parse_complex(literal));
   }
   return values;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <complex>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -56,8 +57,8 @@ struct InputSource {
   [[nodiscard]] std::string to_string() const;
 
   [[nodiscard]] std::vector<float> literal_values(DType dtype) const;
-  /// Not rounded.
-  [[nodiscard]] std::vector<double> exact_literals(DType dtype) const;
+  /// Not rounded. Only those of matrices may have imaginary parts.
+  [[nodiscard]] std::vector<std::complex<double>> exact_literals(DType dtype) const;
 };
 
 }  // namespace opsweep

@@ -228,7 +228,7 @@ std::optional<Tensor> matrix_entries(const Case& subject, std::size_t input, std
   if (operand.source.family == Family::file) return read_npy(operand.source.path);
   std::vector<ExactValue> values(geometry.size());
   if (operand.source.family == Family::literal) {
-    const std::vector<double> cycle = operand.source.exact_literals(geometry.dtype());
+    const std::vector<ExactValue> cycle = operand.source.exact_literals(geometry.dtype());
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = cycle[i % cycle.size()];
   } else {
     const Tensor parts(Geometry(geometry.shape(), DType::f32));

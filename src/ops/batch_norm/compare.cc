@@ -7,6 +7,7 @@
 
 #include "ops/batch_norm/operators.h"
 #include "ops/batch_norm/reference.h"
+#include "ops/survey.h"
 
 namespace opsweep::batch_norm {
 namespace {
@@ -15,23 +16,26 @@ using std::abs;
 
 class OutputJudge {
  public:
-  OutputJudge(const Problem& problem, const Reference& reference, const Output& output,
-              const Tensor& tensor, const Criteria& criteria, Comparison& result)
+  OutputJudge(const Problem& problem, const Reference& reference, const Call& call,
+              std::size_t output, const Criteria& criteria, Comparison& result)
       : problem_(problem),
         reference_(reference),
-        name_(output.name),
-        quantity_(quantity_of(output)),
-        tensor_(tensor),
-        format_(float_format(tensor.dtype())),
+        output_(output),
+        name_(call.signature->outputs[output].name),
+        quantity_(quantity_of(call.signature->outputs[output])),
+        tensor_(call.outputs[output].value()),
+        format_(float_format(tensor_.dtype())),
         roundoff_(format_.epsilon() / 2),
         least_(format_.min_normal *
-               (std::ranges::count(criteria.flushed, tensor.dtype()) > 0 ? 1 : roundoff_)),
+               (std::ranges::count(criteria.flushed, tensor_.dtype()) > 0 ? 1 : roundoff_)),
         profile_(criteria.profile),
-        poison_(poison_value(tensor.dtype(), criteria.poison)),
+        poison_(poison_value(tensor_.dtype(), criteria.poison)),
+        survey_(criteria.survey),
         result_(result) {}
 
   void judge() && {
     result_.elements += tensor_.size();
+    if (survey_ != nullptr) survey_->group(output_, channels());
     if (is_per_element(quantity_)) {
       std::array<float, kChunkElements> got{};
       std::int64_t start = 0;
@@ -59,6 +63,20 @@ class OutputJudge {
     float got;
   };
 
+  [[nodiscard]] Survey::Grouping channels() const {
+    Survey::Grouping grouping{"channel", "channels", is_per_element(quantity_) ? problem_.plane : 1,
+                              problem_.statistics};
+    grouping.traits = {{"|mean|/std"}, {"inv_std"}, {"mean"}, {"scale"}};
+    for (std::int64_t i = 0; i < problem_.statistics; ++i) {
+      const Group& group = reference_.group(i);
+      const std::array values{abs(group.mean * group.inv_std), group.inv_std, group.mean,
+                              group.scale};
+      for (std::size_t k = 0; k < values.size(); ++k)
+        grouping.traits[k].values.push_back(values[k]);
+    }
+    return grouping;
+  }
+
   void judge_one(const Item& item) {
     const Estimate estimate = reference_.estimate(quantity_, item.group, item.x, item.grad);
     const double got = item.got;
@@ -83,8 +101,7 @@ class OutputJudge {
       if (!is_lost) return leave_open(item, "the first-order error bound does not hold");
       fault = classify(item);
     } else if (is_poison || (!is_right && is_excused(item, estimate))) {
-      ++result_.skipped;
-      return;
+      return skip(item);
     } else if (!is_right) {
       fault = classify(item);
     } else if (std::isfinite(got) && error > estimate.telling_error + rounding(estimate.value)) {
@@ -97,9 +114,14 @@ class OutputJudge {
 
   [[nodiscard]] double rounding(double value) const { return roundoff_ * abs(value) + least_; }
 
+  void skip(const Item& item) {
+    ++result_.skipped;
+    if (survey_ != nullptr) survey_->mark(output_, item.position, Survey::Mark::skipped);
+  }
+
   // One such element keeps the case from passing: it may be the very one that the case is about.
   void leave_open(const Item& item, std::string_view why) {
-    ++result_.skipped;
+    skip(item);
     if (!result_.reason.empty()) return;
     result_.reason = fmt::format(
         "{}[{}] cannot be judged: {} (relative error up to {:.2g}, for {} values with mean={:.6g} "
@@ -157,6 +179,9 @@ class OutputJudge {
   void note(const Item& item, double expected, double bound, std::optional<Kind> fault,
             double ratio) {
     if (std::isnan(ratio)) ratio = HUGE_VAL;
+    result_.add_error(ratio);
+    if (survey_ != nullptr)
+      survey_->record(output_, {item.position, item.got, expected, bound}, fault);
     if (!result_.is_among_worst(fault, ratio)) return;
     std::vector<std::pair<std::string, double>> inputs;
     if (quantity_ == Quantity::dx) inputs.emplace_back("grad", item.grad);
@@ -170,6 +195,7 @@ class OutputJudge {
 
   const Problem& problem_;
   const Reference& reference_;
+  std::size_t output_;
   const std::string& name_;
   Quantity quantity_;
   const Tensor& tensor_;
@@ -178,6 +204,7 @@ class OutputJudge {
   double least_;     // t
   Profile profile_;
   std::optional<float> poison_;
+  Survey* survey_;
   Comparison& result_;
   Moments moments_;
 };
@@ -189,10 +216,8 @@ Comparison compare(const Call& call, const Criteria& criteria) {
   const Reference reference(problem, criteria);
   Comparison result;
   for (std::size_t i = 0; i < call.outputs.size(); ++i) {
-    if (const std::optional<Tensor>& tensor = call.outputs[i]) {
-      OutputJudge(problem, reference, call.signature->outputs[i], *tensor, criteria, result)
-          .judge();
-    }
+    if (criteria.may_stop_early && result.wrong > 0) break;
+    if (call.outputs[i]) OutputJudge(problem, reference, call, i, criteria, result).judge();
   }
   if (result.reason.empty() && reference.is_mostly_in_doubt()) {
     result.reason =

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <cstring>
 #include <tuple>
@@ -10,6 +11,7 @@
 #include "ops/eigh/operators.h"
 #include "ops/eigh/spectrum.h"
 #include "ops/eigh/vector_errors.h"
+#include "ops/survey.h"
 
 namespace opsweep::eigh {
 namespace {
@@ -19,6 +21,8 @@ constexpr Wide kLapackLimit = 60;
 constexpr Wide kLapackOrder = 20;
 // The limit of JAX's tiny-norm test.
 constexpr Wide kFrobeniusLimit = 80;
+
+constexpr const char* kValueNorm = "error of w";
 
 bool is_nan(ExactValue z) { return std::isnan(z.real()) || std::isnan(z.imag()); }
 bool is_finite(ExactValue z) { return std::isfinite(z.real()) && std::isfinite(z.imag()); }
@@ -51,6 +55,8 @@ class MatrixJudge {
         is_strict_(criteria.profile == Profile::strict),
         format_(float_format(problem.a.dtype())),
         poison_(poison_part(problem.a.dtype(), criteria.poison)),
+        index_(index),
+        survey_(criteria.survey),
         place_(unravel(index, {problem.a.shape().begin(), problem.a.shape().end() - 2})),
         a_(problem, index),
         comparison_(comparison) {
@@ -65,11 +71,39 @@ class MatrixJudge {
     comparison_.elements += size();
     a_.is_finite ? judge_finite(moments) : judge_non_finite();
     if (fault_) comparison_.wrong += size();
+    if (survey_ != nullptr) mark_outputs();
     return fault_;
   }
 
  private:
   [[nodiscard]] std::int64_t size() const { return std::ssize(w_.values) + std::ssize(v_.values); }
+
+  // Vectors cannot be right beside wrong eigenvalues.
+  void mark_outputs() const {
+    const double norm = a_.has_nan     ? NAN
+                        : a_.is_finite ? static_cast<double>(std::min<Wide>(a_.one_norm, DBL_MAX))
+                                       : HUGE_VAL;
+    for (std::size_t output = 0; output < survey_->sheets.size(); ++output) {
+      if (!survey_->sheets[output]) continue;
+      using enum Survey::Mark;
+      const bool is_wrong = output == 0 ? has_wrong_values_ : fault_.has_value();
+      survey_->mark(output, index_,
+                    is_wrong      ? wrong
+                    : is_skipped_ ? skipped
+                                  : right,
+                    output == 0 ? value_error_ : worst_error_);
+      survey_->sheets[output]->grouping->traits[0].values.push_back(norm);
+    }
+  }
+
+  void sample_values(const std::vector<Wide>& values, const std::vector<Wide>& truths,
+                     Wide bound) const {
+    for (std::int64_t k = 0; k < problem_.count(); ++k) {
+      if (std::abs(values[k] - truths[k]) <= bound) continue;
+      survey_->sheets[0]->wrong.add({index_ * problem_.count() + k, w_.values[k].real(),
+                                     static_cast<double>(truths[k]), static_cast<double>(bound)});
+    }
+  }
 
   void read_results(std::int64_t index) {
     const std::int64_t count = problem_.count();
@@ -119,11 +153,12 @@ class MatrixJudge {
     const std::vector<Wide> values = claimed_values(truths, bound);
     check_finite(values, truths, bound);
     if (fault_) return;
+    if (problem_.w && survey_ != nullptr) sample_values(values, truths, bound);
     if (problem_.w) check_values(values, truths, unit, bound);
     if (problem_.v) check_vectors(values);
     if (problem_.w && is_strict_) check_value_norm(values, truths);
-    if (!fault_ && spectrum.radius() > 0 && bound >= spectrum.radius())
-      comparison_.skipped += size();
+    is_skipped_ = !fault_ && spectrum.radius() > 0 && bound >= spectrum.radius();
+    if (is_skipped_) comparison_.skipped += size();
   }
 
   // The backend's eigenvalues. The true one stands in for one that is not wanted, and for an
@@ -198,7 +233,7 @@ class MatrixJudge {
     Wide squares = 0;
     for (std::size_t k = 0; k < values.size(); ++k)
       squares += (values[k] - truths[k]) * (values[k] - truths[k]);
-    check_frobenius("eigenvalue error |w - true|_2", "error of w", std::sqrt(squares));
+    check_frobenius("eigenvalue error |w - true|_2", kValueNorm, std::sqrt(squares));
   }
 
   void check_vectors(const std::vector<Wide>& values) {
@@ -291,6 +326,12 @@ class MatrixJudge {
   }
 
   void show(Element element) {
+    comparison_.add_error(element.ratio);
+    worst_error_ = std::max(worst_error_, element.ratio);
+    if (element.output == w_.name || element.output == kValueNorm) {
+      value_error_ = std::max(value_error_, element.ratio);
+      has_wrong_values_ |= element.fault.has_value();
+    }
     if (comparison_.is_among_worst(element.fault, element.ratio))
       comparison_.add_worst(std::move(element));
   }
@@ -299,6 +340,8 @@ class MatrixJudge {
   bool is_strict_;
   FloatFormat format_;
   std::optional<double> poison_;
+  std::int64_t index_;
+  Survey* survey_;
   Shape place_;
   Hermitian a_;
   Comparison& comparison_;
@@ -307,7 +350,20 @@ class MatrixJudge {
   /// How far underflow may move an eigenvalue, or the residual of a unit vector.
   Wide underflow_ = 0;
   std::optional<Fault> fault_;
+  bool has_wrong_values_ = false;
+  bool is_skipped_ = false;
+  // As shares of their bounds.
+  double value_error_ = 0;
+  double worst_error_ = 0;
 };
+
+void group_by_matrix(const Problem& problem, Survey& survey) {
+  for (std::size_t output = 0; output < survey.sheets.size(); ++output) {
+    if (!survey.sheets[output]) continue;
+    const std::int64_t stride = problem.count() * (output == 0 ? 1 : problem.n);
+    survey.group(output, {"matrix", "matrices", stride, problem.batch, true, {{"|A|_1"}}});
+  }
+}
 
 }  // namespace
 
@@ -316,6 +372,7 @@ Comparison compare(const Call& call, const Criteria& criteria) {
   const Problem problem(call);
   Comparison comparison;
   if (problem.count() == 0 || (!problem.w && !problem.v)) return comparison;
+  if (criteria.survey != nullptr) group_by_matrix(problem, *criteria.survey);
   Moments moments;
   std::optional<Fault> worst;
   std::int64_t wrong = 0;
@@ -326,6 +383,7 @@ Comparison compare(const Call& call, const Criteria& criteria) {
     if (!worst || std::tuple(fault->kind, -fault->ratio) < std::tuple(worst->kind, -worst->ratio)) {
       worst = std::move(fault);
     }
+    if (criteria.may_stop_early) break;
   }
   comparison.add_correlation(moments);
   if (!worst) return comparison;

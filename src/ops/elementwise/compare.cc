@@ -10,6 +10,7 @@
 #include "ops/elementwise/bias.h"
 #include "ops/elementwise/packing.h"
 #include "ops/elementwise/screen.h"
+#include "ops/survey.h"
 
 namespace opsweep::elementwise {
 namespace {
@@ -35,6 +36,7 @@ class OutputJudge {
         poison_(poison_value(tensor_.dtype(), criteria.poison)),
         rule_(contract, call, output, criteria),
         chunk_(chunk),
+        survey_(criteria.survey),
         result_(result) {}
 
   void judge_chunk(std::int64_t first, std::int64_t count) {
@@ -48,6 +50,7 @@ class OutputJudge {
     if (poison_ && std::isfinite(*poison_)) withhold_poison();
 
     const std::int64_t found = screen(got_, expected_, count, share_of_note(), moments_, suspects_);
+    if (!packed) add_ulps(largest_ulps(got_, expected_, count, kScreenedShare, format_));
     std::int64_t judged_until = 0;
     for (const std::int64_t i : std::span(suspects_).first(found)) {
       if (i < judged_until) continue;
@@ -85,7 +88,7 @@ class OutputJudge {
 
   // Errors within this share of their bound are of no interest.
   [[nodiscard]] double share_of_note() const {
-    if (result_.worst.size() < Comparison::kWorstKept) return 0;
+    if (survey_ != nullptr || result_.worst.size() < Comparison::kWorstKept) return 0;
     const Element& least = result_.worst.back();
     return least.fault ? kScreenedShare : std::min(least.ratio, kScreenedShare);
   }
@@ -143,7 +146,7 @@ class OutputJudge {
       const double slack = packing.at(accepted.reach());
       if (std::isinf(got_[i])) add_packed_infinities(i, slack, accepted);
       const bool right = settle(i, accepted, slack);
-      if (right && wiped && std::isfinite(got_[i]) && accepted.expected != 0) ++result_.skipped;
+      if (right && wiped && std::isfinite(got_[i]) && accepted.expected != 0) skip(i);
     }
     return end;
   }
@@ -179,7 +182,7 @@ class OutputJudge {
       return false;
     }
     if (accepted.anything || is_poison(i)) {
-      ++result_.skipped;
+      skip(i);
       return false;
     }
     if (abs(got_[i] - accepted.expected) <= bound && std::isfinite(bound)) {
@@ -188,10 +191,23 @@ class OutputJudge {
     return true;
   }
 
+  void skip(std::int64_t i) {
+    ++result_.skipped;
+    if (survey_ != nullptr) survey_->mark(output_, first_ + i, Survey::Mark::skipped);
+  }
+
+  void add_ulps(double ulps) {
+    result_.worst_ulps =
+        std::max(result_.worst_ulps.value_or(0), std::isnan(ulps) ? HUGE_VAL : ulps);
+  }
+
   void note(std::int64_t i, double expected, double bound, std::optional<Kind> fault) {
     const double error = abs(got_[i] - expected);
     if (error == 0 && !fault) return;
     const double ratio = std::isnan(error / bound) ? HUGE_VAL : error / bound;
+    result_.add_error(ratio);
+    if (!is_block_float(tensor_.dtype())) add_ulps(error / format_.ulp(expected));
+    if (survey_ != nullptr) survey_->record(output_, {first_ + i, got_[i], expected, bound}, fault);
     if (!result_.is_among_worst(fault, ratio)) return;
     result_.add_worst({name(), unravel(first_ + i, tensor_.shape()), named_inputs(i), got_[i],
                        expected, bound, ratio, fault});
@@ -210,7 +226,7 @@ class OutputJudge {
 
   // Where several answers are right, a kernel must still give equal inputs the same one.
   void check_position(std::int64_t i, const Accepted& accepted) {
-    if (disagreement_) return;
+    if (disagreement_ && survey_ == nullptr) return;
     const double grad = chunk_.grad()[i];
     const auto [a, b, c] = chunk_.point(i).operands;
     const auto key = std::bit_cast<std::array<std::uint64_t, 4>>(std::array{grad, a, b, c});
@@ -221,6 +237,8 @@ class OutputJudge {
     }
     const auto [position, got] = earlier->second;
     if (rule_.agree(got, got_[i], grad, accepted)) return;
+    if (survey_ != nullptr) survey_->sheets[output_]->disagreeing.push_back(first_ + i);
+    if (disagreement_) return;
     disagreement_ = fmt::format("equal inputs give {0}[{1}] = {2:.9g} but {0}[{3}] = {4:.9g}, for",
                                 name(), fmt::join(unravel(position, tensor_.shape()), ","), got,
                                 fmt::join(unravel(first_ + i, tensor_.shape()), ","), got_[i]);
@@ -250,6 +268,7 @@ class OutputJudge {
   std::optional<float> poison_;
   ElementRule rule_;
   const ChunkReference& chunk_;
+  Survey* survey_;
   Comparison& result_;
 
   Moments moments_;
@@ -276,7 +295,9 @@ Comparison compare(const GradientContract& contract, const Call& call, const Cri
     judges.push_back(
         std::make_unique<OutputJudge>(contract, call, output, criteria, *chunk, result));
   }
+  if (criteria.survey != nullptr) criteria.survey->is_elementwise = true;
   for_each_chunk(chunk->geometry(), [&](std::int64_t first, std::int64_t count) {
+    if (criteria.may_stop_early && result.wrong > 0) return;
     chunk->load(first, count);
     for (const auto& judge : judges) judge->judge_chunk(first, count);
   });

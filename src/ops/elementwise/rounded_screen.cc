@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 
 #include "ops/elementwise/chunk_reference.h"
+#include "ops/elementwise/element_rule.h"
 #include "tensor/codec.h"
 #include "tensor/raw_elements.h"
 
@@ -11,6 +13,8 @@
 #define HWY_TARGET_INCLUDE "ops/elementwise/rounded_screen.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
+#include "ops/elementwise/binades-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opsweep::elementwise::HWY_NAMESPACE {
@@ -28,10 +32,19 @@ class RoundedScreen {
         x_codec_(codec_for(call.inputs[1]->dtype())),
         format_(float_format(call.outputs[0]->dtype())),
         poison_(poison_value(call.outputs[0]->dtype(), criteria.poison).value_or(NAN)),
+        profile_(criteria.profile),
+        tolerance_(ElementRule(contract, call, 0, criteria).tolerance()),
+        least_bound_(tolerance_.at(1, 0)),
         is_straight_(contract.kinks == nullptr && contract.straight_slopes.size() == 1),
         table_(is_straight_ ? 0 : 65536, NAN) {
-    if (is_straight_) slopes_.fill(contract.straight_slopes[0]);
+    if (!is_straight_) return;
+    slopes_.fill(contract.straight_slopes[0]);
+    contract.slopes(point_, found_);
+    (*terms_)[0] = terms_of(found_[0], profile_);
   }
+
+  [[nodiscard]] double worst_error() const { return worst_error_; }
+  [[nodiscard]] double worst_ulps() const { return worst_ulps_; }
 
   bool clears(std::int64_t first, std::int64_t count, Moments& moments) {
     call_.inputs[0]->read(first, std::span(grad_).first(count));
@@ -71,19 +84,18 @@ class RoundedScreen {
         contract_.slopes(point_, found_);
         // An infinity or NaN may have several right answers, which only the full judge compares.
         if (std::isfinite(x)) slope = found_[0].value;
+        (*terms_)[x_bits_[i]] = terms_of(found_[0], profile_);
       }
       slopes_[i] = slope;
     }
   }
 
-  bool compare(std::int64_t count, Moments& moments) const {
-    const double ulps = contract_.budgets[0] == kExact ? 0 : kRoundingUlps;
-    const auto share = hn::Set(kDouble, ulps * format_.epsilon());
+  bool compare(std::int64_t count, Moments& moments) {
     const auto min_normal = hn::Set(kDouble, format_.min_normal);
-    const auto infinity = hn::Set(kDouble, HUGE_VAL);
     const auto poison = hn::Set(kDouble, poison_);
-    auto cleared = share == share;
-    auto x_sum = hn::Zero(kDouble);
+    auto is_written = min_normal == min_normal;
+    auto largest = hn::Zero(kDouble);
+    auto x_sum = largest;
     auto y_sum = x_sum;
     auto xx_sum = x_sum;
     auto yy_sum = x_sum;
@@ -92,9 +104,10 @@ class RoundedScreen {
       const auto x = hn::PromoteTo(kDouble, hn::Load(kFloat, &got_[i]));
       const auto y =
           hn::PromoteTo(kDouble, hn::Load(kFloat, &grad_[i])) * hn::Load(kDouble, &slopes_[i]);
-      // The bits of infinity are the exponent field, so masking with it leaves a value's binade.
-      const auto bound = share * hn::Max(hn::And(y, infinity), min_normal);
-      cleared = hn::And(cleared, hn::AndNot(x == poison, hn::Abs(x - y) <= bound));
+      const auto error = over_binade(hn::Abs(x - y), y, min_normal);
+      hn::Store(error, kDouble, &errors_[i]);
+      largest = hn::Max(largest, error);
+      is_written = hn::AndNot(x == poison, is_written);
       x_sum = x_sum + x;
       y_sum = y_sum + y;
       xx_sum = hn::MulAdd(x, x, xx_sum);
@@ -106,14 +119,37 @@ class RoundedScreen {
     moments.xx += hn::GetLane(hn::SumOfLanes(kDouble, xx_sum));
     moments.yy += hn::GetLane(hn::SumOfLanes(kDouble, yy_sum));
     moments.xy += hn::GetLane(hn::SumOfLanes(kDouble, xy_sum));
-    // An infinite true value has an infinite bound, and shows here instead.
-    return hn::AllTrue(kDouble, cleared) && std::isfinite(moments.y);
+    // A maximum may drop a NaN. An infinity or NaN on either side shows in the sums instead.
+    if (!hn::AllTrue(kDouble, is_written) || !std::isfinite(moments.x + moments.y)) return false;
+    const double ulps = hn::GetLane(hn::MaxOfLanes(kDouble, largest)) / format_.epsilon();
+    if (ulps > (contract_.budgets[0] == kExact ? 0 : kRoundingUlps)) return false;
+    worst_ulps_ = std::max(worst_ulps_, ulps);
+    if (ulps * format_.epsilon() > worst_error_ * least_bound_) raise_worst_error(count);
+    return true;
+  }
+
+  // Only an error that would be the worst under the least bound needs its own bound worked out.
+  HWY_NOINLINE void raise_worst_error(std::int64_t count) {
+    for (std::int64_t start = 0; start < count; start += kLanes) {
+      const double notable = worst_error_ * least_bound_;
+      const auto errors = hn::Load(kDouble, &errors_[start]);
+      if (hn::AllFalse(kDouble, errors > hn::Set(kDouble, notable))) continue;
+      for (std::int64_t i = start; i < start + kLanes; ++i) {
+        if (errors_[i] <= notable) continue;
+        const double truth = grad_[i] * slopes_[i];
+        const double terms = std::abs(grad_[i]) * (*terms_)[x_bits_[i]];
+        worst_error_ =
+            std::max(worst_error_, std::abs(got_[i] - truth) / tolerance_.at(truth, terms));
+      }
+    }
   }
 
   ChunkOf<std::uint16_t> x_bits_{};
   ChunkOf<float> grad_{};
   ChunkOf<float> got_{};
   ChunkOf<double> slopes_{};
+  // Each over the binade of its true value, as `least_bound_` is.
+  ChunkOf<double> errors_{};
 
   const GradientContract& contract_;
   const Call& call_;
@@ -122,9 +158,17 @@ class RoundedScreen {
   Codec x_codec_;
   FloatFormat format_;
   double poison_;
+  Profile profile_;
+  Tolerance tolerance_;
+  double least_bound_;
   bool is_straight_;
   // The slope for each bit pattern of x; NaN until it is needed.
   std::vector<double> table_;
+  // The sum of terms of each slope in the table.
+  std::unique_ptr<std::array<double, 65536>> terms_ =
+      std::make_unique_for_overwrite<std::array<double, 65536>>();
+  double worst_error_ = 0;
+  double worst_ulps_ = 0;
 };
 
 std::optional<Comparison> screen_rounded(const GradientContract& contract, const Call& call,
@@ -137,6 +181,8 @@ std::optional<Comparison> screen_rounded(const GradientContract& contract, const
     if (!screen.clears(first, count, moments)) return std::nullopt;
   }
   comparison.add_correlation(moments);
+  comparison.worst_error = screen.worst_error();
+  comparison.worst_ulps = screen.worst_ulps();
   return comparison;
 }
 

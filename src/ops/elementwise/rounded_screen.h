@@ -7,8 +7,8 @@
 namespace opsweep::elementwise {
 
 /// A quick look at a large unary gradient in 16 bits. If every element is rounded correctly it
-/// meets every bound and has no bias, and this gives the passing comparison, without its closest
-/// elements. Otherwise it gives nothing, and the full judge must look.
+/// meets every bound and has no bias, and this gives the passing comparison, with its worst error
+/// but without its closest elements. Otherwise it gives nothing, and the full judge must look.
 std::optional<Comparison> pass_if_rounded(const GradientContract& contract, const Call& call,
                                           const Criteria& criteria);
 

@@ -9,6 +9,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "ops/elementwise/binades-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace opsweep::elementwise::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
@@ -89,6 +91,23 @@ std::int64_t screen_lanes(const ChunkOf<float>& got, const Expectation& expectat
   return found;
 }
 
+double largest_ulps_lanes(const ChunkOf<float>& got, const Expectation& expectation,
+                          std::int64_t count, double share, const FloatFormat& format) {
+  const auto min_normal = hn::Set(kDouble, format.min_normal);
+  auto largest = hn::Zero(kDouble);
+  for (std::int64_t i = 0; i < count; i += kLanes) {
+    const auto truth = hn::Load(kDouble, expectation.truth.data() + i);
+    const auto error = hn::Abs(hn::PromoteTo(kDouble, hn::Load(kFloat, got.data() + i)) - truth);
+    auto counts =
+        error <= hn::Set(kDouble, share) * hn::Load(kDouble, expectation.bound.data() + i);
+    if (i + kLanes > count) [[unlikely]] {
+      counts = hn::And(counts, hn::FirstN(kDouble, static_cast<std::size_t>(count - i)));
+    }
+    largest = hn::Max(largest, hn::IfThenElseZero(counts, over_binade(error, truth, min_normal)));
+  }
+  return hn::GetLane(hn::MaxOfLanes(kDouble, largest)) / format.epsilon();
+}
+
 }  // namespace opsweep::elementwise::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -97,6 +116,7 @@ namespace opsweep::elementwise {
 
 HWY_EXPORT(expect_lanes);
 HWY_EXPORT(screen_lanes);
+HWY_EXPORT(largest_ulps_lanes);
 
 void expect(const ChunkReference& chunk, std::size_t output, const Tolerance& tolerance,
             std::int64_t count, Expectation& expectation) {
@@ -106,6 +126,11 @@ void expect(const ChunkReference& chunk, std::size_t output, const Tolerance& to
 std::int64_t screen(const ChunkOf<float>& got, const Expectation& expectation, std::int64_t count,
                     double share, Moments& moments, ChunkOf<std::int32_t>& suspects) {
   return HWY_DYNAMIC_DISPATCH(screen_lanes)(got, expectation, count, share, moments, suspects);
+}
+
+double largest_ulps(const ChunkOf<float>& got, const Expectation& expectation, std::int64_t count,
+                    double share, const FloatFormat& format) {
+  return HWY_DYNAMIC_DISPATCH(largest_ulps_lanes)(got, expectation, count, share, format);
 }
 
 }  // namespace opsweep::elementwise

@@ -22,4 +22,8 @@ void expect(const ChunkReference& chunk, std::size_t output, const Tolerance& to
 std::int64_t screen(const ChunkOf<float>& got, const Expectation& expectation, std::int64_t count,
                     double share, Moments& moments, ChunkOf<std::int32_t>& suspects);
 
+/// The largest error, in ULPs of `format`, of the elements that are within `share` of their bound.
+double largest_ulps(const ChunkOf<float>& got, const Expectation& expectation, std::int64_t count,
+                    double share, const FloatFormat& format);
+
 }  // namespace opsweep::elementwise

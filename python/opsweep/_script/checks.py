@@ -1,0 +1,116 @@
+"""The end of a script: the true values, and an assertion that the framework's results break."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from opsweep._core import Error
+from opsweep._script.arrays import ArrayWriter
+from opsweep._script.dialects import Dialect
+
+_OVERFLOWS_FROM = {"f16": 65520.0, "bf16": 2.0**128 - 2.0**119, "f32": 2.0**128 - 2.0**103}
+
+# What eigh's judge measures, in the units in which it states its limits: see docs/eigh.md.
+_MATRIX_NORMS = {
+    "residual": "norm1(full @ v - v * w) / (n * eps * norm1(full))",
+    "orthogonality": "norm1(v.conj().T @ v - np.eye(v.shape[1])) / (n * eps)",
+    "Frobenius residual": "norm2(full @ v - v * w) / (eps * norm2(full))",
+    "error of w": "norm2(w - true_w) / (eps * norm2(full))",
+}
+
+
+def write(failure: dict[str, Any], dialect: Dialect, arrays: ArrayWriter) -> list[str]:
+    """Raises Error for a kind of failure that a script cannot show."""
+    result = failure["result"]
+    kind = result["kind"]
+    if kind in ("error", "crash", "timeout"):
+        return [f'print("The call succeeded; the report is of a failure of the kind {kind}.")']
+    if kind not in ("value", "range", "special", "position"):
+        raise Error(f"a script cannot show a failure of the kind {kind}; report the case line")
+
+    wrong = [each for each in result.get("worst", []) if "kind" in each]
+    is_matrix = "uplo" in failure["attributes"]
+    pair = re.findall(r"(\w+)\[([\d,]*)\] = ", result["reason"]) if kind == "position" else []
+    shown = {each["output"] for each in wrong} | {name for name, _ in pair}
+    if is_matrix and "w" not in failure["outputs"]:
+        raise Error("a script needs the eigenvalues; shrink the case with w among its outputs")
+    lines = []
+    for name, output in failure["outputs"].items():
+        if name not in shown and not is_matrix:
+            continue
+        lines.append(f"{name} = {dialect.to_numpy(name, output['dtype'].startswith('c'))}")
+        if (truth := arrays.load(name)) is not None:
+            lines.append(f"true_{name} = np.array({arrays.values(f'true_{name}', truth)})")
+            lines.append(f'print("{name}:", {name}, "expected:", true_{name}, sep="\\n")')
+    if pair:
+        first, second = (_element(name, [i for i in at.split(",") if i]) for name, at in pair)
+        return [
+            *lines,
+            "# These two have the same inputs.",
+            f"np.testing.assert_equal({first}, {second})",
+        ]
+    if is_matrix:
+        return [*lines, *_check_matrix(failure, wrong[0], dialect, arrays.load("a"))]
+    return lines + [_check_element(e, failure["outputs"][e["output"]]["dtype"]) for e in wrong]
+
+
+def _element(name: str, index: list[Any]) -> str:
+    return f"{name}[{', '.join(map(str, index))}]" if index else name
+
+
+def _check_element(element: dict[str, Any], dtype: str) -> str:
+    got = _element(element["output"], element["index"])
+    expected, bound = float(element["expected"]), float(element["bound"])
+    if abs(expected) >= _OVERFLOWS_FROM.get(dtype, math.inf):
+        expected = math.copysign(math.inf, expected)
+    if not math.isfinite(expected + bound):
+        return f"np.testing.assert_equal({got}, {expected!r})"
+    return f"np.testing.assert_allclose({got}, {expected!r}, rtol=0, atol={bound!r})"
+
+
+def _check_matrix(
+    failure: dict[str, Any], worst: dict[str, Any], dialect: Dialect, a: Any
+) -> list[str]:
+    """Eigenvectors are not unique, so the property that the judge found broken is asserted."""
+    place = worst["index"][: a.ndim - 2]
+    name = worst["output"]
+    results = _element(name, place)
+    if math.isnan(float(worst["expected"])):
+        if failure["profile"] == "strict":
+            return [f'assert np.isnan({results}).all(), "the matrix is not finite"']
+        warns = (
+            f"np.isnan({results})"
+            if "a NaN" in failure["result"]["reason"]
+            else f"(~np.isfinite({results}))"
+        )
+        return [f'assert {warns}.any(), "the matrix is not finite, and nothing shows it"']
+    if name not in _MATRIX_NORMS:
+        if not math.isfinite(float(worst["got"])) or name == "v":
+            return [f'assert np.isfinite({results}).all(), "the matrix is finite"']
+        if worst["bound"] == 0:
+            return [f'assert (np.diff({results}) >= 0).all(), "w is not in ascending order"']
+        return [_check_element(worst, "f64")]
+
+    is_complex = np.iscomplexobj(a)
+    wide = "np.clongdouble" if is_complex else "np.longdouble"
+    triangle = "np.tril(a, -1)" if failure["attributes"]["uplo"] == "L" else "np.triu(a, 1)"
+    lines = [f"a = {_element(dialect.to_numpy('a', is_complex), place)}.astype({wide})"]
+    for each in ("w", "true_w", "v") if place else ():
+        if each != "v" or "v" in failure["outputs"]:
+            lines.append(f"{each} = {_element(each, place)}")
+    if "v" in failure["outputs"]:
+        lines.append(f"v = v.astype({wide})")
+    limit = float(worst["bound"])
+    return [
+        *lines,
+        f"full = {triangle} + {triangle}.conj().T + np.diag(a.diagonal().real)",
+        f"n, eps = len(a), np.finfo(np.{a.real.dtype}).eps",
+        "norm1 = lambda m: abs(m).sum(axis=0).max()",
+        "norm2 = lambda m: np.sqrt((abs(m) ** 2).sum())",
+        f"error = {_MATRIX_NORMS[name]}",
+        f'assert error <= {limit:.6g}, f"the {name} is {{error:.4g}} units, limit {limit:.6g}"',
+    ]

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "evidence/evidence.h"
+#include "ops/comparison.h"
+#include "ops/signature.h"
+
+namespace opsweep {
+
+/// Judges a call of any operator, whichever its signature names.
+using Judge = std::function<Comparison(const Call&, const Criteria&)>;
+
+/// Judges a failed call again, element by element, and says what its errors have in common. Null
+/// if it is too large for that. `judged_seconds`, the time of the first judgement, limits how many
+/// more there may be. The call of a collective must be that of one rank.
+std::shared_ptr<const Evidence> gather_evidence(const Call& call, const Criteria& criteria,
+                                                const Judge& judge, double judged_seconds);
+
+/// One rank of a collective. It need have evidence only if no rank has more wrong elements.
+struct RankEvidence {
+  std::int64_t wrong = 0;
+  std::int64_t right = 0;
+  std::shared_ptr<const Evidence> evidence;
+};
+
+/// That of the rank with the most wrong elements, and which ranks are wrong. Null if none has any.
+std::shared_ptr<const Evidence> join_evidence(std::span<const RankEvidence> ranks);
+
+}  // namespace opsweep

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "evidence/claims.h"
+
+/// For which input values the results are wrong.
+namespace opsweep::evidence {
+
+/// One number for each mark: an input's elements, or a trait of groups.
+struct Variable {
+  std::string name;
+  std::vector<double> values;
+  /// Those of the input's type. A trait has neither subnormals nor kinks.
+  std::optional<FloatFormat> format;
+  std::vector<double> kinks;
+};
+
+/// The inputs that have the shape of the sheet's tensor, the first value operand first.
+std::vector<Variable> input_variables(const Call& call, const Survey::Sheet& sheet);
+
+/// The variable must outlive the source.
+ClaimSource value_claims(const Variable& variable, const std::string& unit);
+
+}  // namespace opsweep::evidence

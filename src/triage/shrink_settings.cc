@@ -1,0 +1,178 @@
+#include "triage/shrink_settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <set>
+
+#include "opsweep/error.h"
+#include "support/text.h"
+
+namespace opsweep::shrinking {
+namespace {
+
+// Keys whose numbers are sizes, so that less is simpler whatever the default is.
+constexpr std::array<std::string_view, 9> kSizeKeys{
+    "grid", "banks", "mesh", "shard_shape", "offset", "warmups", "repeat", "first", "last"};
+
+// Rising. Faults start at a power of two, just past one, or at a threshold that halving finds.
+std::set<std::int64_t> sizes_below(std::int64_t size) {
+  std::set<std::int64_t> sizes{3};
+  for (std::int64_t power = 1; power < size; power *= 2)
+    sizes.insert({power, power + 1, size - power});
+  sizes.erase(sizes.lower_bound(size), sizes.end());
+  return sizes;
+}
+
+CaseLine with_shape(const CaseLine& line, const Shape& shape) {
+  return with(line, "shape", format_dims(shape));
+}
+
+// Attributes that name an axis after the one that went must follow it.
+CaseLine renumber_axes(CaseLine line, std::size_t removed) {
+  const auto rank = std::ssize(shape_of(line)) + 1;
+  for (const Attribute& attribute : find_signature(line.op).attributes) {
+    const std::string value = value_of(line, attribute.name);
+    if (value.empty() || !attribute.is_integer || !attribute.name.ends_with("dim")) continue;
+    const std::int64_t axis = (parse_integer(value) + rank) % rank;
+    line = with(line, attribute.name,
+                std::to_string(axis > static_cast<std::int64_t>(removed) ? axis - 1 : axis));
+  }
+  return line;
+}
+
+CaseLine without_properties(CaseLine line, Property first, Property last) {
+  const auto* const begin = kPropertyKeys.begin() + static_cast<int>(first);
+  const auto* const end = kPropertyKeys.begin() + static_cast<int>(last) + 1;
+  std::erase_if(line.settings, [&](const auto& setting) {
+    return std::find(begin, end, bare_key(setting.first)) != end;
+  });
+  return line;
+}
+
+void add_smaller_sizes(const CaseLine& line, const std::string& key, Candidates& candidates) {
+  const std::string value = value_of(line, key);
+  if (std::isdigit(static_cast<unsigned char>(value[0])) == 0) return;
+  const Shape sizes = parse_dims(value);
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    for (const std::int64_t size : sizes_below(sizes[i])) {
+      Shape smaller = sizes;
+      smaller[i] = size;
+      candidates.push_back(with(line, key, format_dims(smaller)));
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<Case> valid_case(const CaseLine& line) {
+  try {
+    Case subject = parse_case(line.to_string());
+    if (!subject.invalid && subject.line.size() <= kLongestLine) return subject;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+std::string value_of(const CaseLine& line, std::string_view key) {
+  const auto found = std::ranges::find(line.settings, key, &Settings::value_type::first);
+  return found == line.settings.end() ? "" : found->second;
+}
+
+CaseLine with(CaseLine line, const std::string& key, const std::string& value) {
+  std::erase_if(line.settings, [&](const auto& setting) { return setting.first == key; });
+  if (!value.empty()) line.settings.emplace_back(key, value);
+  return line;
+}
+
+Shape shape_of(const CaseLine& line) { return parse_dims(value_of(line, "shape")); }
+
+std::vector<std::size_t> linked_axes(const CaseLine& line, std::size_t axis) {
+  const std::size_t rank = shape_of(line).size();
+  const bool is_square = !find_signature(line.op).inputs.at(0).triangle.empty();
+  if (is_square && axis + 2 >= rank) return {rank - 2, rank - 1};
+  return {axis};
+}
+
+Candidates fewer_dimensions(const CaseLine& line) {
+  const Shape shape = shape_of(line);
+  Candidates candidates;
+  // One element in a vector is as small as a scalar, and less likely to take a path of its own.
+  if (shape.size() < 2) return candidates;
+  if (element_count(shape) > 0) candidates.push_back(with_shape(line, {1}));
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 0) continue;
+    Shape fewer = shape;
+    fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(axis));
+    candidates.push_back(renumber_axes(with_shape(line, fewer), axis));
+  }
+  for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis) {
+    Shape merged = shape;
+    merged[axis + 1] *= merged[axis];
+    merged.erase(merged.begin() + static_cast<std::ptrdiff_t>(axis));
+    candidates.push_back(renumber_axes(with_shape(line, merged), axis));
+  }
+  return candidates;
+}
+
+Candidates shorter_dimension(const CaseLine& line, std::size_t axis) {
+  Shape shape = shape_of(line);
+  Candidates candidates;
+  for (const std::int64_t size : sizes_below(shape[axis])) {
+    for (const std::size_t linked : linked_axes(line, axis)) shape[linked] = size;
+    candidates.push_back(with_shape(line, shape));
+  }
+  return candidates;
+}
+
+Candidates plainer_placements(const CaseLine& line) {
+  using enum Property;
+  return {without_properties(line, dtype, offset), without_properties(line, layout, offset),
+          without_properties(line, shard, banks), without_properties(line, strides, offset)};
+}
+
+Candidates simpler_setting(const CaseLine& line, const std::string& key) {
+  const std::string value = value_of(line, key);
+  const std::string_view bare = bare_key(key);
+  Candidates candidates;
+  if (value.empty() || key == "shape" || key == "outputs") return candidates;
+  if (bare == "input") {
+    const bool is_matrix = !find_signature(line.op).inputs.at(0).triangle.empty();
+    const Family family = InputSource::parse(value, is_matrix).family;
+    if (family == Family::literal || family == Family::file) return candidates;
+    if (value.find('+') != std::string::npos) {
+      return {with(line, key, ""), with(line, key, value.substr(0, value.rfind('+')))};
+    }
+  }
+  if (bare != "grid" && bare != "banks" && bare != "mesh")
+    candidates.push_back(with(line, key, ""));
+  if (std::ranges::count(kSizeKeys, bare) > 0) add_smaller_sizes(line, key, candidates);
+  if (bare == "dtype" && is_block_float(parse_dtype(value)))
+    candidates.push_back(with(line, key, "bf16"));
+  if (bare == "shard" && (value == "block" || value == "matrix")) {
+    candidates.insert(candidates.end(), {with(line, key, "height"), with(line, key, "width")});
+  }
+  return candidates;
+}
+
+Candidates fewer_outputs(const CaseLine& line) {
+  std::vector<std::string> wanted;
+  const Case subject = parse_case(line.to_string());
+  for (const std::optional<Operand>& output : subject.outputs) {
+    if (output) wanted.push_back(output->name);
+  }
+  Candidates candidates;
+  if (wanted.size() < 2) return candidates;
+  for (const std::string& name : wanted) candidates.push_back(with(line, "outputs", name));
+  for (const std::string& name : wanted) {
+    std::vector<std::string> others = wanted;
+    std::erase(others, name);
+    candidates.push_back(with(line, "outputs", fmt::format("{}", fmt::join(others, "+"))));
+  }
+  return candidates;
+}
+
+}  // namespace opsweep::shrinking

@@ -29,6 +29,7 @@ target_link_libraries(opsweep PRIVATE opsweep_engine)
 set_target_properties(opsweep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_subdirectory(cluster/mpi)
+add_subdirectory(backends/mpi)
 add_subdirectory(backends/onednn)
 
 # `--backend build/opsweep-lapack.so:DRIVER`

@@ -6,8 +6,10 @@
 #include "bindings.h"
 #include "cli/command_line.h"
 #include "python_backend.h"
+#include "report/cause_text.h"
 #include "store/recorded_run.h"
 #include "sweep/case.h"
+#include "triage/known_runner.h"
 
 namespace opsweep::python {
 namespace {
@@ -123,20 +125,55 @@ Plan make_plan(const std::vector<nb::bytes>& targets, std::vector<std::string> s
   return Plan(request);
 }
 
+// The keys are the fields of opsweep.Cause.
+nb::dict to_dict(const Cause& cause) {
+  nb::dict fields;
+  fields["when"] = decode(cause.when());
+  fields["count"] = cause.count();
+  fields["example"] = decode(cause.example);
+  fields["fit"] = to_string(cause.fit);
+  fields["headline"] = decode(headline(cause));
+  nb::list lines;
+  for (const std::string& line : remarks(cause)) lines.append(decode(line));
+  fields["remarks"] = nb::tuple(lines);
+  return fields;
+}
+
 // Takes the runner, so that its workers end here even if a traceback keeps the caller's frame.
-void run_plan(const Plan& plan, std::unique_ptr<Runner> runner, std::string_view profile,
-              bool detailed, const nb::bytes& database, const nb::bytes& title,
-              const nb::callable& on_result) {
+nb::tuple run_plan(const Plan& plan, std::unique_ptr<Runner> runner, std::string_view profile,
+                   bool detailed, const nb::bytes& database, const nb::bytes& title,
+                   const nb::bytes& backend_spec, const std::vector<nb::bytes>& known_files,
+                   const nb::callable& on_result) {
   const CaseOptions case_options{.profile = parse_profile(profile), .detailed = detailed};
-  const RecordOptions record{.database = to_text(database), .title = to_text(title)};
-  const nb::gil_scoped_release release;
-  const std::unique_ptr<Runner> running = std::move(runner);
-  run_and_record(
-      plan, *running, case_options, record, [](const RunStart& /*start*/) {},
-      [&](const Result& result) {
-        const nb::gil_scoped_acquire gil;
-        on_result(to_dict(result));
-      });
+  const RecordOptions record{.database = to_text(database),
+                             .title = to_text(title),
+                             .backend_spec = to_text(backend_spec)};
+  std::vector<KnownRule> rules = read_known_files(to_texts(known_files));
+  std::vector<Cause> causes;
+  std::vector<RuleReport> reports;
+  {
+    const nb::gil_scoped_release release;
+    KnownRunner running(std::move(runner), std::move(rules), record.backend_spec,
+                        case_options.profile);
+    CauseFinder finder;
+    std::int64_t finished = 0;
+    run_and_record(
+        plan, running, case_options, record, [](const RunStart& /*start*/) {},
+        [&](const Result& result) {
+          finder.add(++finished, result);
+          const nb::gil_scoped_acquire gil;
+          on_result(to_dict(result));
+        });
+    causes = finder.causes(check_signals);
+    reports = running.reports(!detailed);
+  }
+  nb::list cause_fields;
+  for (const Cause& cause : causes) cause_fields.append(to_dict(cause));
+  nb::list notes;
+  for (const RuleReport& report : reports) {
+    notes.append(nb::make_tuple(decode(report.place + ": " + report.text), report.is_stale));
+  }
+  return nb::make_tuple(cause_fields, notes);
 }
 
 int run_command_line(const std::vector<nb::bytes>& arguments,
@@ -165,7 +202,7 @@ void bind_engine(nb::module_& module) {
       .def_static("in_process", make_in_process)
       .def_static("of_adapter", make_of_adapter);
   module.def("run_plan", run_plan, "plan"_a, "runner"_a, "profile"_a, "detailed"_a, "database"_a,
-             "title"_a, "on_result"_a);
+             "title"_a, "backend_spec"_a, "known_files"_a, "on_result"_a);
   module.def("canonical_case", [](std::string_view line) { return parse_case(line).line; });
   module.def("run_command_line", run_command_line);
   module.def("serve_cases", serve);

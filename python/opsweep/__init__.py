@@ -13,11 +13,12 @@ from opsweep._core import (
     thread_count,
     use_instruction_set,
 )
-from opsweep._results import Element, Result, Results
+from opsweep._results import Cause, Element, Result, Results
 from opsweep._sweep import check, sweep
 from opsweep._tensor import Placement, Shard, Tensor
 
 __all__ = [
+    "Cause",
     "Element",
     "Error",
     "InvalidError",

@@ -129,9 +129,11 @@ def run_plan(
     detailed: bool,
     database: bytes,
     title: bytes,
+    backend_spec: bytes,
+    known_files: Sequence[bytes],
     on_result: Callable[[dict[str, Any]], object],
-) -> None:
-    """Uses the runner up."""
+) -> tuple[list[dict[str, Any]], list[tuple[str, bool]]]:
+    """Uses the runner up. Returns the causes, and each note on a rule with whether it is stale."""
 
 def canonical_case(line: str, /) -> str: ...
 def run_command_line(arguments: Sequence[bytes], worker_command: Sequence[bytes], /) -> int: ...

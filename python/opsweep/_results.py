@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 _FAILURES_SHOWN = 3
+_CAUSES_SHOWN = 3
 _OUTPUT_LINES_SHOWN = 8
 
 
@@ -26,7 +27,7 @@ class Element:
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """What became of one case. It is true only if the case passed."""
+    """What became of one case. It is true only if the case passed, or failed as a rule says."""
 
     case: str
     status: str
@@ -45,7 +46,7 @@ class Result:
 
     @property
     def passed(self) -> bool:
-        return self.status == "pass"
+        return self.status in ("pass", "fixed", "known")
 
     def assert_passed(self) -> None:
         __tracebackhide__ = True
@@ -62,11 +63,32 @@ class Result:
         return f"<{self.kind or self.status}: {self.case}{reason}>"
 
 
+@dataclass(frozen=True)
+class Cause:
+    """Failures that belong together, as `opsweep explain` finds them."""
+
+    when: str
+    """The condition that sets them apart, or "no condition fits"."""
+    count: int
+    example: str
+    fit: str
+    """One of "exact", "partial", "tentative" and "none"."""
+    headline: str = field(repr=False)
+    remarks: tuple[str, ...] = field(repr=False)
+
+    def __str__(self) -> str:
+        return "\n  ".join([self.headline, *self.remarks])
+
+
 @dataclass(frozen=True, repr=False)
 class Results:
     """The outcome of a sweep. It is true only if some case passed and none failed."""
 
     cases: tuple[Result, ...]
+    causes: tuple[Cause, ...] = ()
+    """Of the failures, the largest first."""
+    rule_notes: tuple[str, ...] = ()
+    """What the sweep showed about the rules of known failures."""
 
     @property
     def counts(self) -> Counter[str]:
@@ -100,7 +122,8 @@ class Results:
             shown = _varied(failures)
             rerun = f"Rerun one: {shown[0]._rerun(shown[0].case)}"
             headline = f"{len(failures)} failed ({_tally(self.kinds)}) of {counts}"
-            return "\n".join([headline, *_describe(shown), rerun])
+            causes = [f"Cause: {cause.headline}" for cause in self.causes[:_CAUSES_SHOWN]]
+            return "\n".join([headline, *causes, *_describe(shown), rerun])
         if not self.passed:
             return "\n".join([f"No case ran to a verdict. {counts}", *_describe(self.cases[:1])])
         idle = {r.op for r in self.cases} - {r.op for r in self.cases if r.passed}

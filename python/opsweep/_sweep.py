@@ -7,6 +7,7 @@ import os
 import shlex
 import sys
 import tempfile
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -18,7 +19,7 @@ from opsweep import _core
 from opsweep._backends import files, open_backend
 from opsweep._backends.functions import Function, Functions
 from opsweep._core import Error
-from opsweep._results import Element, Result, Results
+from opsweep._results import Cause, Element, Result, Results
 from opsweep._tensor import format_shape
 
 PathOrName: TypeAlias = str | os.PathLike[str]
@@ -41,6 +42,8 @@ class Options(TypedDict, total=False):
     """Seconds for each case."""
     db: PathOrName
     """A database in which to keep the run, for `opsweep explain` and `opsweep report`."""
+    known: PathOrName | Sequence[PathOrName]
+    """Files of known failures. A stale rule gives a warning."""
     # What a backend file says in module variables, for functions that are passed directly.
     framework: str
     version: str
@@ -73,7 +76,7 @@ def sweep(
     """
     axes = [f"{key}={_axis_text(values)}" for key, values in (overrides or {}).items()]
     suites = [suites] if isinstance(suites, str) else suites
-    return Results(_run(backend, list(map(_path_text, targets)), suites, axes, False, options))
+    return _run(backend, list(map(_path_text, targets)), suites, axes, False, options)
 
 
 def check(case: str, backend: Backend = "cpu", **options: Unpack[Options]) -> Result:
@@ -81,7 +84,7 @@ def check(case: str, backend: Backend = "cpu", **options: Unpack[Options]) -> Re
     if not isinstance(case, str):
         raise Error(f"expected a case line such as 'elu_bw shape=64 dtype=bf16', not {case!r}")
     options.setdefault("jobs", 1)
-    return _run(backend, [_core.canonical_case(case)], (), (), True, options)[0]
+    return _run(backend, [_core.canonical_case(case)], (), (), True, options).cases[0]
 
 
 def _run(
@@ -91,8 +94,9 @@ def _run(
     axes: Sequence[str],
     detailed: bool,
     options: Options,
-) -> tuple[Result, ...]:
+) -> Results:
     _check_options(options)
+    known = _known_files(options)
     subject = _resolve(backend, targets, options)
     targets = targets or (["*"] if isinstance(subject, str) else list(subject.by_operator))
     plan = _core.Plan.make([os.fsencode(target) for target in targets], suites, axes)
@@ -105,9 +109,27 @@ def _run(
         results.append(Result(**fields, worst=worst, _rerun=rerun))
 
     database, title = os.fsencode(options.get("db", "")), os.fsencode(" ".join(targets))
+    spec = os.fsencode(subject) if isinstance(subject, str) else b""
     with _runner(subject, options) as runner:
-        _core.run_plan(plan, runner, profile, detailed, database, title, collect)
-    return tuple(results)
+        causes, notes = _core.run_plan(
+            plan, runner, profile, detailed, database, title, spec, known, collect
+        )
+    for note, is_stale in notes:
+        if is_stale:
+            warnings.warn(note, stacklevel=3)
+    return Results(
+        tuple(results),
+        tuple(Cause(**fields) for fields in causes),
+        tuple(note for note, _ in notes),
+    )
+
+
+def _known_files(options: Options) -> list[bytes]:
+    known = options.get("known", ())
+    paths = [known] if isinstance(known, str | os.PathLike) else known
+    if not isinstance(paths, Sequence) or not all(isinstance(f, str | os.PathLike) for f in paths):
+        raise Error(f"known must be a file of rules, or a list of them, not {known!r}")
+    return [os.fsencode(path) for path in paths]
 
 
 def _check_options(options: Options) -> None:

@@ -57,6 +57,9 @@ void add_running_options(CLI::App& command, Options& options) {
   command.add_option("--set", options.overrides, "Replace an axis; may be given again")
       ->option_text("KEY=V1,V2")
       ->allow_extra_args(false);
+  command.add_option("--known", options.known_files, "Rules of known failures; may be given again")
+      ->option_text("FILE")
+      ->allow_extra_args(false);
   command.add_option("--repeat", options.repeat, "Call each case N times; the results must agree")
       ->check(CLI::Range(1, 10'000))
       ->option_text("N");
@@ -76,6 +79,7 @@ void add_storing_options(CLI::App& command, Options& options) {
   command.add_option("--part", options.part, "Run one of N shares; `merge` joins them")
       ->option_text("I/N");
   command.add_flag("--dry-run", options.dry_run, "List and count the cases, and run none");
+  command.add_flag("--alone", options.alone, "Under mpirun or srun, share no cases with other tasks");
 }
 
 void add_database(CLI::App& command, Options& options) {
@@ -83,7 +87,7 @@ void add_database(CLI::App& command, Options& options) {
       ->option_text("FILE");
 }
 
-[[maybe_unused]] void add_run_choice(CLI::App& command, Options& options) {
+void add_run_choice(CLI::App& command, Options& options) {
   add_database(command, options);
   command
       .add_option("--run", options.run, "Use this run (default: the last; -1 is the one before)")
@@ -91,6 +95,11 @@ void add_database(CLI::App& command, Options& options) {
 }
 
 using Command = int (*)(const Options&);
+
+template <Command kCommand>
+int on_all_tasks(const Options& options) {
+  return share_among_tasks(options, kCommand);
+}
 
 void define_commands(CLI::App& app, Options& options, Command& chosen) {
   const auto add = [&](const char* name, const char* summary, Command command,
@@ -102,7 +111,7 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
     return subcommand;
   };
 
-  CLI::App& sweep = add("run", "Run sweep files, or operators' default sweeps", run,
+  CLI::App& sweep = add("run", "Run sweep files, or operators' default sweeps", on_all_tasks<run>,
                         "'*_bw' --backend torch --set dtype=bf16,f32");
   sweep.add_option("FILE.toml|OP", options.targets, "Sweep files, operators or patterns")
       ->required();
@@ -114,7 +123,7 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
   add_storing_options(sweep, options);
 
   CLI::App& logs = add("replay", "Run the cases in MIOpen logs, benchdnn lines or case lines",
-                       replay_logs, "training.log --backend torch");
+                       on_all_tasks<replay_logs>, "training.log --backend torch");
   logs.add_option("FILE", options.targets, "Files to read; - is standard input")->required();
   add_running_options(logs, options);
   add_storing_options(logs, options);
@@ -127,6 +136,11 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
   one.add_option("--save", options.save_to, "Save inputs, results and references as .npy files")
       ->option_text("FOLDER");
   one.add_option("--db", options.database, "Store the result here")->option_text("FILE");
+
+  CLI::App& causes =
+      add("explain", "Group a run's failures into causes", explain, "--db nightly.db");
+  add_run_choice(causes, options);
+  causes.add_flag("--draft", options.drafts, "Print rules for --known, to be reviewed");
 
   CLI::App& smaller = add("shrink", "Find the smallest case that fails in the same way", shrink,
                           "'asinh_bw dtype=f16 input=patterns' --backend torch --script bug.py");

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cluster/cluster.h"
 #include "store/store.h"
 #include "sweep/runner.h"
 
@@ -18,6 +19,7 @@ struct Options {
   std::vector<std::string> targets;
   std::vector<std::string> suites;
   std::vector<std::string> overrides;
+  std::vector<std::string> known_files;
   std::string backend = "cpu";
   std::string profile = "standard";
   std::string database;
@@ -31,18 +33,25 @@ struct Options {
   int repeat = 0;
   bool resume = false;
   bool dry_run = false;
+  bool drafts = false;
   bool json = false;
+  bool alone = false;
   PoolOptions pool;
+  cluster::RunnerStarter start_runner = start_workers;
 };
 
 int run(const Options& options);
 int replay_logs(const Options& options);
 int check(const Options& options);
+int explain(const Options& options);
 int shrink(const Options& options);
 int merge(const Options& options);
 int list_runs(const Options& options);
 int list_ops(const Options& options);
 int list_backends(const Options& options);
+
+/// Under mpirun or srun, the first task runs the command and the others take cases from it.
+int share_among_tasks(const Options& options, int (*command)(const Options&));
 
 /// The canonical line of the case that the targets spell, after --set and --repeat.
 std::string one_case(const Options& options);

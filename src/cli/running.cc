@@ -8,18 +8,22 @@
 #include "cli/commands.h"
 #include "opsweep/error.h"
 #include "replay/replay.h"
+#include "report/cause_text.h"
 #include "report/progress_bar.h"
 #include "report/result_text.h"
+#include "report/shell_word.h"
 #include "report/table.h"
 #include "report/tally.h"
 #include "store/recorded_run.h"
 #include "sweep/case.h"
+#include "triage/known_runner.h"
 
 namespace opsweep::cli {
 namespace {
 
 // Of each operator and kind. The rest are counted, stored and written as JSON.
 constexpr std::int64_t kFailuresShown = 2;
+constexpr std::size_t kCausesShown = 3;
 
 Plan make_plan(PlanRequest request, const Options& options) {
   request.suites = options.suites;
@@ -30,10 +34,28 @@ Plan make_plan(PlanRequest request, const Options& options) {
   return Plan(request);
 }
 
-std::unique_ptr<Runner> make_runner(const Options& options) {
+std::unique_ptr<KnownRunner> make_runner(const Options& options) {
+  std::vector<KnownRule> rules = read_known_files(options.known_files);
   PoolOptions pool = options.pool;
   pool.backend = BackendSpec::parse(options.backend);
-  return start_workers(std::move(pool));
+  return std::make_unique<KnownRunner>(options.start_runner(std::move(pool)), std::move(rules),
+                                       options.backend, parse_profile(options.profile));
+}
+
+void report_rules(const std::vector<RuleReport>& reports, const Options& options) {
+  std::string text = reports.empty() || options.json ? "" : "\n";
+  for (const RuleReport& report : reports)
+    text += printable(report.place + ": " + report.text) + '\n';
+  options.json ? fmt::print(stderr, "{}", text) : print(text);
+}
+
+void report_causes(std::int64_t run, const Options& options) {
+  const std::vector<Cause> causes =
+      find_causes(open_store(options), run, options.pool.check_interrupt);
+  const std::string database =
+      options.database.empty() ? "" : " --db " + shell_word(options.database);
+  print(fmt::format("{}\nFor commands to go on with: opsweep explain --run {}{}\n",
+                    format_causes(causes, kCausesShown, std::nullopt), run, printable(database)));
 }
 
 int exit_status(const Tally& tally) {
@@ -74,18 +96,24 @@ std::string describe_start(const RunStart& start, const BackendInfo& backend, Pr
 // `shows_all` lists every result, not only the first failures.
 int run_plan(const Plan& plan, const Options& options, RecordOptions record, bool shows_all) {
   const CaseOptions case_options{parse_profile(options.profile)};
-  if (options.dry_run) return list_cases(plan, options);
+  if (options.dry_run) {
+    read_known_files(options.known_files);
+    return list_cases(plan, options);
+  }
 
   record.part = Part::parse(options.part);
   record.backend_spec = options.backend;
   const auto start_time = std::chrono::steady_clock::now();
-  const std::unique_ptr<Runner> runner = make_runner(options);
+  const std::unique_ptr<KnownRunner> runner = make_runner(options);
+  record.reconsider = [&](Result& result) { return runner->reconsider(result); };
   record.database = database_or_default(options);
   record.resume = options.resume;
   record.title = fmt::format("{}", fmt::join(options.targets, " "));
   Tally tally;
   std::optional<ProgressBar> progress;
+  std::int64_t run_id = 0;
   const auto on_start = [&](const RunStart& start) {
+    run_id = start.id;
     if (!options.json) {
       print(describe_start(start, runner->backend(), case_options.profile, options.resume));
     }
@@ -96,8 +124,8 @@ int run_plan(const Plan& plan, const Options& options, RecordOptions record, boo
     if (options.json) {
       progress->clear();
       print_json(to_json(result));
-    } else if (shows_all ||
-               (result.verdict.kind && tally.failures_like(result) <= kFailuresShown)) {
+    } else if (shows_all || (result.verdict.status == Status::fail &&
+                             tally.failures_like(result) <= kFailuresShown)) {
       progress->clear();
       print(format_briefly(result));
     }
@@ -110,11 +138,11 @@ int run_plan(const Plan& plan, const Options& options, RecordOptions record, boo
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_time;
     print(fmt::format("\n{}\n{} cases in {:.1f} s, stored in {}\n", tally.summary(), tally.total(),
                       elapsed.count(), printable(record.database)));
-    if (tally.count(Status::fail) > 0) {
-      print(fmt::format("Look into one with: opsweep check --backend {} --profile {} 'CASE'\n",
-                        printable(options.backend), to_string(case_options.profile)));
-    }
   }
+  report_rules(runner->reports(true), options);
+  if (!options.json && tally.count(Status::fail) > 0) report_causes(run_id, options);
+  // The other parts have the cases, and `merge` says whether any could run.
+  if (record.part.count > 1 && tally.total() == 0) return kNothingUnexpected;
   return exit_status(tally);
 }
 
@@ -175,9 +203,10 @@ int check(const Options& options) {
   const CaseOptions case_options{parse_profile(options.profile), true, options.save_to};
   const std::string line = parse_case(fmt::format("{}", fmt::join(options.targets, " "))).line;
   const Plan plan = make_plan({.lines = {{line}}}, options);
+  const std::unique_ptr<KnownRunner> runner = make_runner(options);
   Tally tally;
   run_and_record(
-      plan, *make_runner(options), case_options,
+      plan, *runner, case_options,
       {.database = options.database, .title = line, .backend_spec = options.backend},
       [&](const RunStart& start) {
         if (start.cases > 1 && !options.save_to.empty()) {
@@ -188,6 +217,7 @@ int check(const Options& options) {
         tally.add(result);
         options.json ? print_json(to_json(result)) : print(format_in_full(result));
       });
+  report_rules(runner->reports(false), options);
   return exit_status(tally);
 }
 

@@ -67,6 +67,7 @@ std::string format_briefly(const Result& result) {
   std::string text = fmt::format("{}\n  {}", printable(result.line), to_string(verdict.status));
   if (verdict.kind) text += fmt::format(" ({})", to_string(*verdict.kind));
   if (!verdict.reason.empty()) text += ": " + printable(verdict.reason, "  ");
+  if (!verdict.own_reason.empty()) text += "\n  " + printable(verdict.own_reason, "  ");
   if (verdict.call_seconds)
     text += fmt::format("\n  {:.4g} ms a call", *verdict.call_seconds * 1000);
   return text + '\n';

@@ -24,7 +24,7 @@ std::string pass_rate(std::int64_t passed, std::int64_t failed) {
 void Tally::Counts::add(const Verdict& verdict) {
   ++cases;
   ++statuses[verdict.status];
-  if (verdict.kind) ++kinds[*verdict.kind];
+  if (verdict.status == Status::fail && verdict.kind) ++kinds[*verdict.kind];
 }
 
 std::int64_t Tally::Counts::count(Status status) const {
@@ -60,7 +60,8 @@ std::string Tally::table() const {
   const auto add_row = [&](const std::string& name, const Counts& counts) {
     Row& row = rows.emplace_back(Row{name, std::to_string(counts.cases)});
     for (const Status status : shown) row.push_back(std::to_string(counts.count(status)));
-    row.push_back(pass_rate(counts.count(Status::pass), counts.count(Status::fail)));
+    row.push_back(pass_rate(counts.count(Status::pass) + counts.count(Status::fixed),
+                            counts.count(Status::fail) + counts.count(Status::known)));
     std::vector<std::string> kinds;
     kinds.reserve(counts.kinds.size());
     for (const auto& [kind, count] : counts.kinds) {

@@ -7,11 +7,11 @@ namespace opsweep::test {
 namespace {
 
 // Not a multiple of any vector width.
-constexpr std::int64_t kCount = 9001;
+constexpr std::int64_t kScreened = 9001;
 
 Call computed_call(const Variant& variant, DType dtype, Random& random) {
   Call call = generate_call(
-      variant, [&](std::size_t) { return vector_of(uniform(kCount, -100, 100, random), dtype); });
+      variant, [&](std::size_t) { return vector_of(uniform(kScreened, -100, 100, random), dtype); });
   compute(variant.op, call.inputs, call.outputs, variant.attributes);
   return call;
 }
@@ -29,10 +29,10 @@ TEST_P(RoundedScreen, GivesTheFullJudgesVerdictAndCorrelation) {
       };
       const Comparison quick = judge(false);
       EXPECT_TRUE(!quick.kind && quick.worst.empty()) << variant.name();
-      EXPECT_EQ(quick.elements, kCount);
+      EXPECT_EQ(quick.elements, kScreened);
       EXPECT_NEAR(quick.pcc.value_or(2), judge(true).pcc.value_or(2), 1e-12);
 
-      for (const std::int64_t position : {std::int64_t{0}, std::int64_t{4321}, kCount - 1}) {
+      for (const std::int64_t position : {std::int64_t{0}, std::int64_t{4321}, kScreened - 1}) {
         const Floats right = call.outputs[0]->values();
         const double two_off = right[position] + 2 * float_format(dtype).ulp(right[position]);
         for (const float wrong : {static_cast<float>(two_off), kNan, INFINITY}) {

@@ -21,7 +21,7 @@ using testing::HasSubstr;
 using testing::Pointwise;
 using Values = std::vector<ExactValue>;
 
-Call filled(const std::string& keys) {
+Call filled_matrices(const std::string& keys) {
   const Case subject = parse_case("eigh " + keys);
   Call call = Arena().place(subject);
   fill_inputs(subject, subject.seed, call);
@@ -29,14 +29,14 @@ Call filled(const std::string& keys) {
 }
 
 Values entries(const std::string& keys) {
-  const Tensor a = filled(keys).inputs[0].value();
+  const Tensor a = filled_matrices(keys).inputs[0].value();
   Values values(a.size());
   read_exact(a, 0, values);
   return values;
 }
 
 std::vector<double> spectrum(const std::string& keys) {
-  return find_operator("eigh").reference(filled(keys), 0);
+  return find_operator("eigh").reference(filled_matrices(keys), 0);
 }
 
 class ScriptedBackend final : public Backend {
@@ -50,7 +50,7 @@ class ScriptedBackend final : public Backend {
   std::function<void(const Call&)> script_;
 };
 
-std::string outcome(const std::string& keys, std::function<void(const Call&)> script,
+std::string matrix_outcome(const std::string& keys, std::function<void(const Call&)> script,
                     Profile profile = Profile::standard) {
   ScriptedBackend backend(std::move(script));
   const Verdict verdict = Executor(backend).run({0, "eigvalsh " + keys}, {profile});
@@ -129,7 +129,7 @@ TEST(MatrixInputs, ReachTheEndsOfTheRange) {
 TEST(MatrixInputs, ComeExactlyFromFiles) {
   const test::TemporaryFolder folder;
   const std::string path = folder.path("a.npy");
-  write_npy(path, filled("shape=2x3x3 dtype=c128").inputs[0].value());
+  write_npy(path, filled_matrices("shape=2x3x3 dtype=c128").inputs[0].value());
   EXPECT_EQ(entries("input=" + path), entries("shape=2x3x3 dtype=c128"));
   EXPECT_THAT(parse_case("eigh dtype=f64 input=" + path).invalid.value_or(""),
               HasSubstr("complex"));
@@ -137,19 +137,19 @@ TEST(MatrixInputs, ComeExactlyFromFiles) {
 
 TEST(MatrixCases, MayBeRejectedOnlyIfNotFinite) {
   const auto reject = [](const Call&) { throw Rejected("no convergence"); };
-  EXPECT_EQ(outcome("non_finite=nan", reject), "pass");
-  EXPECT_EQ(outcome("non_finite=nan", reject, Profile::strict), "error");
-  EXPECT_EQ(outcome("unread=poison", reject), "error");
-  EXPECT_EQ(outcome("non_finite=nan", [](const Call&) { throw std::runtime_error("a typo"); }),
+  EXPECT_EQ(matrix_outcome("non_finite=nan", reject), "pass");
+  EXPECT_EQ(matrix_outcome("non_finite=nan", reject, Profile::strict), "error");
+  EXPECT_EQ(matrix_outcome("unread=poison", reject), "error");
+  EXPECT_EQ(matrix_outcome("non_finite=nan", [](const Call&) { throw std::runtime_error("a typo"); }),
             "error");
 }
 
 TEST(MatrixCases, NoticeTheLastBitOfAnF64) {
   std::uint8_t calls = 0;
-  EXPECT_EQ(outcome("shape=1x1 dtype=f64 repeat=2",
+  EXPECT_EQ(matrix_outcome("shape=1x1 dtype=f64 repeat=2",
                     [&](const Call& call) { call.outputs[0]->buffer(0)[0] = std::byte{++calls}; }),
             "nondeterministic");
-  EXPECT_EQ(outcome("shape=1x1 dtype=c128",
+  EXPECT_EQ(matrix_outcome("shape=1x1 dtype=c128",
                     [](const Call& call) { call.inputs[0]->buffer(0)[8] ^= std::byte{1}; }),
             "input-changed");
 }

@@ -26,7 +26,7 @@ Lines cases_of(const std::string& text, PlanRequest request = {}) {
   return lines;
 }
 
-std::string refusal(const std::string& text, const PlanRequest& request = {}) {
+std::string file_refusal(const std::string& text, const PlanRequest& request = {}) {
   return test::error_from([&] { cases_of(text, request); });
 }
 
@@ -67,7 +67,7 @@ TEST(SweepFile, SuitesShareKeysAndCanBeChosen) {
   EXPECT_THAT(cases_of(kSuites, {.suites = {"slow"}}),
               ElementsAre("celu_bw shape=1 dtype=f32 alpha=1 input=uniform",
                           "round_bw shape=9 dtype=f32 input=uniform"));
-  EXPECT_THAT(refusal(kSuites, {.suites = {"solw"}}), HasSubstr("did you mean 'slow'"));
+  EXPECT_THAT(file_refusal(kSuites, {.suites = {"solw"}}), HasSubstr("did you mean 'slow'"));
 }
 
 TEST(SweepFile, AnOverrideReplacesAnAxisForEveryOperand) {
@@ -76,7 +76,7 @@ TEST(SweepFile, AnOverrideReplacesAnAxisForEveryOperand) {
                {.overrides = {parse_override("dtype=f32"), parse_override("shape=[2,3],4")}}),
       ElementsAre("floor_bw shape=2x3 dtype=f32 input=uniform",
                   "floor_bw shape=4 dtype=f32 input=uniform"));
-  EXPECT_THAT(refusal("op = 'floor_bw'", {.overrides = {{"alpha", {"1"}}}}),
+  EXPECT_THAT(file_refusal("op = 'floor_bw'", {.overrides = {{"alpha", {"1"}}}}),
               HasSubstr("--set: unknown key 'alpha'"));
 }
 
@@ -85,9 +85,9 @@ TEST(SweepFile, OverridesOfOneKeyAddUpAndKnowAliases) {
                        {.overrides = {{"layout", {"nchw"}}, {"Layout", {"nhwc"}}}}),
               ElementsAre("floor_bw shape=2x3x4 dtype=f32 input=uniform",
                           "floor_bw shape=2x3x4 dtype=f32 strides=channels_last input=uniform"));
-  EXPECT_THAT(refusal("op = 'floor_bw'", {.overrides = {{"rank", {"2"}}}}),
+  EXPECT_THAT(file_refusal("op = 'floor_bw'", {.overrides = {{"rank", {"2"}}}}),
               HasSubstr("rank needs"));
-  EXPECT_THAT(refusal("draws = 5\n[suite.a]\nop = 'floor_bw'"), HasSubstr("no key is drawn"));
+  EXPECT_THAT(file_refusal("draws = 5\n[suite.a]\nop = 'floor_bw'"), HasSubstr("no key is drawn"));
 }
 
 TEST(SweepFile, DrawsAreSeededDistinctAndShared) {
@@ -148,7 +148,7 @@ TEST(SweepFile, AMistakeNamesTheLineAndTheNearestWord) {
       {"format = 2\nop = 'elu_bw'", "later format"},
       {"op = '*'\ndraws = 9000000\nseed = { integers = [0, 9] }",
        "past the limit of 10000000 cases"}};
-  for (const auto& [text, message] : mistakes) EXPECT_THAT(refusal(text), HasSubstr(message));
+  for (const auto& [text, message] : mistakes) EXPECT_THAT(file_refusal(text), HasSubstr(message));
 }
 
 TEST(ShardedBackward, HasTheUpstreamSizesWithEveryCaseDistinctAndValid) {

@@ -11,7 +11,7 @@ namespace opsweep::faults {
 namespace {
 
 using enum EighMistake;
-using Values = std::vector<ExactValue>;
+using ExactValues = std::vector<ExactValue>;
 
 // A group of lanes, for the mistakes of batched kernels.
 constexpr std::int64_t kLanes = 8;
@@ -25,7 +25,7 @@ ExactValue conjugate(ExactValue z) { return std::conj(z); }
 template <class T>
 class Decomposition {
  public:
-  Decomposition(const Values& entries, std::int64_t n, bool with_vectors)
+  Decomposition(const ExactValues& entries, std::int64_t n, bool with_vectors)
       : values(n), vectors(n, std::vector<T>(with_vectors ? n : 0)), n_(n), beside_(n) {
     for (const ExactValue entry : entries) {
       if constexpr (std::is_same_v<T, double>) {
@@ -133,7 +133,7 @@ class Decomposition {
   std::vector<double> beside_;
 };
 
-double largest_part(const Values& entries) {
+double largest_part(const ExactValues& entries) {
   double largest = 0;
   for (const ExactValue z : entries) {
     if (std::isnan(z.real()) || std::isnan(z.imag())) return HUGE_VAL;
@@ -154,11 +154,11 @@ class Solver {
     const std::int64_t skipped =
         mistake_ == batch_tail_skipped && problem_.batch > kLanes ? problem_.batch % kLanes : 0;
     for (std::int64_t index = 0; index < problem_.batch - skipped && n_ > 0; ++index) {
-      Values a = read(index);
+      ExactValues a = read(index);
       double largest = largest_part(a);
       if (mistake_ == nan_spreads && std::isinf(largest_in_lanes(index))) largest = HUGE_VAL;
       if (std::isinf(largest)) {
-        write(index, Values(problem_.count(), NAN), Values(n_ * problem_.count(), NAN));
+        write(index, ExactValues(problem_.count(), NAN), ExactValues(n_ * problem_.count(), NAN));
         continue;
       }
       const int exponent = largest == 0 ? 0 : std::ilogb(largest);
@@ -170,8 +170,8 @@ class Solver {
   }
 
  private:
-  [[nodiscard]] Values read(std::int64_t index) const {
-    Values a(n_ * n_);
+  [[nodiscard]] ExactValues read(std::int64_t index) const {
+    ExactValues a(n_ * n_);
     read_exact(problem_.a, index * n_ * n_, a);
     const bool lower = problem_.lower != (mistake_ == wrong_triangle);
     for (std::int64_t i = 0; i < n_; ++i) {
@@ -221,7 +221,7 @@ class Solver {
   }
 
   template <class T>
-  void solve(std::int64_t index, const Values& a, int exponent) const {
+  void solve(std::int64_t index, const ExactValues& a, int exponent) const {
     Decomposition<T> result(a, n_, problem_.v.has_value());
     result.iterate(tolerance(index, exponent));
     std::vector<std::int64_t> order(n_);
@@ -234,8 +234,8 @@ class Solver {
 
     const std::int64_t count = problem_.count();
     const std::int64_t first = mistake_ == subset_from_zero ? 0 : problem_.first;
-    Values w(count);
-    Values v(n_ * count);
+    ExactValues w(count);
+    ExactValues v(n_ * count);
     for (std::int64_t k = 0; k < count; ++k) {
       w[k] = std::ldexp(result.values[order[first + k]], exponent);
       const auto& vector =
@@ -263,7 +263,7 @@ class Solver {
     }
   }
 
-  void write(std::int64_t index, const Values& w, const Values& v) const {
+  void write(std::int64_t index, const ExactValues& w, const ExactValues& v) const {
     if (problem_.w) write_exact(*problem_.w, index * std::ssize(w), w);
     if (problem_.v) write_exact(*problem_.v, index * std::ssize(v), v);
   }

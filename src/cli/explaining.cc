@@ -1,0 +1,61 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "report/cause_text.h"
+#include "report/shell_word.h"
+#include "report/table.h"
+#include "triage/known_rules.h"
+
+namespace opsweep::cli {
+namespace {
+
+std::optional<std::string> options_to_rerun(const RunRecord& run) {
+  if (run.backend_spec.empty()) return std::nullopt;
+  const bool is_standard = run.profile == to_string(Profile::standard);
+  return fmt::format("--backend {}{}", shell_word(run.backend_spec),
+                     is_standard ? "" : " --profile " + shell_word(run.profile));
+}
+
+std::string describe_outcome(const RunRecord& run) {
+  std::string text =
+      fmt::format("Run {}: {} of {} cases failed on {} {}, {} profile", run.id, run.failed,
+                  run.finished, run.backend, run.backend_version, run.profile);
+  if (run.finished < run.cases) text += fmt::format("; {} have not run", run.cases - run.finished);
+  return printable(text) + '\n';
+}
+
+std::string draft_of(const Store& store, const RunRecord& run, const std::vector<Cause>& causes) {
+  return draft_known_rules(run, causes, [&](const Cause& cause) {
+    std::vector<std::string> lines;
+    store.for_each_result(run.id, [&](std::int64_t position, const Result& result) {
+      if (std::ranges::binary_search(cause.positions, position)) lines.push_back(result.line);
+    });
+    return lines;
+  });
+}
+
+}  // namespace
+
+int explain(const Options& options) {
+  if (options.drafts && options.json)
+    throw Error("--draft writes TOML, so leave out --format json");
+  const Store store = open_store(options);
+  const RunRecord run = store.find_run(options.run);
+  const std::vector<Cause> causes = find_causes(store, run.id, options.pool.check_interrupt);
+  if (options.drafts) {
+    print(draft_of(store, run, causes));
+  } else if (options.json) {
+    for (const Cause& cause : causes) print_json(to_json(cause));
+  } else if (causes.empty()) {
+    print(describe_outcome(run) + "There is nothing to explain.\n");
+  } else {
+    print(describe_outcome(run) + format_causes(causes, causes.size(), options_to_rerun(run)) +
+          format_glossary(causes));
+  }
+  return kNothingUnexpected;
+}
+
+}  // namespace opsweep::cli

@@ -1,0 +1,323 @@
+#include "triage/causes.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <tuple>
+
+#include "evidence/evidence.h"
+#include "evidence/json_numbers.h"
+#include "store/store.h"
+#include "triage/separation.h"
+
+namespace opsweep {
+namespace {
+
+// With more than this, messages differ by case and not by cause.
+constexpr std::size_t kMostMessages = 8;
+// A few operators that fail throughout have a fault each; many have one in common.
+constexpr std::size_t kMostSeparateOperators = 3;
+constexpr std::size_t kMostClues = 4;
+
+// One mistake in the maths shows as any of these, depending on the inputs.
+constexpr bool is_wrong_number(Kind kind) { return kind >= Kind::value; }
+
+// Failures that are searched together: those of one kind and, for errors and crashes, one message.
+struct Symptom {
+  Kind kind;
+  CaseSet cases;
+};
+
+std::string letters_of(std::string_view reason) {
+  std::string letters(reason.substr(0, reason.find('\n')));
+  std::erase_if(letters, [](unsigned char c) { return std::isalpha(c) == 0 || c == 'x'; });
+  return letters;
+}
+
+Term operator_is(const std::string& name) { return {{"", "op"}, Relation::equal, {{name}}}; }
+
+std::vector<std::string> texts_of(const std::vector<Term>& terms) {
+  std::vector<std::string> texts;
+  std::ranges::transform(terms, std::back_inserter(texts), &Term::to_string);
+  return texts;
+}
+
+}  // namespace
+
+// The table's rows are the failures, and then the passing cases.
+class CauseFinder::Analysis {
+ public:
+  Analysis(const CauseFinder& finder, const std::function<void()>& check_interrupt)
+      : finder_(finder), check_interrupt_(check_interrupt), failing_(rows()), passing_(rows()) {
+    for (std::size_t row = 0; row < rows(); ++row) {
+      check_interrupt();
+      const std::size_t failures = finder.failures_.size();
+      const std::string& line =
+          row < failures ? finder.failures_[row].line : finder.passing_lines_[row - failures];
+      const CaseFacts facts(line);
+      if (!facts.is_valid())
+        throw Error("a result is stored for a case that cannot exist: " + line);
+      table_.add(facts);
+      (row < failures ? failing_ : passing_).insert(row);
+    }
+    operators_ = table_.column({"", "op"});
+    elements_ = table_.column({"", "elements"});
+  }
+
+  std::vector<Cause> causes() && {
+    const Separator separator(table_, failing_, check_interrupt_);
+    const std::vector<Symptom> all = symptoms();
+    CaseSet left = failing_;
+    for (const Symptom& symptom : all) {
+      if ((symptom.cases & left).empty()) continue;
+      for (const Separation& found :
+           separator.separate(symptom.cases & left, free_of(symptom, all))) {
+        const CaseSet holds = found.terms.empty() ? failing_ | passing_ : found.cases;
+        CaseSet members = symptom.cases & left & holds;
+        for (const Symptom& other : all) {
+          const bool is_akin = is_wrong_number(symptom.kind) && is_wrong_number(other.kind);
+          if (is_akin && ((other.cases & left) - holds).empty())
+            members = members | (other.cases & left);
+        }
+        left = left - members;
+        add_groups(found, holds, members);
+      }
+    }
+    std::vector<Cause> causes;
+    for (const Group& group : groups_) causes.push_back(cause_of(group));
+    for (const Symptom& symptom : all) {
+      if (!(symptom.cases & left).empty()) causes.push_back(summary_of(symptom.cases & left));
+    }
+    std::ranges::stable_sort(causes, {}, [](const Cause& cause) {
+      return std::pair(cause.fit == Fit::none, -cause.count());
+    });
+    return causes;
+  }
+
+ private:
+  struct Group {
+    Separation separation;
+    CaseSet members;
+  };
+
+  [[nodiscard]] std::size_t rows() const {
+    return finder_.failures_.size() + finder_.passing_lines_.size();
+  }
+
+  // The commonest first.
+  [[nodiscard]] std::vector<Symptom> symptoms() const {
+    std::map<Kind, std::map<std::string, std::vector<std::size_t>>> rows_by_message;
+    for (std::size_t row = 0; row < finder_.failures_.size(); ++row) {
+      const Failure& failure = finder_.failures_[row];
+      const bool has_message = failure.kind == Kind::error || failure.kind == Kind::crash;
+      rows_by_message[failure.kind][has_message ? letters_of(failure.reason) : ""].push_back(row);
+    }
+    std::vector<Symptom> all;
+    for (const auto& [kind, messages] : rows_by_message) {
+      const std::size_t before = all.size();
+      for (const auto& [message, members] : messages) {
+        if (all.size() == before || messages.size() <= kMostMessages)
+          all.push_back({kind, CaseSet(rows())});
+        for (const std::size_t row : members) all.back().cases.insert(row);
+      }
+    }
+    std::ranges::stable_sort(all, {}, [](const Symptom& symptom) { return -symptom.cases.size(); });
+    return all;
+  }
+
+  // A case shows only its gravest kind of failure. So one with a wrong value did not crash, but
+  // one that crashed might have had a wrong value too.
+  [[nodiscard]] CaseSet free_of(const Symptom& symptom, const std::vector<Symptom>& all) const {
+    CaseSet free = passing_;
+    for (const Symptom& other : all) {
+      if (other.kind > symptom.kind && !is_wrong_number(symptom.kind)) free = free | other.cases;
+    }
+    return free;
+  }
+
+  [[nodiscard]] std::map<std::string, std::int64_t> operators_in(const CaseSet& cases) const {
+    std::map<std::string, std::int64_t> by_name;
+    const std::vector<std::int64_t> counts = operators_.count(cases);
+    for (std::size_t i = 1; i < counts.size(); ++i) {
+      if (counts[i] > 0) by_name[operators_.values[i]->word] = counts[i];
+    }
+    return by_name;
+  }
+
+  void add_groups(Separation found, const CaseSet& holds, const CaseSet& members) {
+    found.cases = holds;
+    const bool names_only_operators =
+        std::ranges::all_of(found.terms, [](const Term& term) { return term.fact.name == "op"; });
+    const auto operators = operators_in(members);
+    if (!names_only_operators || operators.size() > kMostSeparateOperators) {
+      return add_group({found, members});
+    }
+    for (const auto& [name, count] : operators) {
+      const CaseSet cases = operators_.where(operator_is(name));
+      add_group({{{operator_is(name)}, cases, found.is_tentative}, members & cases});
+    }
+  }
+
+  // One trigger with two symptoms is one cause.
+  void add_group(Group group) {
+    if (group.members.empty()) return;
+    const auto same = std::ranges::find(
+        groups_, group.separation.cases,
+        [](const Group& each) -> const CaseSet& { return each.separation.cases; });
+    if (same == groups_.end()) return groups_.push_back(std::move(group));
+    same->members = same->members | group.members;
+  }
+
+  [[nodiscard]] Cause cause_of(const Group& group) const {
+    const Separation& separation = group.separation;
+    Cause cause = summary_of(group.members);
+    cause.condition = Condition::all_of(separation.terms);
+    cause.matching = {(failing_ & separation.cases).size(), (passing_ & separation.cases).size()};
+    cause.others = {(failing_ - separation.cases).size(), (passing_ - separation.cases).size()};
+    cause.fit = cause.matching.passed > 0 ? Fit::partial
+                : separation.is_tentative ? Fit::tentative
+                                          : Fit::exact;
+    cause.alike = separation.alike;
+    cause.shared = separation.shared;
+    return cause;
+  }
+
+  [[nodiscard]] Cause summary_of(const CaseSet& members) const {
+    Cause cause{.operators = operators_in(members),
+                .others = {failing_.size(), passing_.size()},
+                .clues = clues_of(members)};
+    members.for_each([&](std::size_t row) {
+      const Failure& failure = finder_.failures_[row];
+      cause.positions.push_back(failure.position);
+      ++cause.kinds[failure.kind];
+      cause.worst_error = std::max(cause.worst_error, failure.worst_error);
+    });
+    std::ranges::sort(cause.positions);
+    const Failure& example = example_of(members, cause);
+    cause.example = example.line;
+    cause.example_reason = example.reason;
+    return cause;
+  }
+
+  // A small case that shows the usual kind and the commonest clue.
+  [[nodiscard]] const Failure& example_of(const CaseSet& members, const Cause& cause) const {
+    const auto rank = [&](std::size_t row) {
+      const Failure& failure = finder_.failures_[row];
+      const bool has_clue = std::ranges::any_of(failure.clues, [&](std::uint32_t index) {
+        return !cause.clues.empty() && finder_.clues_[index].claim == cause.clues[0].claim;
+      });
+      return std::tuple(-cause.kinds.at(failure.kind), !has_clue, elements_.at(row)->number,
+                        failure.line.size(), failure.position);
+    };
+    std::optional<std::size_t> best;
+    members.for_each([&](std::size_t row) {
+      if (!best || rank(row) < rank(*best)) best = row;
+    });
+    return finder_.failures_[best.value()];
+  }
+
+  [[nodiscard]] std::vector<Clue> clues_of(const CaseSet& members) const {
+    std::vector<Clue> clues;
+    members.for_each([&](std::size_t row) {
+      for (const std::uint32_t index : finder_.failures_[row].clues) {
+        const Clue& seen = finder_.clues_[index];
+        auto clue = std::ranges::find(clues, seen.claim, &Clue::claim);
+        if (clue == clues.end()) clue = clues.insert(clue, seen);
+        if (clue->detail != seen.detail) clue->detail.clear();
+        ++clue->cases;
+      }
+    });
+    // In many cases, some claim always fits a few by chance.
+    const std::int64_t cases = members.size();
+    std::erase_if(clues, [&](const Clue& clue) { return 4 * clue.cases < cases; });
+    std::ranges::stable_sort(clues, {}, [](const Clue& clue) { return -clue.cases; });
+    clues.resize(std::min(clues.size(), kMostClues));
+    return clues;
+  }
+
+  const CauseFinder& finder_;
+  const std::function<void()>& check_interrupt_;
+  FactTable table_;
+  CaseSet failing_;
+  CaseSet passing_;
+  FactColumn operators_;
+  FactColumn elements_;
+  std::vector<Group> groups_;
+};
+
+std::string_view to_string(Fit fit) {
+  constexpr std::array<std::string_view, 4> kNames{"exact", "partial", "tentative", "none"};
+  return kNames.at(static_cast<std::size_t>(fit));
+}
+
+std::string Cause::when() const {
+  return fit == Fit::none ? "no condition fits" : condition.to_string();
+}
+
+void CauseFinder::add(std::int64_t position, const Result& result) {
+  const Verdict& verdict = result.verdict;
+  if (verdict.status == Status::pass || verdict.status == Status::fixed) {
+    passing_lines_.push_back(result.line);
+  }
+  if (verdict.status != Status::fail) return;
+  Failure failure{position, result.line, verdict.kind.value_or(Kind::error), verdict.reason,
+                  verdict.worst_error.value_or(HUGE_VAL)};
+  for (const Finding& finding :
+       verdict.evidence ? verdict.evidence->findings : std::vector<Finding>()) {
+    const auto has_claim = [&](std::uint32_t index) {
+      return clues_[index].claim == finding.claim;
+    };
+    if (std::ranges::any_of(failure.clues, has_claim)) continue;
+    const auto [entry, is_new] =
+        clue_indices_.try_emplace(finding.claim + '\n' + finding.detail, clues_.size());
+    if (is_new) clues_.push_back({finding.label, finding.subject, finding.claim, finding.detail});
+    failure.clues.push_back(entry->second);
+  }
+  failures_.push_back(std::move(failure));
+}
+
+std::vector<Cause> CauseFinder::causes(const std::function<void()>& check_interrupt) const {
+  return failures_.empty() ? std::vector<Cause>() : Analysis(*this, check_interrupt).causes();
+}
+
+std::vector<Cause> find_causes(const Store& store, std::int64_t run,
+                               const std::function<void()>& check_interrupt) {
+  CauseFinder finder;
+  store.for_each_result(run, [&](std::int64_t position, const Result& result) {
+    check_interrupt();
+    finder.add(position, result);
+  });
+  return finder.causes(check_interrupt);
+}
+
+nlohmann::ordered_json to_json(const Cause& cause) {
+  using Json = nlohmann::ordered_json;
+  const auto outcomes = [](const Outcomes& side) {
+    return Json{{"failed", side.failed}, {"passed", side.passed}};
+  };
+  Json json{{"when", cause.when()},
+            {"count", cause.count()},
+            {"example", cause.example},
+            {"reason", cause.example_reason},
+            {"fit", to_string(cause.fit)},
+            {"matching", outcomes(cause.matching)},
+            {"others", outcomes(cause.others)},
+            {"ops", cause.operators}};
+  for (const auto& [kind, count] : cause.kinds) json["kinds"][std::string(to_string(kind))] = count;
+  json["worst_error"] = real_to_json(cause.worst_error);
+  json["alike"] = texts_of(cause.alike);
+  json["shared"] = texts_of(cause.shared);
+  json["clues"] = Json::array();
+  for (const Clue& clue : cause.clues) {
+    json["clues"].push_back({{"label", clue.label},
+                             {"subject", clue.subject},
+                             {"claim", clue.claim},
+                             {"detail", clue.detail},
+                             {"cases", clue.cases}});
+  }
+  return json;
+}
+
+}  // namespace opsweep

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "triage/causes.h"
+#include "triage/version_range.h"
+
+/// Files of known failures; docs/known-failures.md has the format.
+namespace opsweep {
+
+struct RunRecord;
+
+struct KnownRule {
+  /// FILE:LINE
+  std::string place;
+  /// Names, file names or patterns, each perhaps with a device.
+  std::vector<std::string> backends;
+  std::optional<VersionRange> versions;
+  std::optional<Profile> profile;
+  Condition when;
+  std::vector<Kind> kinds;
+  /// As a share of the bound.
+  std::optional<double> max_error;
+  /// Whether a case that passes is to be expected, and no sign of a fix.
+  bool sometimes = false;
+  bool skips = false;
+  std::string reason;
+  std::string link;
+};
+
+// These throw Error, with the path and the line.
+std::vector<KnownRule> parse_known_rules(std::string_view text, const std::string& path);
+std::vector<KnownRule> read_known_files(const std::vector<std::string>& paths);
+
+/// A file with a rule for each cause, which is refused until a person has written the reasons.
+/// `lines_of` gives the cases of a cause that no condition fits.
+std::string draft_known_rules(
+    const RunRecord& run, const std::vector<Cause>& causes,
+    const std::function<std::vector<std::string>(const Cause&)>& lines_of);
+
+}  // namespace opsweep

@@ -1,0 +1,375 @@
+#include "triage/suspects.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <set>
+
+#include "triage/fact_names.h"
+
+namespace opsweep {
+namespace {
+
+using Form = SuspectFamily::Form;
+
+constexpr std::size_t kMostWords = 96;
+constexpr std::size_t kMostNumbers = 12;
+constexpr std::size_t kMostThresholds = 32;
+
+// The costs below are a ranking by experience of kernels: they branch on dtypes and layouts, and
+// loop over widths and element counts, while one whole shape or seed is seldom a trigger.
+constexpr double kUsualBits = 2;
+constexpr double kGroupBits = 1.5;
+constexpr double kOtherOperandBits = 2;
+
+double bits_of_fact(std::string_view name) {
+  static const std::map<std::string_view, double> bits{{"op", 0.5},
+                                                       {"dtype", 1},
+                                                       {"layout", 1},
+                                                       {"shard", 1},
+                                                       {"scale", 1},
+                                                       {"non_finite", 1},
+                                                       {"contiguous", 1.25},
+                                                       {"width", 1.9},
+                                                       {"height", 2.5},
+                                                       {"batch", 2.5},
+                                                       {"input", 2.5},
+                                                       {"bits", 3},
+                                                       {"dim1", 3},
+                                                       {"unit_dims", 2.75},
+                                                       {"least_stride", 3},
+                                                       {"tiles", 3},
+                                                       {"cores", 3},
+                                                       {"banks", 3},
+                                                       {"shard_shape", 3},
+                                                       {"at", 3},
+                                                       {"low", 3},
+                                                       {"high", 3},
+                                                       {"std", 3},
+                                                       {"present", 1},
+                                                       {"dim0", 3.5},
+                                                       {"largest_dim", 3.5},
+                                                       {"bytes", 3.5},
+                                                       {"shards", 3.5},
+                                                       {"row_bytes", 4},
+                                                       {"pages", 4},
+                                                       {"grid_x", 4},
+                                                       {"grid_y", 4},
+                                                       {"shard_height", 4},
+                                                       {"shard_width", 4},
+                                                       {"logical_height", 4},
+                                                       {"dim2", 4.5},
+                                                       {"dim3", 4.5},
+                                                       {"padded_height", 5},
+                                                       {"grid", 5},
+                                                       {"shape", 6},
+                                                       {"seed", 6},
+                                                       {"mesh", 3},
+                                                       {"group_size", 1.9}};
+  const auto found = bits.find(name);
+  return found == bits.end() ? kUsualBits : found->second;
+}
+
+// Tiles, faces, vectors and pages.
+constexpr std::array<std::pair<std::int64_t, double>, 12> kDivisors{{{32, 1},
+                                                                     {16, 1.5},
+                                                                     {8, 1.75},
+                                                                     {4, 2.25},
+                                                                     {2, 2.5},
+                                                                     {64, 2.75},
+                                                                     {128, 3.5},
+                                                                     {1024, 3.6},
+                                                                     {256, 3.75},
+                                                                     {3, 5},
+                                                                     {5, 6},
+                                                                     {7, 6}}};
+
+struct Coincidence {
+  std::string_view condition;
+  double bits;
+};
+
+// Where two derived facts meet, a kernel takes another path.
+constexpr std::array<Coincidence, 10> kCoincidences{{{"logical_height < padded_height", 2.5},
+                                                     {"shards < cores", 2.5},
+                                                     {"padded_height % shard_height != 0", 2.75},
+                                                     {"width % shard_width != 0", 2.75},
+                                                     {"pages % banks != 0", 2.75},
+                                                     {"tiles % cores != 0", 4},
+                                                     {"grid_x != grid_y", 3.5},
+                                                     {"grid_x < grid_y", 5},
+                                                     {"height != width", 4.5},
+                                                     {"height < width", 5.5}}};
+
+// A kernel may take these from the wrong operand.
+constexpr std::array<std::string_view, 7> kComparedFacts{
+    "dtype", "layout", "shard", "orientation", "strides", "offset", "placement"};
+// What is asked of each operand apart, beside its keys. Their shapes mostly follow from one.
+constexpr std::array<std::string_view, 3> kOwnFacts{"contiguous", "least_stride", "present"};
+constexpr std::array<std::string_view, 8> kGroupTerms{
+    "contiguous = no", "least_stride < 0", "least_stride = 0",        "offset != 0",
+    "layout = tile",   "shard != none",    "orientation = col_major", "dtype in {bfp8, bfp4}"};
+
+bool is_among(std::span<const std::string_view> names, std::string_view name) {
+  return std::ranges::count(names, name) > 0;
+}
+
+// Keys such as `seed` are numbers too, but no kernel aligns them.
+bool is_size(const Fact& fact) {
+  return !meaning_of(fact).empty() && is_number(fact) &&
+         !is_among(std::array<std::string_view, 5>{"rank", "bits", "unit_dims", "least_stride",
+                                                   "dims_after"},
+                   fact.name);
+}
+
+bool repeats(const FactColumn& column, const FactColumn& lead) {
+  for (std::size_t row = 0; row < column.codes.size(); ++row) {
+    if (column.at(row) != nullptr && column.at(row) != lead.at(row)) return false;
+  }
+  return true;
+}
+
+// At most `most` of them, evenly spaced, with both ends.
+std::vector<double> thinned(const std::set<double>& numbers, std::size_t most) {
+  const std::vector<double> all(numbers.begin(), numbers.end());
+  if (all.size() <= most) return all;
+  std::vector<double> kept(most);
+  for (std::size_t i = 0; i < most; ++i) kept[i] = all[i * (all.size() - 1) / (most - 1)];
+  return kept;
+}
+
+class SuspectLister {
+ public:
+  SuspectLister(const FactTable& table, const CaseSet& failing,
+                const std::function<void()>& check_interrupt)
+      : table_(table), failing_(failing), check_interrupt_(check_interrupt), all_(table.rows()) {
+    for (std::size_t row = 0; row < table.rows(); ++row) all_.insert(row);
+  }
+
+  std::vector<SuspectFamily> list() && {
+    for (const std::string& name : table_.whole_case_names()) {
+      add_fact({"", name}, table_.column({"", name}), bits_of_fact(name));
+    }
+    for (const OperandFact& fact : operand_facts()) add_operand_fact(fact);
+    for (const auto& [condition, bits] : kCoincidences)
+      add_alone(Condition::parse(condition).term, bits);
+    share_out_chances();
+    return std::move(families_);
+  }
+
+ private:
+  void add_operand_fact(const OperandFact& fact) {
+    const std::string name(fact.name);
+    const double bits = bits_of_fact(name);
+    const FactColumn lead = table_.column({"", name});
+    const bool is_own = fact.meaning.empty() || is_among(kOwnFacts, name);
+    const bool is_compared = is_among(kComparedFacts, name);
+    std::vector<std::pair<Fact, FactColumn>> differing;
+    bool inputs_differ = false;
+    for (const std::string& operand : table_.operand_names()) {
+      if (!is_own && !is_compared) break;
+      FactColumn column = table_.column({operand, name});
+      if (repeats(column, lead)) continue;
+      inputs_differ |= table_.column({operand, "input"}).values.size() > 1;
+      differing.emplace_back(Fact{operand, name}, std::move(column));
+    }
+    const Fact of_lead{inputs_differ ? table_.lead_name() : "", name};
+    if (name != "placement" && !is_repeated_size(of_lead, lead)) add_fact(of_lead, lead, bits);
+    if (differing.empty()) return;
+    add_groups(name, lead, bits + kGroupBits);
+    for (std::size_t i = 0; i < differing.size(); ++i) {
+      const auto& [other, column] = differing[i];
+      if (is_own) add_fact(other, column, bits + kOtherOperandBits);
+      if (!is_compared) continue;
+      add_alone({other, Relation::unequal, {}, Fact{table_.lead_name(), name}},
+                bits + kOtherOperandBits);
+      for (std::size_t j = 0; j < i; ++j) {
+        add_alone({differing[j].first, Relation::unequal, {}, other}, bits + 2 * kOtherOperandBits);
+      }
+    }
+  }
+
+  // In a run of vectors, the width says nothing that the element count has not said.
+  bool is_repeated_size(const Fact& fact, const FactColumn& column) {
+    if (!is_size(fact)) return false;
+    if (std::ranges::count(sizes_, column) > 0) return true;
+    sizes_.push_back(column);
+    return false;
+  }
+
+  void add_fact(const Fact& fact, const FactColumn& column, double bits) {
+    check_interrupt_();
+    if (column.values.size() < 3 && std::ranges::count(column.codes, 0) == 0) return;
+    if (!is_number(fact)) return add_words(fact, column, bits);
+    add_numbers(fact, column, bits);
+    if (fact.name != "seed") add_thresholds(fact, column, bits);
+    if (is_size(fact)) add_remainders(fact, column, bits);
+  }
+
+  // The values that most failures have, and the commonest of all, which a condition may exclude.
+  [[nodiscard]] std::vector<const FactValue*> likely_values(const FactColumn& column,
+                                                            std::size_t most) const {
+    std::vector<const FactValue*> likely;
+    for (const CaseSet* cases : {&all_, &failing_}) {
+      const std::vector<std::int64_t> counts = column.count(*cases);
+      std::vector<std::size_t> order(counts.size() - 1);
+      std::iota(order.begin(), order.end(), 1);
+      std::ranges::stable_sort(order, {}, [&](std::size_t i) { return -counts[i]; });
+      order.resize(std::min(order.size(), most));
+      for (const std::size_t i : order) {
+        const auto is_same = [&](const FactValue* each) { return *each == *column.values[i]; };
+        // A file's name may have a wildcard, which a condition would take for one.
+        if (is_pattern(column.values[i]->word) || std::ranges::any_of(likely, is_same)) continue;
+        likely.push_back(column.values[i]);
+      }
+    }
+    return likely;
+  }
+
+  static double bits_of_choice(const FactColumn& column) {
+    return std::log2(static_cast<double>(std::max<std::size_t>(column.values.size() - 1, 2)));
+  }
+
+  void add_words(const Fact& fact, const FactColumn& column, double bits) {
+    SuspectFamily family{.form = Form::words, .bits = bits};
+    const double named = bits + bits_of_choice(column);
+    for (const FactValue* value : likely_values(column, kMostWords)) {
+      // The commonest value is the default, and what departs from a default is suspect.
+      const double opposite = family.suspects.empty() ? bits + 1.25 : named + 0.5;
+      family.suspects.push_back({{fact, Relation::equal, {*value}}, {}, named, opposite});
+    }
+    add(std::move(family), column);
+  }
+
+  void add_numbers(const Fact& fact, const FactColumn& column, double bits) {
+    SuspectFamily family;
+    const auto is_landmark = [](const FactValue* value) {
+      return value != nullptr &&
+             (value->number == 0 || value->number == 1 || std::isnan(value->number));
+    };
+    for (const FactValue* value : column.values) {
+      if (!is_landmark(value)) continue;
+      family.suspects.push_back({{fact, Relation::equal, {*value}}, {}, bits + 0.75, bits + 0.9});
+    }
+    const double named = bits + 2 + bits_of_choice(column);
+    for (const FactValue* value : likely_values(column, kMostNumbers)) {
+      if (is_landmark(value)) continue;
+      family.suspects.push_back({{fact, Relation::equal, {*value}}, {}, named, named + 1});
+    }
+    add(std::move(family), column);
+  }
+
+  void add_thresholds(const Fact& fact, const FactColumn& column, double bits) {
+    std::set<double> all;
+    std::set<double> failed;
+    const std::vector<std::int64_t> failures = column.count(failing_);
+    for (std::size_t i = 1; i < column.values.size(); ++i) {
+      const double number = column.values[i]->number;
+      if (std::isnan(number)) continue;
+      all.insert(number);
+      if (failures[i] > 0) failed.insert(number);
+    }
+    if (all.size() < 2) return;
+    std::set<double> cuts;
+    for (const double number : thinned(all, kMostThresholds)) cuts.insert(number);
+    for (const double number : thinned(failed, kMostThresholds / 2)) {
+      cuts.insert(number);
+      if (const auto above = all.upper_bound(number); above != all.end()) cuts.insert(*above);
+    }
+    cuts.erase(*all.begin());
+    SuspectFamily family{.form = Form::thresholds};
+    const double named = bits + 1 + std::log2(static_cast<double>(all.size() - 1));
+    for (const double cut : cuts) {
+      family.suspects.push_back({{fact, Relation::at_least, {{.number = cut}}}, {}, named, named});
+    }
+    add(std::move(family), column);
+  }
+
+  void add_remainders(const Fact& fact, const FactColumn& column, double bits) {
+    SuspectFamily family;
+    for (const auto& [divisor, extra] : kDivisors) {
+      const Term term{fact, Relation::unequal, {{.number = 0}}, {}, divisor};
+      family.suspects.push_back({term, {}, bits + extra, bits + extra + 1.5});
+    }
+    add(std::move(family), column);
+  }
+
+  void add_groups(const std::string& name, const FactColumn& lead, double bits) {
+    std::vector<std::pair<Term, double>> terms;
+    for (const std::string_view text : kGroupTerms) {
+      if (text.starts_with(name + " ")) terms.emplace_back(Condition::parse(text).term, bits);
+    }
+    if (name == "dtype") {
+      for (const FactValue* value : likely_values(lead, kMostWords)) {
+        terms.emplace_back(Term{{"", name}, Relation::equal, {*value}},
+                           bits + bits_of_choice(lead));
+      }
+    }
+    SuspectFamily family{.form = Form::group, .domain = all_};
+    for (const std::string_view group : {kAllInputs, kAllOutputs, kAnyOperand, kAllParameters}) {
+      for (auto [term, term_bits] : terms) {
+        check_interrupt_();
+        term.fact.operand = group;
+        family.suspects.push_back({term, table_.where(term), term_bits, HUGE_VAL});
+      }
+    }
+    keep(std::move(family));
+  }
+
+  void add_alone(const Term& term, double bits) {
+    check_interrupt_();
+    CaseSet cases = table_.where(term);
+    if (cases.empty()) return;
+    CaseSet domain = cases | table_.where(term.opposite());
+    keep({.suspects = {{term, std::move(cases), bits, bits + 2}}, .domain = std::move(domain)});
+  }
+
+  void add(SuspectFamily family, const FactColumn& column) {
+    if (family.suspects.empty()) return;
+    for (Suspect& suspect : family.suspects) suspect.cases = column.where(suspect.term);
+    family.domain = family.suspects[0].cases | column.where(family.suspects[0].term.opposite());
+    keep(std::move(family));
+  }
+
+  void keep(SuspectFamily family) {
+    std::erase_if(family.suspects, [&](const Suspect& suspect) {
+      return suspect.cases.empty() || suspect.cases == all_;
+    });
+    if (!family.suspects.empty()) families_.push_back(std::move(family));
+  }
+
+  // The more terms a run offers, the more one of them must explain to be believed.
+  void share_out_chances() {
+    double total = 0;
+    for (const SuspectFamily& family : families_) {
+      for (const Suspect& suspect : family.suspects) {
+        total += std::exp2(-suspect.bits) + std::exp2(-suspect.opposite_bits);
+      }
+    }
+    // Every term costs something, so that an idle one is never added.
+    const double shift = std::max(std::log2(total), 0.0);
+    for (SuspectFamily& family : families_) {
+      family.bits += shift;
+      for (Suspect& suspect : family.suspects) {
+        suspect.bits += shift;
+        suspect.opposite_bits += shift;
+      }
+    }
+  }
+
+  const FactTable& table_;
+  const CaseSet& failing_;
+  const std::function<void()>& check_interrupt_;
+  CaseSet all_;
+  std::vector<FactColumn> sizes_;
+  std::vector<SuspectFamily> families_;
+};
+
+}  // namespace
+
+std::vector<SuspectFamily> list_suspects(const FactTable& table, const CaseSet& failing,
+                                         const std::function<void()>& check_interrupt) {
+  return SuspectLister(table, failing, check_interrupt).list();
+}
+
+}  // namespace opsweep

@@ -4,6 +4,8 @@ option(OPSWEEP_UNITY "Compile each folder as one unit; turn it off for quicker e
 
 function(compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${OPSWEEP_UNITY} UNITY_BUILD_MODE GROUP)
+  # GCC would take each included source for a header, where private types cannot be members.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
     cmake_path(ABSOLUTE_PATH source)

@@ -80,7 +80,9 @@ std::string BackendSpec::to_string() const {
   return device.empty() ? target : target + ":" + device;
 }
 
-std::vector<std::string> built_in_backends() { return {"cpu", "mpi", "torch", "torch-compile", "jax"}; }
+std::vector<std::string> built_in_backends() {
+  return {"cpu", "mpi", "torch", "torch-compile", "jax"};
+}
 
 std::unique_ptr<Backend> open_native_backend(const BackendSpec& spec) {
   if (spec.target == "cpu") return open_c_backend(cpu_backend(), spec.device);

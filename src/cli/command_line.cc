@@ -79,7 +79,8 @@ void add_storing_options(CLI::App& command, Options& options) {
   command.add_option("--part", options.part, "Run one of N shares; `merge` joins them")
       ->option_text("I/N");
   command.add_flag("--dry-run", options.dry_run, "List and count the cases, and run none");
-  command.add_flag("--alone", options.alone, "Under mpirun or srun, share no cases with other tasks");
+  command.add_flag("--alone", options.alone,
+                   "Under mpirun or srun, share no cases with other tasks");
 }
 
 void add_database(CLI::App& command, Options& options) {

@@ -5,8 +5,8 @@
 
 #include "cli/commands.h"
 #include "report/cause_text.h"
-#include "report/shell_word.h"
 #include "report/table.h"
+#include "support/shell.h"
 #include "triage/known_rules.h"
 
 namespace opsweep::cli {

@@ -11,10 +11,10 @@
 #include "report/cause_text.h"
 #include "report/progress_bar.h"
 #include "report/result_text.h"
-#include "report/shell_word.h"
 #include "report/table.h"
 #include "report/tally.h"
 #include "store/recorded_run.h"
+#include "support/shell.h"
 #include "sweep/case.h"
 #include "triage/known_runner.h"
 

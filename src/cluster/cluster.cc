@@ -29,7 +29,9 @@ class Task {
 
   [[nodiscard]] const Membership& membership() const { return messenger_->membership(); }
   [[nodiscard]] bool is_open() const { return station_.has_value(); }
-  void send(int task, Tag tag, std::string text = {}) { messenger_->send({task, tag, std::move(text)}); }
+  void send(int task, Tag tag, std::string text = {}) {
+    messenger_->send({task, tag, std::move(text)});
+  }
 
   void open(const PoolOptions& pool) {
     station_.emplace(pool, Greeting{.host = membership().host, .work = work_, .jobs = pool.jobs});
@@ -134,9 +136,10 @@ class ClusterRunner final : public Runner {
     const Greeting& ours = greetings_[kLeader];
     const Greeting& theirs = greetings_[task];
     if (theirs.work != ours.work) {
-      throw Error(fmt::format("tasks share one run, but {} was given {} and {} was given {}. With "
-                              "--alone, each runs by itself.",
-                              name(kLeader), ours.work, name(task), theirs.work));
+      throw Error(
+          fmt::format("tasks share one run, but {} was given {} and {} was given {}. With "
+                      "--alone, each runs by itself.",
+                      name(kLeader), ours.work, name(task), theirs.work));
     }
     if (theirs.backend.name != backend().name || theirs.backend.version != backend().version) {
       throw Error(fmt::format("{} has the backend {} {}, but {} has {} {}", name(kLeader),

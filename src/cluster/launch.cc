@@ -26,9 +26,10 @@ std::int64_t launched_tasks() {
 
 std::unique_ptr<Messenger> open_messenger(std::int64_t tasks) {
   const auto refusal = [&](std::string_view reason) {
-    return Error(fmt::format("this is one of {} tasks, which cannot share the cases: {}. With "
-                             "--alone, each runs by itself.",
-                             tasks, reason));
+    return Error(
+        fmt::format("this is one of {} tasks, which cannot share the cases: {}. With "
+                    "--alone, each runs by itself.",
+                    tasks, reason));
   };
   const auto path = find_plugin("opsweep-cluster.so");
   if (!path) throw refusal("opsweep was built without MPI (Debian's libopenmpi-dev)");

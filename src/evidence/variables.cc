@@ -85,11 +85,11 @@ class ValueSearch {
   void add_ranges() {
     Extremes values;
     Extremes sizes;
-    all_wrong([&](double v) {
-      values.add(v);
-      sizes.add(std::abs(v));
-      return true;
-    });
+    for (std::size_t i = 0; i < marks_.size(); ++i) {
+      if (marks_[i] != Mark::wrong) continue;
+      values.add(variable_.values[i]);
+      sizes.add(std::abs(variable_.values[i]));
+    }
     const auto range = [&](const std::string& name, Extremes ends) {
       return Claim{
           .finding = {.detail = ends.low == ends.high ? fmt::format("{} = {:.6g}", name, ends.low)

@@ -99,9 +99,9 @@ void check_ranks(const Call& call) {
   signature.check_shape(first.shape(), call.attributes, {});
   const Shape mesh = integers(call.attributes, "mesh");
   if (std::ssize(call.inputs) != element_count(mesh) || call.outputs.size() != call.inputs.size()) {
-    throw InvalidError(fmt::format("{}: mesh {} has {} ranks, but there are {} inputs and {} outputs",
-                                   signature.name, format_dims(mesh), element_count(mesh),
-                                   call.inputs.size(), call.outputs.size()));
+    throw InvalidError(fmt::format(
+        "{}: mesh {} has {} ranks, but there are {} inputs and {} outputs", signature.name,
+        format_dims(mesh), element_count(mesh), call.inputs.size(), call.outputs.size()));
   }
   for (std::size_t rank = 0; rank < call.inputs.size(); ++rank) {
     const std::optional<Tensor>& x = call.inputs[rank];

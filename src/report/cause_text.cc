@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "report/shell_word.h"
 #include "report/table.h"
+#include "support/shell.h"
 #include "triage/fact_names.h"
 
 namespace opsweep {

@@ -87,8 +87,7 @@ void refuse_mismatched_parts(const std::vector<PartSet>& sets) {
                                     a->model.part.count != b->model.part.count;
       if (!is_cut_otherwise && !(completes(*a, *b) && completes(*b, *a))) continue;
       throw Error(fmt::format("{} conflicts with {}: they differ in {}", a->first().name(),
-                              b->first().name(),
-                              fmt::join(found, ", and in ")));
+                              b->first().name(), fmt::join(found, ", and in ")));
     }
   }
 }

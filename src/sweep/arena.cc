@@ -61,7 +61,8 @@ Call Arena::place(const Case& subject, std::optional<std::int64_t> rank) {
       for (std::size_t i = 0; i < geometry.buffer_count(); ++i) {
         const std::size_t offset = round_up(end + kGuardBytes, kAlignment) +
                                    storage_bytes(geometry.dtype(), operand->offset);
-        slots_.push_back({buffer_name(name, geometry.placement(), i), offset, geometry.buffer_bytes(i)});
+        slots_.push_back(
+            {buffer_name(name, geometry.placement(), i), offset, geometry.buffer_bytes(i)});
         end = offset + slots_.back().bytes + kGuardBytes;
       }
     }

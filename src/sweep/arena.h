@@ -15,8 +15,8 @@ namespace opsweep {
 /// to the size of the largest case.
 class Arena {
  public:
-  /// Gives a valid case its tensors, without touching their memory. A collective gets those of every
-  /// rank, or of the one that is given. Throws std::bad_alloc.
+  /// Gives a valid case its tensors, without touching their memory. A collective gets those of
+  /// every rank, or of the one that is given. Throws std::bad_alloc.
   Call place(const Case& subject, std::optional<std::int64_t> rank = {});
 
   void write_guards() const;

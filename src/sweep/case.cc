@@ -71,8 +71,8 @@ InputSource source_of(const Properties& operand, const Shape& shape) {
                                    operand.of(Property::dtype)));
   }
   if (source.family == Family::file) {
- check_file(source.path, shape, parse_dtype(operand.of(Property::dtype)));
-}
+    check_file(source.path, shape, parse_dtype(operand.of(Property::dtype)));
+  }
   const double largest = float_format(DType::f32).max_finite;
   if (!operand.of(Property::mean).empty()) {
     source.mean = parse_real(operand.of(Property::mean));

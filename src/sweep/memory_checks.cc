@@ -126,8 +126,8 @@ std::optional<std::string> find_written_gap(const Call& call, std::uint8_t poiso
     const auto written = std::ranges::find_if(bytes, [&](std::byte b) { return b != blank[0]; });
     if (written == bytes.end()) continue;
     return fmt::format("wrote between the elements of {}, whose strides are {}: byte {}",
-                       call.output_name(output),
-                       format_dims(tensor->geometry().strides()), written - bytes.begin());
+                       call.output_name(output), format_dims(tensor->geometry().strides()),
+                       written - bytes.begin());
   }
   return std::nullopt;
 }
@@ -143,8 +143,8 @@ Operands copy_outputs(const Call& call) {
 std::optional<std::string> find_difference(const Call& call, const Operands& earlier_outputs) {
   for (std::size_t i = 0; i < call.outputs.size(); ++i) {
     if (!call.outputs[i]) continue;
-    auto found = first_difference(call.output_name(i), earlier_outputs[i].value(),
-                                  call.outputs[i].value());
+    auto found =
+        first_difference(call.output_name(i), earlier_outputs[i].value(), call.outputs[i].value());
     if (found) return found;
   }
   return std::nullopt;

@@ -47,12 +47,13 @@ collectives::ChunkReader regenerated_inputs(const Case& subject, std::uint64_t s
       read_plain(entry->second, chunk.first, chunk.count, plain);
     };
   }
-  return [&subject, &geometry, seed, ranks = std::make_shared<std::map<std::int64_t, RankValues>>()](
-             std::int64_t rank, Chunk chunk, std::byte* plain) {
-    ranks->try_emplace(rank, subject, rank, seed).first->second.make(chunk, plain);
-    if (!is_block_float(geometry.dtype())) return;
-    round_blocks(geometry, chunk, reinterpret_cast<float*>(plain));
-  };
+  return
+      [&subject, &geometry, seed, ranks = std::make_shared<std::map<std::int64_t, RankValues>>()](
+          std::int64_t rank, Chunk chunk, std::byte* plain) {
+        ranks->try_emplace(rank, subject, rank, seed).first->second.make(chunk, plain);
+        if (!is_block_float(geometry.dtype())) return;
+        round_blocks(geometry, chunk, reinterpret_cast<float*>(plain));
+      };
 }
 
 }  // namespace opsweep

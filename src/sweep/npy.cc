@@ -20,17 +20,17 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::size_t kLongestHeader = 4096;
 constexpr std::array<std::pair<std::string_view, DType>, 12> kTypeCodes{{{"f8", DType::f64},
-                                                                        {"f4", DType::f32},
-                                                                        {"f2", DType::f16},
-                                                                        {"c8", DType::c64},
-                                                                        {"c16", DType::c128},
-                                                                        {"b1", DType::boolean},
-{"i1", DType::i8},
-{"u1", DType::u8},
-{"i2", DType::i16},
-{"i4", DType::i32},
-{"i8", DType::i64},
-                                                                        {"V2", DType::bf16}}};
+                                                                         {"f4", DType::f32},
+                                                                         {"f2", DType::f16},
+                                                                         {"c8", DType::c64},
+                                                                         {"c16", DType::c128},
+                                                                         {"b1", DType::boolean},
+                                                                         {"i1", DType::i8},
+                                                                         {"u1", DType::u8},
+                                                                         {"i2", DType::i16},
+                                                                         {"i4", DType::i32},
+                                                                         {"i8", DType::i64},
+                                                                         {"V2", DType::bf16}}};
 
 std::string field(const std::string& header, const char* pattern) {
   std::smatch match;
@@ -54,7 +54,9 @@ NpyHeader parse_header(std::istream& file) {
   const auto code = std::ranges::find_if(
       kTypeCodes, [&](const auto& entry) { return type.substr(1) == entry.first; });
   if (code == kTypeCodes.end()) {
-    throw Error(fmt::format("it holds '{}'; save it as floats, complex numbers, signed integers, bytes or bools", type));
+    throw Error(fmt::format(
+        "it holds '{}'; save it as floats, complex numbers, signed integers, bytes or bools",
+        type));
   }
   return {.shape = parse_dims(field(text, R"('shape':\s*\(([^)]*)\))")),
           .dtype = code->second,

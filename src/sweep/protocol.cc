@@ -33,11 +33,12 @@ BackendSpec read_spec(std::string_view line) {
 
 std::string write_info(const BackendInfo& info) {
   const Abilities& takes = info.takes;
-  return json_line({{"name", info.name},
-                    {"version", info.version},
-                    {"flushed", info.flushed},
-                    {"takes", {takes.strides, takes.tiles, takes.shards, takes.block_floats, takes.meshes}},
-{"launch", info.launch}});
+  return json_line(
+      {{"name", info.name},
+       {"version", info.version},
+       {"flushed", info.flushed},
+       {"takes", {takes.strides, takes.tiles, takes.shards, takes.block_floats, takes.meshes}},
+       {"launch", info.launch}});
 }
 
 BackendInfo read_info(std::string_view line) {
@@ -47,7 +48,7 @@ BackendInfo read_info(std::string_view line) {
           json.at("version").get<std::string>(),
           json.at("flushed").get<std::vector<DType>>(),
           {takes[0], takes[1], takes[2], takes[3], takes[4]},
-json.at("launch").get<Launch>()};
+          json.at("launch").get<Launch>()};
 }
 
 std::string write_case(const Job& job, const CaseOptions& options) {

@@ -42,7 +42,9 @@ std::int64_t saturate(DType dtype, double value) {
 class Coder {
  public:
   Coder(std::uint64_t key, int bits)
-      : key_(key), bits_(std::min(bits, 63)), mask_(~std::uint64_t{0} >> (64 - bits)),
+      : key_(key),
+        bits_(std::min(bits, 63)),
+        mask_(~std::uint64_t{0} >> (64 - bits)),
         shift_((bits + 1) / 2) {}
 
   std::uint64_t code_of(std::uint64_t number) {
@@ -187,7 +189,8 @@ void RankValues::make_summands(Chunk chunk) {
   const std::int64_t room = is_integral(dtype_)
                                 ? largest_integer(dtype_)
                                 : (std::int64_t{1} << float_format(dtype_).precision) - 1;
-  const auto limit = static_cast<std::uint64_t>(std::clamp<std::int64_t>(room / ranks, 1, 1U << 31));
+  const auto limit =
+      static_cast<std::uint64_t>(std::clamp<std::int64_t>(room / ranks, 1, 1U << 31));
   std::ranges::transform(draw(own_, first, std::ssize(parts_)), parts_.begin(), [&](auto word) {
     const auto magnitude = static_cast<double>(1 + ((word >> 1) * limit >> 31));
     return (word & 1) == 0 || dtype_ == DType::u8 ? magnitude : -magnitude;
@@ -230,9 +233,9 @@ void RankValues::make_special(Chunk chunk) {
 // The list goes on from one rank to the next.
 void RankValues::make_literal(Chunk chunk) {
   if (choices_.empty()) {
-    choices_ = x_.source.exact_literals(is_integral(dtype_) ? DType::f64 : dtype_);
-    for (double& value : choices_) {
-      if (!is_integral(dtype_) && !is_block_float(dtype_)) value = float_format(dtype_).round(value);
+    const bool is_rounded = !is_integral(dtype_) && !is_block_float(dtype_);
+    for (const auto value : x_.source.exact_literals(is_integral(dtype_) ? DType::f64 : dtype_)) {
+      choices_.push_back(is_rounded ? float_format(dtype_).round(value.real()) : value.real());
     }
   }
   std::ranges::fill(parts_, 0);

@@ -7,11 +7,10 @@
 
 #include "ops/collectives/compare.h"
 #include "ops/collectives/signatures.h"
+#include "sweep/rank_blame.h"
 
 namespace opsweep {
 namespace {
-
-bool was_judged(const Verdict& rank) { return rank.status == Status::pass || rank.elements > 0; }
 
 Verdict gravest_unjudged(const std::vector<Verdict>& ranks) {
   const auto gravest = std::ranges::min_element(ranks, {}, [](const Verdict& rank) {
@@ -48,8 +47,8 @@ Verdict join_judged(const Case& subject, const std::vector<Verdict>& ranks) {
 }  // namespace
 
 Verdict join_ranks(const Case& subject, const std::vector<Verdict>& ranks) {
-  Verdict verdict =
-      std::ranges::all_of(ranks, was_judged) ? join_judged(subject, ranks) : gravest_unjudged(ranks);
+  Verdict verdict = std::ranges::all_of(ranks, was_judged) ? join_judged(subject, ranks)
+                                                           : gravest_unjudged(ranks);
   for (const Verdict& rank : ranks) {
     verdict.seconds = std::max(verdict.seconds, rank.seconds);
     verdict.call_seconds = std::max(verdict.call_seconds, rank.call_seconds);

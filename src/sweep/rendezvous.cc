@@ -61,10 +61,9 @@ std::string find_loopback_library() {
 std::vector<std::string> keeper_command(Launch launch, int ranks) {
   std::vector<std::string> command{"/bin/sh", "-c", kKeeperScript, "opsweep-keeper"};
   if (launch != Launch::mpi_ranks) return command;
-  command.insert(command.end(),
-                 {find_loopback_library(), find_mpirun(), "--allow-run-as-root", "--oversubscribe",
-                  "--bind-to", "none", "--stdin", "all", "-n", std::to_string(ranks), "/bin/sh",
-                  "-c", kStandInScript});
+  command.insert(command.end(), {find_loopback_library(), find_mpirun(), "--allow-run-as-root",
+                                 "--oversubscribe", "--bind-to", "none", "--stdin", "all", "-n",
+                                 std::to_string(ranks), "/bin/sh", "-c", kStandInScript});
   return command;
 }
 
@@ -77,7 +76,9 @@ Environment keeper_environment() {
 }  // namespace
 
 Rendezvous::Rendezvous(Launch launch, int ranks)
-    : launch_(launch), ranks_(ranks), keeper_(keeper_command(launch, ranks), keeper_environment()) {}
+    : launch_(launch),
+      ranks_(ranks),
+      keeper_(keeper_command(launch, ranks), keeper_environment()) {}
 
 Rendezvous::~Rendezvous() { keeper_.dismiss(); }
 

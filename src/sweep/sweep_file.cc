@@ -166,9 +166,8 @@ class SweepReader {
   [[nodiscard]] Axis read_axis(const Entry& entry) const {
     const std::string_view key = bare_key(entry.key);
     const toml::array* array = entry.node->as_array();
-    const bool takes_dims =
-        key == "shape" || key == "grid" || key == "shard_shape" || key == "strides" ||
- key == "mesh" || key == "shard_dims";
+    const bool takes_dims = key == "shape" || key == "grid" || key == "shard_shape" ||
+                            key == "strides" || key == "mesh" || key == "shard_dims";
     if (takes_dims && array != nullptr && array->size() > 1 &&
         array->is_homogeneous<std::int64_t>()) {
       fail(*array, fmt::format(R"({0} could be one value or several; write "2x3" for one, or )"

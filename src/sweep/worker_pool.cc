@@ -97,8 +97,9 @@ class WorkerPool final : public Runner {
         if (slot.job) attend(slot, options, done);
       }
       slots_.remove_if([](const Slot& slot) {
-        return !slot.job && (slot.crew->is_spent() ||
-                             std::ranges::any_of(slot.crew->processes(), &WorkerProcess::has_ended));
+        return !slot.job &&
+               (slot.crew->is_spent() ||
+                std::ranges::any_of(slot.crew->processes(), &WorkerProcess::has_ended));
       });
     }
   }

@@ -90,12 +90,14 @@ TEST_P(BatchNormReference, HasTheGradientsOfTheForwardFormula) {
       return Big(at) + (i == moved ? step : 0);
     };
     Bigs x;
-    for (std::size_t i = 0; i < kValuesPerChannel; ++i) x.push_back(operand(i, given.inputs.at("x")[i]));
+    for (std::size_t i = 0; i < kValuesPerChannel; ++i)
+      x.push_back(operand(i, given.inputs.at("x")[i]));
     const Forward forward(x, 0.01);
     Bigs terms;
     for (std::size_t i = 0; i < kValuesPerChannel; ++i) {
-      terms.push_back(given.inputs.at("grad")[i] *
-                      forward.y(i, operand(kValuesPerChannel, -1.5), operand(kValuesPerChannel + 1, 0.25), clamps()));
+      terms.push_back(given.inputs.at("grad")[i] * forward.y(i, operand(kValuesPerChannel, -1.5),
+                                                             operand(kValuesPerChannel + 1, 0.25),
+                                                             clamps()));
     }
     return sum(terms);
   };

@@ -10,8 +10,9 @@ namespace {
 constexpr std::int64_t kScreened = 9001;
 
 Call computed_call(const Variant& variant, DType dtype, Random& random) {
-  Call call = generate_call(
-      variant, [&](std::size_t) { return vector_of(uniform(kScreened, -100, 100, random), dtype); });
+  Call call = generate_call(variant, [&](std::size_t) {
+    return vector_of(uniform(kScreened, -100, 100, random), dtype);
+  });
   compute(variant.op, call.inputs, call.outputs, variant.attributes);
   return call;
 }

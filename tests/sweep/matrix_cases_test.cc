@@ -51,7 +51,7 @@ class ScriptedBackend final : public Backend {
 };
 
 std::string matrix_outcome(const std::string& keys, std::function<void(const Call&)> script,
-                    Profile profile = Profile::standard) {
+                           Profile profile = Profile::standard) {
   ScriptedBackend backend(std::move(script));
   const Verdict verdict = Executor(backend).run({0, "eigvalsh " + keys}, {profile});
   return std::string(verdict.kind ? to_string(*verdict.kind) : to_string(verdict.status));
@@ -140,17 +140,19 @@ TEST(MatrixCases, MayBeRejectedOnlyIfNotFinite) {
   EXPECT_EQ(matrix_outcome("non_finite=nan", reject), "pass");
   EXPECT_EQ(matrix_outcome("non_finite=nan", reject, Profile::strict), "error");
   EXPECT_EQ(matrix_outcome("unread=poison", reject), "error");
-  EXPECT_EQ(matrix_outcome("non_finite=nan", [](const Call&) { throw std::runtime_error("a typo"); }),
-            "error");
+  EXPECT_EQ(
+      matrix_outcome("non_finite=nan", [](const Call&) { throw std::runtime_error("a typo"); }),
+      "error");
 }
 
 TEST(MatrixCases, NoticeTheLastBitOfAnF64) {
   std::uint8_t calls = 0;
-  EXPECT_EQ(matrix_outcome("shape=1x1 dtype=f64 repeat=2",
-                    [&](const Call& call) { call.outputs[0]->buffer(0)[0] = std::byte{++calls}; }),
-            "nondeterministic");
+  EXPECT_EQ(
+      matrix_outcome("shape=1x1 dtype=f64 repeat=2",
+                     [&](const Call& call) { call.outputs[0]->buffer(0)[0] = std::byte{++calls}; }),
+      "nondeterministic");
   EXPECT_EQ(matrix_outcome("shape=1x1 dtype=c128",
-                    [](const Call& call) { call.inputs[0]->buffer(0)[8] ^= std::byte{1}; }),
+                           [](const Call& call) { call.inputs[0]->buffer(0)[8] ^= std::byte{1}; }),
             "input-changed");
 }
 

@@ -34,7 +34,7 @@ inline std::vector<Variant> variants() {
   for (const auto& op : operators()) {
     const Signature& signature = op->signature();
     if (signature.parameter_shape == nullptr && signature.inputs[0].triangle.empty() &&
- !signature.is_collective)
+        !signature.is_collective)
       all.push_back({op->name(), {}});
   }
   all.insert(all.end(), {{"elu_bw", {{"alpha", -2.3}}},

@@ -166,8 +166,8 @@ void Bounds::allow_block(std::span<const Terms> around, std::size_t lead,
   const std::span<const Terms> own = around.subspan(lead, block.size());
   double top = 0;
   for (const Terms& terms : own) {
-    top = std::max(top,
-                   std::abs(terms.result(reduction_)) + (sums ? accumulation_error(terms) : 0));
+    top =
+        std::max(top, std::abs(terms.result(reduction_)) + (sums ? accumulation_error(terms) : 0));
   }
   // An infinity or a NaN takes the block's exponent, and leaves nothing of its neighbours.
   const bool is_swamped = largest + (sums && quantum < step ? any_order : 0) > format_.max_finite;

@@ -220,9 +220,9 @@ class RankJudge {
     alignas(16) PlainElement element{};
     read_plain(y_, position, 1, element.data());
     const bool is_written = worst.fault != Kind::unwritten;
-    std::string text = fmt::format(
-        "{}[{}] {}, expected ", call_.output_name(0), fmt::join(worst.index, ","),
-        is_written ? "is " + format_plain(dtype_, element.data()) : "was not written");
+    std::string text =
+        fmt::format("{}[{}] {}, expected ", call_.output_name(0), fmt::join(worst.index, ","),
+                    is_written ? "is " + format_plain(dtype_, element.data()) : "was not written");
     if (reference_.is_unique()) {
       reference_.read(position, 1, element.data());
       text += format_plain(dtype_, element.data());

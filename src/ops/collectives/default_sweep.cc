@@ -48,7 +48,8 @@ class SweepWriter {
   inline static const Cluster kTriple{{1, 3}};
 
   void add_meshes() {
-    std::vector<Cluster> clusters{{{1}}, {{2}}, kPair, {{2, 1}}, {{3}, 0}, {{1, 4}, 1}, {{1, 4}, 0}};
+    std::vector<Cluster> clusters{{{1}},    {{2}},       kPair,      {{2, 1}},
+                                  {{3}, 0}, {{1, 4}, 1}, {{1, 4}, 0}};
     for (const Shape& mesh : {Shape{2, 2}, Shape{2, 4}, Shape{8, 4}}) {
       clusters.insert(clusters.end(), {{mesh}, {mesh, 0}, {mesh, 1}});
     }
@@ -91,9 +92,8 @@ class SweepWriter {
   }
 
   void add_tiles() {
-    const std::vector<Piece> pieces{{{1}, {0}},         {{1, 1, 1, 31}, {2, 3}},
-                                    {{33, 1}, {0, 1}},  {{31, 33}, {0, 1}},
-                                    {{16, 48}, {0, 1}}, {{32, 32}, {0, 1}},
+    const std::vector<Piece> pieces{{{1}, {0}},         {{1, 1, 1, 31}, {2, 3}}, {{33, 1}, {0, 1}},
+                                    {{31, 33}, {0, 1}}, {{16, 48}, {0, 1}},      {{32, 32}, {0, 1}},
                                     {{64, 32}, {0, 1}}, {{2, 33, 65}, {0, 1, 2}}};
     add("tiles", {kPair}, pieces, {{"layout", {"tile"}}, {"dtype", {"f32", "bf16"}}});
     add("tiles", {kTriple}, pieces, {{"layout", {"tile"}}, {"dtype", {"u8"}}});
@@ -163,7 +163,8 @@ class SweepWriter {
            const std::vector<Piece>& pieces, const Axes& rest) {
     for (const Cluster& cluster : clusters) {
       for (const Piece& piece : pieces) {
-        for (const std::int64_t dim : std::span(piece.dims).first(has_dim() ? piece.dims.size() : 1)) {
+        for (const std::int64_t dim :
+             std::span(piece.dims).first(has_dim() ? piece.dims.size() : 1)) {
           for (Axes& axes : calls(cluster, piece.shape, dim)) {
             axes.emplace_back("mesh", Words{format_dims(cluster.mesh)});
             axes.insert(axes.end(), rest.begin(), rest.end());

@@ -52,9 +52,9 @@ Comparison join(const Collective& collective, const std::vector<RankComparison>&
   if (!failed.empty()) {
     const Comparison& worst = ranks.at(whole.worst.at(0).rank.value());
     whole.kind = worst.kind;
-    whole.reason = fmt::format("{} of {} elements are wrong, on {}{}", whole.wrong, whole.elements,
-                               list_ranks(failed, ranks.size()),
-                               worst.reason.substr(worst.reason.find(':')));
+    whole.reason =
+        fmt::format("{} of {} elements are wrong, on {}{}", whole.wrong, whole.elements,
+                    list_ranks(failed, ranks.size()), worst.reason.substr(worst.reason.find(':')));
   } else if (whole.reason = find_disagreement(collective, ranks); !whole.reason.empty()) {
     whole.kind = Kind::nondeterministic;
   } else if (2 * whole.skipped > whole.elements) {

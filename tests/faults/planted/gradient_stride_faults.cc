@@ -9,7 +9,7 @@
 namespace opsweep::faults {
 namespace {
 
-constexpr std::uintptr_t kVectorBytes = 16;
+constexpr std::uintptr_t kAlignment = 16;
 constexpr std::int64_t kSixteenBits = 1 << 16;
 
 using StrideMistake = std::function<void(Strides&, const Shape&)>;
@@ -88,7 +88,7 @@ void dc_takes_db_strides(const Call& call) {
 void clear_whole_span(Call& call) { std::ranges::fill(call.outputs[0]->buffer(0), std::byte{0}); }
 
 std::uintptr_t misalignment(const Tensor& tensor) {
-  return reinterpret_cast<std::uintptr_t>(tensor.address({})) % kVectorBytes;
+  return reinterpret_cast<std::uintptr_t>(tensor.address({})) % kAlignment;
 }
 
 // This reads the guard zone, at most.
@@ -103,7 +103,7 @@ void align_down(Call& call) { move_back(call.inputs[1], misalignment(*call.input
 void peel_for_x_alone(Call& call) {
   if (call.inputs[0]->dtype() != call.inputs[1]->dtype()) return;
   move_back(call.inputs[0],
-            (misalignment(*call.inputs[0]) - misalignment(*call.inputs[1])) % kVectorBytes);
+            (misalignment(*call.inputs[0]) - misalignment(*call.inputs[1])) % kAlignment);
 }
 
 void wrap_index(Values& values, const Tensor& /*output*/) {

@@ -7,6 +7,7 @@ file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cc)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${binding_sources})
 compile_by_folder(_core)
 target_link_libraries(_core PRIVATE opsweep_engine)
+add_dependencies(_core rank_plugins)
 
 install(TARGETS _core LIBRARY DESTINATION opsweep COMPONENT python)
 # What opsweep.get_include() offers to the author of a C backend.

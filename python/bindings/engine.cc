@@ -99,11 +99,12 @@ class InterruptibleRunner final : public Runner {
 
 std::unique_ptr<Runner> make_workers(const nb::bytes& backend,
                                      const std::vector<nb::bytes>& command, int jobs,
-                                     double timeout) {
+                                     double timeout, int max_ranks) {
   PoolOptions options{.commands = worker_commands(command),
                       .backend = BackendSpec::parse(to_text(backend)),
                       .jobs = jobs,
                       .timeout_seconds = timeout,
+                      .max_ranks = max_ranks,
                       .check_interrupt = check_signals};
   const nb::gil_scoped_release release;
   return start_workers(std::move(options));

@@ -115,7 +115,7 @@ class Plan:
 class Runner:
     @staticmethod
     def workers(
-        backend: bytes, command: Sequence[bytes], jobs: int, timeout: float, /
+        backend: bytes, command: Sequence[bytes], jobs: int, timeout: float, max_ranks: int, /
     ) -> Runner: ...
     @staticmethod
     def in_process(backend: bytes, open_adapter: _Opener, /) -> Runner: ...

@@ -28,6 +28,7 @@ Backend: TypeAlias = (
 )
 
 _DEFAULT_TIMEOUT_SECONDS = 120.0
+_MOST_RANKS = 256
 
 
 class Options(TypedDict, total=False):
@@ -40,6 +41,8 @@ class Options(TypedDict, total=False):
     jobs: int
     timeout: float
     """Seconds for each case."""
+    max_ranks: int
+    """The most processes for a backend that runs once a rank, and so its largest mesh."""
     db: PathOrName
     """A database in which to keep the run, for `opsweep explain` and `opsweep report`."""
     known: PathOrName | Sequence[PathOrName]
@@ -49,6 +52,7 @@ class Options(TypedDict, total=False):
     version: str
     flushes: Collection[str]
     supports: Collection[str]
+    launch: str
 
 
 def worker_command() -> list[bytes]:
@@ -139,6 +143,9 @@ def _check_options(options: Options) -> None:
     jobs, timeout = options.get("jobs", 1), options.get("timeout", 1)
     if not isinstance(jobs, int) or not 1 <= jobs <= 1024:
         raise Error(f"jobs must be 1 to 1024, not {jobs!r}")
+    max_ranks = options.get("max_ranks", 1)
+    if not isinstance(max_ranks, int) or not 1 <= max_ranks <= _MOST_RANKS:
+        raise Error(f"max_ranks must be 1 to {_MOST_RANKS}, not {max_ranks!r}")
     if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
         raise Error(f"timeout must be a positive number of seconds, not {timeout!r}")
     if not options.get("isolate", True) and (jobs > 1 or "timeout" in options):
@@ -187,8 +194,8 @@ def _operator_of(function: object, targets: list[str]) -> str:
 def _runner(subject: str | Functions, options: Options) -> Iterator[_core.Runner]:
     def workers(spec: PathOrName) -> _core.Runner:
         timeout = options.get("timeout", _DEFAULT_TIMEOUT_SECONDS)
-        jobs = options.get("jobs", 0)
-        return _core.Runner.workers(os.fsencode(spec), worker_command(), jobs, timeout)
+        jobs, max_ranks = options.get("jobs", 0), options.get("max_ranks", 0)
+        return _core.Runner.workers(os.fsencode(spec), worker_command(), jobs, timeout, max_ranks)
 
     isolate = options.get("isolate", True)
     if isinstance(subject, str):
@@ -233,6 +240,6 @@ def _rerun_advice(backend: str, is_named: bool, options: Options, case: str) -> 
     if is_named:
         profile = ["--profile", options["profile"]] if "profile" in options else []
         return shlex.join(["opsweep", "check", case, "--backend", backend, *profile])
-    kept = ("profile", "timeout", "framework", "flushes", "supports")
+    kept = ("profile", "timeout", "max_ranks", "framework", "flushes", "supports", "launch")
     keywords = "".join(f", {key}={value!r}" for key, value in options.items() if key in kept)
     return f"opsweep.check({case!r}, {backend}{keywords})"

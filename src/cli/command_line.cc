@@ -10,6 +10,7 @@
 #include <filesystem>
 
 #include "cli/commands.h"
+#include "opsweep/mesh.h"
 #include "report/table.h"
 #include "support/text.h"
 
@@ -50,7 +51,7 @@ void add_format(CLI::App& command, Options& options) {
 void add_running_options(CLI::App& command, Options& options) {
   command
       .add_option("--backend", options.backend,
-                  "cpu, torch, torch-compile, jax, FILE.so or FILE.py")
+                  "cpu, mpi, torch, torch-compile, jax, FILE.so or FILE.py")
       ->option_text("NAME[:DEVICE]");
   command.add_option("--profile", options.profile, "How strictly to judge")
       ->option_text("standard|strict");
@@ -69,6 +70,11 @@ void add_running_options(CLI::App& command, Options& options) {
       ->option_text("COMMAND");
   command.add_option("--jobs", options.pool.jobs, "Workers (default: all cores for cpu, else 1)")
       ->check(CLI::Range(1, 1024))
+      ->option_text("N");
+  command
+      .add_option("--max-ranks", options.pool.max_ranks,
+                  "The most processes for a backend that runs once a rank")
+      ->check(CLI::Range(std::int64_t{1}, kMaxMeshRanks))
       ->option_text("N");
 }
 

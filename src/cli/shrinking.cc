@@ -23,6 +23,8 @@ std::string check_command(const std::string& line, const Options& options, Profi
   if (options.pool.timeout_seconds != PoolOptions().timeout_seconds) {
     command += fmt::format(" --timeout {}", options.pool.timeout_seconds);
   }
+  if (options.pool.max_ranks != 0)
+    command += fmt::format(" --max-ranks {}", options.pool.max_ranks);
   if (!options.pool.reset_command.empty()) {
     command += " --reset-command " + shell_word(options.pool.reset_command);
   }

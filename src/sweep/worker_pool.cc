@@ -129,7 +129,7 @@ class WorkerPool final : public Runner {
   [[nodiscard]] int ranks_needed(const Job& job) const {
     if (backend().launch == Launch::single) return 0;
     const Case subject = parse_case(job.line);
-    if (subject.ranks == 0) return 0;
+    if (subject.invalid || subject.ranks == 0) return 0;
     check_abilities(backend(), outline_of(subject));
     if (subject.ranks > options_.max_ranks) {
       throw Unsupported(fmt::format("the mesh takes {} processes, and --max-ranks is {}",

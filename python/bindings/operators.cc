@@ -14,7 +14,7 @@ using namespace nb::literals;
 std::pair<Shape, std::string_view> describe_output(std::string_view op, std::size_t index,
                                                    const Tensor& like, const Attributes& given) {
   const Signature& signature = find_signature(op);
-  const Attributes values = signature.with_defaults(given);
+  const Attributes values = signature.with_defaults(given, like.shape());
   signature.check_shape(like.shape(), values, {});
   const Output& output = signature.outputs.at(index);
   return {signature.shape_of_output(index, like.shape(), values),
@@ -35,6 +35,8 @@ void bind_signatures(nb::module_& module) {
   nb::class_<Attribute>(module, "Attribute")
       .def_ro("name", &Attribute::name)
       .def_ro("is_integer", &Attribute::is_integer)
+      .def_prop_ro("is_list", [](const Attribute& self) { return self.list != ListForm::none; })
+      .def_prop_ro("has_pairs", [](const Attribute& self) { return self.list == ListForm::pairs; })
       .def_ro("default", &Attribute::default_value)
       .def_ro("choices", &Attribute::choices)
       .def_ro("option", &Attribute::option);
@@ -44,6 +46,7 @@ void bind_signatures(nb::module_& module) {
       .def_ro("inputs", &Signature::inputs)
       .def_ro("outputs", &Signature::outputs)
       .def_ro("attributes", &Signature::attributes)
+      .def_ro("is_collective", &Signature::is_collective)
       .def("__str__", &Signature::to_string);
 
   module.def("signatures", [] {

@@ -39,18 +39,35 @@ BackendInfo read_info(nb::handle adapter) {
   info.takes = {.strides = takes("strides"),
                 .tiles = takes("tiles"),
                 .shards = takes("shards"),
-                .block_floats = takes("block_floats")};
+                .block_floats = takes("block_floats"),
+                .meshes = true};
+  const auto launch = nb::cast<std::string>(adapter.attr("launch"));
+  if (launch != "single") info.launch = launch == "ranks" ? Launch::ranks : Launch::mpi_ranks;
   return info;
+}
+
+nb::tuple to_tuple(ListForm form, const std::vector<std::int64_t>& numbers) {
+  if (form == ListForm::integers) return nb::tuple(nb::cast(numbers));
+  nb::list pairs;
+  for (std::size_t i = 0; i < numbers.size(); i += 2) {
+    pairs.append(nb::make_tuple(numbers[i], numbers[i + 1]));
+  }
+  return nb::tuple(pairs);
 }
 
 // Python indexes with ints only.
 nb::dict attributes_of(const Call& call) {
   nb::dict values;
   for (const auto& [name, value] : call.attributes) {
-    const bool is_integer =
-        std::ranges::find(call.signature->attributes, name, &Attribute::name)->is_integer;
-    values[name.c_str()] =
-        is_integer ? nb::cast(static_cast<std::int64_t>(std::get<double>(value))) : nb::cast(value);
+    const Attribute& declared =
+        *std::ranges::find(call.signature->attributes, name, &Attribute::name);
+    if (declared.list != ListForm::none) {
+      values[name.c_str()] = to_tuple(declared.list, integers(call.attributes, name));
+    } else if (declared.is_integer) {
+      values[name.c_str()] = static_cast<std::int64_t>(std::get<double>(value));
+    } else {
+      values[name.c_str()] = value;
+    }
   }
   return values;
 }
@@ -102,6 +119,7 @@ void bind_backend_protocol(nb::module_& module) {
       .def_ro("signature", &Call::signature, nb::rv_policy::reference)
       .def_ro("inputs", &Call::inputs, nb::rv_policy::copy)
       .def_ro("outputs", &Call::outputs, nb::rv_policy::copy)
+      .def_ro("rank", &Call::rank)
       .def_prop_ro("attributes", attributes_of);
 }
 

@@ -68,6 +68,8 @@ class Output:
 class Attribute:
     name: str
     is_integer: bool
+    is_list: bool
+    has_pairs: bool
     default: float | str | None
     choices: list[str]
     option: str
@@ -78,6 +80,7 @@ class Signature:
     inputs: list[Input]
     outputs: list[Output]
     attributes: list[Attribute]
+    is_collective: bool
 
 def describe_output(
     op: str, index: int, like: Tensor, attributes: Mapping[str, float | str]
@@ -101,7 +104,10 @@ class Call:
     signature: Signature
     inputs: list[Tensor | None]
     outputs: list[Tensor | None]
-    attributes: dict[str, float | str]
+    attributes: dict[str, Any]
+    """Numbers, words, and tuples for lists."""
+    rank: int | None
+    """Set if the call holds one rank of a collective. Otherwise a collective's holds them all."""
 
 # Given a target and a device, returns an opsweep._backends.adapter.Adapter.
 _Opener: TypeAlias = Callable[[str, str], object]

@@ -13,12 +13,21 @@ from opsweep._arrays import is_instance
 from opsweep._core import Error
 
 
+def default_of(signature: _core.Signature, attribute: _core.Attribute) -> float | str | None:
+    if signature.is_collective and attribute.name == "mesh":
+        return None  # one line of as many ranks as there are arrays
+    is_whole = attribute.is_integer and isinstance(attribute.default, float)
+    return int(attribute.default or 0) if is_whole else attribute.default
+
+
 def python_signature(signature: _core.Signature) -> Signature:
     """Inputs by position; then optional inputs, attributes, `out` and, given several results,
     `outputs`."""
     inputs = [each.name for each in signature.inputs if not each.option]
     keywords: dict[str, object] = {each.name: None for each in signature.inputs if each.option}
-    keywords |= {a.name: a.default for a in signature.attributes if a.name not in inputs}
+    keywords |= {
+        a.name: default_of(signature, a) for a in signature.attributes if a.name not in inputs
+    }
     keywords["out"] = None
     if len(signature.outputs) > 1:
         keywords["outputs"] = None
@@ -33,7 +42,7 @@ def docstring(signature: _core.Signature) -> str:
 
 
 def make_function(signature: _core.Signature) -> Callable[..., Any]:
-    kernel = _Kernel(signature)
+    kernel = (_MeshKernel if signature.is_collective else _Kernel)(signature)
 
     def function(*positional: Any, **keywords: Any) -> Any:
         return kernel.call(positional, keywords)
@@ -50,13 +59,11 @@ class _Kernel:
         self.name = signature.name
         self.inputs = signature.inputs
         self.outputs = signature.outputs
+        self.lists = {each.name for each in signature.attributes if each.is_list}
         self.parameters = python_signature(signature)
 
     def call(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        try:
-            given = self.parameters.bind(*positional, **keywords).arguments
-        except TypeError as error:
-            raise TypeError(f"{self.name}{self.parameters}: {error}") from None
+        given = self._bind(positional, keywords)
         out, wanted = given.pop("out", None), given.pop("outputs", None)
         arrays = [
             None
@@ -84,6 +91,12 @@ class _Kernel:
         results = tuple(_as_kind_of(arrays[e.like], targets.get(e.name), out) for e in existing)
         return results if len(self.outputs) > 1 else results[0]
 
+    def _bind(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return self.parameters.bind(*positional, **keywords).arguments
+        except TypeError as error:
+            raise TypeError(f"{self.name}{self.parameters}: {error}") from None
+
     def _allocate(self, output: _core.Output, like: Any, attributes: dict[str, float | str]) -> Any:
         if not output.has_own_shape:
             return _allocate_like(like)
@@ -110,6 +123,8 @@ class _Kernel:
     def _attribute(self, key: str, value: Any) -> float | str:
         if isinstance(value, str):
             return value
+        if key in self.lists:
+            return _format_list(value)
         if not _is_number(value):
             raise Error(f"{self.name}: {key} is a number or a word, not {type(value).__name__}")
         return float(value)
@@ -136,6 +151,43 @@ class _Kernel:
         return targets
 
 
+class _MeshKernel(_Kernel):
+    """A collective, which takes and gives a list with one array for each rank."""
+
+    def call(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        given = self._bind(positional, keywords)
+        arrays, out = self._by_rank("x", given.pop("x")), given.pop("out", None)
+        attributes = {key: self._attribute(key, v) for key, v in given.items() if v is not None}
+        attributes.setdefault("mesh", str(len(arrays)))
+        inputs = [self._view(f"rank {rank}'s x", x).tensor for rank, x in enumerate(arrays)]
+        if out is None:
+            shape, dtype = _core.describe_output(self.name, 0, inputs[0], attributes)
+            targets = [_allocate_placed(x, shape, dtype) for x in arrays]
+        else:
+            targets = self._by_rank("out", out)
+        outputs = [self._output(f"rank {rank}'s y", y) for rank, y in enumerate(targets)]
+
+        _core.compute(self.name, inputs, outputs, attributes)
+
+        return [_as_kind_of(x, y, out) for x, y in zip(arrays, targets, strict=True)]
+
+    def _by_rank(self, operand: str, arrays: object) -> list[Any]:
+        if not isinstance(arrays, tuple | list) or not arrays:
+            kind = "an empty one" if isinstance(arrays, tuple | list) else type(arrays).__name__
+            raise Error(f"{self.name}: {operand} is a list with an array for each rank, not {kind}")
+        for rank, array in enumerate(arrays):
+            if array is None:
+                raise Error(f"{self.name}: {operand} has no array for rank {rank}")
+        return list(arrays)
+
+
+def _format_list(value: Any) -> str:
+    """As a case line may spell it. The signature says what is wrong with a malformed one."""
+    return (
+        f"[{','.join(map(_format_list, value))}]" if isinstance(value, tuple | list) else str(value)
+    )
+
+
 def _is_number(value: object) -> bool:
     return isinstance(value, numbers.Real) or is_instance(value, "ml_dtypes", "bfloat16")
 
@@ -157,6 +209,14 @@ def _allocate_as(array: Any, shape: list[int], dtype: str) -> Any:
         torch_dtype = getattr(sys.modules["torch"], _arrays.LONG_DTYPE_NAMES[dtype])
         return array.new_empty(shape, dtype=torch_dtype)
     return _tensor.Tensor.zeros(shape, dtype)
+
+
+def _allocate_placed(array: Any, shape: list[int], dtype: str) -> Any:
+    """As _allocate_as, but a Tensor passes on its layout and sharding."""
+    if not isinstance(array, _tensor.Tensor):
+        return _allocate_as(array, shape, dtype)
+    placement: dict[str, Any] = array.placement._replace(shard_shape=None)._asdict()
+    return _tensor.Tensor.zeros(shape, dtype, **placement)
 
 
 def _as_kind_of(array: Any, result: Any, out: Any) -> Any:

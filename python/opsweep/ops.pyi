@@ -27,6 +27,35 @@ def addcmul_bw(
     outputs: Collection[str] | None = None,
 ) -> tuple[Any, ...]: ...
 
+def all_gather(
+    x: Sequence[_Array],
+    *,
+    mesh: Sequence[int] | int | str | None = None,
+    cluster_axis: int | None = None,
+    dim: int = 0,
+    out: Sequence[_Array] | None = None,
+) -> list[_Array]: ...
+
+def all_reduce(
+    x: Sequence[_Array],
+    *,
+    mesh: Sequence[int] | int | str | None = None,
+    cluster_axis: int | None = None,
+    reduce_type: Literal["sum", "min", "max"] = "sum",
+    out: Sequence[_Array] | None = None,
+) -> list[_Array]: ...
+
+def all_to_all(
+    x: Sequence[_Array],
+    *,
+    mesh: Sequence[int] | int | str | None = None,
+    cluster_axis: int | None = None,
+    split_dim: int | None = None,
+    concat_dim: int | None = None,
+    dim: int | None = None,
+    out: Sequence[_Array] | None = None,
+) -> list[_Array]: ...
+
 def asinh_bw(
     grad: Any,
     x: _Array,
@@ -85,6 +114,15 @@ def batch_norm_train(
     outputs: Collection[str] | None = None,
 ) -> tuple[Any, ...]: ...
 
+def broadcast(
+    x: Sequence[_Array],
+    *,
+    mesh: Sequence[int] | int | str | None = None,
+    cluster_axis: int | None = None,
+    root: int = 0,
+    out: Sequence[_Array] | None = None,
+) -> list[_Array]: ...
+
 def celu_bw(
     grad: Any,
     x: _Array,
@@ -92,6 +130,15 @@ def celu_bw(
     alpha: float = 1.0,
     out: _Array | None = None,
 ) -> _Array: ...
+
+def collective_permute(
+    x: Sequence[_Array],
+    *,
+    mesh: Sequence[int] | int | str | None = None,
+    cluster_axis: int | None = None,
+    source_target_pairs: Sequence[tuple[int, int]] | str = "ring",
+    out: Sequence[_Array] | None = None,
+) -> list[_Array]: ...
 
 def eigh(
     a: Any,
@@ -160,6 +207,27 @@ def lerp_bw(
     out: Sequence[Any] | None = None,
     outputs: Collection[str] | None = None,
 ) -> tuple[Any, ...]: ...
+
+def mesh_shard(
+    x: Sequence[_Array],
+    *,
+    mesh: Sequence[int] | int | str | None = None,
+    shard_direction: Literal["full_to_shard", "shard_to_full"] = "full_to_shard",
+    shard_type: Literal["devices", "replicate", "maximal", "manual"] = "devices",
+    shard_dims: Sequence[int] | int | str | None = None,
+    dim: int | None = None,
+    out: Sequence[_Array] | None = None,
+) -> list[_Array]: ...
+
+def reduce_scatter(
+    x: Sequence[_Array],
+    *,
+    mesh: Sequence[int] | int | str | None = None,
+    cluster_axis: int | None = None,
+    dim: int = 0,
+    reduce_type: Literal["sum", "min", "max"] = "sum",
+    out: Sequence[_Array] | None = None,
+) -> list[_Array]: ...
 
 def round_bw(
     grad: Any,

@@ -20,14 +20,16 @@ class Request:
 
     signature: _core.Signature
     arguments: list[Any]
-    """By position: arrays, or a number for a scalar input."""
+    """By position: arrays, or a number for a scalar input. For a whole mesh, a list by rank."""
     optional: dict[str, Any]
     """By name: the optional inputs that the call has."""
-    attributes: dict[str, float | str]
+    attributes: dict[str, Any]
     wanted: tuple[bool, ...]
     """For each output of the signature."""
     out: list[Any] | None
     """The outputs to write to, if the kernel takes them."""
+    rank: int | None = None
+    """Set if the arrays are those of one rank of a collective."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Adapter:
     kernels: Mapping[str, Kernel]
     flushes: Collection[str]
     supports: Collection[str] = ()
+    launch: str = "single"
 
     @property
     def takes(self) -> list[str]:
@@ -58,7 +61,7 @@ class Adapter:
         if kernel is None:
             raise Unsupported(f"{self.name} has no {call.signature.name}")
         if kernel.check_keywords is not None:
-            operands = zip(call.signature.inputs, call.inputs, strict=True)
+            operands = zip(call.signature.inputs, call.inputs, strict=False)
             present = [each.name for each, tensor in operands if tensor is not None]
             kernel.check_keywords([*present, *call.attributes])
         lent = [*call.inputs, *(call.outputs if kernel.takes_out else ())]
@@ -74,7 +77,7 @@ class Adapter:
             with self.framework.session() as lend:
                 results = kernel.run(_make_request(call, lend, kernel.takes_out))
                 if not kernel.takes_out:
-                    self._store(results, call)
+                    (self._store_mesh if _holds_mesh(call) else self._store)(results, call)
         except NotImplementedError as error:
             reason = str(error).partition("\n")[0]
             raise Unsupported(reason or f"{call.signature.name} is not implemented") from None
@@ -100,6 +103,20 @@ class Adapter:
             if output is not None:
                 _core.copy(_checked_result(name, self.framework.to_host(value), output), output)
 
+    def _store_mesh(self, results: object, call: _core.Call) -> None:
+        outputs = call.outputs
+        if not isinstance(results, tuple | list) or len(results) != len(outputs):
+            got = len(results) if isinstance(results, tuple | list) else type(results).__name__
+            raise WrongShape(f"expected a list of {len(outputs)} results, one a rank, not {got}")
+        for rank, (value, output) in enumerate(zip(results, outputs, strict=True)):
+            assert output is not None
+            name = f"rank {rank}'s {call.signature.outputs[0].name}"
+            _core.copy(_checked_result(name, self.framework.to_host(value), output), output)
+
+
+def _holds_mesh(call: _core.Call) -> bool:
+    return call.signature.is_collective and call.rank is None
+
 
 def describe_exception(error: BaseException) -> str:
     """A line "Type: message", then the traceback from the first frame outside this package."""
@@ -122,7 +139,8 @@ def _check_outputs_follow_inputs(call: _core.Call) -> None:
     """Declines a call whose point is an output that a function without `out` never sees."""
     inputs = call.inputs
     inputs_are_plain = not any(tensor and is_irregular(tensor) for tensor in inputs)
-    for declared, output in zip(call.signature.outputs, call.outputs, strict=True):
+    # In a whole mesh, the first rank speaks for all.
+    for declared, output in zip(call.signature.outputs, call.outputs, strict=False):
         like = inputs[declared.like]
         if output is None or like is None:
             continue
@@ -142,6 +160,10 @@ def _make_request(
         return lend(tensor) if tensor.is_strided else _tensor.Tensor._adopt(tensor)
 
     attributes = call.attributes
+    if _holds_mesh(call):
+        x = [convert(each) for each in call.inputs if each is not None]
+        y = [[convert(each) for each in call.outputs if each is not None]] if takes_out else None
+        return Request(call.signature, [x], {}, attributes, (True,), y)
     operands = list(zip(call.signature.inputs, call.inputs, strict=True))
     arguments = [
         attributes.pop(declared.name, None) if tensor is None else convert(tensor)
@@ -162,7 +184,7 @@ def _make_request(
             if tensor is not None or call.inputs[declared.like] is not None
         ]
     wanted = tuple(tensor is not None for tensor in call.outputs)
-    return Request(call.signature, arguments, optional, attributes, wanted, out)
+    return Request(call.signature, arguments, optional, attributes, wanted, out, call.rank)
 
 
 def _checked_result(name: str, value: object, expected: _core.Tensor) -> _core.Tensor:

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from opsweep import _core
 from opsweep._backends.adapter import Adapter, Kernel, Request
 from opsweep._backends.framework import FRAMEWORKS, open_framework
-from opsweep._backends.meshes import Place
+from opsweep._backends.meshes import Place, groups_of
 from opsweep._core import Error, Unsupported
 
 Function = Callable[..., Any]
@@ -73,7 +73,7 @@ class Functions:
             raise Error(f"{self.name}: {error}") from None
         kernels = {
             op: Kernel(
-                partial(_call, function, self._facts_asked_by(function)),
+                partial(_call, function, self._facts_asked_by(function), _spared(function)),
                 "out" in (_parameters(function) or {}),
                 _keyword_check(op, function),
             )
@@ -92,11 +92,12 @@ class Functions:
         return (self.framework, self.launch) == ("torch", "ranks")
 
     def _facts_asked_by(self, function: Function) -> dict[str, Callable[[Place], object]]:
-        """What a rank is told of itself, for each of these parameters that its function has."""
+        """What a collective is told, for each of these parameters that its function has."""
         facts: dict[str, Callable[[Place], object]] = {
-            "rank": lambda place: place.rank,
-            "group": lambda place: place.group,
+            "groups": lambda place: groups_of(place.mesh, place.cluster_axis)
         }
+        if self.launch != "single":
+            facts |= {"rank": lambda place: place.rank, "group": lambda place: place.group}
         if self._uses_torch_distributed:
             facts["process_group"] = _torch_ranks().process_group
         return {name: facts[name] for name in _parameters(function) or () if name in facts}
@@ -148,6 +149,15 @@ def _parameters(function: Function) -> Mapping[str, inspect.Parameter] | None:
         return None
 
 
+def _spared(function: Function) -> set[str]:
+    """The attributes of a collective that a function has no parameter for, and can do without."""
+    parameters = _parameters(function)
+    if parameters is None or any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return set()
+    knows_groups = not parameters.keys().isdisjoint(("group", "groups", "process_group"))
+    return ({"mesh", "cluster_axis"} if knows_groups else {"mesh"}) - parameters.keys()
+
+
 def _keyword_check(op: str, function: Function) -> Callable[[Collection[str]], None] | None:
     """A function implements the optional parts of an operator that it has parameters for."""
     parameters = _parameters(function)
@@ -158,7 +168,8 @@ def _keyword_check(op: str, function: Function) -> Callable[[Collection[str]], N
     optional = [each.name for each in signature.inputs if each.option] + [
         each.name
         for each in signature.attributes
-        if (each.option or each.default is None) and each.name not in by_position
+        if (each.option or each.default is None)
+        and each.name not in (*by_position, *_spared(function))
     ]
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
 
@@ -174,10 +185,14 @@ def _keyword_check(op: str, function: Function) -> Callable[[Collection[str]], N
 
 
 def _call(
-    function: Function, facts: Mapping[str, Callable[[Place], object]], request: Request
+    function: Function,
+    facts: Mapping[str, Callable[[Place], object]],
+    spared: Collection[str],
+    request: Request,
 ) -> object:
     keywords = request.optional | request.attributes
-    if request.rank is not None:
+    if request.signature.is_collective:
+        keywords = {name: value for name, value in keywords.items() if name not in spared}
         keywords |= {name: find(Place.of(request)) for name, find in facts.items()}
     if request.out is not None:
         is_single = len(request.signature.outputs) == 1

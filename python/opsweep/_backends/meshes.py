@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -28,9 +27,9 @@ class Place:
 
     @classmethod
     def of(cls, request: Request) -> Place:
-        attributes: dict[str, Any] = request.attributes
-        assert request.rank is not None
-        return cls(request.rank, attributes["mesh"], attributes.get("cluster_axis"))
+        """The first rank's, for a request that holds the whole mesh."""
+        attributes = request.attributes
+        return cls(request.rank or 0, attributes["mesh"], attributes.get("cluster_axis"))
 
     @property
     def group(self) -> tuple[int, ...]:

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
 #include <new>
 
 #include "evidence/other_calls.h"
@@ -16,16 +15,30 @@ namespace opsweep {
 namespace evidence {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using Sheet = Survey::Sheet;
 
-// Each costs some 30 bytes while its case is looked into.
-constexpr std::int64_t kMostElements = 1 << 24;
-// No judgement starts that would end later, so that evidence does not turn a failure into a
-// timeout.
-constexpr std::chrono::duration<double> kAllowedTime{5};
+// Limits are in elements and not in seconds, so that every machine finds the same evidence. Each
+// element takes some 60 bytes while its case is looked into.
+constexpr double kMostWork = 1 << 24;
+// Each guess at another call takes a judgement of its own.
+constexpr double kMostWorkForGuesses = 1 << 22;
 // Fewer wrong elements may equal another operator's results by luck.
 constexpr std::int64_t kLeastForSibling = 3;
+
+// What one judgement costs, in elements. That of a matrix grows with its order.
+double work_of(const Call& call) {
+  constexpr double kOrderPerUnit = 16;
+  double elements = 0;
+  for (const std::optional<Tensor>& tensor : call.outputs) {
+    if (tensor) elements += static_cast<double>(tensor->size());
+  }
+  const std::optional<Tensor>& first = call.inputs.at(0);
+  if (!first) return elements;
+  const bool is_matrix = !call.signature->inputs[0].triangle.empty();
+  const double order = is_matrix ? static_cast<double>(first->shape().back()) : 1;
+  return std::max(elements, static_cast<double>(first->size())) *
+         std::max(order / kOrderPerUnit, 1.0);
+}
 
 std::int64_t count_of(const Sheet& sheet, Mark mark) {
   return std::ranges::count(sheet.marks, mark);
@@ -63,11 +76,10 @@ void add_coarsest_place(const std::optional<Finding>& place, std::vector<Finding
 
 class Inquiry {
  public:
-  Inquiry(const Call& call, Criteria criteria, const Judge& judge, double judged_seconds)
+  Inquiry(const Call& call, Criteria criteria, const Judge& judge)
       : call_(call),
         judge_(judge),
         criteria_(std::move(criteria)),
-        latest_start_(Clock::now() + kAllowedTime - std::chrono::duration<double>(judged_seconds)),
         survey_(call) {
     criteria_.lists_closest = true;
     Criteria surveying = criteria_;
@@ -136,7 +148,7 @@ class Inquiry {
 
   [[nodiscard]] Passes judge_under(Profile profile) const {
     return [this, profile](const Call& other) {
-      if (Clock::now() > latest_start_) return false;
+      if (work_of(call_) > kMostWorkForGuesses) return false;
       const Comparison result =
           judge_(other, {.profile = profile, .flushed = criteria_.flushed, .may_stop_early = true});
       // Results that a bound is too wide to judge are no support for anything.
@@ -213,7 +225,6 @@ class Inquiry {
   const Call& call_;
   const Judge& judge_;
   Criteria criteria_;
-  std::chrono::time_point<Clock, std::chrono::duration<double>> latest_start_;
   Survey survey_;
   Comparison comparison_;
   // The most suspects first.
@@ -225,14 +236,11 @@ class Inquiry {
 }  // namespace evidence
 
 std::shared_ptr<const Evidence> gather_evidence(const Call& call, const Criteria& criteria,
-                                                const Judge& judge, double judged_seconds) {
-  std::int64_t elements = 0;
-  for (const std::optional<Tensor>& tensor : call.outputs) elements += tensor ? tensor->size() : 0;
-  if (elements > evidence::kMostElements || judged_seconds > evidence::kAllowedTime.count())
-    return nullptr;
+                                                const Judge& judge) {
+  if (evidence::work_of(call) > evidence::kMostWork) return nullptr;
   const CleanFloatEnvironment environment;
   try {
-    return evidence::Inquiry(call, criteria, judge, judged_seconds).conclude();
+    return evidence::Inquiry(call, criteria, judge).conclude();
   } catch (const std::bad_alloc&) {
     return nullptr;  // the failure stands without it
   }

@@ -14,10 +14,9 @@ namespace opsweep {
 using Judge = std::function<Comparison(const Call&, const Criteria&)>;
 
 /// Judges a failed call again, element by element, and says what its errors have in common. Null
-/// if it is too large for that. `judged_seconds`, the time of the first judgement, limits how many
-/// more there may be. The call of a collective must be that of one rank.
+/// if it is too large for that. The call of a collective must be that of one rank.
 std::shared_ptr<const Evidence> gather_evidence(const Call& call, const Criteria& criteria,
-                                                const Judge& judge, double judged_seconds);
+                                                const Judge& judge);
 
 /// One rank of a collective. It need have evidence only if no rank has more wrong elements.
 struct RankEvidence {

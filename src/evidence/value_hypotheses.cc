@@ -19,6 +19,8 @@ constexpr std::size_t kLeastDistinct = 3;
 // Half of all misrounded results are truncated, so this many agree by luck once in 65,536 times.
 constexpr std::size_t kLeastTruncated = 16;
 
+constexpr std::size_t kEnoughForMedian = 1024;
+
 bool is_same(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
 double median(std::vector<double> values) {
@@ -27,12 +29,14 @@ double median(std::vector<double> values) {
   return *middle;
 }
 
-// The finite ones among `measure(sample)`.
+// The finite ones among `measure(sample)`, for an even share of the samples that is enough for a
+// median.
 template <class Measure>
 std::vector<double> measured(const Suspects& suspects, const Measure& measure) {
   std::vector<double> values;
-  for (const Sample& sample : suspects.samples.kept()) {
-    if (const double value = measure(sample); std::isfinite(value)) values.push_back(value);
+  const std::vector<Sample>& samples = suspects.samples.kept();
+  for (std::size_t i = 0; i < samples.size(); i += (samples.size() / kEnoughForMedian) | 1) {
+    if (const double value = measure(samples[i]); std::isfinite(value)) values.push_back(value);
   }
   return values;
 }
@@ -61,8 +65,12 @@ std::optional<Finding> if_enough_fit(const Suspects& suspects, Finding finding,
 template <class Fits>
 std::optional<Finding> if_it_fits(const Suspects& suspects, Finding finding, double least_share,
                                   const Fits& fits) {
-  return if_enough_fit(suspects, std::move(finding),
-                       std::ranges::count_if(suspects.samples.kept(), fits), least_share);
+  std::int64_t fitting = std::ssize(suspects.samples.kept());
+  const double needed = least_share * static_cast<double>(fitting);
+  for (const Sample& sample : suspects.samples.kept()) {
+    if (!fits(sample) && static_cast<double>(--fitting) < needed) break;
+  }
+  return if_enough_fit(suspects, std::move(finding), fitting, least_share);
 }
 
 // Integers have no rounding.
@@ -137,13 +145,17 @@ std::optional<Finding> find_permutation(const Suspects& suspects) {
   std::vector<double> results;
   std::vector<std::pair<double, double>> truths;
   double squares = 0;
+  double surplus = 0;
   for (const Sample& s : suspects.samples.kept()) {
     const double truth = rounded_to(suspects.dtype, s.expected);
     if (std::isfinite(s.got)) results.push_back(s.got);
     if (std::isfinite(truth)) truths.emplace_back(truth, s.bound);
+    surplus += (std::isfinite(s.got) ? s.got : 0) - (std::isfinite(truth) ? truth : 0);
     if (std::isfinite(s.got - truth)) squares += (s.got - truth) * (s.got - truth);
   }
   if (results.size() != truths.size() || results.size() < 2) return std::nullopt;
+  // The miss is at least the surplus, which spares most cases the sorting.
+  if (abs(surplus) > kLargestMiss * std::sqrt(squares)) return std::nullopt;
   std::ranges::sort(results);
   std::ranges::sort(truths);
   double miss = 0;

@@ -157,29 +157,26 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
     if (auto fault = call_and_check_memory(call, poison)) return *fault;
     if (auto fault = find_repeat_fault(call, first_outputs, turn)) return *fault;
   }
-  const auto judge = [&](std::uint8_t used) {
-    const Criteria criteria{options.profile, info_.flushed, used, options.detailed};
-    const auto start = std::chrono::steady_clock::now();
-    Verdict verdict = verdict_of(subject.op->compare(call, criteria), options.detailed);
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    if (verdict.kind && diagnoses) {
-      verdict.evidence = gather_evidence(
-          call, criteria,
-          [](const Call& c, const Criteria& k) {
-            return find_operator(c.signature->name).compare(c, k);
-          },
-          elapsed.count());
-    }
-    return verdict;
+  Criteria criteria{options.profile, info_.flushed, poison, options.detailed};
+  const auto judge = [&] {
+    return verdict_of(subject.op->compare(call, criteria), options.detailed);
   };
-  Verdict verdict = judge(poison);
-  if (poison != kNanPoison || (verdict.kind != Kind::unwritten && verdict.skipped == 0)) {
-    return verdict;
+  Verdict verdict = judge();
+  if (poison == kNanPoison && (verdict.kind == Kind::unwritten || verdict.skipped > 0)) {
+    // A backend's own NaN may have the poison's bits. Another call tells the two apart.
+    if (auto fault = call_and_check_memory(call, kFinitePoison)) return *fault;
+    criteria.poison = kFinitePoison;
+    Verdict second = judge();
+    if (verdict.kind && !second.kind) return verdict;
+    verdict = std::move(second);
   }
-  // A backend's own NaN may have the poison's bits. Another call tells the two apart.
-  if (auto fault = call_and_check_memory(call, kFinitePoison)) return *fault;
-  Verdict second = judge(kFinitePoison);
-  return verdict.kind && !second.kind ? verdict : second;
+  if (verdict.kind && diagnoses) {
+    if (before_evidence_) before_evidence_(verdict);
+    verdict.evidence = gather_evidence(call, criteria, [](const Call& other, const Criteria& how) {
+      return find_operator(other.signature->name).compare(other, how);
+    });
+  }
+  return verdict;
 }
 
 std::optional<Verdict> Executor::find_repeat_fault(const Call& call, const Operands& first_outputs,

@@ -14,7 +14,9 @@ bool has_results(const std::optional<Verdict>& fault);
 /// Takes one case at a time from its line to its verdict, on a backend in this process.
 class Executor {
  public:
-  explicit Executor(Backend& backend) : backend_(backend), info_(backend.info()) {}
+  /// `before_evidence` hears of a failure before it is looked into.
+  explicit Executor(Backend& backend, std::function<void(const Verdict&)> before_evidence = {})
+      : backend_(backend), info_(backend.info()), before_evidence_(std::move(before_evidence)) {}
 
   [[nodiscard]] const BackendInfo& backend() const { return info_; }
 
@@ -39,6 +41,7 @@ class Executor {
 
   Backend& backend_;
   BackendInfo info_;
+  std::function<void(const Verdict&)> before_evidence_;
   Arena arena_;
   InputSnapshot snapshot_;
 };

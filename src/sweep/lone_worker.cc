@@ -8,6 +8,9 @@
 namespace opsweep {
 namespace {
 
+// Far more than the largest search for evidence takes.
+constexpr double kEvidenceSeconds = 300;
+
 class LoneWorker final : public Crew {
  public:
   LoneWorker(const PoolOptions& options, const Environment& environment)
@@ -23,10 +26,15 @@ class LoneWorker final : public Crew {
 
   std::optional<Verdict> take_verdict(double seconds) override {
     Verdict verdict;
-    if (std::optional<WorkerLink::Reply> reply = link_.take_reply(); reply && reply->verdict) {
+    std::optional<WorkerLink::Reply> reply = link_.take_reply();
+    if (reply && reply->is_draft) {
+      draft_ = std::move(reply->verdict);
+      reply = link_.take_reply();
+    }
+    if (reply && reply->verdict) {
       verdict = std::move(*reply->verdict);
       if (reply->has_ended) verdict.reason.insert(0, "the worker ");
-    } else if (seconds > timeout_seconds_) {
+    } else if (seconds > timeout_seconds_ + (draft_ ? kEvidenceSeconds : 0)) {
       link_.process().abort();
       verdict =
           Verdict::failure(Kind::timeout, fmt::format("no result within {} s", timeout_seconds_));
@@ -35,6 +43,8 @@ class LoneWorker final : public Crew {
     }
     if (verdict.kind == Kind::crash || verdict.kind == Kind::timeout) verdict.seconds = seconds;
     is_spent_ = spoils_worker(verdict);
+    if (draft_ && is_spent_) verdict = std::move(*draft_);
+    draft_.reset();
     std::string output = link_.take_output(verdict.output);
     if (verdict.status == Status::fail || is_detailed_) verdict.output = std::move(output);
     return verdict;
@@ -45,6 +55,7 @@ class LoneWorker final : public Crew {
  private:
   double timeout_seconds_;
   WorkerLink link_;
+  std::optional<Verdict> draft_;
   bool is_detailed_ = false;
   bool is_spent_ = false;
 };

@@ -23,6 +23,10 @@ inline constexpr const char* kGo = "go";
 inline constexpr const char* kStop = "stop";
 inline constexpr const char* kAgain = "again";
 
+/// A lone worker sends a failure after this prefix, and then again with its evidence. So the
+/// search for evidence cannot change a verdict by taking too long, or too much memory.
+inline constexpr std::string_view kDraft = "draft ";
+
 /// See WorkerProcess::freeze. No runtime has a use for this signal.
 inline constexpr int kFreezeSignal = SIGSTKFLT;
 

@@ -96,7 +96,9 @@ std::string next_order(int channel) {
 }
 
 [[noreturn]] void obey(int channel, Lockstep& backend) {
-  Executor executor(backend);
+  Executor executor(backend, [channel](const Verdict& draft) {
+    protocol::send_line(channel, std::string(protocol::kDraft) + protocol::write_verdict(draft));
+  });
   protocol::send_line(channel, protocol::write_info(executor.backend()));
   const auto run = [&](const std::string& order) {
     const auto [job, options] = protocol::read_case(order);

@@ -42,7 +42,9 @@ std::optional<WorkerLink::Reply> WorkerLink::take_reply() {
   if (!line) return Reply{Verdict::failure(Kind::crash, process_.describe_end()), true};
   if (*line == protocol::kReady) return Reply{};
   try {
-    return Reply{protocol::read_verdict(*line)};
+    const bool is_draft = line->starts_with(protocol::kDraft);
+    const std::size_t start = is_draft ? protocol::kDraft.size() : 0;
+    return Reply{protocol::read_verdict(std::string_view(*line).substr(start)), false, is_draft};
   } catch (const Error&) {
     throw;
   } catch (const std::exception&) {

@@ -24,6 +24,8 @@ class WorkerLink {
     std::optional<Verdict> verdict;
     /// If so, the verdict is a crash whose reason is as WorkerProcess::describe_end gives it.
     bool has_ended = false;
+    /// If so, the same verdict follows, with its evidence.
+    bool is_draft = false;
   };
   /// Nothing while it works. Throws Error for what is not the backend's fault.
   std::optional<Reply> take_reply();

@@ -4,6 +4,7 @@
 export CC ?= cc
 export CXX ?= g++
 export CCACHE_BASEDIR = $(CURDIR)
+export DENO_NO_UPDATE_CHECK = 1
 WHEEL = build-wheel/dist/opsweep-*.whl
 PYTHON_VERSION = $(shell python3 -c 'import sysconfig; print(sysconfig.get_python_version())')
 BUILD_REQUIRES = import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")
@@ -62,6 +63,8 @@ lint: test-build
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy --strict
+	.venv/bin/deno fmt --check --quiet
+	.venv/bin/deno lint --quiet
 	run-clang-tidy-22 -quiet -p build
 	run-clang-tidy-22 -quiet -p build-wheel python_bindings
 
@@ -69,6 +72,7 @@ format: test-build
 	scripts/install-packages lint
 	clang-format-19 -i $(C_SOURCES)
 	.venv/bin/ruff format
+	.venv/bin/deno fmt --quiet
 
 clean:
 	rm -rf build build-wheel .venv .peers

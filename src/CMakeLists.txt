@@ -17,6 +17,11 @@ file(GLOB engine_sources CONFIGURE_DEPENDS backends/*.cc sweep/*.cc cluster/*.cc
 list(FILTER engine_sources EXCLUDE REGEX "/cli/main\\.cc$")
 add_library(opsweep_engine STATIC ${engine_sources})
 compile_by_folder(opsweep_engine)
+file(GLOB page_parts CONFIGURE_DEPENDS report/page/*)
+add_custom_command(OUTPUT page.cc DEPENDS ${page_parts} ${PROJECT_SOURCE_DIR}/cmake/page.cmake
+  COMMAND ${CMAKE_COMMAND} -D FOLDER=${CMAKE_CURRENT_SOURCE_DIR}/report/page -D OUTPUT=page.cc
+          -P ${PROJECT_SOURCE_DIR}/cmake/page.cmake)
+target_sources(opsweep_engine PRIVATE page.cc)
 target_compile_options(opsweep_engine PRIVATE $<$<CONFIG:Release>:-O2>)
 target_include_directories(opsweep_engine SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
 target_compile_definitions(opsweep_engine PUBLIC OPSWEEP_VERSION="${PROJECT_VERSION}")

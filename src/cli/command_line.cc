@@ -10,6 +10,7 @@
 #include <filesystem>
 
 #include "cli/commands.h"
+#include "cli/report_options.h"
 #include "opsweep/mesh.h"
 #include "report/table.h"
 #include "support/text.h"
@@ -170,6 +171,22 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
   joining.add_option("FILE", options.targets, "Databases to read")->required();
   joining.add_option("--db", options.database, "Store the joined runs here (default opsweep.db)")
       ->option_text("FILE");
+
+  CLI::App& changes = add("diff", "Show what changed between two runs or two backends",
+                          compare_runs, "main.db branch.db");
+  add_diff_options(changes, options);
+  add_database(changes, options);
+
+  CLI::App& tables = add("support", "Print each operator's measured support table", show_support,
+                         "'*_bw' --backend torch --format rst");
+  add_support_options(tables, options);
+  add_database(tables, options);
+
+  CLI::App& documents = add("report", "Write stored runs as one HTML page, or as JUnit XML",
+                            write_reports, "--html report.html");
+  add_report_options(documents, options);
+  for (CLI::App* command : {&sweep, &logs, &one, &documents}) add_junit_option(*command, options);
+  add_database(documents, options);
 
   add_database(add("runs", "List the stored runs", list_runs, "--db nightly.db"), options);
   add("ops", "List the operators", list_ops, "'add*'")

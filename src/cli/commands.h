@@ -15,6 +15,19 @@ inline constexpr int kNothingUnexpected = 0;
 inline constexpr int kFindings = 1;
 inline constexpr int kCannotRun = 2;
 
+/// Of `diff`, `support` and `report`.
+struct ReportOptions {
+  std::vector<std::string> runs;
+  std::vector<std::string> backends;
+  std::vector<std::string> fail_on;
+  std::vector<std::string> check;
+  std::vector<std::string> update;
+  std::string format;
+  std::string html;
+  bool omits_figures = false;
+  bool has_contracts = false;
+};
+
 struct Options {
   std::vector<std::string> targets;
   std::vector<std::string> suites;
@@ -24,6 +37,7 @@ struct Options {
   std::string profile = "standard";
   std::string database;
   std::string save_to;
+  std::string junit;
   std::string part = "1/1";
   /// As Store::find_run takes it.
   std::int64_t run = 0;
@@ -36,6 +50,7 @@ struct Options {
   bool drafts = false;
   bool json = false;
   bool alone = false;
+  ReportOptions reports;
   PoolOptions pool;
   cluster::RunnerStarter start_runner = start_workers;
 };
@@ -46,6 +61,9 @@ int check(const Options& options);
 int explain(const Options& options);
 int shrink(const Options& options);
 int merge(const Options& options);
+int compare_runs(const Options& options);
+int show_support(const Options& options);
+int write_reports(const Options& options);
 int list_runs(const Options& options);
 int list_ops(const Options& options);
 int list_backends(const Options& options);

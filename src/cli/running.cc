@@ -9,6 +9,8 @@
 #include "opsweep/error.h"
 #include "replay/replay.h"
 #include "report/cause_text.h"
+#include "report/junit.h"
+#include "report/output_file.h"
 #include "report/progress_bar.h"
 #include "report/result_text.h"
 #include "report/table.h"
@@ -42,6 +44,25 @@ std::unique_ptr<KnownRunner> make_runner(const Options& options) {
                                        options.backend, parse_profile(options.profile));
 }
 
+// Before anything that can fail, so that no earlier run's file is taken for this one's.
+JUnitFile open_junit(const Options& options) {
+  if (options.junit.empty() || options.dry_run) return JUnitFile("");
+  std::vector<std::string> used = options.targets;
+  used.insert(used.end(), options.known_files.begin(), options.known_files.end());
+  used.insert(used.end(), {options.backend, database_or_default(options)});
+  check_is_no_input(options.junit, used);
+  return JUnitFile(options.junit);
+}
+
+RunRecord junit_suite(const RunStart& start, const std::string& title, const BackendInfo& backend,
+                      Profile profile) {
+  return {.title = title,
+          .backend = backend.name,
+          .backend_version = backend.version,
+          .profile = std::string(to_string(profile)),
+          .cases = start.cases};
+}
+
 void report_rules(const std::vector<RuleReport>& reports, const Options& options) {
   std::string text = reports.empty() || options.json ? "" : "\n";
   for (const RuleReport& report : reports)
@@ -58,10 +79,11 @@ void report_causes(std::int64_t run, const Options& options) {
                     format_causes(causes, kCausesShown, std::nullopt), run, printable(database)));
 }
 
-int exit_status(const Tally& tally) {
+int exit_status(const Tally& tally, JUnitFile& junit) {
   if (tally.count(Status::fail) > 0) return kFindings;
   if (tally.any_judged()) return kNothingUnexpected;
   fmt::print(stderr, "opsweep: no case could run and be judged\n");
+  junit.add_error("a case is judged", "no case could run and be judged");
   return kCannotRun;
 }
 
@@ -94,7 +116,8 @@ std::string describe_start(const RunStart& start, const BackendInfo& backend, Pr
 }
 
 // `shows_all` lists every result, not only the first failures.
-int run_plan(const Plan& plan, const Options& options, RecordOptions record, bool shows_all) {
+int run_plan(const Plan& plan, const Options& options, RecordOptions record, bool shows_all,
+             JUnitFile& junit) {
   const CaseOptions case_options{parse_profile(options.profile)};
   if (options.dry_run) {
     read_known_files(options.known_files);
@@ -114,6 +137,7 @@ int run_plan(const Plan& plan, const Options& options, RecordOptions record, boo
   std::int64_t run_id = 0;
   const auto on_start = [&](const RunStart& start) {
     run_id = start.id;
+    junit.start_run(junit_suite(start, record.title, runner->backend(), case_options.profile));
     if (!options.json) {
       print(describe_start(start, runner->backend(), case_options.profile, options.resume));
     }
@@ -121,6 +145,7 @@ int run_plan(const Plan& plan, const Options& options, RecordOptions record, boo
   };
   const auto on_result = [&](const Result& result) {
     tally.add(result);
+    junit.add(result);
     if (options.json) {
       progress->clear();
       print_json(to_json(result));
@@ -143,7 +168,7 @@ int run_plan(const Plan& plan, const Options& options, RecordOptions record, boo
   if (!options.json && tally.count(Status::fail) > 0) report_causes(run_id, options);
   // The other parts have the cases, and `merge` says whether any could run.
   if (record.part.count > 1 && tally.total() == 0) return kNothingUnexpected;
-  return exit_status(tally);
+  return exit_status(tally, junit);
 }
 
 void report_reading(const replay::Replay& replay, const Options& options) {
@@ -158,10 +183,12 @@ void report_reading(const replay::Replay& replay, const Options& options) {
 }  // namespace
 
 int run(const Options& options) {
-  return run_plan(make_plan({options.targets}, options), options, {}, false);
+  JUnitFile junit = open_junit(options);
+  return run_plan(make_plan({options.targets}, options), options, {}, false, junit);
 }
 
 int replay_logs(const Options& options) {
+  JUnitFile junit = open_junit(options);
   replay::Replay replay;
   for (const std::string& path : options.targets) replay.read_file(path);
   report_reading(replay, options);
@@ -177,7 +204,7 @@ int replay_logs(const Options& options) {
       const std::int64_t calls = replay.timed_calls.begin()->second;
       plan.for_each_case([&](const std::string& line) { replay.timed_calls.emplace(line, calls); });
     }
-    status = run_plan(plan, timed, {.timed_calls = replay.timed_calls}, true);
+    status = run_plan(plan, timed, {.timed_calls = replay.timed_calls}, true, junit);
   } else if (replay.unreadable == 0) {
     fmt::print(stderr,
                "opsweep: found no MIOpenDriver bnorm, benchdnn bnorm or case line to run\n");
@@ -185,7 +212,9 @@ int replay_logs(const Options& options) {
   if (replay.unreadable == 0) return status;
   for (const std::string& error : replay.errors)
     fmt::print(stderr, "opsweep: {}\n", printable(error));
-  fmt::print(stderr, "opsweep: {} of the commands could not be read\n", replay.unreadable);
+  const std::string lost = fmt::format("{} of the commands could not be read", replay.unreadable);
+  fmt::print(stderr, "opsweep: {}\n", lost);
+  junit.add_error("every command is read", lost);
   return status == kFindings ? kFindings : kCannotRun;
 }
 
@@ -200,6 +229,7 @@ std::string one_case(const Options& options) {
 }
 
 int check(const Options& options) {
+  JUnitFile junit = open_junit(options);
   const CaseOptions case_options{parse_profile(options.profile), true, options.save_to};
   const std::string line = parse_case(fmt::format("{}", fmt::join(options.targets, " "))).line;
   const Plan plan = make_plan({.lines = {{line}}}, options);
@@ -212,13 +242,15 @@ int check(const Options& options) {
         if (start.cases > 1 && !options.save_to.empty()) {
           throw Error(fmt::format("--save takes one case, but --set makes {}", start.cases));
         }
+        junit.start_run(junit_suite(start, line, runner->backend(), case_options.profile));
       },
       [&](const Result& result) {
         tally.add(result);
+        junit.add(result);
         options.json ? print_json(to_json(result)) : print(format_in_full(result));
       });
   report_rules(runner->reports(false), options);
-  return exit_status(tally);
+  return exit_status(tally, junit);
 }
 
 }  // namespace opsweep::cli

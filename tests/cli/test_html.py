@@ -1,0 +1,122 @@
+"""The report in headless Chromium, on files that these tests make."""
+
+import shlex
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from stored_runs import HOSTILE, store_run, verdict
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    assert program, "Chromium is missing; `scripts/install-packages test` installs it"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def open_report(opsweep, browser):
+    """Writes and opens a report. The test fails if the page logs an error or loads anything."""
+    page = browser.new_page(offline=True, permissions=["clipboard-read", "clipboard-write"])
+    path = opsweep.folder / "report.html"
+    complaints = []
+    page.on("pageerror", complaints.append)
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("request", lambda request: request.url == path.as_uri() or complaints.append(request))
+
+    def open_it(*arguments):
+        done = opsweep.text("report", "--html", path, *arguments)
+        assert done.returncode == 0, done.stderr
+        page.goto(path.as_uri())
+        return page
+
+    yield open_it
+    page.close()
+    assert complaints == []
+
+
+def listed(page):
+    return page.locator("#case-list code").all_text_contents()
+
+
+def test_a_real_fault_is_explained_and_drawn_and_its_command_fails_again(opsweep, open_report):
+    backend = opsweep.path.with_name("faults.so:sharded_before_padding")
+    sweep = ["elu_bw layout=tile grid=3x2", "--set", "shape=2x70x90,2x64x96,3x33x65,4x32x64"]
+    sweep += ["--set", "shard=height,width,block", "--set", "dtype=f32,bf16"]
+    opsweep.text("run", *sweep)
+    failures = [
+        result["case"]
+        for result in opsweep.json("run", *sweep, "--backend", backend)[1]
+        if result["status"] == "fail"
+    ]
+    (cause,) = opsweep.json("explain")[1]
+    page = open_report()
+
+    assert page.locator("section > h2").all_text_contents() == ["Causes", "Operators", "Cases"]
+    expect(page.locator(".cause h3")).to_contain_text(cause["when"])
+    for drawn in ("rect.wrong", "rect.right", "path.tile", "path.shard", "path.bound"):
+        assert page.locator(f".cause {drawn}").count() > 0
+    headings = page.locator("#matrix thead th").all_text_contents()
+    assert headings == ["faults:sharded_before_padding", "cpu", "f32", "bf16", "f32", "bf16"]
+    page.get_by_role("button", name=f"List {len(failures)} failures").click()
+    assert sorted(listed(page)) == sorted(failures)
+
+    page.locator(".cause").get_by_role("button", name="Copy").click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    program, *arguments = shlex.split(page.evaluate("navigator.clipboard.readText()"))
+    status, (again,) = opsweep.json(*arguments)
+    assert (program, status, again["case"]) == ("opsweep", 1, cause["example"])
+
+
+def test_markup_stays_text(opsweep, open_report):
+    line = 'elu_bw shape=3 dtype=f32 x.input="<b> $(it\'s).npy"'
+    failure = verdict("fail error", HOSTILE) | {"output": HOSTILE + "<!--<script>"}
+    fields = dict.fromkeys(["backend", "backend_version", "title", "machine"], HOSTILE)
+    store_run(opsweep, {"elu_bw shape=2 dtype=f32": failure, line: "unsupported"}, **fields)
+    page = open_report()
+
+    for place in (".run h2", "#matrix thead", "#detail .reason", "#detail pre", ".cause code"):
+        expect(page.locator(place)).to_contain_text(HOSTILE.partition("'")[0])
+    page.locator("#case-list button").last.click()
+    words = shlex.split(page.locator("#detail .command code").text_content())
+    assert words[2:5] == [line, "--backend", HOSTILE]
+    assert (page.locator("img, b").count(), page.locator("script").count()) == (0, 2)
+    assert page.title().startswith("=1+1 </script>")
+
+
+def test_filters_pages_and_the_matrix_work_by_keyboard(opsweep, open_report):
+    results = {
+        f"{op} shape={size} dtype={dtype}": f"pass {size / 100}"
+        for op, dtype in [("celu_bw", "f32"), ("elu_bw", "f32"), ("elu_bw", "bf16")]
+        for size in range(1, 41)
+    }
+    results["elu_bw shape=3 dtype=bf16"] = verdict("known range 9", "Too Steep")
+    store_run(opsweep, {"floor_bw shape=1 dtype=f32": "pass"})
+    store_run(opsweep, results, cases=125)
+    page = open_report()
+    keys = page.keyboard
+
+    expect(page.locator("#cause-list")).to_have_text("No failures, apart from 1 that is known.")
+    expect(page.locator(".run")).to_contain_text("unfinished: 5 not run")
+    assert listed(page)[0] == "elu_bw shape=3 dtype=bf16"
+    for _ in range(3):
+        page.get_by_role("button", name="Next").press("Enter")
+    expect(page.get_by_role("status")).to_have_text("101 to 120 of 120 cases")
+
+    keys.press("/")
+    for search, count in [("shape=3", 3), ("elu_bw -bf16", 40), ("steep", 1), ("nothing", 0)]:
+        page.locator(":focus").fill(search)
+        assert len(listed(page)) == count
+    page.get_by_role("button", name="Clear").press("Enter")
+    page.get_by_label("Status").select_option("pass")
+    page.get_by_label("Order").select_option("error")
+    assert listed(page)[0] == "celu_bw shape=40 dtype=f32"
+
+    page.get_by_role("button", name="1 known").first.focus()
+    for key in ("Tab", "Tab", "ArrowDown", "ArrowRight", "Enter", "ArrowDown"):
+        keys.press(key)
+    expect(page.get_by_role("status")).to_have_text("40 cases")
+    expect(page.locator("#detail h3")).to_have_text("elu_bw shape=1 dtype=bf16")
+    assert page.locator("#matrix tbody tr").first.locator("td").last.text_content() == "untested"

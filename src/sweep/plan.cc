@@ -59,6 +59,7 @@ void apply_overrides(const Axes& overrides, std::vector<Suite>& suites) {
   for (const auto& [key, values] : overrides) {
     if (values.empty()) throw Error(fmt::format("--set: {} has no values", key));
     const std::string name = lower_case(key);
+    if (name == "op") throw Error("--set cannot choose operators; name them, or use --suite");
     auto axis = std::ranges::find(all.axes, name, &Axis::key);
     if (axis == all.axes.end()) axis = all.axes.insert(axis, {name, {}});
     std::ranges::copy(located(values, "--set"), std::back_inserter(axis->values));

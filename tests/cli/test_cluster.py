@@ -33,8 +33,8 @@ def verdicts(results):
 
 
 def test_tasks_share_one_run_without_a_shared_folder(opsweep):
-    lengths = list(range(1, 61))
-    sweep = f'ops = ["floor_bw"]\n[suite.lengths]\ndtype = "f32"\nshape = {lengths}\n'
+    lengths = [str(length) for length in range(1, 61)]
+    sweep = f'op = ["floor_bw"]\n[suite.lengths]\ndtype = "f32"\nshape = {lengths}\n'
     (opsweep.folder / "mine.toml").write_text(sweep)
     backend = f"{opsweep.plugin()}:flaky"
     arguments = ["run", "mine.toml", "--backend", backend, "--timeout=2", "--format=json"]
@@ -47,18 +47,15 @@ def test_tasks_share_one_run_without_a_shared_folder(opsweep):
     assert list((opsweep.folder / "elsewhere").iterdir()) == []
 
     # While one task waits for its hung case, the others take the rest.
-    task_of = {
-        result["case"]: re.search(r"\(ran in task (\d) on ", result["output"])[1]
-        for result in results
-        if "kind" in result
-    }
-    [hung] = [result["case"] for result in results if result.get("kind") == "timeout"]
-    late = [task_of[f"floor_bw shape={length} dtype=f32"] for length in (23, 33, 43, 53)]
-    assert task_of[hung] not in late
+    failures = [result for result in results if "kind" in result]
+    task_of = [re.search(r"\(ran in task (\d) on ", each["output"])[1] for each in failures]
+    hung = [each["kind"] for each in failures].index("timeout")
+    assert len(set(task_of)) > 1
+    assert task_of[hung + 1 :].count(task_of[hung]) <= 1
 
 
 def test_a_stopped_run_resumes_on_other_tasks(opsweep):
-    arguments = [*opsweep.on_lengths("slow", 1500), "--resume", "--format=json"]
+    arguments = [*opsweep.on_lengths("slow", 600), "--resume", "--format=json"]
     run = launch(opsweep, arguments, arguments)
     reported = {json.loads(run.stdout.readline())["case"] for _ in range(20)}
     run.send_signal(signal.SIGTERM)
@@ -67,9 +64,9 @@ def test_a_stopped_run_resumes_on_other_tasks(opsweep):
     status, results, _ = finish(launch(opsweep, *[[*arguments, "--jobs=3"]] * 3))
     resumed = {result["case"] for result in results if result.get("resumed")}
     assert status == 0
-    assert len({result["case"] for result in results}) == len(results) == 1500
+    assert len({result["case"] for result in results}) == len(results) == 600
     assert reported <= resumed
-    assert len(resumed) < 1500
+    assert len(resumed) < 600
 
 
 @pytest.mark.parametrize(

@@ -13,13 +13,21 @@ void Lockstep::run(const Call& call) {
     backend_.run(call);
     return;
   }
+  // The others may still be inside the call that this rank broke off, and never get ready.
+  if (broken_off_) std::rethrow_exception(broken_off_);
   protocol::send_line(channel_, protocol::kReady);
   if (protocol::receive_line(channel_) != protocol::kGo) {
-    throw Unsupported("another rank has ended the case");
+    broken_off_ = std::make_exception_ptr(Unsupported("another rank has ended the case"));
+    std::rethrow_exception(broken_off_);
   }
   last_call_ = call;
   const auto start = std::chrono::steady_clock::now();
-  backend_.run(call);
+  try {
+    backend_.run(call);
+  } catch (...) {
+    broken_off_ = std::current_exception();
+    throw;
+  }
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   quickest_call_ = std::min(quickest_call_.value_or(elapsed.count()), elapsed.count());
 }
@@ -34,6 +42,7 @@ Verdict Lockstep::repeat_last_call() {
 }
 
 void Lockstep::forget_calls() {
+  broken_off_ = nullptr;
   last_call_.reset();
   quickest_call_.reset();
 }

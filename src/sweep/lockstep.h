@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <optional>
 
 #include "backends/backend.h"
@@ -26,6 +27,7 @@ class Lockstep final : public Backend {
  private:
   Backend& backend_;
   int channel_;
+  std::exception_ptr broken_off_;  // what ended a call of the case in hand
   std::optional<Call> last_call_;
   std::optional<double> quickest_call_;
 };

@@ -38,7 +38,7 @@ def workers_by_length(opsweep):
 )
 def test_one_rank_is_blamed_and_the_next_case_passes(opsweep, habit, outcome, reason, restarts):
     lines = [f"all_gather mesh=1x3 shape={length} warmups=1" for length in (1, habit, 2)]
-    timeout = 1 if outcome == "timeout" else 600
+    timeout = 1 if outcome == "timeout" else 30
     _, (before, result, after) = replay(opsweep, lines, "--timeout", timeout)
     assert (before["status"], after["status"]) == ("pass", "pass")
     assert result.get("kind", result["status"]) == outcome

@@ -30,7 +30,7 @@ def workers_by_length(opsweep):
         (DIES, "crash", "rank 1 was killed by SIGSEGV", True),
         (ABORTS, "crash", "rank 1 exited with status 7", True),
         (RAISES, "error", "rank 1: link down", True),
-        (STALE, "unwritten", "rank 1", True),
+        (STALE, "unwritten", "rank 1's y[0]", True),
         (OVERRUNS, "overrun", "rank 1", True),
         (BACKS_OUT, "unsupported", "rank 1: on second thoughts", True),
         (DECLINES, "unsupported", "rank 1: not today", False),
@@ -43,7 +43,7 @@ def test_one_rank_is_blamed_and_the_next_case_passes(opsweep, habit, outcome, re
     assert (before["status"], after["status"]) == ("pass", "pass")
     assert result.get("kind", result["status"]) == outcome
     assert reason in result["reason"]
-    assert "rank 0" not in result["reason"]
+    assert "rank 0" not in result["reason"].replace("from rank 0's x", "")
     if result["status"] == "fail":
         assert result["output"].startswith("rank 1:\nrank 1 at work")
     workers = workers_by_length(opsweep)

@@ -149,6 +149,8 @@ class Inquiry {
   [[nodiscard]] Passes judge_under(Profile profile) const {
     return [this, profile](const Call& other) {
       if (work_of(call_) > kMostWorkForGuesses) return false;
+      // Where the inputs may be refused, nearly any NaN would pass.
+      if (find_operator(other.signature->name).may_reject(other, Profile::standard)) return false;
       const Comparison result =
           judge_(other, {.profile = profile, .flushed = criteria_.flushed, .may_stop_early = true});
       // Results that a bound is too wide to judge are no support for anything.
@@ -169,13 +171,21 @@ class Inquiry {
       is_explained = add_if_found(find_sibling(call_, passes));
     }
     if (blank) return add(*blank, lead);
+    if (is_explained) return;
     for (const auto& [weight, sheet] : failing_) {
       if (auto distortion = find_distortion(suspects_of(sheet))) return add(*distortion, sheet);
     }
-    for (const DType narrow : narrower_types(survey_.sheets[lead]->tensor.dtype())) {
-      if (is_explained || !looks_rounded_to(suspects_of(lead), narrow)) continue;
-      is_explained =
-          add_if_found(find_lower_precision(call_, narrow, judge_under(Profile::standard)));
+    // A systematic error is as large as a rounding for some inputs, or in some channels, and so
+    // are a few roundings to f16. Only where those are ruled out do the errors alone tell.
+    const Sheet& sheet = *survey_.sheets[lead];
+    const bool is_widespread = (!sheet.grouping || sheet.grouping->is_judged_whole) && sheet.tensor.dtype() != DType::f16 &&
+                               3 * failing_[0].first >= count_of(sheet, Mark::right);
+    for (const DType narrow : narrower_types(sheet.tensor.dtype())) {
+      if ((are_values_of(suspects_of(lead), narrow) ||
+           (is_widespread && looks_rounded_to(suspects_of(lead), narrow))) &&
+          add_if_found(find_lower_precision(call_, narrow, judge_under(Profile::standard)))) {
+        return;
+      }
     }
   }
 
@@ -183,10 +193,10 @@ class Inquiry {
     std::vector<ClaimSource> sources{place_claims(sheet)};
     for (const Variable& input : inputs) sources.push_back(value_claims(input, "elements"));
     std::vector<Finding> findings = choose_claims(sheet.marks, std::move(sources));
-    if (std::ranges::count(findings, Topic::place, &Finding::topic) == 0) {
+    if (sheet.grouping) std::ranges::move(trait_findings(sheet), std::back_inserter(findings));
+    if (findings.empty()) {
       if (auto everywhere = find_everywhere(sheet)) findings.push_back(std::move(*everywhere));
     }
-    if (sheet.grouping) std::ranges::move(trait_findings(sheet), std::back_inserter(findings));
     for (Finding& finding : findings) add(std::move(finding), failing_[0].second);
   }
 

@@ -51,11 +51,10 @@ std::optional<Finding> find_ignored_attribute(const Call& call, const Passes& pa
     Call other = without_option(call, name);
     other.attributes.erase(name);
     if (is_right(other)) {
-      return hypothesis("ignored-attribute", name, name + " is ignored",
+      return hypothesis("ignored-attribute", name, fmt::format("the results are right if {} is ignored", name),
                         attribute.default_value
-                            ? fmt::format("the results are right for its default, {}",
-                                          to_string(*attribute.default_value))
-                            : "the results are right without it");
+                            ? "its default is " + to_string(*attribute.default_value)
+                            : "");
     }
   }
   for (const Attribute& attribute : call.signature->attributes) {
@@ -78,7 +77,7 @@ std::optional<Finding> find_ignored_inputs(const Call& call, const Passes& passe
             std::ranges::count_if(call.inputs, is_present) &&
         settle(other) && passes(other)) {
       return hypothesis("ignored-inputs", option,
-                        fmt::format("the inputs of {}=yes are ignored", option));
+                        fmt::format("the results are right if the inputs of {}=yes are ignored", option));
     }
   }
   return std::nullopt;
@@ -95,7 +94,7 @@ std::optional<Finding> find_exchange(const Call& call, Operands Call::* side,
       std::swap((other.*side)[i], (other.*side)[j]);
       if (!settle(other) || !passes(other)) continue;
       return hypothesis("exchanged", declared[i].name + "+" + declared[j].name,
-                        fmt::format("{} and {} are exchanged", declared[i].name, declared[j].name));
+                        fmt::format("the results are right if {} and {} are exchanged", declared[i].name, declared[j].name));
     }
   }
   return std::nullopt;

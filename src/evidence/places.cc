@@ -63,6 +63,7 @@ class PlaceSearch {
     add_faces();
     add_flat_tail();
     if (!geometry_.is_tiled()) add_row_tail();
+    add_past_16_bits();
     if (!groups) {
       add_parts({"matrix", "matrices", geometry_.size() / matrix_.height / matrix_.width,
                  [](const Cell& cell) { return cell.matrix; }});
@@ -254,6 +255,20 @@ class PlaceSearch {
         {.finding = {.values = {static_cast<double>(matrix_.width - start)}}});
   }
 
+  // Where an index that is too narrow wraps, or a grid of blocks ends.
+  void add_past_16_bits() {
+    // The first few may be right by luck.
+    constexpr std::int64_t kLatitude = 64;
+    for (const std::int64_t start : {std::int64_t{1} << 15, std::int64_t{1} << 16}) {
+      const Region region = [=](const Cell& cell) { return cell.position >= start; };
+      if (first_->position < start || first_->position > start + kLatitude || !is_dense(region)) {
+        continue;
+      }
+      add("past-16-bits", "past the reach of a 16-bit index", fmt::format("from element {}", start),
+          region, {.finding = {.values = {static_cast<double>(start)}}});
+    }
+  }
+
   void add_lane() {
     std::int64_t lanes = kMostLanes;
     all_wrong([&](const Cell& cell) {
@@ -349,8 +364,10 @@ std::optional<Finding> find_outputs(const Survey& survey) {
   }
   if (names.empty() || finding.split.right_outside == 0) return std::nullopt;
   finding.subject = fmt::format("{}", fmt::join(names, "+"));
-  finding.claim =
-      fmt::format("only {} {} wrong", fmt::join(names, " and "), names.size() == 1 ? "is" : "are");
+  finding.claim = names.size() == 1
+                      ? fmt::format("only {} is wrong", names[0])
+                      : fmt::format("only {} and {} are wrong",
+                                    fmt::join(names.begin(), names.end() - 1, ", "), names.back());
   return finding;
 }
 

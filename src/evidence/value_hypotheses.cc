@@ -233,15 +233,21 @@ bool looks_rounded_to(const Suspects& suspects, DType narrow) {
   if (errors.size() < kLeastDistinct) return false;
   std::vector<double> sizes;
   for (const double error : errors) sizes.push_back(abs(error));
-  // One rounding errs by a quarter of a ULP at the median.
-  if (median(sizes) < 1.0 / 8) return false;
+  // One rounding errs by a quarter of a ULP at the median, and a few by not much more.
+  if (const double typical = median(sizes); typical < 1.0 / 8 || typical > 2) return false;
   const std::int64_t outward =
       std::ranges::count_if(errors, [](double error) { return error > 0; });
-  const bool has_both_signs =
-      4 * std::min(outward, std::ssize(errors) - outward) >= std::ssize(errors);
-  return has_both_signs || std::ranges::all_of(suspects.samples.kept(), [&](const Sample& s) {
-           return is_same(s.got, format.round(s.got));
-         });
+  return 4 * std::min(outward, std::ssize(errors) - outward) >= std::ssize(errors);
+}
+
+bool are_values_of(const Suspects& suspects, DType narrow) {
+  // One f16 in eight is a bf16 too, so this many are by luck once in 32,768 times.
+  constexpr std::size_t kLeastF16 = 5;
+  const FloatFormat format = float_format(narrow);
+  return has_distinct(suspects, &Sample::got,
+                      suspects.dtype == DType::f16 ? kLeastF16 : kLeastDistinct) &&
+         std::ranges::all_of(suspects.samples.kept(),
+                             [&](const Sample& s) { return is_same(s.got, format.round(s.got)); });
 }
 
 }  // namespace opsweep::evidence

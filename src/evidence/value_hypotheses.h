@@ -24,4 +24,7 @@ std::optional<Finding> find_distortion(const Suspects& suspects);
 /// Whether the errors have the size and the signs that rounding to `narrow` gives.
 bool looks_rounded_to(const Suspects& suspects, DType narrow);
 
+/// Whether `narrow` holds every result exactly, and they are too many for that to be luck.
+bool are_values_of(const Suspects& suspects, DType narrow);
+
 }  // namespace opsweep::evidence

@@ -30,6 +30,7 @@ class ValueSearch {
     add("nan", "is NaN", [](double v) { return std::isnan(v); });
     add("infinite", "is infinite", [](double v) { return std::isinf(v); });
     add("non-finite", "is infinite or NaN", [](double v) { return !std::isfinite(v); });
+    add("finite", "is finite", [](double v) { return std::isfinite(v); });
     add_kinks();
     add("zero", "is zero", [](double v) { return v == 0; });
     if (variable_.format) {
@@ -125,9 +126,12 @@ class ValueSearch {
     const Claim size_range = range(is_size ? variable_.name : "|" + variable_.name + "|", sizes);
     // A few right elements beyond the last wrong one do not close the range.
     constexpr std::int64_t kOpenEnd = 16;
-    if (larger * kOpenEnd <= smaller) {
+    const bool is_open_above = larger * kOpenEnd <= smaller;
+    if (is_open_above && sizes.low > 1) {
       add("large", "is large", has_size, size_range);
-    } else if (smaller * kOpenEnd <= larger) {
+    } else if (is_open_above) {
+      add("not-small", "is not near zero", has_size, size_range);
+    } else if (smaller * kOpenEnd <= larger && sizes.high < 1) {
       add("small", "is small", has_size, size_range);
     } else {
       add("range", "lies in a range", has_size, size_range);

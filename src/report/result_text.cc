@@ -56,8 +56,8 @@ std::string format_evidence(const Evidence& evidence) {
     return finding.topic == Topic::place && finding.label != "everywhere" &&
            finding.label != "outputs";
   });
-  return evidence.map && (has_place || evidence.findings.empty()) ? text + format_map(*evidence.map)
-                                                                  : text;
+  const bool has_map = evidence.map && evidence.map->size.height * evidence.map->size.width > 1;
+  return has_map && (has_place || evidence.findings.empty()) ? text + format_map(*evidence.map) : text;
 }
 
 }  // namespace

@@ -117,7 +117,7 @@ Verdict Executor::run(const Job& job, const CaseOptions& options) {
       verdict = *refusal;
     } else {
       arena_.write_guards();
-      verdict = subject.ranks > 0 ? run_collective(subject, call, options)
+      verdict = subject.ranks > 0 ? run_collective(subject, call, options, job.diagnoses)
                                   : run_valid(subject, call, options, job.diagnoses);
       if (verdict.elements > 0 || call.rank) add_time(call, job.timed_calls, verdict);
     }

@@ -29,7 +29,8 @@ class Executor {
  private:
   Verdict run_valid(const Case& subject, const Call& call, const CaseOptions& options,
                     bool diagnoses);
-  Verdict run_collective(const Case& subject, const Call& call, const CaseOptions& options);
+  Verdict run_collective(const Case& subject, const Call& call, const CaseOptions& options,
+                         bool diagnoses);
   static std::optional<Verdict> find_repeat_fault(const Call& call, const Operands& first_outputs,
                                                   std::int64_t turn);
   void add_time(const Call& call, std::int64_t calls, Verdict& verdict);

@@ -1,5 +1,9 @@
 // The Executor's course for a collective: for the whole mesh, or for one rank of it.
 
+#include <algorithm>
+#include <set>
+
+#include "evidence/gather.h"
 #include "ops/collectives/compare.h"
 #include "sweep/executor.h"
 #include "sweep/inputs.h"
@@ -11,11 +15,12 @@
 namespace opsweep {
 namespace {
 
-// Where a right result may have the bits of either poison, only calls with both show that it was
+// Where a result may have the bits of either poison, only calls with both show whether it was
 // written. They depend on the case alone, so every rank makes the same calls.
 std::vector<std::uint8_t> poisons_for(const Case& subject) {
   const DType dtype = subject.inputs[0]->geometry.dtype();
-  const bool may_hold_poison = is_integral(dtype) || may_be_non_finite(subject);
+  const bool may_hold_poison =
+      is_integral(dtype) || is_block_float(dtype) || may_be_non_finite(subject);
   if (dtype == DType::boolean || !may_hold_poison) return {kNanPoison};
   return {kFinitePoison, kNanPoison};
 }
@@ -45,10 +50,37 @@ std::vector<Verdict> judge_ranks(const Call& call, const Criteria& criteria,
   return verdicts;
 }
 
+// Evidence also tries the call with its inputs rounded to a narrower type.
+collectives::ChunkReader converted(const collectives::ChunkReader& reader, DType from, DType to) {
+  if (from == to) return reader;
+  return [=](std::int64_t rank, Chunk chunk, std::byte* plain) {
+    const Tensor original(Geometry({chunk.count}, from));
+    reader(rank, chunk, original.address({}));
+    copy(original, Tensor::view(plain, Geometry({chunk.count}, to)));
+  };
+}
+
+// Looks into the rank with the most wrong elements, and into the last that has any, which may
+// refute a guess that fits the first by accident.
+void add_evidence(const Call& call, const Criteria& criteria,
+                  const collectives::ChunkReader& inputs, std::vector<Verdict>& ranks) {
+  const Judge judge = [&](const Call& other, const Criteria& how) -> Comparison {
+    return collectives::compare_rank(
+        other, how, {converted(inputs, call.inputs[0]->dtype(), other.inputs[0]->dtype())});
+  };
+  const auto has_wrong = [](const Verdict& rank) { return rank.wrong > 0; };
+  const auto last = std::find_if(ranks.rbegin(), ranks.rend(), has_wrong);
+  if (last == ranks.rend()) return;
+  for (Verdict* rank : std::set{&*std::ranges::max_element(ranks, {}, &Verdict::wrong), &*last}) {
+    const Call own = call.rank ? call : collectives::call_of_rank(call, rank - ranks.data());
+    rank->evidence = gather_evidence(own, criteria, judge);
+  }
+}
+
 }  // namespace
 
-Verdict Executor::run_collective(const Case& subject, const Call& call,
-                                 const CaseOptions& options) {
+Verdict Executor::run_collective(const Case& subject, const Call& call, const CaseOptions& options,
+                                 bool diagnoses) {
   const std::vector<std::uint8_t> poisons = poisons_for(subject);
   const collectives::MeshInputs inputs = inputs_of(subject, call);
   std::optional<Verdict> fault;
@@ -76,19 +108,35 @@ Verdict Executor::run_collective(const Case& subject, const Call& call,
     if (!fault) fault = find_repeat_fault(call, first_outputs, turn);
   }
 
+  Criteria criteria{options.profile, info_.flushed, poisons[0], options.detailed};
   std::vector<Verdict> ranks;
-  for (const std::uint8_t poison : poisons) {
-    if (poison != poisons[0]) call_once(poison);
-    if (fault) continue;
-    std::vector<Verdict> judged =
-        judge_ranks(call, {options.profile, info_.flushed, poison, options.detailed}, inputs);
-    for (std::size_t i = 0; i < ranks.size(); ++i) {
-      if (ranks[i].kind) judged[i] = std::move(ranks[i]);
+  if (!fault) ranks = judge_ranks(call, criteria, inputs);
+  if (poisons.size() > 1) {
+    const bool saw_poison = std::ranges::count(ranks, Kind::unwritten, &Verdict::kind) > 0;
+    const Operands earlier = saw_poison ? copy_outputs(call) : Operands();
+    call_once(poisons[1]);
+    if (fault) return *fault;
+    criteria.poison = poisons[1];
+    // What does not change with the poison was written, though it has the poison's bits.
+    if (saw_poison && !find_difference(call, earlier)) {
+      criteria.poison.reset();
+      ranks.clear();
     }
-    ranks = std::move(judged);
+    std::vector<Verdict> second = judge_ranks(call, criteria, inputs);
+    for (std::size_t i = 0; i < ranks.size(); ++i) {
+      if (ranks[i].kind) second[i] = std::move(ranks[i]);
+    }
+    ranks = std::move(second);
   }
   if (fault) return *fault;
-  return call.rank ? ranks[0] : join_ranks(subject, ranks);
+
+  const auto joined = [&] { return call.rank ? ranks[0] : join_ranks(subject, ranks); };
+  Verdict verdict = joined();
+  if (verdict.wrong == 0 || !diagnoses) return verdict;
+  if (before_evidence_ && !call.rank) before_evidence_(verdict);
+  if (verdict.kind != Kind::unwritten) criteria.poison.reset();
+  add_evidence(call, criteria, inputs.now, ranks);
+  return joined();
 }
 
 }  // namespace opsweep

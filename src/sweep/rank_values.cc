@@ -95,6 +95,10 @@ void RankValues::make(Chunk chunk, std::byte* plain) {
   switch (x_.source.family) {
     case Family::traced: return make_traced(chunk, plain);
     case Family::summands: make_summands(chunk); break;
+    case Family::uniform:
+      if (real_type(dtype_) != DType::f64) return make_general(chunk, plain);
+      make_wide_uniform(chunk);
+      break;
     case Family::special: make_special(chunk); break;
     case Family::literal: make_literal(chunk); break;
     case Family::file:
@@ -144,7 +148,8 @@ void RankValues::make_traced(Chunk chunk, std::byte* plain) {
     make_legible(chunk);
     return store_parts(plain);
   }
-  // A sign, a fraction and one of 16 exponents. A block has one of two exponents for all.
+  // A sign, a fraction and one of 16 exponents. A block has one of three exponents for all, so
+  // that regrouping drops up to two bits, which tells rounding from truncation.
   const int exponent_bits = is_block_float(dtype_) ? 0 : 4;
   Coder coder(key, 1 + exponent_bits + fraction_bits);
   for (std::int64_t i = 0; i < std::ssize(parts_); ++i) {
@@ -157,7 +162,7 @@ void RankValues::make_traced(Chunk chunk, std::byte* plain) {
   const std::int64_t width = x_.geometry.matrix().width;
   for (std::int64_t i = 0; is_block_float(dtype_) && i < chunk.count; ++i) {
     const std::int64_t block = i - (chunk.first + i) % width % kBlockElements;
-    if ((scramble(~key + number_of(block)) & 1) != 0) parts_[i] *= 2;
+    parts_[i] *= 1 << scramble(~key + number_of(block)) % 3;
   }
   store_parts(plain);
 }
@@ -199,6 +204,16 @@ void RankValues::make_summands(Chunk chunk) {
   const auto turns = draw(shared_, first, std::ssize(parts_));
   for (std::size_t i = 0; i < parts_.size(); ++i) {
     if ((turns[i] + rank_) % ranks >= room) parts_[i] = 0;
+  }
+}
+
+// With all the bits of an f64. The families make f32 values, whose sums in f64 are mostly exact.
+void RankValues::make_wide_uniform(Chunk chunk) {
+  const auto words = draw(own_, 2 * chunk.first * part_count(dtype_), 2 * std::ssize(parts_));
+  const InputSource& source = x_.source;
+  for (std::size_t i = 0; i < parts_.size(); ++i) {
+    const double fraction = words[2 * i] * 0x1p-32 + (words[2 * i + 1] >> 11) * 0x1p-53;
+    parts_[i] = std::min(source.low + (source.high - source.low) * fraction, source.high);
   }
 }
 

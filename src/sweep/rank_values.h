@@ -25,6 +25,7 @@ class RankValues {
   void make_traced(Chunk chunk, std::byte* plain);
   void make_legible(Chunk chunk);
   void make_summands(Chunk chunk);
+  void make_wide_uniform(Chunk chunk);
   void make_random_bits(Chunk chunk, std::byte* plain);
   void make_special(Chunk chunk);
   void make_literal(Chunk chunk);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "evidence/gather.h"
 #include "ops/collectives/compare.h"
 #include "ops/collectives/signatures.h"
 #include "sweep/rank_blame.h"
@@ -36,11 +37,14 @@ Verdict join_judged(const Case& subject, const std::vector<Verdict>& ranks) {
                                            subject.attributes);
   Verdict verdict{collectives::join(collective, comparisons)};
   if (!verdict.reason.empty()) verdict.status = verdict.kind ? Status::fail : Status::inconclusive;
-  if (verdict.wrong > 0) {
-    const Verdict& worst = ranks.at(verdict.worst.at(0).rank.value());
-    verdict.evidence = worst.evidence;
-    verdict.output = worst.output;
+  if (verdict.wrong == 0) return verdict;
+  verdict.output = ranks.at(verdict.worst.at(0).rank.value()).output;
+  std::vector<RankEvidence> evidence;
+  evidence.reserve(ranks.size());
+  for (const Verdict& rank : ranks) {
+    evidence.push_back({rank.wrong, rank.elements - rank.wrong - rank.skipped, rank.evidence});
   }
+  verdict.evidence = join_evidence(evidence);
   return verdict;
 }
 

@@ -233,15 +233,17 @@ class RankJudge {
     if (worst.bound > 0 && std::isfinite(worst.expected)) {
       text += fmt::format(" within {:.3g}", worst.bound);
     }
-    const Suspect suspect{call_, collective_, reference_, mesh_inputs_};
-    if (!collective_.reduction) {
-      text += trace_move(suspect, position, is_written);
-    } else if (is_written) {
-      text += trace_reduction(suspect, samples_);
-    }
     result_.kind = worst.fault;
-    result_.reason =
-        fmt::format("{} of {} elements are wrong: {}", result_.wrong, result_.elements, text);
+    result_.reason = fmt::format("{} of {} elements are wrong: {}{}", result_.wrong,
+                                 result_.elements, text, trace(position, is_written));
+  }
+
+  std::string trace(std::int64_t position, bool is_written) {
+    // Nobody reads the reason of a second judgement.
+    if (criteria_.may_stop_early || criteria_.survey != nullptr) return {};
+    const Suspect suspect{call_, collective_, reference_, mesh_inputs_};
+    if (!collective_.reduction) return trace_move(suspect, position, is_written);
+    return is_written ? trace_reduction(suspect, samples_) : "";
   }
 
   const Call& call_;

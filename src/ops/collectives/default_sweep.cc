@@ -37,8 +37,10 @@ class SweepWriter {
     add_attributes();
     add("empty", {kPair}, {{{0}, {0}}, {{0, 5}, {0, 1}}, {{3, 0, 2}, {0, 1}}},
         {{"layout", {"row_major", "tile"}}});
+    // Apart, since a stale result that a second call corrects would only be called unsteady.
     add("state", {kPair, {{2, 2}, 0}}, {{{5, 33}, {0, 1}}},
-        {{"layout", {"row_major", "tile"}}, {"warmups", {"2"}}, {"repeat", {"2"}}});
+        {{"layout", {"row_major", "tile"}}, {"warmups", {"2"}}});
+    add("repeat", {kTriple}, {{{5, 33}, {1}}}, {{"input", {"uniform"}}, {"repeat", {"3"}}});
     add("large", {kPair}, {{{257, 513}, {1}}}, {{"layout", {"row_major", "tile"}}});
     return std::move(suites_);
   }
@@ -81,6 +83,8 @@ class SweepWriter {
     add("dtypes", {kTriple}, {{{5, 37}, {0, 1}}}, {complex});
     add("bits", {kPair}, {{{9, 257}, {1}}}, with_reductions({{"dtype", ordered}, raw}));
     add("bits", {kPair}, {{{9, 257}, {1}}}, {complex, raw});
+    add("bits", {kTriple}, {{{9, 37}, {1}}},
+        with_reductions({{"dtype", floats}, {"input", {"special"}}, {"layout", {"tile"}}}));
     if (!reduces_) return;
     const Axes::value_type rounded{"input", {"uniform", "positive"}};
     add("rounding", {kPair, kTriple, {{1, 8}}}, {{{4, 67}, {0}}}, {{"dtype", floats}, rounded});
@@ -97,6 +101,8 @@ class SweepWriter {
                                     {{64, 32}, {0, 1}}, {{2, 33, 65}, {0, 1, 2}}};
     add("tiles", {kPair}, pieces, {{"layout", {"tile"}}, {"dtype", {"f32", "bf16"}}});
     add("tiles", {kTriple}, pieces, {{"layout", {"tile"}}, {"dtype", {"u8"}}});
+    add("tiles", {kPair}, {{{17, 35}, {1}}},
+        {{"layout", {"tile"}}, {"dtype", {"f16", "bool", "i16", "i32", "i64", "f64", "c128"}}});
     add("tiles", {{{2, 4}, 0}, {{2, 4}, 1}}, {{{3, 31}, {0, 1}}},
         {{"layout", {"tile"}}, {"padding", {"poison", "zero"}}});
     add("blocks", {kPair}, pieces, {{"dtype", {"bfp8", "bfp4"}}});

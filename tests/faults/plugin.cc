@@ -49,7 +49,8 @@ const OpsweepBackend kTable{.interface_version = OPSWEEP_INTERFACE_VERSION,
                             .name = "faults",
                             .version = OPSWEEP_VERSION,
                             .takes = OPSWEEP_TAKES_STRIDES | OPSWEEP_TAKES_TILES |
-                                     OPSWEEP_TAKES_SHARDS | OPSWEEP_TAKES_BLOCK_FLOATS,
+                                     OPSWEEP_TAKES_SHARDS | OPSWEEP_TAKES_BLOCK_FLOATS |
+                                     OPSWEEP_TAKES_MESHES,
                             .open = open,
                             .supports = supports,
                             .run = run};

@@ -14,6 +14,7 @@ const Catalogue& catalogue() {
     add_batch_norm_controls(result);
     add_batch_norm_faults(result);
     add_eigh_faults(result);
+    add_collective_faults(result);
     return result;
   }();
   return all;

@@ -117,8 +117,8 @@ Allowance Bounds::finish(const Terms& terms, double bound) const {
     allowance.is_blunt = bound > 0 && bound >= std::abs(allowance.value);
     // MPI leaves this open, and `a < b ? b : a` forgets all that came before a NaN.
     if (terms.has_nan && !is_strict_) {
-      allowance.excused_from = terms.least;
-      allowance.excused_to = terms.greatest;
+      allowance.excused_from = terms.least - bound;
+      allowance.excused_to = terms.greatest + bound;
     }
     return allowance;
   }

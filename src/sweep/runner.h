@@ -65,7 +65,7 @@ struct PoolOptions {
   /// A shell command that is run after a hang, while no worker is alive, or empty.
   std::string reset_command;
   /// For a backend that runs once a rank, the most workers alive at once, and so the largest mesh.
-  /// Zero means 32, or 16 for a backend in Python.
+  /// Zero means 32, or 20 for a backend in Python.
   int max_ranks = 0;
   /// Called at least ten times a second while waiting. It throws to stop the run.
   std::function<void()> check_interrupt = [] {};

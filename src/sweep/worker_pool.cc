@@ -26,8 +26,9 @@ constexpr int kTickMilliseconds = 50;
 constexpr double kLeastStartSeconds = 300;
 constexpr int kMostJobs = 1024;
 constexpr int kUsualMaxRanks = 32;
-// Each rank imports a framework, which takes hundreds of megabytes.
-constexpr int kUsualMaxPythonRanks = 16;
+// Each rank imports a framework, which takes seconds and hundreds of megabytes. This many hold the
+// groups of 1, 2, 3, 4 and 8 that the default sweeps use, so that none is started twice.
+constexpr int kUsualMaxPythonRanks = 20;
 // Cases that may wait for a crew of their size while others that have one go ahead.
 constexpr std::size_t kMostPostponed = 256;
 

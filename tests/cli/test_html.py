@@ -57,7 +57,7 @@ def test_a_real_fault_is_explained_and_drawn_and_its_command_fails_again(opsweep
     assert page.locator("section > h2").all_text_contents() == ["Causes", "Operators", "Cases"]
     expect(page.locator(".cause h3")).to_contain_text(cause["when"])
     for drawn in ("rect.wrong", "rect.right", "path.tile", "path.shard", "path.bound"):
-        assert page.locator(f".cause {drawn}").count() > 0
+        assert page.locator(f".cause {drawn}").first.evaluate("shape => shape.getBBox().width") > 0
     headings = page.locator("#matrix thead th").all_text_contents()
     assert headings == ["faults:sharded_before_padding", "cpu", "f32", "bf16", "f32", "bf16"]
     page.get_by_role("button", name=f"List {len(failures)} failures").click()
@@ -115,8 +115,9 @@ def test_filters_pages_and_the_matrix_work_by_keyboard(opsweep, open_report):
     assert listed(page)[0] == "celu_bw shape=40 dtype=f32"
 
     page.get_by_role("button", name="1 known").first.focus()
-    for key in ("Tab", "Tab", "ArrowDown", "ArrowRight", "Enter", "ArrowDown"):
+    for key in ("Tab", "Tab", "ArrowDown", "ArrowUp", "ArrowRight", "Enter", "ArrowDown"):
         keys.press(key)
     expect(page.get_by_role("status")).to_have_text("40 cases")
     expect(page.locator("#detail h3")).to_have_text("elu_bw shape=1 dtype=bf16")
-    assert page.locator("#matrix tbody tr").first.locator("td").last.text_content() == "untested"
+    assert page.locator("#matrix tbody th").all_text_contents() == ["elu_bw", "celu_bw"]
+    expect(page.locator("#matrix tbody tr").last.get_by_title("untested")).to_have_count(1)

@@ -1,7 +1,7 @@
 // The filters and the list of cases. Only one page of it is ever in the document.
 
 import { describeCase } from "./detail.js";
-import { badge, byId, count, digits, element, moveWithArrows } from "./dom.js";
+import { badge, byId, count, digits, element, moveWithArrows, words } from "./dom.js";
 import { cases, findCases, labelOf, lineOf, report, STATUSES } from "./results.js";
 
 const PAGE_LENGTH = 50;
@@ -16,17 +16,13 @@ function caseButton(item) {
     byId("detail").replaceChildren(...describeCase(item));
   };
   const backend = report.runs.length > 1 && labelOf(report.runs[item.run]);
+  const facts = [item.kind, item.error !== null && `error ${digits(item.error)}`, backend];
   const button = element(
     "button",
     { click: choose },
     badge(item.status),
-    element("code", {}, lineOf(item)),
-    element(
-      "small",
-      {},
-      [backend, item.kind, item.error !== null && digits(item.error)]
-        .filter(Boolean).map((text) => element("span", {}, text)),
-    ),
+    words(lineOf(item)),
+    element("small", {}, facts.filter(Boolean).join(" · ")),
   );
   return button;
 }

@@ -1,6 +1,6 @@
 // One case in full.
 
-import { badge, copyable, count, digits, element } from "./dom.js";
+import { badge, copyable, count, digits, element, words } from "./dom.js";
 import { drawEvidence } from "./plots.js";
 import { commandFor, labelOf, lineOf, report } from "./results.js";
 
@@ -22,14 +22,14 @@ function worstElements(worst) {
 export function describeCase(item) {
   const detail = report.details[item.detail];
   const facts = [labelOf(report.runs[item.run])];
-  if (item.error !== null) facts.push(`worst error ${digits(item.error)} of the bound`);
+  if (item.error !== null) facts.push(`worst error ${digits(item.error)} × the bound`);
   if (detail?.elements) facts.push(count(detail.elements, "element"));
   if (detail?.pcc) facts.push(`PCC ${digits(detail.pcc, 6)}`);
   if (detail?.rule) facts.push(`rule at ${detail.rule}`);
   const reason = detail?.reason ?? report.texts[item.reason];
   const isLeftOut = item.kind && !detail;
   return [
-    element("h3", {}, element("code", {}, lineOf(item))),
+    element("h3", {}, words(lineOf(item))),
     element(
       "p",
       { class: "facts" },
@@ -39,7 +39,7 @@ export function describeCase(item) {
     reason && element("p", { class: "reason" }, reason),
     detail?.own_reason && element("p", { class: "reason" }, detail.own_reason),
     detail?.findings?.length > 0 &&
-    element("ul", {}, detail.findings.map((finding) => element("li", {}, finding))),
+    element("ul", {}, detail.findings.map((text) => element("li", { class: "sentence" }, text))),
     drawEvidence(detail),
     detail?.worst && worstElements(detail.worst),
     detail?.output && element("pre", { tabindex: 0, title: "The backend's output" }, detail.output),

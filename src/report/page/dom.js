@@ -1,6 +1,6 @@
 // Builds elements. Strings only ever become text nodes or attribute values, never markup.
 
-const SVG = document.getElementById("drawing").content.firstChild.namespaceURI;
+const SVG = document.getElementById("drawing").content.firstElementChild.namespaceURI;
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
@@ -48,9 +48,15 @@ export function badge(status, text = status) {
   return element("span", { class: `badge ${status}` }, text);
 }
 
+/** Code whose lines break between words, and not at the hyphen of an option or a number. */
+export function words(text) {
+  const pieces = text.split(/( )/);
+  return element("code", {}, pieces.map((piece, i) => i % 2 ? piece : element("span", {}, piece)));
+}
+
 /** A command with a button that copies it. It is selected too, for browsers that refuse. */
 export function copyable(command) {
-  const code = element("code", {}, command);
+  const code = words(command);
   const copy = async () => {
     getSelection().selectAllChildren(code);
     try {

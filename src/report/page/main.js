@@ -1,5 +1,6 @@
 import { showCaseList } from "./case_list.js";
-import { showCauses, showMatrix, showRuns } from "./overview.js";
+import { showMatrix } from "./matrix.js";
+import { showCauses, showRuns } from "./overview.js";
 
 showRuns();
 showCauses();

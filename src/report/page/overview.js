@@ -1,20 +1,19 @@
-// The runs, their causes, and the matrix of operators against backends and dtypes.
+// The runs and their causes.
 
 import { listCases } from "./case_list.js";
-import { badge, byId, copyable, count, digits, element, moveWithArrows } from "./dom.js";
+import { badge, byId, copyable, count, element } from "./dom.js";
 import { drawEvidence } from "./plots.js";
-import { cases, commandFor, labelOf, report, STATUSES, tally } from "./results.js";
+import { cases, casesByRun, commandFor, labelOf, report, STATUSES, tally } from "./results.js";
 
-const DTYPE_ORDER = ["f64", "f32", "f16", "bf16", "bfp8", "bfp4"];
 const CAUSES_SHOWN = 3;
-const casesByRun = Map.groupBy(cases, (item) => item.run);
 
 function runCard(run, index) {
   const counts = tally(casesByRun.get(index) ?? []);
   const present = STATUSES.filter((status) => counts[status] > 0);
   const lacking = run.cases - (casesByRun.get(index)?.length ?? 0);
-  const about = [run.backend_version, `${run.profile} profile`, `run ${run.id}`, run.started];
-  if (run.part !== "1/1") about.push(`part ${run.part}`);
+  const started = run.started.replace(/T(\d\d:\d\d):\d\dZ$/, " $1 UTC");
+  const about = [run.backend_version, `${run.profile} profile`, started];
+  const part = run.part === "1/1" ? "" : `, part ${run.part}`;
   const total = (status) =>
     element(
       "button",
@@ -25,7 +24,8 @@ function runCard(run, index) {
   return element(
     "article",
     { class: "card run" },
-    element("h2", {}, run.backend, " ", element("small", {}, run.title)),
+    element("h2", { title: run.backend }, run.backend),
+    element("p", { class: "subject", title: run.title }, `Run ${run.id}${part}: ${run.title}`),
     element("p", { class: "hint", title: run.machine }, about.filter(Boolean).join(" · ")),
     element("div", { class: "shares" }, present.map((status) => share(status, counts[status]))),
     element(
@@ -43,16 +43,29 @@ export function showRuns() {
   document.querySelector("footer").textContent = `Written by opsweep ${report.version}.`;
 }
 
+function causeHeading({ headline, when }, index) {
+  const text = headline.endsWith(` when ${when}`)
+    ? [headline.slice(0, -when.length), element("code", {}, when)]
+    : headline;
+  return element(
+    "h3",
+    {},
+    element("span", { class: "number" }, `${index + 1}`),
+    element("span", {}, text),
+  );
+}
+
 function causeCard(cause, index) {
   const example = cases[cause.example];
+  const detail = report.details[example.detail];
   const list = () => listCases({ cause: index });
   return element(
     "article",
     { class: "card cause" },
+    causeHeading(cause, index),
     element(
       "div",
-      {},
-      element("h3", {}, element("span", { class: "number" }, `${index + 1}`), cause.headline),
+      { class: "account" },
       element("ul", {}, cause.remarks.map((remark) => element("li", {}, remark))),
       copyable(commandFor("check", example)),
       element(
@@ -62,7 +75,7 @@ function causeCard(cause, index) {
         `on ${labelOf(report.runs[example.run])}`,
       ),
     ),
-    drawEvidence(report.details[example.detail]),
+    drawEvidence(detail) ?? element("pre", { tabindex: 0 }, detail.reason),
   );
 }
 
@@ -83,64 +96,4 @@ export function showCauses() {
   });
   if (cards.length === 0) cards.push(element("p", { class: "card" }, whyNoCauses()));
   byId("cause-list").append(...cards);
-}
-
-function matrixButton(items, filters) {
-  const counts = tally(items);
-  const passed = counts.pass + counts.fixed;
-  const judged = passed + counts.fail + counts.known;
-  const look = ["fail", "known", "fixed", "pass", "inconclusive", "unsupported", "invalid"]
-    .find((status) => counts[status] > 0);
-  const text = judged === 0 ? look : `${count(counts[look])} ${look}`;
-  const title = `${filters.op} in ${filters.dtype} on ${labelOf(report.runs[filters.run])}: ` +
-    STATUSES.filter((status) => counts[status]).map((s) => `${count(counts[s])} ${s}`).join(", ");
-  const notes = [
-    counts[look] < items.length && `of ${count(items.length)}`,
-    counts.error !== null && digits(counts.error),
-  ];
-  return element(
-    "button",
-    { class: look, title, "aria-label": title, click: () => listCases(filters) },
-    text,
-    element("small", {}, notes.filter(Boolean).join(" · ")),
-  );
-}
-
-export function showMatrix() {
-  const cells = Map.groupBy(cases, (item) => `${item.run} ${item.op} ${item.dtype}`);
-  const place = (dtype) => (DTYPE_ORDER.indexOf(dtype) + 1) || DTYPE_ORDER.length + 1;
-  const groups = [...casesByRun].map(([run, items]) => ({
-    run,
-    dtypes: [...new Set(items.map((item) => item.dtype))].sort().sort((a, b) =>
-      place(a) - place(b)
-    ),
-  }));
-  const columns = groups.flatMap(({ run, dtypes }) =>
-    dtypes.map((dtype, i) => ({ run, dtype, look: i === 0 ? "first" : "" }))
-  );
-  const ops = [...new Set(cases.map((item) => item.op))].sort();
-  const buttons = ops.map((op) =>
-    columns.map(({ run, dtype }) => {
-      const items = cells.get(`${run} ${op} ${dtype}`);
-      return items && matrixButton(items, { run, op, dtype });
-    })
-  );
-  moveWithArrows(buttons);
-  const backends = groups.map(({ run, dtypes }) =>
-    element("th", { colspan: dtypes.length, class: "first" }, labelOf(report.runs[run]))
-  );
-  const dtypes = columns.map(({ dtype, look }) => element("th", { class: look }, dtype));
-  const rows = ops.map((op, i) =>
-    element(
-      "tr",
-      {},
-      element("th", { scope: "row" }, op),
-      columns.map(({ look }, j) => element("td", { class: look }, buttons[i][j] ?? "untested")),
-    )
-  );
-  const header = (headings) => element("tr", {}, element("td", {}), headings);
-  byId("matrix-table").append(
-    element("thead", {}, header(backends), header(dtypes)),
-    element("tbody", {}, rows),
-  );
 }

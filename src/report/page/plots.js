@@ -5,11 +5,12 @@ import { count, digits, element, real, shape } from "./dom.js";
 const WIDTH = 380;
 const HEIGHT = 190;
 const TILE_SIDE = 32;
+const LARGEST_ELEMENT = 60;
 // Lines closer than this would hide what lies between them.
 const CLOSEST_LINES = 4;
 
-function figure(caption, legend, ...shapes) {
-  const viewBox = `0 0 ${WIDTH} ${HEIGHT}`;
+function figure(caption, height, legend, ...shapes) {
+  const viewBox = `0 0 ${WIDTH} ${height}`;
   const keys = legend.filter(Boolean).map(([look, text]) =>
     element("span", { class: `key ${look}` }, text)
   );
@@ -39,11 +40,8 @@ function describeMark(mark) {
 export function drawMap(map) {
   const [rows, columns] = map.size;
   const [left, top] = [44, 16];
-  const [mostWidth, mostHeight] = [WIDTH - left - 4, HEIGHT - top - 4];
-  // True to shape, unless that would leave a sliver.
-  const scale = Math.min(mostWidth / columns, mostHeight / rows);
-  const width = Math.max(columns * scale, mostWidth / 3);
-  const height = Math.max(rows * scale, mostHeight / 4);
+  const width = Math.min(WIDTH - left - 4, columns * LARGEST_ELEMENT);
+  const height = Math.min(HEIGHT - top - 4, rows * LARGEST_ELEMENT);
   const x = (column) => left + width * column / columns;
   const y = (row) => top + height * row / rows;
 
@@ -77,6 +75,7 @@ export function drawMap(map) {
   const shards = map.shard && lines("shard", map.shard);
   return figure(
     `Wrong elements of ${map.output}${"rank" in map ? ` on rank ${map.rank}` : ""}`,
+    top + height + 4,
     [
       ["wrong", "wrong"],
       ["right", "right"],
@@ -89,8 +88,9 @@ export function drawMap(map) {
     shards,
     shape("rect", { class: "frame", x: left, y: top, width, height }),
     label(left - 5, top - 4, "end", "0"),
-    label(left + width, top - 4, "end", `${columns}`),
-    label(left - 5, top + height, "end", `${rows}`),
+    label(left + width, top - 4, "end", count(columns, "column")),
+    label(left - 5, top + height - 13, "end", rows < 1e5 ? `${rows}` : digits(rows)),
+    label(left - 5, top + height, "end", rows === 1 ? "row" : "rows"),
   );
 }
 
@@ -100,7 +100,7 @@ export function drawErrors(profile) {
   const bins = profile.bins.map((bin) => bin.map(real));
   const errors = bins.map((bin) => bin[4]);
   const highest = Math.ceil(Math.log10(Math.max(10, ...errors.filter(Number.isFinite))));
-  const lowest = -Math.max(1, Math.round(highest / 3));
+  const lowest = -Math.max(2, Math.round(highest / 4));
   // Infinite errors reach into a band of their own.
   const ceiling = errors.includes(Infinity) ? top + 20 : top;
   const y = (error) => {
@@ -114,13 +114,14 @@ export function drawErrors(profile) {
     const height = Math.max(2, bottom - y(error));
     const title = `${profile.input} = ${span(digits(low, 4), digits(high, 4))}: ` +
       `${count(wrong)} of ${count(rightCount + wrong)} wrong, worst error ${digits(error)}`;
-    return shape("rect", {
-      class: wrong > 0 ? "wrong" : "within",
-      x: left + (i + 0.5) * step - width / 2,
-      y: bottom - height,
-      width,
-      height,
-    }, shape("title", {}, title));
+    const x = left + (i + 0.5) * step - width / 2;
+    return shape(
+      "g",
+      { class: wrong > 0 ? "wrong" : "within" },
+      shape("rect", { class: "stem", x, y: bottom - height, width, height }),
+      shape("rect", { x, y: bottom - height - 1, width, height: 3 }),
+      shape("title", {}, title),
+    );
   });
   const every = Math.ceil(bins.length / 7);
   const values = bins.map(([low, high], i) => {
@@ -136,7 +137,12 @@ export function drawErrors(profile) {
   ]);
   return figure(
     `Worst error of ${profile.output} against ${profile.input}`,
-    [["wrong", "has wrong elements"], ["within", "all right"], ["bound", "the bound"]],
+    HEIGHT,
+    [
+      bins.some((bin) => bin[3] > 0) && ["wrong", "some wrong"],
+      bins.some((bin) => bin[3] === 0) && ["within", "none wrong"],
+      ["bound", "the bound"],
+    ],
     rules,
     bars,
     values,

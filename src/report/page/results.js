@@ -31,6 +31,8 @@ export const cases = report.cases.map((
     "",
 }));
 
+export const casesByRun = Map.groupBy(cases, (item) => item.run);
+
 export function lineOf(item) {
   return item.words.map((word) => report.texts[word]).join(" ");
 }
@@ -49,8 +51,9 @@ export function commandFor(verb, item) {
   const { backend_spec, profile } = report.runs[item.run];
   // A backend that was passed as a Python object has no name on the command line.
   const backend = backend_spec || "YOUR_BACKEND";
-  const words = ["opsweep", verb, lineOf(item), "--backend", backend, "--profile", profile];
-  return words.map(quoteForShell).join(" ");
+  const command = ["opsweep", verb, lineOf(item), "--backend", backend];
+  if (profile !== "standard") command.push("--profile", profile);
+  return command.map(quoteForShell).join(" ");
 }
 
 export function tally(items) {

@@ -7,13 +7,13 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
-#include <filesystem>
 
 #include "cli/commands.h"
 #include "cli/report_options.h"
 #include "opsweep/mesh.h"
 #include "report/table.h"
 #include "support/text.h"
+#include "triage/chosen_runs.h"
 
 namespace opsweep::cli {
 namespace {
@@ -243,9 +243,7 @@ std::string database_or_default(const Options& options) {
 
 Store open_store(const Options& options) {
   const std::string path = database_or_default(options);
-  if (!std::filesystem::exists(path)) {
-    throw Error(fmt::format("{} does not exist; `opsweep run` makes it", path));
-  }
+  check_database_exists(path);
   return {path, false};
 }
 

@@ -79,11 +79,10 @@ void report_causes(std::int64_t run, const Options& options) {
                     format_causes(causes, kCausesShown, std::nullopt), run, printable(database)));
 }
 
-int exit_status(const Tally& tally, JUnitFile& junit) {
+int exit_status(const Tally& tally) {
   if (tally.count(Status::fail) > 0) return kFindings;
   if (tally.any_judged()) return kNothingUnexpected;
   fmt::print(stderr, "opsweep: no case could run and be judged\n");
-  junit.add_error("a case is judged", "no case could run and be judged");
   return kCannotRun;
 }
 
@@ -168,7 +167,7 @@ int run_plan(const Plan& plan, const Options& options, RecordOptions record, boo
   if (!options.json && tally.count(Status::fail) > 0) report_causes(run_id, options);
   // The other parts have the cases, and `merge` says whether any could run.
   if (record.part.count > 1 && tally.total() == 0) return kNothingUnexpected;
-  return exit_status(tally, junit);
+  return exit_status(tally);
 }
 
 void report_reading(const replay::Replay& replay, const Options& options) {
@@ -250,7 +249,7 @@ int check(const Options& options) {
         options.json ? print_json(to_json(result)) : print(format_in_full(result));
       });
   report_rules(runner->reports(false), options);
-  return exit_status(tally, junit);
+  return exit_status(tally);
 }
 
 }  // namespace opsweep::cli

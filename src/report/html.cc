@@ -80,7 +80,9 @@ class PageData {
       const bool has_cause = found != cause_at.end();
       const bool is_example = has_cause && causes[found->second].example == result.line;
       if (is_example) examples[found->second] = cases_;
-      add_case(run_index, result, has_cause ? earlier_causes_ + found->second : -1, is_example);
+      const std::int64_t cause =
+          has_cause ? earlier_causes_ + static_cast<std::int64_t>(found->second) : -1;
+      add_case(run_index, result, cause, is_example);
     });
     for (std::size_t i = 0; i < causes.size(); ++i) {
       causes_.add({{"when", causes[i].when()},

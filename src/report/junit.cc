@@ -67,12 +67,13 @@ JUnitFile::JUnitFile(std::string path) : path_(std::move(path)) {
 void JUnitFile::start_run(const RunRecord& run) {
   // The first run takes the place of the suite that says that none has started.
   if (std::exchange(has_started_, true)) {
-    if (cases_to_come_ > 0) suite_ += {.tests = 1, .errors = 1};
+    if (!pending_error().empty()) suite_ += {.tests = 1, .errors = 1};
     earlier_suites_ += suite_;
     next_suite_at_ = file_end_ - std::ssize(kXmlClosing);
   }
   backend_ = escape_xml(run.backend);
   cases_to_come_ = run.cases;
+  awaits_judged_case_ = run.cases > 0;  // a part may have none
   std::string properties = "<properties>\n";
   for (const auto& [name, value] : {std::pair{"backend", run.backend},
                                     {"backend_version", run.backend_version},
@@ -91,6 +92,7 @@ void JUnitFile::add(const Result& result) {
              .skipped = verdict.status != Status::fail && !has_passed ? 1 : 0,
              .seconds = verdict.seconds};
   --cases_to_come_;
+  if (verdict.status < Status::unsupported) awaits_judged_case_ = false;
   append(fmt::format("<testcase classname=\"{}.{}\" name=\"{}\" time=\"{:.6f}\">{}</testcase>\n",
                      backend_, escape_xml(result.op()), escape_xml(result.line), verdict.seconds,
                      outcome_element(result)));
@@ -109,18 +111,21 @@ void JUnitFile::open_suite(std::string_view name, std::string_view properties) {
   append(fmt::format("{}{}>\n{}", opening, suite_.to_string(), properties));
 }
 
-std::string JUnitFile::unfinished_error() const {
+std::string JUnitFile::pending_error() const {
   if (!has_started_) return error_case("the run finishes", "no run has started");
-  if (cases_to_come_ <= 0) return {};
-  return error_case("the run finishes", fmt::format("{} cases have no result", cases_to_come_));
+  if (cases_to_come_ > 0) {
+    return error_case("the run finishes", fmt::format("{} cases have no result", cases_to_come_));
+  }
+  return awaits_judged_case_ ? error_case("a case is judged", "no case could run and be judged")
+                             : "";
 }
 
 void JUnitFile::append(std::string_view text) {
   if (path_.empty()) return;
-  const std::string unfinished = unfinished_error();
+  const std::string pending = pending_error();
   Totals totals = suite_;
-  if (!unfinished.empty()) totals += {.tests = 1, .errors = 1};
-  const std::string ending = fmt::format("{}{}</testsuite>\n{}", text, unfinished, kXmlClosing);
+  if (!pending.empty()) totals += {.tests = 1, .errors = 1};
+  const std::string ending = fmt::format("{}{}</testsuite>\n{}", text, pending, kXmlClosing);
   file_.seekp(suite_end_).write(ending.data(), std::ssize(ending));
   const std::streamoff old_end = std::exchange(file_end_, suite_end_ + std::ssize(ending));
   suite_end_ += std::ssize(text);

@@ -9,8 +9,8 @@
 namespace opsweep {
 
 /// JUnit XML, with a test suite for each run and a test case for each result. The file is whole
-/// after every call, and holds an error for as long as a run lacks results, so that a run that dies
-/// cannot look green. Every function throws Error, naming the file.
+/// after every call, and holds an error for as long as a run lacks results or has judged none, so
+/// that a run that dies cannot look green. Every function throws Error, naming the file.
 class JUnitFile {
  public:
   /// Replaces the file at once: an earlier run's results must not stand in for this one's. With an
@@ -39,13 +39,15 @@ class JUnitFile {
   void open_suite(std::string_view name, std::string_view properties);
   /// Adds to the open suite, and writes the file's end and totals again.
   void append(std::string_view text);
-  [[nodiscard]] std::string unfinished_error() const;
+  /// Why the open suite must not look green if nothing more is added, or empty.
+  [[nodiscard]] std::string pending_error() const;
 
   std::string path_;
   std::ofstream file_;
   std::string backend_;
   bool has_started_ = false;
   std::int64_t cases_to_come_ = 0;
+  bool awaits_judged_case_ = false;
   Totals earlier_suites_;
   Totals suite_;
   // Offsets in the file.

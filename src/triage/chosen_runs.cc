@@ -21,9 +21,7 @@ bool is_on_backend(const RunRecord& run, std::string_view backend) {
 }
 
 std::shared_ptr<const Store> open_results(const std::string& database) {
-  if (!std::filesystem::exists(database)) {
-    throw Error(fmt::format("{} does not exist; `opsweep run` makes it", database));
-  }
+  check_database_exists(database);
   return std::make_shared<const Store>(database, false);
 }
 
@@ -92,6 +90,11 @@ void StoredRun::for_each_result(const std::function<void(const Result&)>& visit)
 }
 
 std::string StoredRun::name() const { return fmt::format("run {} of {}", record.id, database); }
+
+void check_database_exists(const std::string& path) {
+  if (std::filesystem::exists(path)) return;
+  throw Error(fmt::format("{} does not exist; `opsweep run` makes it", path));
+}
 
 bool names_database(const std::string& path) {
   if (lower_case(path).ends_with(".db")) return true;

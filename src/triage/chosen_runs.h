@@ -31,6 +31,8 @@ struct RunChoice {
   std::vector<std::string> backends;
 };
 
+void check_database_exists(const std::string& path);
+
 /// Whether a path ends in .db or leads to an SQLite file.
 bool names_database(const std::string& path);
 

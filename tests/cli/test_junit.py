@@ -65,6 +65,10 @@ def test_stored_runs_become_suites(opsweep):
     assert tags == ["error", "failure", "skipped", "system-out", "skipped", "skipped"]
     assert cases[3][0].get("message") == HOSTILE + "\\x00\N{REPLACEMENT CHARACTER}\nend"
 
+    store_run(opsweep, {"elu_bw shape=1": "unsupported"})
+    opsweep.text("report", "--junit", "out.xml", "--run=3", "--run=3")
+    assert outcomes(opsweep.folder / "out.xml") == ["error", "error", "skipped", "skipped"]
+
 
 def test_a_report_never_replaces_a_database_or_an_input(opsweep):
     store_run(opsweep, {"elu_bw shape=1": "pass"}, "results")

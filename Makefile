@@ -13,7 +13,7 @@ C_SOURCES = $(shell git ls-files '*.h' '*.c' '*.cc')
 install_wheel = $(1)/bin/pip install --quiet --force-reinstall --no-deps $(WHEEL) && \
   $(1)/bin/pip install --quiet $$(echo $(WHEEL))'$(2)'
 
-.PHONY: build demo test test-build test-peers lint format clean
+.PHONY: build docs demo test test-build test-peers lint format clean
 
 build:
 	scripts/install-packages build
@@ -22,6 +22,13 @@ build:
 
 demo: build
 	build/opsweep run sweeps/sharded_backward.toml --profile strict --db build/demo.db
+
+# The operator reference, and the text of the Python docstrings.
+docs: build
+	rm -f build/docs.db*
+	build/opsweep run '*' --profile strict --db build/docs.db
+	build/opsweep support --db build/docs.db --contracts --no-figures \
+	  --update docs/operators.md --update python/opsweep/ops.rst
 
 test: test-build
 	ctest --preset test --parallel 2

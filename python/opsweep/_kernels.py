@@ -11,6 +11,7 @@ from typing import Any
 from opsweep import _arrays, _core, _tensor
 from opsweep._arrays import is_instance
 from opsweep._core import Error
+from opsweep._docstrings import docstring
 
 
 def default_of(signature: _core.Signature, attribute: _core.Attribute) -> float | str | None:
@@ -35,10 +36,6 @@ def python_signature(signature: _core.Signature) -> Signature:
         [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in inputs]
         + [Parameter(key, Parameter.KEYWORD_ONLY, default=value) for key, value in keywords.items()]
     )
-
-
-def docstring(signature: _core.Signature) -> str:
-    return f"Returns {', '.join(each.name for each in signature.outputs)}: {signature.summary}."
 
 
 def make_function(signature: _core.Signature) -> Callable[..., Any]:

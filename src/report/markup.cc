@@ -21,8 +21,14 @@ void Markup::add_heading(std::string_view title) {
 
 void Markup::add_paragraph(std::string_view words) { add_block(escape(words) + '\n'); }
 
-void Markup::add_code(std::string_view line) {
-  add_block(is_rst() ? fmt::format("``{}``\n", line) : fmt::format("`{}`\n", line));
+void Markup::add_entry(std::string_view code, std::string_view words) {
+  add_block(fmt::format("{0}{1}{0}: {2}\n", is_rst() ? "``" : "`", code, escape(words)));
+}
+
+void Markup::add_list(const std::vector<std::string>& items) {
+  std::string lines;
+  for (const std::string& item : items) lines += fmt::format("- {}\n", escape(item));
+  if (!lines.empty()) add_block(lines);
 }
 
 void Markup::add_table(const Row& header, const std::vector<Row>& rows) {

@@ -19,7 +19,9 @@ class Markup {
   void add_comment(std::string_view words);
   void add_heading(std::string_view title);
   void add_paragraph(std::string_view words);
-  void add_code(std::string_view line);
+  /// A paragraph that opens with code, which holds no backquote.
+  void add_entry(std::string_view code, std::string_view words);
+  void add_list(const std::vector<std::string>& items);
   /// Only the last column may hold text that is not ASCII, and the first has no empty cell. A
   /// column that is empty in every row is left out.
   void add_table(const Row& header, const std::vector<Row>& rows);

@@ -8,6 +8,7 @@
 
 #include "evidence/json_numbers.h"
 #include "ops/operator.h"
+#include "report/contract_text.h"
 #include "report/escaping.h"
 #include "report/markup.h"
 #include "support/text.h"
@@ -70,56 +71,35 @@ Row support_cells(const SupportRow& row, bool has_figures) {
           note_on(counts, has_figures)};
 }
 
-std::string describe_option(const std::string& option, std::string text) {
-  return option.empty() ? std::move(text) : fmt::format("{}; only with {}", text, option);
-}
-
-std::string describe_input(const Input& input) {
-  std::string text = "tensor";
-  if (input.role == Role::gradient) text = "the gradient that flows in";
-  if (input.role == Role::condition) text = "true where it is not zero";
-  if (input.role == Role::parameter) text = "tensor of parameters";
-  if (input.role == Role::statistic) text = "tensor of statistics";
-  if (!input.triangle.empty()) {
-    text =
-        fmt::format("Hermitian matrices, of which {} names the triangle to read", input.triangle);
-  }
-  if (input.may_be_scalar) text += " or number";
-  return describe_option(input.option, text);
-}
-
-std::string describe_attribute(const Attribute& attribute) {
-  std::string text = attribute.is_integer ? "whole number" : "number";
-  if (!attribute.choices.empty()) text = "one of " + comma_list(attribute.choices);
-  if (attribute.list != ListForm::none) {
-    const std::string list =
-        attribute.list == ListForm::pairs ? "list of pairs" : "list of numbers";
-    text = attribute.choices.empty() ? list : list + ", or " + text;
-  }
-  if (attribute.default_value) text += "; default " + to_string(*attribute.default_value);
-  return describe_option(attribute.option, text);
-}
-
-void add_contract(Markup& document, const Signature& signature) {
+struct Section {
+  std::vector<std::string> ops;
   std::vector<Row> rows;
-  for (const Input& input : signature.inputs) {
-    rows.push_back({input.name, "input", describe_input(input)});
+};
+
+// Contracts name their operators, so those with equal tables can share one.
+std::vector<Section> sections_of(const SupportTable& table, const std::vector<std::string>& ops,
+                                 const SupportStyle& style) {
+  std::vector<Section> sections;
+  for (const std::string& op : ops) {
+    std::vector<Row> rows;
+    for (const SupportRow& row : table.rows(find_signature(op))) {
+      rows.push_back(support_cells(row, style.has_figures));
+    }
+    const auto equal = std::ranges::find(sections, rows, &Section::rows);
+    if (style.has_contracts && equal != sections.end()) {
+      equal->ops.push_back(op);
+    } else {
+      sections.push_back({{op}, std::move(rows)});
+    }
   }
-  for (const Attribute& attribute : signature.attributes) {
-    if (std::ranges::count(signature.inputs, attribute.name, &Input::name) > 0) continue;
-    rows.push_back({attribute.name, "attribute", describe_attribute(attribute)});
-  }
-  std::vector<std::string> results;
-  for (const Output& output : signature.outputs) {
-    const bool is_alike = output.shape == nullptr && output.dtype == nullptr;
-    const std::string text =
-        (is_alike ? "like " : "placed like ") + signature.inputs[output.like].name;
-    rows.push_back({output.name, "output", describe_option(output.option, text)});
-    results.push_back(output.name);
-  }
-  document.add_paragraph(fmt::format("Returns {}: {}.", comma_list(results), signature.summary));
-  document.add_code(signature.to_string());
-  document.add_table({"Name", "Is", "Holds"}, rows);
+  return sections;
+}
+
+std::string heading_of(const std::vector<std::string>& ops) {
+  constexpr std::size_t kNamed = 3;
+  if (ops.size() <= kNamed + 1) return comma_list(ops);
+  return fmt::format("{} and {} more", comma_list(std::span(ops).first(kNamed)),
+                     ops.size() - kNamed);
 }
 
 std::string format_as_markup(const MeasuredSupport& measured, const std::vector<std::string>& ops,
@@ -129,20 +109,19 @@ std::string format_as_markup(const MeasuredSupport& measured, const std::vector<
   if (!style.is_region) document.add_comment(kGeneratedNotice);
   document.add_paragraph(fmt::format(
       "Measured on {} under the {} profile. Each combination in a row was run, unless the row says "
-      "untested; other ranks are untested.{}",
+      "untested. Ranks count dimensions, and those not listed are untested.{}",
       measured.backend, measured.profile,
       style.has_figures ? " The worst error is a share of the error bound." : ""));
-  for (const std::string& op : ops) {
-    const Signature& signature = find_signature(op);
-    if (has_headings) document.add_heading(op);
-    if (style.has_contracts) add_contract(document, signature);
-    std::vector<Row> rows;
-    for (const SupportRow& row : measured.table.rows(signature)) {
-      rows.push_back(support_cells(row, style.has_figures));
+  for (const Section& section : sections_of(measured.table, ops, style)) {
+    if (has_headings) document.add_heading(heading_of(section.ops));
+    for (const std::string& op : style.has_contracts ? section.ops : std::vector<std::string>()) {
+      const Signature& signature = find_signature(op);
+      document.add_entry(signature.to_string(), signature.summary + '.');
+      document.add_list(operand_notes(signature));
     }
     document.add_table(
         {"Dtypes", "Layouts", "Ranks", "Sharding", "Support", "Cases", "Worst error", "Notes"},
-        rows);
+        section.rows);
   }
   return document.text();
 }

@@ -26,7 +26,7 @@ struct SupportStyle {
   SupportFormat format = SupportFormat::markdown;
   /// Whether to give counts and worst errors, which may differ from one machine to the next.
   bool has_figures = true;
-  /// Whether each table follows its operator's signature and operands.
+  /// Whether each table follows the contracts of all the operators that have it.
   bool has_contracts = false;
   /// Whether this is part of someone's document, where a single operator needs no heading.
   bool is_region = false;

@@ -26,6 +26,10 @@ def test_default_sweeps_pass_under_strict_on_every_instruction_set(opsweep):
         status, results = opsweep.json("run", "*", "--profile=strict", "--backend", f"cpu:{device}")
         assert [result for result in results if result["status"] != "pass"] == []
         assert (status, {result["op"] for result in results}) == (0, names)
+        for document in ("docs/operators.md", "python/opsweep/ops.rst"):
+            path = opsweep.sweeps.parent / document
+            done = opsweep.text("support", "--contracts", "--no-figures", "--check", path)
+            assert done.returncode == 0, f"run `make docs`: {done.stderr}"
     versions = [run["backend_version"] for run in opsweep.json("runs")[1]]
     assert [version.partition("+")[2] for version in versions] == cpu["devices"]
 

@@ -175,3 +175,13 @@ def test_an_unfinished_run_vouches_for_no_document(opsweep):
     store_run(opsweep, {line(): "pass"}, cases=2)
     done = opsweep.text("support", "--update", "table.md")
     assert (done.returncode, "has not finished" in done.stderr) == (2, True)
+
+
+def test_contracts_of_operators_with_equal_tables_share_one(opsweep):
+    verdicts = {"celu_bw": "pass", "elu_bw": "fail value", "gelu_bw": "pass"}
+    store_run(opsweep, {line().replace("elu_bw", op): words for op, words in verdicts.items()})
+    _, shared, alone = opsweep.text("support", "--contracts").stdout.split("## ")
+    assert shared.startswith("celu_bw, gelu_bw\n\n`celu_bw(grad, x, *, alpha=1) -> dx`: grad where")
+    assert "\n- approximate: one of none, tanh\n" in shared
+    assert (shared.count("| passing "), alone.count("| failing ")) == (1, 1)
+    assert opsweep.text("support").stdout.count("## ") == 3

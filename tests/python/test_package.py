@@ -85,3 +85,10 @@ def test_the_extensions_stub_declares_what_it_exports():
     for node in stub.body:
         if isinstance(node, ast.ClassDef):
             assert declared(node) == exported(getattr(_core, node.name)), node.name
+
+
+def test_each_docstring_has_its_own_notes_and_a_support_table():
+    for name in opsweep.ops.__all__:
+        text = getattr(opsweep.ops, name).__doc__
+        assert ("Measured on cpu" in text, "passing" in text) == (True, True), name
+        assert ("- uplo: one of L, U" in text) == (name in ("eigh", "eigvalsh"))

@@ -53,6 +53,11 @@ int shrink(const Options& options) {
   if (status != Status::fail) {
     options.json ? print_json(to_json(shrunk.smallest)) : print(format_briefly(shrunk.smallest));
     fmt::print(stderr, "opsweep: the case does not fail, so there is nothing to shrink\n");
+    if (status == Status::pass) {
+      fmt::print(stderr,
+                 "If it failed in a run, give the same --backend and --profile. A fault that needs "
+                 "an earlier call may show with warmups=1.\n");
+    }
     return status == Status::pass ? kNothingUnexpected : kCannotRun;
   }
 

@@ -175,17 +175,27 @@ class Inquiry {
     for (const auto& [weight, sheet] : failing_) {
       if (auto distortion = find_distortion(suspects_of(sheet))) return add(*distortion, sheet);
     }
+    add_lower_precision(lead);
+  }
+
+  void add_lower_precision(std::size_t lead) {
+    const Sheet& sheet = *survey_.sheets[lead];
+    const auto passes_as = [&](DType narrow) {
+      return add_if_found(find_lower_precision(call_, narrow, judge_under(Profile::standard)));
+    };
+    const std::vector<DType> types = narrower_types(sheet.tensor.dtype());
+    // The least precise first, since f16 holds most values of bf16.
+    for (auto narrow = types.rbegin(); narrow != types.rend(); ++narrow) {
+      if (are_values_of(suspects_of(lead), *narrow) && passes_as(*narrow)) return;
+    }
     // A systematic error is as large as a rounding for some inputs, or in some channels, and so
     // are a few roundings to f16. Only where those are ruled out do the errors alone tell.
-    const Sheet& sheet = *survey_.sheets[lead];
-    const bool is_widespread = (!sheet.grouping || sheet.grouping->is_judged_whole) && sheet.tensor.dtype() != DType::f16 &&
-                               3 * failing_[0].first >= count_of(sheet, Mark::right);
-    for (const DType narrow : narrower_types(sheet.tensor.dtype())) {
-      if ((are_values_of(suspects_of(lead), narrow) ||
-           (is_widespread && looks_rounded_to(suspects_of(lead), narrow))) &&
-          add_if_found(find_lower_precision(call_, narrow, judge_under(Profile::standard)))) {
-        return;
-      }
+    if ((sheet.grouping && !sheet.grouping->is_judged_whole) || sheet.tensor.dtype() == DType::f16 ||
+        3 * failing_[0].first < count_of(sheet, Mark::right)) {
+      return;
+    }
+    for (const DType narrow : types) {
+      if (looks_rounded_to(suspects_of(lead), narrow) && passes_as(narrow)) return;
     }
   }
 

@@ -234,7 +234,7 @@ bool looks_rounded_to(const Suspects& suspects, DType narrow) {
   std::vector<double> sizes;
   for (const double error : errors) sizes.push_back(abs(error));
   // One rounding errs by a quarter of a ULP at the median, and a few by not much more.
-  if (const double typical = median(sizes); typical < 1.0 / 8 || typical > 2) return false;
+  if (const double typical = median(sizes); typical < 1.0 / 8 || typical > 1) return false;
   const std::int64_t outward =
       std::ranges::count_if(errors, [](double error) { return error > 0; });
   return 4 * std::min(outward, std::ssize(errors) - outward) >= std::ssize(errors);

@@ -30,6 +30,10 @@ class Search {
     if (steps_[0].verdict.status == Status::fail) {
       // Without its values held fixed, a smaller tensor would lose those that fail.
       take_first(pinned_to_worst(line(), steps_.back().verdict));
+      // Or it may end where a random bias just cancels the result, which convinces nobody.
+      for (const Input& input : find_signature(line().op).inputs) {
+        if (input.role == Role::parameter) take_first(neutral_parameter(line(), input.name));
+      }
       while (reduce_shape() || reduce_settings()) {
       }
       while (crop() || spell_out() || reduce_values() || reduce_shape() || reduce_settings()) {

@@ -197,6 +197,13 @@ Candidates pinned_to_worst(const CaseLine& line, const Verdict& verdict) {
   return {pinned};
 }
 
+Candidates neutral_parameter(const CaseLine& line, const std::string& input) {
+  const std::vector<Input>& inputs = find_signature(line.op).inputs;
+  const CaseLine one = with_literals(line, input, {1});
+  if (std::ranges::find(inputs, Role::parameter, &Input::role)->name == input) return {one};
+  return {with_literals(line, input, {0}), one};
+}
+
 Candidates cropped(const CaseLine& line, std::size_t axis, const Verdict& verdict) {
   const Case subject = parse_case(line.to_string());
   const Shape shape = shape_of(line);

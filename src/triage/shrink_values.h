@@ -12,6 +12,9 @@ namespace opsweep::shrinking {
 /// Every element has the inputs of the verdict's worst one, if that shows them all.
 Candidates pinned_to_worst(const CaseLine& line, const Verdict& verdict);
 
+/// One for the operator's first parameter, which scales, and zero or else one for the others.
+Candidates neutral_parameter(const CaseLine& line, const std::string& input);
+
 /// Parts of the inputs along one axis, with their values as literals.
 Candidates cropped(const CaseLine& line, std::size_t axis, const Verdict& verdict);
 

@@ -19,7 +19,7 @@ Call computed_call(const Variant& variant, DType dtype, Random& random) {
 
 ON_EVERY_INSTRUCTION_SET(RoundedScreen);
 
-TEST_P(RoundedScreen, GivesTheFullJudgesVerdictAndCorrelation) {
+TEST_P(RoundedScreen, GivesTheFullJudgesVerdictAndFigures) {
   Random random(1);
   for (const Variant& variant :
        {Variant{"elu_bw", {{"alpha", 1.5}}}, {"floor_bw"}, {"hardtanh_bw"}}) {
@@ -32,6 +32,8 @@ TEST_P(RoundedScreen, GivesTheFullJudgesVerdictAndCorrelation) {
       EXPECT_TRUE(!quick.kind && quick.worst.empty()) << variant.name();
       EXPECT_EQ(quick.elements, kScreened);
       EXPECT_NEAR(quick.pcc.value_or(2), judge(true).pcc.value_or(2), 1e-12);
+      EXPECT_NEAR(quick.worst_error.value(), judge(true).worst_error.value_or(0), 1e-9);
+      EXPECT_NEAR(quick.worst_ulps.value(), judge(true).worst_ulps.value(), 1e-9);
 
       for (const std::int64_t position : {std::int64_t{0}, std::int64_t{4321}, kScreened - 1}) {
         const Floats right = call.outputs[0]->values();

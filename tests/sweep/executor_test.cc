@@ -3,31 +3,15 @@
 #include <gmock/gmock.h>
 
 #include <cstring>
-#include <functional>
 
-#include "opsweep/kernels.h"
+#include "testing/meddling_backend.h"
 
 namespace opsweep {
 namespace {
 
 using testing::HasSubstr;
-using Meddling = std::function<void(const Call&)>;
-
-// The native kernels, and then whatever a test does to the call.
-class MeddlingBackend final : public Backend {
- public:
-  MeddlingBackend(Meddling meddle, Abilities takes) : meddle_(std::move(meddle)), takes_(takes) {}
-  [[nodiscard]] BackendInfo info() const override { return {"meddling", "1", {}, takes_}; }
-  void check_support(const Call& /*call*/) override {}
-  void run(const Call& call) override {
-    compute(call.signature->name, call.inputs, call.outputs, call.attributes);
-    meddle_(call);
-  }
-
- private:
-  Meddling meddle_;
-  Abilities takes_;
-};
+using test::Meddling;
+using test::MeddlingBackend;
 
 // "kind: reason", or "status: reason" without a kind.
 std::string outcome(

@@ -3,8 +3,10 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 
+#include "evidence/evidence.h"
 #include "faults/planted/fault.h"
 #include "store/recorded_run.h"
 
@@ -123,6 +125,53 @@ TEST_P(Control, PassesStandard) {
 
 INSTANTIATE_TEST_SUITE_P(, Control, testing::ValuesIn(operator_names()),
                          [](const auto& test) { return test.param; });
+
+Verdict verdict_under(const std::string& fault, const std::string& line) {
+  const Outcome outcome = sweep(fault, {.targets = {line}}, Profile::strict);
+  return outcome.stop ? outcome.stop->verdict : Verdict();
+}
+
+TEST(CollectiveFailures, SayWhereAWrongValueCameFrom) {
+  const std::vector<std::array<std::string, 3>> trials{
+      {"ranks_swapped", "all_gather shape=3x5", "from rank 0's x[0,0]; it holds rank 1's x[0,0]"},
+      // Some of these wrong bytes have the poison's bits.
+      {"ranks_swapped", "all_gather shape=64x64 dtype=u8", "; it holds rank 1's x[0,0]"},
+      {"wrong_axis", "all_gather shape=40 mesh=2x2 cluster_axis=0 dtype=bf16",
+       "from rank 2's x[0]; it holds rank 1's x[0]"},
+      {"padding_as_data", "all_gather shape=1x31 dim=1 layout=tile", "; it holds padding"},
+      {"padding_as_data", "all_gather shape=1x32 dtype=bfp8", "; it holds padding"},
+      {"stale_rank", "all_gather shape=5 warmups=1", "rank 1's x[0], stale from the previous call"},
+      {"rank_unwritten", "all_gather mesh=4 dtype=i8",
+       "on rank 1: rank 1's y[0,0] was not written"},
+      {"column_major", "mesh_shard shape=4x4 mesh=2x2 shard_dims=0x1",
+       "from rank 1's x[0,2]; it holds rank 0's x[2,0]"},
+      {"wrong_axis", "all_reduce mesh=2x2 cluster_axis=0", "; it is reduced along cluster_axis 1"},
+      {"stale_rank", "all_reduce warmups=1", "; it has rank 1's x stale from the previous call"},
+      {"ninth_rank_dropped", "all_reduce shape=9 mesh=9", "; it lacks rank 8's x"},
+      {"nan_dropped", "all_reduce reduce_type=min input=special", "; it passes over a NaN"},
+      {"next_piece", "reduce_scatter mesh=4", "; it is rank 3's piece"}};
+  for (const auto& [fault, line, ending] : trials) {
+    const std::string name = line.substr(0, line.find(' ')).append("_").append(fault);
+    EXPECT_THAT(verdict_under(name, line).reason, testing::HasSubstr(ending));
+  }
+}
+
+TEST(CollectiveFailures, CarryEvidence) {
+  const auto labels = [](const std::string& fault, const std::string& line) {
+    const Verdict verdict = verdict_under(fault, line);
+    std::vector<std::string> found;
+    for (const Finding& finding :
+         verdict.evidence ? verdict.evidence->findings : Evidence().findings) {
+      found.push_back(finding.label);
+    }
+    return found;
+  };
+  using testing::Contains;
+  EXPECT_THAT(labels("all_gather_rank_zeroed", "all_gather mesh=2x4"), Contains("one-rank"));
+  EXPECT_THAT(labels("broadcast_root_ignored", "broadcast root=1"), Contains("ignored-attribute"));
+  EXPECT_THAT(labels("all_gather_f64_through_f32", "all_gather dtype=f64"),
+              Contains("lower-precision"));
+}
 
 // The C interface has no way to return a wrong shape: see tests/python/test_examples.py.
 TEST(Catalogue, HasAFaultThatOnlyEachKindFits) {

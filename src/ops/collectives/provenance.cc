@@ -148,15 +148,17 @@ bool looks_like_padding(const Suspect& suspect, const Bits& value) {
 class MistakeSearch {
  public:
   MistakeSearch(const Suspect& suspect, std::span<const WrongResult> results)
-      : collective_(suspect.collective),
+      : suspect_(suspect),
+        collective_(suspect.collective),
         rank_(suspect.call.rank.value()),
         group_(collective_.group(rank_)),
         results_(results),
-        now_(terms_in(suspect, suspect.inputs.now)),
-        earlier_(terms_in(suspect, suspect.inputs.earlier)) {}
+        now_(terms_in(suspect.inputs.now, suspect.reference)),
+        earlier_(terms_in(suspect.inputs.earlier, suspect.reference)) {}
 
   [[nodiscard]] std::string find() const {
     const Reduction reduction = *collective_.reduction;
+    if (passes_over_nans()) return "; it passes over a NaN";
     for (const std::int64_t rank : group_) {
       if (fits(reduction, {rank})) return fmt::format("; it is rank {}'s x alone", rank);
     }
@@ -180,19 +182,19 @@ class MistakeSearch {
     }
     if (fits(Reduction::sum, group_)) return "; it is the sum";
     if (fits(Reduction::min, group_)) return "; it is the minimum";
-    return fits(Reduction::max, group_) ? "; it is the maximum" : "";
+    return fits(Reduction::max, group_) ? "; it is the maximum" : find_other_piece();
   }
 
  private:
   // By result, then by rank.
   using Table = std::vector<std::vector<double>>;
 
-  [[nodiscard]] Table terms_in(const Suspect& suspect, const ChunkReader& reader) const {
+  [[nodiscard]] Table terms_in(const ChunkReader& reader, const Reference& reference) const {
     if (!reader) return {};
-    RankInputs inputs(suspect.call.inputs[0]->geometry(), reader);
+    RankInputs inputs(suspect_.call.inputs[0]->geometry(), reader);
     Table table;
     for (const WrongResult& result : results_) {
-      const std::int64_t position = suspect.reference.origin_of(result.position).position;
+      const std::int64_t position = reference.origin_of(result.position).position;
       std::vector<double>& terms = table.emplace_back();
       for (std::int64_t rank = 0; rank < collective_.mesh.size(); ++rank) {
         std::array<double, 2> parts{};
@@ -203,20 +205,58 @@ class MistakeSearch {
     return table;
   }
 
-  [[nodiscard]] bool fits(Reduction reduction, const std::vector<std::int64_t>& ranks,
-                          std::optional<std::int64_t> stale = {}) const {
+  // Whether each result is what `reduction` makes of the terms that `gather(index, terms)` adds.
+  template <class Gather>
+  [[nodiscard]] bool all_fit(Reduction reduction, const Gather& gather) const {
     for (std::size_t i = 0; i < results_.size(); ++i) {
       Terms terms;
-      for (const std::int64_t rank : ranks) terms.add(now_[i][rank]);
-      if (stale) terms.add(earlier_[i][*stale]);
+      gather(i, terms);
+      const double result = terms.result(reduction);
       // Other terms round otherwise, so the bound is only a guide.
-      if (!(std::abs(terms.result(reduction) - results_[i].got) <= 2 * results_[i].bound)) {
+      if (result != results_[i].got &&
+          !(std::abs(result - results_[i].got) <= 2 * results_[i].bound)) {
         return false;
       }
     }
-    return ranks != group_ || reduction != collective_.reduction;
+    return true;
   }
 
+  [[nodiscard]] bool fits(Reduction reduction, const std::vector<std::int64_t>& ranks,
+                          std::optional<std::int64_t> stale = {}) const {
+    if (ranks == group_ && reduction == collective_.reduction) return false;
+    return all_fit(reduction, [&](std::size_t i, Terms& terms) {
+      for (const std::int64_t rank : ranks) terms.add(now_[i][rank]);
+      if (stale) terms.add(earlier_[i][*stale]);
+    });
+  }
+
+  [[nodiscard]] bool passes_over_nans() const {
+    return all_fit(*collective_.reduction, [&](std::size_t i, Terms& terms) {
+      for (const std::int64_t rank : group_) terms.add(now_[i][rank]);
+      // A result that has no NaN to pass over must not fit.
+      terms.has_nan = !terms.has_nan;
+    });
+  }
+
+  // Only the neighbours are tried, since each try reads every rank's x.
+  [[nodiscard]] std::string find_other_piece() const {
+    if (!collective_.split_dim) return {};
+    RankInputs inputs(suspect_.call.inputs[0]->geometry(), suspect_.inputs.now);
+    const std::int64_t size = std::ssize(group_);
+    for (const std::int64_t step : {std::int64_t{1}, size - 1}) {
+      const std::int64_t other = group_[(collective_.position(rank_) + step) % size];
+      const Table table = terms_in(suspect_.inputs.now, Reference(collective_, other, inputs));
+      const auto gather = [&](std::size_t i, Terms& terms) {
+        for (const std::int64_t rank : group_) terms.add(table[i][rank]);
+      };
+      if (other != rank_ && all_fit(*collective_.reduction, gather)) {
+        return fmt::format("; it is rank {}'s piece", other);
+      }
+    }
+    return {};
+  }
+
+  const Suspect& suspect_;
   const Collective& collective_;
   std::int64_t rank_;
   std::vector<std::int64_t> group_;

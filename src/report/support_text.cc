@@ -51,7 +51,7 @@ std::string note_on(const SupportCounts& counts, bool has_figures) {
     notes.push_back(is_whole_row ? detail : fmt::format("{} {}: {}", share, what, detail));
   };
   add(counts.failed, "fail", comma_list(kind_names_of(counts)));
-  add(counts.unsupported, "declined", comma_list(counts.reasons));
+  add(counts.unsupported, "declined", fmt::format("{}", fmt::join(counts.reasons, "; ")));
   if (counts.inconclusive > 0 && counts.inconclusive < counts.cases()) {
     notes.push_back((has_figures ? std::to_string(counts.inconclusive) : "some") + " inconclusive");
   }

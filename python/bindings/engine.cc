@@ -49,6 +49,7 @@ nb::dict to_dict(const Element& element) {
   fields["expected"] = element.expected;
   fields["bound"] = element.bound;
   fields["fault"] = name_of(element.fault);
+  fields["rank"] = element.rank;
   return fields;
 }
 

@@ -23,6 +23,8 @@ class Element:
     bound: float
     fault: str | None
     """The kind of failure, if the element is wrong."""
+    rank: int | None = None
+    """For a collective, the rank whose output holds it."""
 
 
 @dataclass(frozen=True, repr=False)

@@ -108,6 +108,15 @@ TEST(CollectiveBounds, OnlyDeclaredFlushingMayLoseASubnormalTerm) {
             Kind::special);
 }
 
+TEST(CollectiveBounds, AMinimumMayFlushWhatItFindsBesideANan) {
+  const auto kind_under = [](const Criteria& criteria) {
+    const ByRank x{{kNan}, {0x1p-127F}};
+    return judge_mesh("all_reduce", DType::f32, x, {{0}}, criteria, {{"reduce_type", "min"}}).kind;
+  };
+  EXPECT_EQ(kind_under({}), Kind::special);
+  EXPECT_FALSE(kind_under({.flushed = {DType::f32}}));
+}
+
 TEST(CollectiveBounds, AMaximumIsExactButForANan) {
   const auto rulings = [](const ByRank& x, float got) {
     return mesh_rulings("all_reduce", DType::f32, x, {{got}}, {{"reduce_type", "max"}});

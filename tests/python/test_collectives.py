@@ -102,3 +102,32 @@ def test_a_wrong_file_is_told_what_is_wrong(backend_file, result, kind, reason):
     found = opsweep.check("all_gather shape=5", path, isolate=False)
     assert found.kind == kind
     assert reason in found.reason
+
+
+def test_saved_ranks_reproduce_a_failure(backend_file, opsweep_json, tmp_path):
+    path = backend_file("def all_reduce(x, **_): return [sum(x), sum(x), x[0] + x[1]]")
+    case = "all_reduce mesh=3 dtype=i32"
+    _, [saved] = opsweep_json("check", f"{case} shape=9", "--backend", path, "--save", "case")
+    x = [np.load(tmp_path / f"case/x.rank{rank}.npy") for rank in range(3)]
+    np.testing.assert_array_equal(np.load(tmp_path / "case/y.rank2.reference.npy"), sum(x))
+    again = opsweep.check(f"{case} input={tmp_path}/case/x.rank0.npy", path, isolate=False)
+    assert again.reason == saved["reason"]
+    assert again.reason.endswith("it lacks rank 2's x")
+    assert again.worst[0].rank == 2
+
+
+@pytest.mark.parametrize(
+    ("total", "ending"),
+    [
+        ("x[1]", "it is rank 1's x alone"),
+        ("x[0] + x[1] + 2 * x[2]", "it counts rank 2's x twice"),
+        ("sum(x)", "it is reduced over the whole mesh"),
+        ("np.max(x[:3], 0)", "it is the maximum"),
+    ],
+)
+def test_a_wrong_sum_is_traced_to_its_mistake(backend_file, total, ending):
+    path = backend_file(
+        f"def all_reduce(x, **_): return [{total}, *[sum(x[:3])] * 2, *[sum(x[3:])] * 3]"
+    )
+    found = opsweep.check("all_reduce mesh=2x3 cluster_axis=1 dtype=i64", path, isolate=False)
+    assert found.reason.endswith(ending)

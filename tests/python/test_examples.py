@@ -54,6 +54,11 @@ def test_correlation_misses_the_wrong_kernel(example, opsweep_json, name, case):
     assert result["pcc"] >= 0.999
 
 
+def test_the_whole_mesh_example_passes(example):
+    results = opsweep.sweep(example("mesh_plugin.c"), "all_gather", suites=["meshes", "empty"])
+    results.assert_passed()
+
+
 # The one planted fault that the C interface cannot express.
 @pytest.mark.parametrize("profile", ["standard", "strict"])
 def test_a_squeezed_result_is_a_shape_failure(backend_file, profile):

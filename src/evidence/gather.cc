@@ -270,7 +270,10 @@ std::shared_ptr<const Evidence> join_evidence(std::span<const RankEvidence> rank
   const auto lead = std::ranges::max_element(ranks, {}, &RankEvidence::wrong);
   if (lead == ranks.end() || !lead->evidence) return nullptr;
   Evidence joined = *lead->evidence;
+  // The ranks that pass were not asked whether they would pass as another operator too.
+  const bool has_right_rank = std::ranges::count(ranks, 0, &RankEvidence::wrong) > 0;
   std::erase_if(joined.findings, [&](const Finding& finding) {
+    if (finding.label == "sibling" && has_right_rank) return true;
     return finding.topic == Topic::hypothesis &&
            std::ranges::any_of(ranks, [&](const RankEvidence& rank) {
              return rank.evidence && std::ranges::count(rank.evidence->findings, finding.claim,

@@ -6,6 +6,7 @@
 #include <array>
 #include <cctype>
 #include <set>
+#include <span>
 
 #include "opsweep/error.h"
 #include "support/text.h"
@@ -63,6 +64,27 @@ void add_smaller_sizes(const CaseLine& line, const std::string& key, Candidates&
       candidates.push_back(with(line, key, format_dims(smaller)));
     }
   }
+}
+
+// One pair alone, or half of them. Fewer pairs let the mesh shrink too.
+void add_fewer_pairs(const CaseLine& line, const std::string& key, Candidates& candidates) {
+  constexpr std::size_t kMostAlone = 8;
+  const std::string value = value_of(line, key);
+  const std::vector<std::string_view> pairs = split(value, "+");
+  if (pairs.size() < 2) return;
+  const auto add = [&](std::size_t first, std::size_t end) {
+    const auto kept = std::span(pairs).subspan(first, end - first);
+    candidates.push_back(with(line, key, fmt::format("{}", fmt::join(kept, "+"))));
+  };
+  for (std::size_t i = 0; i < std::min(pairs.size(), kMostAlone); ++i) add(i, i + 1);
+  add(0, pairs.size() / 2);
+  add(pairs.size() / 2, pairs.size());
+}
+
+bool holds_pairs(const CaseLine& line, const std::string& key) {
+  return std::ranges::any_of(find_signature(line.op).attributes, [&](const Attribute& attribute) {
+    return attribute.name == key && attribute.list == ListForm::pairs;
+  });
 }
 
 }  // namespace
@@ -147,9 +169,12 @@ Candidates simpler_setting(const CaseLine& line, const std::string& key) {
       return {with(line, key, ""), with(line, key, value.substr(0, value.rfind('+')))};
     }
   }
-  if (bare != "grid" && bare != "banks" && bare != "mesh")
+  // The defaults of these may be larger than what the line has.
+  if (bare != "grid" && bare != "banks" && bare != "mesh" && !holds_pairs(line, key)) {
     candidates.push_back(with(line, key, ""));
+  }
   if (std::ranges::count(kSizeKeys, bare) > 0) add_smaller_sizes(line, key, candidates);
+  if (holds_pairs(line, key)) add_fewer_pairs(line, key, candidates);
   if (bare == "dtype" && is_block_float(parse_dtype(value)))
     candidates.push_back(with(line, key, "bf16"));
   if (bare == "shard" && (value == "block" || value == "matrix")) {

@@ -58,11 +58,13 @@ std::optional<Finding> find_ignored_attribute(const Call& call, const Passes& pa
     }
   }
   for (const Attribute& attribute : call.signature->attributes) {
-    for (const std::string& choice : attribute.choices) {
+    std::vector<AttributeValue> choices(attribute.choices.begin(), attribute.choices.end());
+    if (attribute.is_integer && attribute.name.ends_with("axis")) choices = {0.0, 1.0};
+    for (const AttributeValue& choice : choices) {
       Call other = call;
       other.attributes[attribute.name] = choice;
-      if (attribute.default_value == AttributeValue(choice) || !is_right(other)) continue;
-      const std::string setting = fmt::format("{}={}", attribute.name, choice);
+      if (attribute.default_value == choice || !is_right(other)) continue;
+      const std::string setting = fmt::format("{}={}", attribute.name, to_string(choice));
       return hypothesis("other-attribute", setting, "the results are right for " + setting);
     }
   }

@@ -345,7 +345,7 @@ std::optional<Finding> find_everywhere(const Survey::Sheet& sheet) {
   });
   if (spares_some || wrong < 2) return std::nullopt;
   return Finding{.label = "everywhere",
-                 .claim = fmt::format("the wrong {} lie everywhere", unit_of(sheet)),
+                 .claim = fmt::format("the wrong {} are spread over the whole output", unit_of(sheet)),
                  .unit = unit_of(sheet),
                  .split = {wrong, right}};
 }

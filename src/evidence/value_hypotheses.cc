@@ -97,8 +97,9 @@ std::optional<Finding> find_truncation(const Suspects& suspects) {
 // A prediction must meet the bound, and also account for most of the error.
 bool predicts(const Suspects& suspects, const Sample& s, double predicted, double factor) {
   const double slack = std::min(s.bound * std::max(1.0, abs(factor)), abs(s.got - s.expected) / 8);
-  return s.got == rounded_to(suspects.dtype, predicted) ||
-         abs(s.got - predicted) <= slack + ulp_in(suspects.dtype, predicted) / 2;
+  const double miss = abs(s.got - predicted);
+  return miss <= slack || miss <= slack + ulp_in(suspects.dtype, predicted) / 2 ||
+         s.got == rounded_to(suspects.dtype, predicted);
 }
 
 // With three digits of its distance from 1, or of itself if that is less.

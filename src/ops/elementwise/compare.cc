@@ -37,6 +37,7 @@ class OutputJudge {
         rule_(contract, call, output, criteria),
         chunk_(chunk),
         survey_(criteria.survey),
+        may_stop_early_(criteria.may_stop_early),
         result_(result) {}
 
   void judge_chunk(std::int64_t first, std::int64_t count) {
@@ -53,6 +54,7 @@ class OutputJudge {
     if (!packed) add_ulps(largest_ulps(got_, expected_, count, kScreenedShare, format_));
     std::int64_t judged_until = 0;
     for (const std::int64_t i : std::span(suspects_).first(found)) {
+      if (may_stop_early_ && result_.wrong > 0) return;
       if (i < judged_until) continue;
       if (abs(got_[i] - expected_.truth[i]) <= kScreenedShare * expected_.bound[i]) {
         note(i, expected_.truth[i], expected_.bound[i], std::nullopt);
@@ -269,6 +271,7 @@ class OutputJudge {
   ElementRule rule_;
   const ChunkReference& chunk_;
   Survey* survey_;
+  bool may_stop_early_;
   Comparison& result_;
 
   Moments moments_;

@@ -1,0 +1,35 @@
+"""`shrink --script` on real findings: the script fails with the framework alone."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+WITHOUT_OPSWEEP = (
+    "import runpy, sys; sys.modules['opsweep'] = None; runpy.run_path('bug.py', run_name='__main__')"
+)
+
+
+@pytest.mark.parametrize(
+    ("peer", "case", "shape", "call"),
+    [
+        ("torch", "asinh_bw shape=999 dtype=f16 low=300 high=9000", "1", "torch.asinh(x)"),
+        ("jax", "eigh shape=2x2 input=arithmetic scale=max", "1x1", "jnp.linalg.eigh(a"),
+    ],
+)
+def test_the_script_shows_the_fault_without_opsweep(tmp_path, peer, case, shape, call):
+    def run(*arguments):
+        command = [sys.executable, *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    options = ("--backend", peer, "--script", "bug.py", "--format", "json")
+    shrunk = run("-m", "opsweep", "shrink", case, *options)
+    assert shrunk.returncode == 1, shrunk.stderr
+    assert f" shape={shape} " in json.loads(shrunk.stdout)["case"]
+    assert call in (tmp_path / "bug.py").read_text()
+
+    alone = run("-c", WITHOUT_OPSWEEP)
+    assert alone.returncode == 1
+    assert "AssertionError" in alone.stderr
+    assert "expected:" in alone.stdout

@@ -33,6 +33,9 @@ class Command:
     def plugin(self, name="unruly"):
         return BUILD / "tests" / f"{name}.so"
 
+    def fault(self, name):
+        return BUILD / f"faults.so:{name}"
+
     def on_lengths(self, habit, count):
         """Arguments that run the unruly backend on lengths from 1 to `count`."""
         lengths = ",".join(map(str, range(1, count + 1)))

@@ -51,7 +51,7 @@ def test_the_findings_describe_the_fault(opsweep, fault, case, expected):
     [
         ("hardswish_rough_third", "hardswish_bw shape=9000 dtype=f16 low=-3 high=3"),
         ("bn_eps_outside", "batch_norm_train shape=8x20x5 eps=0.1 input=channels"),
-        ("eigh_both_triangles", "eigh shape=8x8 unread=nan"),
+        ("eigh_both_triangles", "eigh shape=8x8 unread=poison"),
         ("collective_permute_keeps_own", "collective_permute shape=1 source_target_pairs=0:1"),
     ],
 )

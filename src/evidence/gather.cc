@@ -77,10 +77,7 @@ void add_coarsest_place(const std::optional<Finding>& place, std::vector<Finding
 class Inquiry {
  public:
   Inquiry(const Call& call, Criteria criteria, const Judge& judge)
-      : call_(call),
-        judge_(judge),
-        criteria_(std::move(criteria)),
-        survey_(call) {
+      : call_(call), judge_(judge), criteria_(std::move(criteria)), survey_(call) {
     criteria_.lists_closest = true;
     Criteria surveying = criteria_;
     surveying.survey = &survey_;
@@ -190,7 +187,8 @@ class Inquiry {
     }
     // A systematic error is as large as a rounding for some inputs, or in some channels, and so
     // are a few roundings to f16. Only where those are ruled out do the errors alone tell.
-    if ((sheet.grouping && !sheet.grouping->is_judged_whole) || sheet.tensor.dtype() == DType::f16 ||
+    if ((sheet.grouping && !sheet.grouping->is_judged_whole) ||
+        sheet.tensor.dtype() == DType::f16 ||
         3 * failing_[0].first < count_of(sheet, Mark::right)) {
       return;
     }

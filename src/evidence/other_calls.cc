@@ -51,10 +51,9 @@ std::optional<Finding> find_ignored_attribute(const Call& call, const Passes& pa
     Call other = without_option(call, name);
     other.attributes.erase(name);
     if (is_right(other)) {
-      return hypothesis("ignored-attribute", name, fmt::format("the results are right if {} is ignored", name),
-                        attribute.default_value
-                            ? "its default is " + to_string(*attribute.default_value)
-                            : "");
+      return hypothesis(
+          "ignored-attribute", name, fmt::format("the results are right if {} is ignored", name),
+          attribute.default_value ? "its default is " + to_string(*attribute.default_value) : "");
     }
   }
   for (const Attribute& attribute : call.signature->attributes) {
@@ -78,8 +77,9 @@ std::optional<Finding> find_ignored_inputs(const Call& call, const Passes& passe
     if (std::ranges::count_if(other.inputs, is_present) <
             std::ranges::count_if(call.inputs, is_present) &&
         settle(other) && passes(other)) {
-      return hypothesis("ignored-inputs", option,
-                        fmt::format("the results are right if the inputs of {}=yes are ignored", option));
+      return hypothesis(
+          "ignored-inputs", option,
+          fmt::format("the results are right if the inputs of {}=yes are ignored", option));
     }
   }
   return std::nullopt;
@@ -96,7 +96,8 @@ std::optional<Finding> find_exchange(const Call& call, Operands Call::* side,
       std::swap((other.*side)[i], (other.*side)[j]);
       if (!settle(other) || !passes(other)) continue;
       return hypothesis("exchanged", declared[i].name + "+" + declared[j].name,
-                        fmt::format("the results are right if {} and {} are exchanged", declared[i].name, declared[j].name));
+                        fmt::format("the results are right if {} and {} are exchanged",
+                                    declared[i].name, declared[j].name));
     }
   }
   return std::nullopt;

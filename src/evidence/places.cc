@@ -344,10 +344,11 @@ std::optional<Finding> find_everywhere(const Survey::Sheet& sheet) {
     return found < is_wrong.size();
   });
   if (spares_some || wrong < 2) return std::nullopt;
-  return Finding{.label = "everywhere",
-                 .claim = fmt::format("the wrong {} are spread over the whole output", unit_of(sheet)),
-                 .unit = unit_of(sheet),
-                 .split = {wrong, right}};
+  return Finding{
+      .label = "everywhere",
+      .claim = fmt::format("the wrong {} are spread over the whole output", unit_of(sheet)),
+      .unit = unit_of(sheet),
+      .split = {wrong, right}};
 }
 
 std::optional<Finding> find_outputs(const Survey& survey) {

@@ -57,7 +57,8 @@ std::string format_evidence(const Evidence& evidence) {
            finding.label != "outputs";
   });
   const bool has_map = evidence.map && evidence.map->size.height * evidence.map->size.width > 1;
-  return has_map && (has_place || evidence.findings.empty()) ? text + format_map(*evidence.map) : text;
+  return has_map && (has_place || evidence.findings.empty()) ? text + format_map(*evidence.map)
+                                                             : text;
 }
 
 }  // namespace

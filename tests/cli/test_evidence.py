@@ -16,7 +16,11 @@ FINDINGS = [
         "elu_bw shape=2x112x64 layout=tile shard=height grid=4x2",
         "last-shards",
     ),
-    ("bn_default_eps", "batch_norm_bw shape=8x4x5 eps=0.1 outputs=dx", "ignored-attribute:eps everywhere"),
+    (
+        "bn_default_eps",
+        "batch_norm_bw shape=8x4x5 eps=0.1 outputs=dx",
+        "ignored-attribute:eps everywhere",
+    ),
     ("eigh_transposed", "eigh shape=8x8", "transposed:v outputs:v"),
     ("eigh_descending", "eigh shape=8x8", "permuted"),
     ("eigh_batch_tail_skipped", "eigh shape=19x4x4", "vector-tail"),

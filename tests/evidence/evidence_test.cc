@@ -134,15 +134,14 @@ TEST(Evidence, TestsHypotheses) {
 
 TEST(Evidence, FindsNothingInRandomErrors) {
   std::mt19937 random(7);
-  for (const char* line :
-       {"elu_bw shape=3x40x70 layout=tile shard=block grid=2x2", "silu_bw shape=1003 dtype=bf16",
-        "batch_norm_train shape=4x6x9x9"}) {
+  for (const char* line : {"elu_bw shape=3x40x70 layout=tile shard=block grid=2x2",
+                           "silu_bw shape=1003 dtype=bf16", "batch_norm_train shape=4x6x9x9"}) {
     for (int seed = 0; seed < 40; ++seed) {
       const unsigned rarity = 2U << (seed % 8);
-      const Verdict verdict = run_spoilt(fmt::format("{} seed={}", line, seed),
-                                         garbled_where([&](const Spot& s) {
-                                           return random() % rarity == 0 || s.position == 500;
-                                         }));
+      const Verdict verdict =
+          run_spoilt(fmt::format("{} seed={}", line, seed), garbled_where([&](const Spot& s) {
+                       return random() % rarity == 0 || s.position == 500;
+                     }));
       std::vector<std::string> findings = said(verdict);
       std::erase(findings, "everywhere");
       EXPECT_THAT(findings, IsEmpty()) << line << " seed=" << seed;

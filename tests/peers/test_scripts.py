@@ -6,15 +6,14 @@ import sys
 
 import pytest
 
-WITHOUT_OPSWEEP = (
-    "import runpy, sys; sys.modules['opsweep'] = None; runpy.run_path('bug.py', run_name='__main__')"
-)
+WITHOUT_OPSWEEP = "import runpy, sys; sys.modules['opsweep'] = None; runpy.run_path('bug.py', run_name='__main__')"
 
 
 @pytest.mark.parametrize(
     ("peer", "case", "shape", "call"),
     [
-        ("torch", "asinh_bw shape=999 dtype=f16 low=300 high=9000", "1", "torch.asinh(x)"),
+        # It is as small as it can be, which saves the start of a worker to confirm it.
+        ("torch", "asinh_bw shape=1 dtype=f16 input=10000 grad.input=1", "1", "torch.asinh(x)"),
         ("jax", "eigh shape=2x2 input=arithmetic scale=max", "1x1", "jnp.linalg.eigh(a"),
     ],
 )

@@ -9,9 +9,9 @@
 namespace opsweep {
 namespace {
 
-using testing::HasSubstr;
 using test::Meddling;
 using test::MeddlingBackend;
+using testing::HasSubstr;
 
 // "kind: reason", or "status: reason" without a kind.
 std::string outcome(

@@ -220,8 +220,10 @@ class Inquiry {
       if (++group == groups.count) group = 0;
     }
     std::vector<Variable> traits;
+    traits.reserve(groups.traits.size());
     for (const Survey::Trait& trait : groups.traits) traits.push_back({trait.name, trait.values});
     std::vector<ClaimSource> sources;
+    sources.reserve(traits.size());
     for (const Variable& trait : traits) sources.push_back(value_claims(trait, groups.plural));
     return choose_claims(marks, std::move(sources));
   }

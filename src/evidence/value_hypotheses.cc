@@ -233,6 +233,7 @@ bool looks_rounded_to(const Suspects& suspects, DType narrow) {
   });
   if (errors.size() < kLeastDistinct) return false;
   std::vector<double> sizes;
+  sizes.reserve(errors.size());
   for (const double error : errors) sizes.push_back(abs(error));
   // One rounding errs by a quarter of a ULP at the median, and a few by not much more.
   if (const double typical = median(sizes); typical < 1.0 / 8 || typical > 1) return false;

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-WITHOUT_OPSWEEP = "import runpy, sys; sys.modules['opsweep'] = None; runpy.run_path('bug.py', run_name='__main__')"
+WITHOUT_OPSWEEP = "import runpy, sys; sys.modules['opsweep'] = None; runpy.run_path('bug.py')"
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import json
 import subprocess
 import sys
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -114,7 +115,7 @@ def _record_call(
         if result["kind"] != "error":
             raise Error(f"the call cannot be recorded: {error!r}") from None
         return recorder.finish({})
-    values = returned if isinstance(returned, tuple | list) else [returned]
+    values: Sequence[Any] = returned if isinstance(returned, tuple | list) else [returned]
     named = zip(signature.outputs, values, wanted, strict=False)
     return recorder.finish({each.name: value for each, value, is_wanted in named if is_wanted})
 

@@ -42,7 +42,7 @@ class ArrayWriter:
         return np.load(path) if path.exists() else None
 
     def values(self, name: str, array: Any) -> str:
-        """An expression for the exact values, which are saved beside the script if they are many."""
+        """An expression for the exact values, which are saved beside the script if many."""
         shape = tuple(array.shape)
         if array.size == 0:
             return f"np.empty({shape})"

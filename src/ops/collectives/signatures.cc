@@ -85,7 +85,7 @@ std::optional<std::string> broken_dtype_rule(DType dtype, const Attributes& valu
 }
 
 template <Operation kOperation>
-Signature make_signature(std::string name, std::string summary, std::vector<Attribute> own) {
+Signature make_signature(const char* name, const char* summary, std::vector<Attribute> own) {
   constexpr bool kReduces =
       kOperation == Operation::reduce_scatter || kOperation == Operation::all_reduce;
   std::vector<Attribute> attributes{
@@ -96,8 +96,8 @@ Signature make_signature(std::string name, std::string summary, std::vector<Attr
   attributes.insert(attributes.end(), own.begin(), own.end());
   if (kReduces) attributes.push_back({"reduce_type", "sum", {"sum", "min", "max"}});
   using enum DType;
-  return {.name = std::move(name),
-          .summary = std::move(summary),
+  return {.name = name,
+          .summary = summary,
           .inputs = {{.name = "x", .source = kReduces ? "summands" : "traced"}},
           .outputs = {{.name = "y",
                        .shape =

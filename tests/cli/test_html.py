@@ -121,3 +121,20 @@ def test_filters_pages_and_the_matrix_work_by_keyboard(opsweep, open_report):
     expect(page.locator("#detail h3")).to_have_text("elu_bw shape=1 dtype=bf16")
     assert page.locator("#matrix tbody th").all_text_contents() == ["elu_bw", "celu_bw"]
     expect(page.locator("#matrix tbody tr").last.get_by_title("untested")).to_have_count(1)
+
+
+def test_only_a_sample_of_like_failures_is_kept_in_full(opsweep, open_report):
+    reason = "it broke " * 40
+    crash = verdict("fail crash", reason) | {"output": "last words"}
+    store_run(opsweep, {f"elu_bw shape={size} dtype=f32": crash for size in range(1, 53)})
+    store_run(opsweep, {"elu_bw shape=1 dtype=f32": "pass"}, backend="other")
+    page = open_report("--backend", "cpu")
+
+    expect(page.locator(".run h2")).to_have_text("cpu")
+    expect(page.locator(".cause pre")).to_have_text(reason)
+    page.locator("#case-list button").last.click()
+    expect(page.locator("#detail pre")).to_have_text("last words")
+    page.get_by_role("button", name="Next").click()
+    page.locator("#case-list button").last.click()
+    expect(page.locator("#detail .reason")).to_have_text(reason[:240] + "...")
+    expect(page.locator("#detail pre")).to_have_count(0)

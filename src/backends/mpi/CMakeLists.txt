@@ -7,7 +7,7 @@ set(plugins opsweep-loopback)
 # `--backend mpi`
 find_package(MPI QUIET COMPONENTS C)
 if(MPI_C_FOUND)
-  add_library(opsweep-mpi MODULE chunks.cc exchange.cc plugin.cc transport.cc)
+  add_library(opsweep-mpi MODULE chunks.cc exchange.cc plugin.cc showcase.cc transport.cc)
   compile_by_folder(opsweep-mpi)
   target_compile_definitions(opsweep-mpi PRIVATE OMPI_SKIP_MPICXX)
   target_link_libraries(opsweep-mpi PRIVATE opsweep_engine MPI::MPI_C)

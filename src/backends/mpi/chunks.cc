@@ -1,8 +1,10 @@
 #include "backends/mpi/chunks.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
+#include "kernels/cpu/collectives/box_runs.h"
 #include "support/integers.h"
 
 namespace opsweep::mpi {
@@ -53,6 +55,34 @@ std::optional<Tensor> view_in_place(const Tensor& tensor, const Box& box) {
     offset += box.corner[d] * geometry.strides()[d];
   }
   return Tensor::view(tensor.address({0, offset}), {box.extent, tensor.dtype()});
+}
+
+void join_parts(const std::vector<cpu::Part>& parts, const Shape& extent, const Tensor& y) {
+  // Shorter rows are quicker without a call of memcpy for each.
+  constexpr std::int64_t kShortestRow = 3;
+  const std::int64_t row = contiguous_length(y.geometry(), extent);
+  const bool is_plain = y.geometry().is_contiguous() && parts[0].tensor.geometry().is_contiguous();
+  if (!is_plain || row < kShortestRow || row == element_count(extent)) {
+    return cpu::copy_boxes(parts, extent, y);
+  }
+  const std::int64_t rows = element_count(extent) / row;
+  const cpu::BoxRuns runs(y.shape(), Shape(extent.size()), extent);
+  const std::int64_t step = runs.position_of(row);
+  if (runs.position_of((rows - 1) * row) != (rows - 1) * step) {
+    return cpu::copy_boxes(parts, extent, y);
+  }
+  std::vector<std::pair<const std::byte*, std::byte*>> ends;
+  ends.reserve(parts.size());
+  for (const cpu::Part& part : parts) {
+    const std::int64_t first = cpu::BoxRuns(y.shape(), part.to, extent).position_of(0);
+    ends.emplace_back(part.tensor.address({}), y.address({0, y.geometry().origin() + first}));
+  }
+  const std::int64_t bytes = element_bits(y.dtype()) / 8;
+  for (std::int64_t i = 0; i < rows; ++i) {
+    for (const auto& [from, to] : ends) {
+      std::memcpy(to + i * step * bytes, from + i * row * bytes, row * bytes);
+    }
+  }
 }
 
 }  // namespace opsweep::mpi

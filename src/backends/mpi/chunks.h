@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
+#include "kernels/cpu/collectives/boxes.h"
 #include "opsweep/tensor.h"
 
 namespace opsweep::mpi {
@@ -35,5 +37,9 @@ std::int64_t contiguous_length(const Geometry& geometry, const Shape& extent);
 
 /// The box as a tensor of its own, if it is one stretch of memory.
 std::optional<Tensor> view_in_place(const Tensor& tensor, const Box& box);
+
+/// cpu::copy_boxes, for parts that are whole tensors of one geometry. Where they take turns in y,
+/// it writes y from front to back, so that no cache line is fetched once for each part.
+void join_parts(const std::vector<cpu::Part>& parts, const Shape& extent, const Tensor& y);
 
 }  // namespace opsweep::mpi

@@ -43,6 +43,12 @@ void Exchange::receive(const Tensor& message, std::int64_t rank) {
   post_parts(message, rank, MPI_Irecv);
 }
 
+void Exchange::meet(std::int64_t rank) {
+  const int other = static_cast<int>(rank);
+  check(MPI_Irecv(nullptr, 0, MPI_BYTE, other, 0, MPI_COMM_WORLD, &requests_.emplace_back()));
+  check(MPI_Isend(nullptr, 0, MPI_BYTE, other, 0, MPI_COMM_WORLD, &requests_.emplace_back()));
+}
+
 void Exchange::wait() {
   check(MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE));
   requests_.clear();

@@ -29,6 +29,9 @@ class Exchange {
   void receive(const Tensor& message, std::int64_t rank);
   void wait();
 
+  /// The next `wait` lasts until that rank has called this too.
+  void meet(std::int64_t rank);
+
  private:
   template <class Post>
   void post_parts(const Tensor& message, std::int64_t rank, const Post& post);

@@ -68,14 +68,17 @@ int open(const char* device, char* message) {
     static const std::string version =
         fmt::format("{} ({})", cpu_backend().version, library_version());
     table.version = version.c_str();
-    transport.emplace(message_bytes());
-    if (const char* ranks = std::getenv("OPSWEEP_RANKS")) join_world(parse_integer(ranks));
+    const std::int64_t limit = message_bytes();
+    if (const char* ranks = std::getenv("OPSWEEP_RANKS")) {
+      join_world(parse_integer(ranks));
+      transport.emplace(limit);
+    }
   });
 }
 
 int run(const OpsweepCall* call, char* message) {
   if (call->mesh == nullptr) return cpu_backend().run(call, message);
-  return report_errors(message, [&] { transport->run(call_from_c(*call)); });
+  return report_errors(message, [&] { transport.value().run(call_from_c(*call)); });
 }
 
 }  // namespace

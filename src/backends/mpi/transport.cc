@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "backends/mpi/chunks.h"
@@ -12,11 +13,11 @@ namespace opsweep::mpi {
 namespace {
 
 // What has to be packed, unpacked or reduced goes in chunks that stay in the L2 cache meanwhile.
-constexpr std::int64_t kCachedBytes = 256 << 10;
+constexpr std::int64_t kCachedBytes = Showcase::kShelfBytes;
 
 class RankCall {
  public:
-  RankCall(const Call& call, Exchange& exchange)
+  RankCall(const Call& call, Exchange& exchange, const Showcase& showcase)
       : collective_(call),
         rank_(call.rank.value()),
         x_(call.inputs.at(0).value()),
@@ -24,7 +25,8 @@ class RankCall {
         origin_(collective_.piece.size()),
         packed_(cpu::message_geometry(collective_, x_.dtype())),
         sources_(cpu::transfers_to(collective_, rank_)),
-        exchange_(exchange) {
+        exchange_(exchange),
+        showcase_(showcase) {
     for (const std::int64_t other : collective_.group(rank_)) {
       if (other == rank_) continue;
       for (cpu::Transfer& transfer : cpu::transfers_to(collective_, other)) {
@@ -36,7 +38,55 @@ class RankCall {
   void run(std::int64_t message_bytes) {
     if (packed_.size() == 0) return;
     if (sources_.empty()) cpu::fill_zeros(y_);
-    const Chunks chunks = cut(message_bytes);
+    if (!gather_through_shelves(message_bytes)) exchange_chunks(message_bytes);
+    cpu::clear_padding(y_);
+  }
+
+ private:
+  struct Target {
+    std::int64_t rank;
+    Shape from;
+  };
+
+  // False, on every rank, for other operators and for block floats whose rows outgrow a shelf.
+  bool gather_through_shelves(std::int64_t message_bytes) {
+    if (collective_.operation != collectives::Operation::all_gather) return false;
+    const Chunks chunks = cut(std::min(kCachedBytes, message_bytes));
+    if (std::cmp_greater(packed(chunks[0]).total_bytes(), Showcase::kShelfBytes)) return false;
+    for (std::int64_t round = 0; round < chunks.count(); ++round) {
+      const Box chunk = chunks[round];
+      const Geometry geometry = packed(chunk);
+      const auto shown_by = [&](std::int64_t rank) {
+        return Tensor(geometry, {showcase_.shelf(rank, round)});
+      };
+      cpu::copy_boxes({{x_, chunk.corner, origin_}}, chunk.extent, shown_by(rank_));
+      meet_targets();
+      std::vector<cpu::Part> parts;
+      parts.reserve(sources_.size());
+      for (const cpu::Transfer& transfer : sources_) {
+        parts.push_back({shown_by(transfer.source), origin_, chunk.moved_by(transfer.to).corner});
+      }
+      join_parts(parts, chunk.extent, y_);
+    }
+    meet_targets();  // The next call may have another group, and must not fill a shelf too soon.
+    return true;
+  }
+
+  void meet_targets() {
+    showcase_.synchronise();
+    for (const Target& target : targets_) exchange_.meet(target.rank);
+    exchange_.wait();
+    showcase_.synchronise();
+  }
+
+  void exchange_chunks(std::int64_t message_bytes) {
+    const Shape& piece = collective_.piece;
+    const std::int64_t in_place = collective_.reduction
+                                      ? 0
+                                      : std::min(contiguous_length(x_.geometry(), piece),
+                                                 contiguous_length(y_.geometry(), piece));
+    const Chunks chunks =
+        cut(std::min(std::max(in_place * bytes_each(), kCachedBytes), message_bytes));
     const bool is_all_reduce = collective_.operation == collectives::Operation::all_reduce;
     const std::int64_t step = is_all_reduce ? collective_.group_size() : 1;
     for (std::int64_t index = 0; index < chunks.count(); index += step) {
@@ -49,31 +99,23 @@ class RankCall {
         move(chunks[index]);
       }
     }
-    cpu::clear_padding(y_);
   }
 
- private:
-  struct Target {
-    std::int64_t rank;
-    Shape from;
-  };
+  [[nodiscard]] std::int64_t bytes_each() const {
+    return std::max(element_bits(packed_.dtype()) / 8, 1);
+  }
 
   // Every rank has the same geometries, and so cuts alike.
-  [[nodiscard]] Chunks cut(std::int64_t message_bytes) const {
-    const Shape& piece = collective_.piece;
-    const std::int64_t bytes_each = std::max(element_bits(packed_.dtype()) / 8, 1);
-    const std::int64_t in_place = collective_.reduction
-                                      ? 0
-                                      : std::min(contiguous_length(x_.geometry(), piece),
-                                                 contiguous_length(y_.geometry(), piece));
-    const std::int64_t elements = std::max(in_place, kCachedBytes / bytes_each);
-    return {piece, std::min(elements, message_bytes / bytes_each), x_.dtype(),
+  [[nodiscard]] Chunks cut(std::int64_t bytes) const {
+    return {collective_.piece, bytes / bytes_each(), x_.dtype(),
             x_.geometry().is_tiled() || y_.geometry().is_tiled()};
   }
 
-  Tensor allocate(const Box& box) {
-    return exchange_.allocate({box.extent, packed_.dtype(), packed_.placement()});
+  [[nodiscard]] Geometry packed(const Box& box) const {
+    return {box.extent, packed_.dtype(), packed_.placement()};
   }
+
+  Tensor allocate(const Box& box) { return exchange_.allocate(packed(box)); }
 
   Tensor pack(const Box& box) {
     if (std::optional<Tensor> view = view_in_place(x_, box)) return std::move(*view);
@@ -168,10 +210,11 @@ class RankCall {
   std::vector<cpu::Transfer> sources_;
   std::vector<Target> targets_;
   Exchange& exchange_;
+  const Showcase& showcase_;
 };
 
 }  // namespace
 
-void Transport::run(const Call& call) { RankCall(call, exchange_).run(message_bytes_); }
+void Transport::run(const Call& call) { RankCall(call, exchange_, showcase_).run(message_bytes_); }
 
 }  // namespace opsweep::mpi

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "backends/mpi/exchange.h"
+#include "backends/mpi/showcase.h"
 #include "ops/signature.h"
 
 namespace opsweep::mpi {
@@ -12,9 +13,11 @@ inline constexpr std::int64_t kLargestMessageBytes = 1 << 30;
 /// The collectives, for one rank of MPI_COMM_WORLD.
 ///
 /// The ranks share a machine, so each byte goes straight from the rank that has it to the rank that
-/// needs it. MPI only moves bytes: its reductions lack most of the dtypes, and lose NaNs.
+/// needs it: in a message, or for all_gather through a shared window. MPI only moves bytes: its
+/// reductions lack most of the dtypes, and lose NaNs.
 class Transport {
  public:
+  /// MPI has been started, and every rank makes one at the same time.
   explicit Transport(std::int64_t message_bytes)
       : message_bytes_(message_bytes), exchange_(message_bytes) {}
 
@@ -23,6 +26,7 @@ class Transport {
  private:
   std::int64_t message_bytes_;
   Exchange exchange_;
+  Showcase showcase_;
 };
 
 }  // namespace opsweep::mpi

@@ -22,7 +22,8 @@ from typing import Any
 
 RANKS = 2
 SHAPE = (32, 256, 1024)  # 32 MiB of f32 in each rank's x
-ROUNDS = 15
+ROUNDS = 21
+GLOO_EVERY = 5  # rounds, since it takes ten times as long
 # The operator, its other keys, and the shape of x.
 CASES = (
     ("all_gather", "dim=0", SHAPE),
@@ -66,8 +67,10 @@ def median_seconds(calls: Any, contenders: Mapping[str, Contender]) -> dict[str,
     """A call's time is that of the slower rank. Contenders take turns, and each is timed on the
     second of two calls, so that none pays for what another left in the caches."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(ROUNDS):
+    for turn in range(ROUNDS):
         for name, contender in contenders.items():
+            if name == "gloo" and turn % GLOO_EVERY != 0:
+                continue
             contender()
             calls.largest_of_ranks(0)
             start = time.perf_counter()

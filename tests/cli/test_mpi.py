@@ -22,7 +22,7 @@ def test_the_all_gather_sweep_passes(opsweep, mesh):
     sweep = opsweep.sweeps / "all_gather.toml"
     status, results = opsweep.json("run", sweep, *STRICT_MPI, "--set", f"mesh={mesh}")
     assert status == 0
-    assert_all_pass(results, at_least=37)
+    assert_all_pass(results, at_least=200)
 
 
 OPERATIONS = [
@@ -58,6 +58,18 @@ def test_every_collective_passes_in_small_messages(opsweep, monkeypatch):
     status, results = opsweep.json("replay", "-", *STRICT_MPI, given="\n".join([*lines, "elu_bw"]))
     assert status == 0
     assert_all_pass(results, at_least=len(lines) + 1)
+
+
+def test_gathers_that_take_another_way_pass(opsweep):
+    lines = [
+        "all_gather shape=1024x512 dim=1 dtype=f64",  # streamed
+        "all_gather shape=1024x512 dim=0 dtype=f64",  # one message
+        "all_gather shape=1024x513 dim=1 dtype=f64",  # as large, with rows that cannot be
+        "all_gather shape=33x2100 dim=1 dtype=bfp8",  # a row of tiles outgrows the shared window
+    ]
+    status, results = opsweep.json("replay", "-", *STRICT_MPI, given="\n".join(lines))
+    assert status == 0
+    assert_all_pass(results, at_least=len(lines))
 
 
 def test_a_bad_message_limit_is_refused(opsweep, monkeypatch):

@@ -1,13 +1,44 @@
 #include "backends/mpi/chunks.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "kernels/cpu/collectives/box_runs.h"
+#include "kernels/cpu/threads.h"
 #include "support/integers.h"
 
 namespace opsweep::mpi {
+namespace {
+
+// A result of this size does not stay in the caches anyway.
+constexpr std::size_t kStreamedBytes = 8 << 20;
+
+// A short memcpy first fetches the lines that it overwrites. Streaming stores do not.
+void stream_row(std::byte* to, const std::byte* from, std::size_t bytes) {
+#ifdef __SSE2__
+  if ((reinterpret_cast<std::uintptr_t>(to) | bytes) % sizeof(__m128i) == 0) {
+    for (std::size_t done = 0; done < bytes; done += sizeof(__m128i)) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + done),
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done)));
+    }
+    return;
+  }
+#endif
+  std::memcpy(to, from, bytes);
+}
+
+void finish_streaming() {
+#ifdef __SSE2__
+  _mm_sfence();
+#endif
+}
+
+}  // namespace
 
 Box Box::moved_by(const Shape& offset) const {
   Box moved = *this;
@@ -57,17 +88,31 @@ std::optional<Tensor> view_in_place(const Tensor& tensor, const Box& box) {
   return Tensor::view(tensor.address({0, offset}), {box.extent, tensor.dtype()});
 }
 
+bool copy_stretch(const Tensor& x, const Box& from, const Tensor& y, const Box& to) {
+  // For more at once, glibc takes a way that is a third slower on AMD's processors.
+  constexpr std::int64_t kBlockBytes = 128 << 10;
+  const std::optional<Tensor> source = view_in_place(x, from);
+  const std::optional<Tensor> target = view_in_place(y, to);
+  if (!source || !target) return false;
+  const auto bytes = static_cast<std::int64_t>(source->geometry().total_bytes());
+  cpu::parallel_ranges(bytes, 2 * kBlockBytes, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t at = begin; at < end; at += kBlockBytes) {
+      std::memcpy(target->address({}) + at, source->address({}) + at,
+                  std::min(kBlockBytes, end - at));
+    }
+  });
+  return true;
+}
+
 void join_parts(const std::vector<cpu::Part>& parts, const Shape& extent, const Tensor& y) {
   // Shorter rows are quicker without a call of memcpy for each.
   constexpr std::int64_t kShortestRow = 3;
   const std::int64_t row = contiguous_length(y.geometry(), extent);
   const bool is_plain = y.geometry().is_contiguous() && parts[0].tensor.geometry().is_contiguous();
-  if (!is_plain || row < kShortestRow || row == element_count(extent)) {
-    return cpu::copy_boxes(parts, extent, y);
-  }
+  if (!is_plain || row < kShortestRow) return cpu::copy_boxes(parts, extent, y);
   const std::int64_t rows = element_count(extent) / row;
   const cpu::BoxRuns runs(y.shape(), Shape(extent.size()), extent);
-  const std::int64_t step = runs.position_of(row);
+  const std::int64_t step = rows > 1 ? runs.position_of(row) : 0;
   if (runs.position_of((rows - 1) * row) != (rows - 1) * step) {
     return cpu::copy_boxes(parts, extent, y);
   }
@@ -78,11 +123,19 @@ void join_parts(const std::vector<cpu::Part>& parts, const Shape& extent, const 
     ends.emplace_back(part.tensor.address({}), y.address({0, y.geometry().origin() + first}));
   }
   const std::int64_t bytes = element_bits(y.dtype()) / 8;
+  // Rows that leave gaps would stream parts of lines, which is slow.
+  const bool streams = y.geometry().total_bytes() >= kStreamedBytes &&
+                       (rows == 1 || step == row * std::ssize(parts));
   for (std::int64_t i = 0; i < rows; ++i) {
     for (const auto& [from, to] : ends) {
-      std::memcpy(to + i * step * bytes, from + i * row * bytes, row * bytes);
+      if (streams) {
+        stream_row(to + i * step * bytes, from + i * row * bytes, row * bytes);
+      } else {
+        std::memcpy(to + i * step * bytes, from + i * row * bytes, row * bytes);
+      }
     }
   }
+  finish_streaming();
 }
 
 }  // namespace opsweep::mpi

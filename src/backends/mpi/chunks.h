@@ -38,6 +38,9 @@ std::int64_t contiguous_length(const Geometry& geometry, const Shape& extent);
 /// The box as a tensor of its own, if it is one stretch of memory.
 std::optional<Tensor> view_in_place(const Tensor& tensor, const Box& box);
 
+/// Copies a box if it is one stretch of memory on both sides. Otherwise it returns false.
+bool copy_stretch(const Tensor& x, const Box& from, const Tensor& y, const Box& to);
+
 /// cpu::copy_boxes, for parts that are whole tensors of one geometry. Where they take turns in y,
 /// it writes y from front to back, so that no cache line is fetched once for each part.
 void join_parts(const std::vector<cpu::Part>& parts, const Shape& extent, const Tensor& y);

@@ -48,9 +48,11 @@ class RankCall {
     Shape from;
   };
 
-  // False, on every rank, for other operators and for block floats whose rows outgrow a shelf.
+  // False, on every rank, for other operators, for long stretches that a message can take from x
+  // to y by itself, and for block floats whose rows outgrow a shelf.
   bool gather_through_shelves(std::int64_t message_bytes) {
     if (collective_.operation != collectives::Operation::all_gather) return false;
+    if (bytes_in_place() >= kCachedBytes) return false;
     const Chunks chunks = cut(std::min(kCachedBytes, message_bytes));
     if (std::cmp_greater(packed(chunks[0]).total_bytes(), Showcase::kShelfBytes)) return false;
     for (std::int64_t round = 0; round < chunks.count(); ++round) {
@@ -80,13 +82,7 @@ class RankCall {
   }
 
   void exchange_chunks(std::int64_t message_bytes) {
-    const Shape& piece = collective_.piece;
-    const std::int64_t in_place = collective_.reduction
-                                      ? 0
-                                      : std::min(contiguous_length(x_.geometry(), piece),
-                                                 contiguous_length(y_.geometry(), piece));
-    const Chunks chunks =
-        cut(std::min(std::max(in_place * bytes_each(), kCachedBytes), message_bytes));
+    const Chunks chunks = cut(std::min(std::max(bytes_in_place(), kCachedBytes), message_bytes));
     const bool is_all_reduce = collective_.operation == collectives::Operation::all_reduce;
     const std::int64_t step = is_all_reduce ? collective_.group_size() : 1;
     for (std::int64_t index = 0; index < chunks.count(); index += step) {
@@ -103,6 +99,13 @@ class RankCall {
 
   [[nodiscard]] std::int64_t bytes_each() const {
     return std::max(element_bits(packed_.dtype()) / 8, 1);
+  }
+
+  // The longest stretch that lies side by side in both x and y.
+  [[nodiscard]] std::int64_t bytes_in_place() const {
+    if (collective_.reduction) return 0;
+    return bytes_each() * std::min(contiguous_length(x_.geometry(), collective_.piece),
+                                   contiguous_length(y_.geometry(), collective_.piece));
   }
 
   // Every rank has the same geometries, and so cuts alike.
@@ -144,10 +147,10 @@ class RankCall {
     std::vector<cpu::Part> parts;
     for (const cpu::Transfer& transfer : sources_) {
       const Box box = chunk.moved_by(transfer.to);
-      if (transfer.source == rank_) {
-        parts.push_back({x_, chunk.moved_by(transfer.from).corner, box.corner});
-      } else {
+      if (transfer.source != rank_) {
         receive_for_y(box, transfer.source, parts);
+      } else if (!copy_stretch(x_, chunk.moved_by(transfer.from), y_, box)) {
+        parts.push_back({x_, chunk.moved_by(transfer.from).corner, box.corner});
       }
     }
     send_to_targets(chunk);

@@ -13,8 +13,8 @@ inline constexpr std::int64_t kLargestMessageBytes = 1 << 30;
 /// The collectives, for one rank of MPI_COMM_WORLD.
 ///
 /// The ranks share a machine, so each byte goes straight from the rank that has it to the rank that
-/// needs it: in a message, or for all_gather through a shared window. MPI only moves bytes: its
-/// reductions lack most of the dtypes, and lose NaNs.
+/// needs it: in a message, or through a shared window for an all_gather of short rows. MPI only
+/// moves bytes: its reductions lack most of the dtypes, and lose NaNs.
 class Transport {
  public:
   /// MPI has been started, and every rank makes one at the same time.

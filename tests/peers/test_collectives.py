@@ -135,7 +135,8 @@ def broadcast(x, *, root, rank, process_group):
     dist.barrier(process_group)
 """
     )
-    right, hung = opsweep.sweep(backend, "all_gather dtype=i16 dim=1", "broadcast", timeout=3).cases
+    cases = ["all_gather dtype=i16 dim=1", "broadcast shape=3"]
+    right, hung = opsweep.sweep(backend, *cases, timeout=3).cases
     assert right.status == "pass"
     assert hung.reason == "no result from rank 1 within 3 s"
     assert "in broadcast" in hung.output

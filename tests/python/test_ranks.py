@@ -30,7 +30,8 @@ def test_the_package_finds_the_mpi_backend():
 
 def test_a_file_is_told_its_rank_and_group_and_blamed_for_raising(backend_file):
     cases = [f"all_gather mesh=2x2 shape=3x5 dim=1 cluster_axis={axis}" for axis in (0, 1)]
-    *right, wrong = opsweep.sweep(backend_file(THROUGH_FILES), *cases, "all_gather mesh=4 shape=1")
+    results = opsweep.sweep(backend_file(THROUGH_FILES), *cases, "all_gather mesh=4 shape=1")
+    *right, wrong = results.cases
     assert [each.status for each in right] == ["pass", "pass"]
     assert (wrong.kind, wrong.reason) == ("error", "rank 2: ValueError: no link")
     assert "kernels.py" in wrong.output

@@ -93,6 +93,7 @@ std::string headline(const Cause& cause) {
 
 std::vector<std::string> remarks(const Cause& cause) {
   std::vector<std::string> lines{counts_of(cause)};
+  for (const Clue& clue : cause.clues) lines.push_back(sentence_of(clue, cause.count()));
   if (cause.operators.size() > 1 && !names_operator(cause)) {
     std::vector<std::string> names;
     for (const auto& [name, count] : cause.operators) names.push_back(name);
@@ -104,7 +105,6 @@ std::vector<std::string> remarks(const Cause& cause) {
     lines.push_back("All have " + joined_terms(cause.shared, " and ") + '.');
   if (!cause.alike.empty())
     lines.push_back("In this run, " + joined_terms(cause.alike, " or ") + " would fit as well.");
-  for (const Clue& clue : cause.clues) lines.push_back(sentence_of(clue, cause.count()));
   return lines;
 }
 

@@ -15,6 +15,12 @@ class CaseSet {
   CaseSet() = default;
   explicit CaseSet(std::size_t rows) : words_((rows + kWordBits - 1) / kWordBits) {}
 
+  static CaseSet all(std::size_t rows) {
+    CaseSet set(rows);
+    for (std::size_t row = 0; row < rows; ++row) set.insert(row);
+    return set;
+  }
+
   void insert(std::size_t row) { words_[row / kWordBits] |= std::uint64_t{1} << row % kWordBits; }
   [[nodiscard]] bool contains(std::size_t row) const {
     return (words_[row / kWordBits] >> row % kWordBits & 1) != 0;
@@ -28,6 +34,8 @@ class CaseSet {
   [[nodiscard]] bool empty() const {
     return std::ranges::all_of(words_, [](std::uint64_t word) { return word == 0; });
   }
+
+  [[nodiscard]] bool is_within(const CaseSet& other) const { return (*this - other).empty(); }
 
   template <class Visit>
   void for_each(const Visit& visit) const {

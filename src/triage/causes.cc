@@ -4,39 +4,24 @@
 #include <array>
 #include <cctype>
 #include <nlohmann/json.hpp>
-#include <set>
 #include <tuple>
 
-#include "evidence/evidence.h"
 #include "evidence/json_numbers.h"
 #include "store/store.h"
-#include "triage/separation.h"
+#include "triage/grouping.h"
 
 namespace opsweep {
 namespace {
 
 // With more than this, messages differ by case and not by cause.
 constexpr std::size_t kMostMessages = 8;
-// A few operators that fail throughout have a fault each; many have one in common.
-constexpr std::size_t kMostSeparateOperators = 3;
-constexpr std::size_t kMostClues = 4;
-
-// One mistake in the maths shows as any of these, depending on the inputs.
-constexpr bool is_wrong_number(Kind kind) { return kind >= Kind::value; }
-
-// Failures that are searched together: those of one kind and, for errors and crashes, one message.
-struct Symptom {
-  Kind kind;
-  CaseSet cases;
-};
+constexpr std::size_t kMostClues = 3;
 
 std::string letters_of(std::string_view reason) {
   std::string letters(reason.substr(0, reason.find('\n')));
   std::erase_if(letters, [](unsigned char c) { return std::isalpha(c) == 0 || c == 'x'; });
   return letters;
 }
-
-Term operator_is(const std::string& name) { return {{"", "op"}, Relation::equal, {{name}}}; }
 
 std::vector<std::string> texts_of(const std::vector<Term>& terms) {
   std::vector<std::string> texts;
@@ -50,7 +35,11 @@ std::vector<std::string> texts_of(const std::vector<Term>& terms) {
 class CauseFinder::Analysis {
  public:
   Analysis(const CauseFinder& finder, const std::function<void()>& check_interrupt)
-      : finder_(finder), check_interrupt_(check_interrupt), failing_(rows()), passing_(rows()) {
+      : finder_(finder),
+        check_interrupt_(check_interrupt),
+        failing_(rows()),
+        passing_(rows()),
+        vacuous_(rows()) {
     for (std::size_t row = 0; row < rows(); ++row) {
       check_interrupt();
       const std::size_t failures = finder.failures_.size();
@@ -61,33 +50,21 @@ class CauseFinder::Analysis {
         throw Error("a result is stored for a case that cannot exist: " + line);
       table_.add(facts);
       (row < failures ? failing_ : passing_).insert(row);
+      if (row >= failures && finder.is_vacuous_[row - failures]) vacuous_.insert(row);
     }
     operators_ = table_.column({"", "op"});
     elements_ = table_.column({"", "elements"});
   }
 
   std::vector<Cause> causes() && {
-    const Separator separator(table_, failing_, check_interrupt_);
-    const std::vector<Symptom> all = symptoms();
-    CaseSet left = failing_;
-    for (const Symptom& symptom : all) {
-      if ((symptom.cases & left).empty()) continue;
-      for (const Separation& found :
-           separator.separate(symptom.cases & left, free_of(symptom, all))) {
-        const CaseSet holds = found.terms.empty() ? failing_ | passing_ : found.cases;
-        CaseSet members = symptom.cases & left & holds;
-        for (const Symptom& other : all) {
-          const bool is_akin = is_wrong_number(symptom.kind) && is_wrong_number(other.kind);
-          if (is_akin && ((other.cases & left) - holds).empty())
-            members = members | (other.cases & left);
-        }
-        left = left - members;
-        add_groups(found, holds, members);
-      }
-    }
+    const Signs signs = signs_of_failures();
     std::vector<Cause> causes;
-    for (const Group& group : groups_) causes.push_back(cause_of(group));
-    for (const Symptom& symptom : all) {
+    CaseSet left = failing_;
+    for (const FailureGroup& group : group_failures(table_, signs, check_interrupt_)) {
+      causes.push_back(cause_of(group));
+      left = std::move(left) - group.members;
+    }
+    for (const Symptom& symptom : signs.symptoms) {
       if (!(symptom.cases & left).empty()) causes.push_back(summary_of(symptom.cases & left));
     }
     std::ranges::stable_sort(causes, {}, [](const Cause& cause) {
@@ -97,13 +74,30 @@ class CauseFinder::Analysis {
   }
 
  private:
-  struct Group {
-    Separation separation;
-    CaseSet members;
-  };
-
   [[nodiscard]] std::size_t rows() const {
     return finder_.failures_.size() + finder_.passing_lines_.size();
+  }
+
+  [[nodiscard]] Signs signs_of_failures() const {
+    std::map<std::string_view, CaseSet> by_output;
+    std::map<std::string_view, CaseSet> by_hypothesis;
+    failing_.for_each([&](std::size_t row) {
+      const Failure& failure = finder_.failures_[row];
+      by_output.try_emplace(failure.worst_output, rows()).first->second.insert(row);
+      for (const std::uint32_t index : failure.clues) {
+        const Clue& clue = finder_.clues_[index];
+        if (clue.topic == Topic::hypothesis)
+          by_hypothesis.try_emplace(clue.claim, rows()).first->second.insert(row);
+      }
+    });
+    Signs signs{failing_, symptoms()};
+    for (Symptom& symptom : signs.symptoms) {
+      symptom.contrast = {free_of(symptom, signs.symptoms),
+                          symptom.kind == Kind::range || symptom.kind == Kind::special};
+    }
+    for (auto& [name, cases] : by_output) signs.by_output.push_back(std::move(cases));
+    for (auto& [claim, cases] : by_hypothesis) signs.by_hypothesis.push_back(std::move(cases));
+    return signs;
   }
 
   // The commonest first.
@@ -127,10 +121,14 @@ class CauseFinder::Analysis {
     return all;
   }
 
+  [[nodiscard]] CaseSet passing_despite(Kind kind) const {
+    return needs_elements(kind) ? passing_ - vacuous_ : passing_;
+  }
+
   // A case shows only its gravest kind of failure. So one with a wrong value did not crash, but
   // one that crashed might have had a wrong value too.
   [[nodiscard]] CaseSet free_of(const Symptom& symptom, const std::vector<Symptom>& all) const {
-    CaseSet free = passing_;
+    CaseSet free = passing_despite(symptom.kind);
     for (const Symptom& other : all) {
       if (other.kind > symptom.kind && !is_wrong_number(symptom.kind)) free = free | other.cases;
     }
@@ -146,36 +144,13 @@ class CauseFinder::Analysis {
     return by_name;
   }
 
-  void add_groups(Separation found, const CaseSet& holds, const CaseSet& members) {
-    found.cases = holds;
-    const bool names_only_operators =
-        std::ranges::all_of(found.terms, [](const Term& term) { return term.fact.name == "op"; });
-    const auto operators = operators_in(members);
-    if (!names_only_operators || operators.size() > kMostSeparateOperators) {
-      return add_group({found, members});
-    }
-    for (const auto& [name, count] : operators) {
-      const CaseSet cases = operators_.where(operator_is(name));
-      add_group({{{operator_is(name)}, cases, found.is_tentative}, members & cases});
-    }
-  }
-
-  // One trigger with two symptoms is one cause.
-  void add_group(Group group) {
-    if (group.members.empty()) return;
-    const auto same = std::ranges::find(
-        groups_, group.separation.cases,
-        [](const Group& each) -> const CaseSet& { return each.separation.cases; });
-    if (same == groups_.end()) return groups_.push_back(std::move(group));
-    same->members = same->members | group.members;
-  }
-
-  [[nodiscard]] Cause cause_of(const Group& group) const {
+  [[nodiscard]] Cause cause_of(const FailureGroup& group) const {
     const Separation& separation = group.separation;
     Cause cause = summary_of(group.members);
     cause.condition = Condition::all_of(separation.terms);
-    cause.matching = {(failing_ & separation.cases).size(), (passing_ & separation.cases).size()};
-    cause.others = {(failing_ - separation.cases).size(), (passing_ - separation.cases).size()};
+    const CaseSet passing = passing_despite(cause.kinds.begin()->first);
+    cause.matching = {(failing_ & separation.cases).size(), (passing & separation.cases).size()};
+    cause.others = {(failing_ - separation.cases).size(), (passing - separation.cases).size()};
     cause.fit = cause.matching.passed > 0 ? Fit::partial
                 : separation.is_tentative ? Fit::tentative
                                           : Fit::exact;
@@ -231,8 +206,12 @@ class CauseFinder::Analysis {
     });
     // In many cases, some claim always fits a few by chance.
     const std::int64_t cases = members.size();
-    std::erase_if(clues, [&](const Clue& clue) { return 4 * clue.cases < cases; });
-    std::ranges::stable_sort(clues, {}, [](const Clue& clue) { return -clue.cases; });
+    std::erase_if(clues, [&](const Clue& clue) {
+      return (clue.topic == Topic::hypothesis ? 4 : 2) * clue.cases < cases;
+    });
+    std::ranges::stable_sort(clues, {}, [](const Clue& clue) {
+      return std::pair(clue.topic != Topic::hypothesis, -clue.cases);
+    });
     clues.resize(std::min(clues.size(), kMostClues));
     return clues;
   }
@@ -242,9 +221,9 @@ class CauseFinder::Analysis {
   FactTable table_;
   CaseSet failing_;
   CaseSet passing_;
+  CaseSet vacuous_;
   FactColumn operators_;
   FactColumn elements_;
-  std::vector<Group> groups_;
 };
 
 std::string_view to_string(Fit fit) {
@@ -260,19 +239,28 @@ void CauseFinder::add(std::int64_t position, const Result& result) {
   const Verdict& verdict = result.verdict;
   if (verdict.status == Status::pass || verdict.status == Status::fixed) {
     passing_lines_.push_back(result.line);
+    is_vacuous_.push_back(verdict.elements == 0);
   }
   if (verdict.status != Status::fail) return;
-  Failure failure{position, result.line, verdict.kind.value_or(Kind::error), verdict.reason,
-                  verdict.worst_error.value_or(HUGE_VAL)};
+  Failure failure{position,
+                  result.line,
+                  verdict.kind.value_or(Kind::error),
+                  verdict.reason,
+                  verdict.worst_error.value_or(HUGE_VAL),
+                  verdict.worst.empty() ? "" : verdict.worst[0].output};
   for (const Finding& finding :
        verdict.evidence ? verdict.evidence->findings : std::vector<Finding>()) {
+    // It tells nobody where to look.
+    if (finding.label == "everywhere") continue;
     const auto has_claim = [&](std::uint32_t index) {
       return clues_[index].claim == finding.claim;
     };
     if (std::ranges::any_of(failure.clues, has_claim)) continue;
     const auto [entry, is_new] =
         clue_indices_.try_emplace(finding.claim + '\n' + finding.detail, clues_.size());
-    if (is_new) clues_.push_back({finding.label, finding.subject, finding.claim, finding.detail});
+    if (is_new)
+      clues_.push_back(
+          {finding.topic, finding.label, finding.subject, finding.claim, finding.detail});
     failure.clues.push_back(entry->second);
   }
   failures_.push_back(std::move(failure));

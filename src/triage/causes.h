@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "evidence/evidence.h"
 #include "sweep/verdict.h"
 #include "triage/condition.h"
 
@@ -25,7 +26,11 @@ enum class Fit : std::uint8_t {
 
 std::string_view to_string(Fit fit);
 
-/// Judged cases on one side of a condition. Known failures count as neither.
+/// Whether a failure of this kind takes an element to show, so that an empty case cannot have it.
+constexpr bool needs_elements(Kind kind) { return kind >= Kind::nondeterministic; }
+
+/// Judged cases on one side of a condition. Known failures count as neither, and nor do cases that
+/// had no element to show the failure with.
 struct Outcomes {
   std::int64_t failed = 0;
   std::int64_t passed = 0;
@@ -33,6 +38,7 @@ struct Outcomes {
 
 /// One claim of the evidence within a cause's cases.
 struct Clue {
+  Topic topic = Topic::place;
   std::string label;
   std::string subject;
   std::string claim;
@@ -58,7 +64,7 @@ struct Cause {
   std::vector<Term> alike;
   /// What else all its failures have, and most passing cases do not.
   std::vector<Term> shared;
-  /// The commonest first.
+  /// Hypotheses first, and then the commonest.
   std::vector<Clue> clues;
   /// The largest error as a share of the bound, or infinity if a failure has no such measure.
   double worst_error = 0;
@@ -86,6 +92,7 @@ class CauseFinder {
     Kind kind;
     std::string reason;
     double worst_error;
+    std::string worst_output;
     /// Indices into `clues_`.
     std::vector<std::uint32_t> clues;
   };
@@ -93,6 +100,8 @@ class CauseFinder {
 
   std::vector<Failure> failures_;
   std::vector<std::string> passing_lines_;
+  /// For each of those, whether it had no element to judge.
+  std::vector<bool> is_vacuous_;
   /// One for each distinct claim and detail.
   std::vector<Clue> clues_;
   std::map<std::string, std::uint32_t> clue_indices_;

@@ -82,7 +82,7 @@ constexpr DerivedNumber kDerivedNumbers[]{
      [](const Geometry& g) -> Count { return std::ranges::count(g.shape(), 1); }},
     {"bytes", "the size of the elements, without padding or shared exponents",
      [](const Geometry& g) -> Count { return divide_up(g.size() * element_bits(g.dtype()), 8); }},
-    {"row_bytes", "the same for the last dimension",
+    {"row_bytes", "the size of the last dimension in bytes",
      [](const Geometry& g) -> Count {
        return divide_up(g.matrix().width * element_bits(g.dtype()), 8);
      }},

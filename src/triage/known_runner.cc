@@ -95,6 +95,8 @@ void KnownRunner::apply(const std::string& line, Verdict& verdict) {
     const KnownRule& rule = entry->rule;
     const bool is_first = verdict.rule.empty();
     if (has_passed) {
+      // An empty case passes whether or not the fault is mended.
+      if (verdict.elements == 0 && std::ranges::all_of(rule.kinds, needs_elements)) continue;
       ++entry->passed;
       if (is_first && !rule.sometimes)
         give_verdict(rule, Status::fixed, "no longer fails: ", verdict);

@@ -16,10 +16,13 @@ constexpr std::size_t kMostTerms = 4;
 constexpr std::size_t kBeamWidth = 6;
 constexpr std::size_t kLargestSet = 8;
 constexpr std::size_t kMostSeparations = 32;
-constexpr std::size_t kMostRemarks = 3;
+constexpr std::size_t kMostRemarks = 2;
 // The bits that conditions must save to be believed, and what exact ones may lose to be mentioned.
 constexpr double kBelievedBits = 6;
 constexpr double kTentativeBits = -5;
+constexpr double kUnlikelyShapeBits = 4;
+// The share of its cases that must fail for a condition to be called nearly exact.
+constexpr double kNearlyAll = 0.75;
 
 struct Sides {
   std::int64_t failing = 0;
@@ -28,6 +31,9 @@ struct Sides {
   Sides operator+(Sides other) const { return {failing + other.failing, passing + other.passing}; }
   Sides operator-(Sides other) const { return {failing - other.failing, passing - other.passing}; }
   bool operator==(const Sides&) const = default;
+  [[nodiscard]] bool nearly_all_fail() const {
+    return static_cast<double>(failing) >= kNearlyAll * static_cast<double>(failing + passing);
+  }
 };
 
 // A term that could be added to a conjunction: some suspects of one family, or their opposite.
@@ -73,6 +79,11 @@ ChosenTerm term_of(const Step& step) {
 
 bool names_operator(const ChosenTerm& chosen) { return chosen.term.fact.name == "op"; }
 
+// These say again what dtypes, shapes and options say.
+bool is_restatement(const Fact& fact) {
+  return fact.name == "bits" || fact.name.ends_with("bytes") || fact.name == "present";
+}
+
 bool is_power_of_two(double number) {
   int exponent = 0;
   return number > 1 && std::frexp(number, &exponent) == 0.5;
@@ -83,10 +94,13 @@ bool is_power_of_two(double number) {
 // Looks for one condition, among the cases that earlier ones have left.
 class Separator::Search {
  public:
-  Search(const Separator& owner, CaseSet failing, CaseSet passing)
+  /// If it `covers`, the condition must hold for every failure.
+  Search(const Separator& owner, CaseSet failing, Contrast contrast, bool covers = false)
       : owner_(owner),
+        covers_(covers),
+        shape_bits_(contrast.is_about_values ? kUnlikelyShapeBits : 0),
         failing_(std::move(failing)),
-        passing_(std::move(passing)),
+        passing_(std::move(contrast.passing)),
         all_{failing_.size(), passing_.size()} {}
 
   struct Best {
@@ -123,7 +137,7 @@ class Separator::Search {
   }
 
   [[nodiscard]] Separation describe(Conjunction found) const {
-    found = with_operator_named(std::move(found));
+    found = with_operator_named(without_idle_members(without_excuses(std::move(found))));
     std::ranges::stable_sort(found.terms, {}, [&](const ChosenTerm& chosen) {
       return names_operator(chosen) ? -1 : (passing_ & chosen.cases).size();
     });
@@ -151,6 +165,7 @@ class Separator::Search {
 
   [[nodiscard]] double saving(Sides inside, double bits) const {
     if (inside.failing * all_.passing <= inside.passing * all_.failing) return -HUGE_VAL;
+    if (covers_ && inside.failing < all_.failing) return -HUGE_VAL;
     return bits_to_list(all_) - bits_to_list(inside) - bits_to_list(all_ - inside) - bits;
   }
 
@@ -195,6 +210,7 @@ class Separator::Search {
                              double bits) {
         const Sides inside = is_opposite ? domain - sides : sides;
         if (inside.passing == parent.inside.passing) return;
+        if (family.is_about_shape) bits += shape_bits_;
         const double saved = saving(inside, parent.bits + bits);
         Step& kept = best.at(inside.passing == 0 ? 1 : 0);
         if (saved <= kept.saving) return;
@@ -220,6 +236,7 @@ class Separator::Search {
   static void offer_sets(const SuspectFamily& family, const std::vector<Sides>& counts,
                          const Offer& offer) {
     for (const bool is_opposite : {false, true}) {
+      if (is_opposite && std::isinf(family.suspects[0].opposite_bits)) return;
       std::vector<std::size_t> order;
       for (std::size_t i = 0; i < counts.size(); ++i) {
         if ((is_opposite ? counts[i].passing : counts[i].failing) > 0) order.push_back(i);
@@ -295,6 +312,35 @@ class Separator::Search {
     return chosen;
   }
 
+  // `input != special` or `width != 67` names inputs that hide a fault, and not its trigger. It is
+  // worth reading only where it makes a condition exact.
+  [[nodiscard]] Conjunction without_excuses(Conjunction found) const {
+    for (std::size_t i = found.terms.size(); i-- > 0 && found.inside.passing > 0;) {
+      const Term& term = found.terms[i].term;
+      if (term.relation != Relation::unequal || term.other || term.divisor != 0 ||
+          term.divisor_fact || found.terms.size() == 1)
+        continue;
+      const bool names_size = !meaning_of(term.fact).empty() && term.values[0].number > 1;
+      const Conjunction rest = without(found, i);
+      if ((term.fact.name == "input" || names_size) && rest.inside.nearly_all_fail()) found = rest;
+    }
+    return found;
+  }
+
+  // A set may take in a value for nothing, if another symptom hides all its cases.
+  [[nodiscard]] Conjunction without_idle_members(Conjunction found) const {
+    const CaseSet failures = found.cases & failing_;
+    for (ChosenTerm& chosen : found.terms) {
+      Term& term = chosen.term;
+      if (term.relation != Relation::equal || term.values.size() < 2) continue;
+      std::erase_if(term.values, [&](const FactValue& value) {
+        return (owner_.table_.where({term.fact, Relation::equal, {value}}) & failures).empty();
+      });
+      chosen.cases = owner_.table_.where(term);
+    }
+    return conjunction(std::move(found.terms));
+  }
+
   // `alpha != 1` picks one operator without saying so, if no other has an alpha.
   [[nodiscard]] Conjunction with_operator_named(Conjunction found) const {
     const auto family = std::ranges::find(owner_.families_, "op", [](const SuspectFamily& each) {
@@ -304,7 +350,7 @@ class Separator::Search {
       return found;
     }
     for (std::size_t i = 0; i < family->suspects.size(); ++i) {
-      if (!(found.cases - family->suspects[i].cases).empty()) continue;
+      if (!found.cases.is_within(family->suspects[i].cases)) continue;
       const ChosenTerm op = term_of({&*family, {i}, false, family->suspects[i].bits});
       const Conjunction named = extended(found, op);
       const Conjunction simpler = polished(named, true);
@@ -315,7 +361,7 @@ class Separator::Search {
 
   void add_alike(const Conjunction& found, std::size_t index, std::vector<Term>& alike) const {
     // Further down the ranking, coincidences abound.
-    constexpr double kFurthestBits = 3;
+    constexpr double kFurthestBits = 2;
     const ChosenTerm& chosen = found.terms[index];
     const Conjunction rest = without(found, index);
     std::vector<Step> steps = best_steps(rest);
@@ -324,7 +370,10 @@ class Separator::Search {
     for (const Step& step : steps) {
       if (step.inside != found.inside || step.bits > chosen.bits + kFurthestBits) continue;
       if (names_operator(chosen) || alike.size() == kMostRemarks) return;
+      // A term about an optional operand would only say that the operand is there.
+      if (!(rest.cases & passing_ & chosen.family->domain).is_within(step.family->domain)) continue;
       const ChosenTerm other = sharpened(rest, term_of(step));
+      if (is_restatement(other.term.fact)) continue;
       if (std::ranges::count(named, other.term.fact.name) > 0) continue;
       if ((rest.cases & other.cases & failing_) != (found.cases & failing_)) continue;
       named.push_back(other.term.fact.name);
@@ -339,7 +388,7 @@ class Separator::Search {
     named.insert(named.end(), said.alike.begin(), said.alike.end());
     std::vector<Term> shared;
     for (const SuspectFamily& family : owner_.families_) {
-      if (family.form != SuspectFamily::Form::words) continue;
+      if (!family.is_prominent) continue;
       for (const Suspect& suspect : family.suspects) {
         const Fact& fact = suspect.term.fact;
         const auto is_about_it = [&](const Term& term) { return term.fact.name == fact.name; };
@@ -347,7 +396,7 @@ class Separator::Search {
         if (!is_of_lead || !meaning_of(fact).empty() || std::ranges::any_of(named, is_about_it))
           break;
         const bool is_rare = 2 * (suspect.cases & passing_).size() < all_.passing;
-        if (is_rare && (failures - suspect.cases).empty()) shared.push_back(suspect.term);
+        if (is_rare && failures.is_within(suspect.cases)) shared.push_back(suspect.term);
       }
     }
     shared.resize(std::min(shared.size(), kMostRemarks));
@@ -355,6 +404,8 @@ class Separator::Search {
   }
 
   const Separator& owner_;
+  bool covers_;
+  double shape_bits_;
   CaseSet failing_;
   CaseSet passing_;
   Sides all_;
@@ -371,8 +422,16 @@ Separator::Separator(const FactTable& table, const CaseSet& all_failing,
   }
 }
 
-std::vector<Separation> Separator::separate(const CaseSet& failing, const CaseSet& passing) const {
-  if (passing.empty()) return {{.cases = failing}};
+std::optional<Separation> Separator::cover(const CaseSet& failing, const Contrast& contrast) const {
+  const Search search(*this, failing, contrast, true);
+  const Conjunction found = search.find().overall;
+  if (found.saving < kBelievedBits || !found.inside.nearly_all_fail()) return std::nullopt;
+  return search.describe(found);
+}
+
+std::vector<Separation> Separator::separate(const CaseSet& failing,
+                                            const Contrast& contrast) const {
+  if (contrast.passing.empty()) return {{.cases = CaseSet::all(table_.rows())}};
 
   // One loose condition around several faults saves more than any one of their own conditions,
   // though less than all of them. So whole lists are compared: one that takes the best condition
@@ -384,14 +443,14 @@ std::vector<Separation> Separator::separate(const CaseSet& failing, const CaseSe
     if (prefers_exact && !lists_may_differ) break;
     std::vector<Separation> list;
     CaseSet failing_left = failing;
-    CaseSet passing_left = passing;
+    Contrast contrast_left = contrast;
     // Conditions that are too small to be believed alone may be believed together.
     std::size_t believed = 0;
     double saving = 0;
     double pending = 0;
     bool is_pending_exact = true;
     while (!failing_left.empty() && list.size() < kMostSeparations) {
-      const Search search(*this, failing_left, passing_left);
+      const Search search(*this, failing_left, contrast_left);
       const auto [overall, exact] = search.find();
       const bool has_exact =
           exact.saving > std::min(overall.saving, kBelievedBits) + kTentativeBits;
@@ -399,8 +458,8 @@ std::vector<Separation> Separator::separate(const CaseSet& failing, const CaseSe
       const Conjunction& found = prefers_exact && has_exact ? exact : overall;
       if (pending + found.saving < 2 * kTentativeBits) break;
       list.push_back(search.describe(found));
-      failing_left = std::move(failing_left) - found.cases;
-      passing_left = std::move(passing_left) - found.cases;
+      failing_left = std::move(failing_left) - list.back().cases;
+      contrast_left.passing = std::move(contrast_left.passing) - list.back().cases;
       pending += found.saving;
       is_pending_exact &= found.inside.passing == 0;
       if (pending < kBelievedBits) continue;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "triage/suspects.h"
@@ -21,6 +22,13 @@ struct Separation {
   std::vector<Term> shared;
 };
 
+/// The cases that failures are told from, and what the failures say of their trigger.
+struct Contrast {
+  CaseSet passing;
+  /// Whether they are of a kind that comes from values, which makes a shape a less likely trigger.
+  bool is_about_values = false;
+};
+
 /// Finds the conditions that give the shortest description of which cases fail.
 ///
 /// A condition saves the bits that it takes to list the failures among all cases, less those that
@@ -36,7 +44,11 @@ class Separator {
   /// Cases in neither set count for nothing. A failure belongs to the first separation that holds
   /// for it, and perhaps to none.
   [[nodiscard]] std::vector<Separation> separate(const CaseSet& failing,
-                                                 const CaseSet& passing) const;
+                                                 const Contrast& contrast) const;
+
+  /// One condition that holds for all these failures and few passing cases, if there is one.
+  [[nodiscard]] std::optional<Separation> cover(const CaseSet& failing,
+                                                const Contrast& contrast) const;
 
  private:
   class Search;

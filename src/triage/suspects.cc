@@ -4,6 +4,7 @@
 #include <array>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "triage/fact_names.h"
 
@@ -21,6 +22,8 @@ constexpr std::size_t kMostThresholds = 32;
 constexpr double kUsualBits = 2;
 constexpr double kGroupBits = 1.5;
 constexpr double kOtherOperandBits = 2;
+constexpr double kLoneSizeBits = 4;
+constexpr double kMostInputBits = 4;
 
 double bits_of_fact(std::string_view name) {
   static const std::map<std::string_view, double> bits{{"op", 0.5},
@@ -36,7 +39,7 @@ double bits_of_fact(std::string_view name) {
                                                        {"input", 2.5},
                                                        {"bits", 3},
                                                        {"dim1", 3},
-                                                       {"unit_dims", 2.75},
+                                                       {"unit_dims", 3},
                                                        {"least_stride", 3},
                                                        {"tiles", 3},
                                                        {"cores", 3},
@@ -58,10 +61,11 @@ double bits_of_fact(std::string_view name) {
                                                        {"shard_height", 4},
                                                        {"shard_width", 4},
                                                        {"logical_height", 4},
-                                                       {"dim2", 4.5},
-                                                       {"dim3", 4.5},
+                                                       {"dim2", 5.5},
+                                                       {"dim3", 5.5},
                                                        {"padded_height", 5},
                                                        {"grid", 5},
+                                                       {"rank", 1.5},
                                                        {"shape", 6},
                                                        {"seed", 6},
                                                        {"mesh", 3},
@@ -101,14 +105,20 @@ constexpr std::array<Coincidence, 10> kCoincidences{{{"logical_height < padded_h
                                                      {"height != width", 4.5},
                                                      {"height < width", 5.5}}};
 
+// Kernels share code among these, so each set is as likely a trigger as one dtype.
+constexpr std::array<std::string_view, 4> kKindredDtypes{
+    "dtype in {bf16, f16}", "dtype in {bfp4, bfp8}", "dtype in {c128, c64}",
+    "dtype in {c128, f64}"};
+
 // A kernel may take these from the wrong operand.
 constexpr std::array<std::string_view, 7> kComparedFacts{
     "dtype", "layout", "shard", "orientation", "strides", "offset", "placement"};
 // What is asked of each operand apart, beside its keys. Their shapes mostly follow from one.
 constexpr std::array<std::string_view, 3> kOwnFacts{"contiguous", "least_stride", "present"};
-constexpr std::array<std::string_view, 8> kGroupTerms{
-    "contiguous = no", "least_stride < 0", "least_stride = 0",        "offset != 0",
-    "layout = tile",   "shard != none",    "orientation = col_major", "dtype in {bfp8, bfp4}"};
+constexpr std::array<std::string_view, 9> kGroupTerms{
+    "contiguous = no",     "least_stride < 0", "least_stride = 0",        "offset != 0",
+    "layout = tile",       "shard != none",    "orientation = col_major", "dtype in {bfp4, bfp8}",
+    "dtype in {bf16, f16}"};
 
 bool is_among(std::span<const std::string_view> names, std::string_view name) {
   return std::ranges::count(names, name) > 0;
@@ -122,9 +132,14 @@ bool is_size(const Fact& fact) {
                    fact.name);
 }
 
-bool repeats(const FactColumn& column, const FactColumn& lead) {
+// As the dtype of eigenvalues follows from that of the matrix.
+bool follows_from(const FactColumn& column, const FactColumn& lead) {
+  std::vector<const FactValue*> implied(lead.values.size());
   for (std::size_t row = 0; row < column.codes.size(); ++row) {
-    if (column.at(row) != nullptr && column.at(row) != lead.at(row)) return false;
+    const FactValue* value = column.at(row);
+    if (value == nullptr) continue;
+    const FactValue* before = std::exchange(implied[lead.codes[row]], value);
+    if (lead.at(row) == nullptr || (before != nullptr && before != value)) return false;
   }
   return true;
 }
@@ -142,13 +157,15 @@ class SuspectLister {
  public:
   SuspectLister(const FactTable& table, const CaseSet& failing,
                 const std::function<void()>& check_interrupt)
-      : table_(table), failing_(failing), check_interrupt_(check_interrupt), all_(table.rows()) {
-    for (std::size_t row = 0; row < table.rows(); ++row) all_.insert(row);
-  }
+      : table_(table),
+        failing_(failing),
+        check_interrupt_(check_interrupt),
+        all_(CaseSet::all(table.rows())) {}
 
   std::vector<SuspectFamily> list() && {
     for (const std::string& name : table_.whole_case_names()) {
-      add_fact({"", name}, table_.column({"", name}), bits_of_fact(name));
+      // Options and `present` say the same in fewer words.
+      if (name != "outputs") add_fact({"", name}, table_.column({"", name}), bits_of_fact(name));
     }
     for (const OperandFact& fact : operand_facts()) add_operand_fact(fact);
     for (const auto& [condition, bits] : kCoincidences)
@@ -169,7 +186,7 @@ class SuspectLister {
     for (const std::string& operand : table_.operand_names()) {
       if (!is_own && !is_compared) break;
       FactColumn column = table_.column({operand, name});
-      if (repeats(column, lead)) continue;
+      if (follows_from(column, lead)) continue;
       inputs_differ |= table_.column({operand, "input"}).values.size() > 1;
       differing.emplace_back(Fact{operand, name}, std::move(column));
     }
@@ -180,13 +197,25 @@ class SuspectLister {
     for (std::size_t i = 0; i < differing.size(); ++i) {
       const auto& [other, column] = differing[i];
       if (is_own) add_fact(other, column, bits + kOtherOperandBits);
-      if (!is_compared) continue;
+      if (!is_compared || (name != "dtype" && !has_lead_size(other.operand))) continue;
       add_alone({other, Relation::unequal, {}, Fact{table_.lead_name(), name}},
                 bits + kOtherOperandBits);
       for (std::size_t j = 0; j < i; ++j) {
+        if (name != "dtype" && !has_lead_size(differing[j].first.operand)) continue;
         add_alone({differing[j].first, Relation::unequal, {}, other}, bits + 2 * kOtherOperandBits);
       }
     }
+  }
+
+  // Only such an operand could be addressed as the lead is.
+  bool has_lead_size(const std::string& operand) {
+    const auto [entry, is_new] = has_lead_size_.try_emplace(operand);
+    if (is_new) {
+      entry->second =
+          table_.where({{operand, "elements"}, Relation::unequal, {}, Fact{"", "elements"}})
+              .empty();
+    }
+    return entry->second;
   }
 
   // In a run of vectors, the width says nothing that the element count has not said.
@@ -200,6 +229,7 @@ class SuspectLister {
   void add_fact(const Fact& fact, const FactColumn& column, double bits) {
     check_interrupt_();
     if (column.values.size() < 3 && std::ranges::count(column.codes, 0) == 0) return;
+    if (fact.name == "dtype") add_kindred_dtypes(fact, column, bits);
     if (!is_number(fact)) return add_words(fact, column, bits);
     add_numbers(fact, column, bits);
     if (fact.name != "seed") add_thresholds(fact, column, bits);
@@ -231,12 +261,30 @@ class SuspectLister {
   }
 
   void add_words(const Fact& fact, const FactColumn& column, double bits) {
-    SuspectFamily family{.form = Form::words, .bits = bits};
-    const double named = bits + bits_of_choice(column);
+    SuspectFamily family{.form = Form::words, .bits = bits, .is_prominent = bits <= kUsualBits};
+    // A sweep has many families of inputs because each of them finds faults.
+    const double most = fact.name == "input" ? kMostInputBits : HUGE_VAL;
+    const double named = bits + std::min(bits_of_choice(column), most);
     for (const FactValue* value : likely_values(column, kMostWords)) {
       // The commonest value is the default, and what departs from a default is suspect.
-      const double opposite = family.suspects.empty() ? bits + 1.25 : named + 0.5;
+      double opposite = family.suspects.empty() ? bits + 1.25 : named + 0.5;
+      // No kernel is right for a few whole shapes alone.
+      if (fact.name == "shape") opposite = HUGE_VAL;
       family.suspects.push_back({{fact, Relation::equal, {*value}}, {}, named, opposite});
+    }
+    add(std::move(family), column);
+  }
+
+  void add_kindred_dtypes(const Fact& fact, const FactColumn& column, double bits) {
+    SuspectFamily family;
+    for (const std::string_view text : kKindredDtypes) {
+      Term term = Condition::parse(text).term;
+      term.fact = fact;
+      const auto is_member = [&](const FactValue* value) {
+        return value != nullptr && term.holds(*value);
+      };
+      if (std::ranges::count_if(column.values, is_member) < std::ssize(term.values)) continue;
+      family.suspects.push_back({term, {}, bits + 1, bits + 3});
     }
     add(std::move(family), column);
   }
@@ -249,7 +297,9 @@ class SuspectLister {
     };
     for (const FactValue* value : column.values) {
       if (!is_landmark(value)) continue;
-      family.suspects.push_back({{fact, Relation::equal, {*value}}, {}, bits + 0.75, bits + 0.9});
+      // The option that leaves an attribute unset is the plainer name for that.
+      const double named = bits + (value->word == "unset" ? 1.3 : 0.75);
+      family.suspects.push_back({{fact, Relation::equal, {*value}}, {}, named, named + 0.15});
     }
     const double named = bits + 2 + bits_of_choice(column);
     for (const FactValue* value : likely_values(column, kMostNumbers)) {
@@ -289,7 +339,14 @@ class SuspectLister {
     SuspectFamily family;
     for (const auto& [divisor, extra] : kDivisors) {
       const Term term{fact, Relation::unequal, {{.number = 0}}, {}, divisor};
-      family.suspects.push_back({term, {}, bits + extra, bits + extra + 1.5});
+      // A remainder that one size alone has says no more than that size.
+      const auto bits_for = [&](const Term& side) {
+        const auto sizes = std::ranges::count_if(column.values, [&](const FactValue* value) {
+          return value != nullptr && side.holds(*value);
+        });
+        return bits + extra + (sizes > 1 ? 0 : kLoneSizeBits);
+      };
+      family.suspects.push_back({term, {}, bits_for(term), bits_for(term.opposite()) + 1.5});
     }
     add(std::move(family), column);
   }
@@ -326,6 +383,8 @@ class SuspectLister {
 
   void add(SuspectFamily family, const FactColumn& column) {
     if (family.suspects.empty()) return;
+    const Fact& fact = family.suspects[0].term.fact;
+    family.is_about_shape = is_size(fact) || fact.name == "shape";
     for (Suspect& suspect : family.suspects) suspect.cases = column.where(suspect.term);
     family.domain = family.suspects[0].cases | column.where(family.suspects[0].term.opposite());
     keep(std::move(family));
@@ -362,6 +421,7 @@ class SuspectLister {
   const std::function<void()>& check_interrupt_;
   CaseSet all_;
   std::vector<FactColumn> sizes_;
+  std::map<std::string, bool> has_lead_size_;
   std::vector<SuspectFamily> families_;
 };
 

@@ -32,6 +32,9 @@ struct SuspectFamily {
   CaseSet domain;
   /// What a set costs before its members are named.
   double bits = 0;
+  /// Whether kernels often branch on its fact, so that it is worth a remark.
+  bool is_prominent = false;
+  bool is_about_shape = false;
 };
 
 /// The families whose terms tell some cases from others. Their chances add up to one. Where a fact

@@ -25,10 +25,13 @@ target_link_libraries(faults_tests PRIVATE GTest::gmock_main planted_faults)
 add_dependencies(faults_tests opsweep faults)
 add_test(NAME faults COMMAND faults_tests --gtest_brief=1)
 
-# Holds the example to plain C99. tests/python/test_examples.py runs it.
-add_library(example_plugin MODULE ${PROJECT_SOURCE_DIR}/examples/plugin.c)
-target_include_directories(example_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
-target_include_directories(example_plugin SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
-target_compile_options(example_plugin PRIVATE -pedantic)
-target_link_libraries(example_plugin PRIVATE m)
-set_target_properties(example_plugin PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+# Holds the examples to plain C99. tests/cli and tests/python run them.
+foreach(example plugin sharded jacobi)
+  add_library(example_${example} MODULE ${PROJECT_SOURCE_DIR}/examples/${example}.c)
+  target_include_directories(example_${example} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(example_${example} SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+  target_compile_options(example_${example} PRIVATE -pedantic)
+  target_link_libraries(example_${example} PRIVATE m)
+  set_target_properties(example_${example} PROPERTIES
+    C_STANDARD 99 C_EXTENSIONS OFF PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endforeach()

@@ -1,4 +1,5 @@
-// The planted faults behind the C interface. The device names one of them, or the controls.
+// The planted faults behind the C interface. The device names the controls, one fault, or several
+// as A+B.
 
 #include <algorithm>
 #include <cstdio>
@@ -19,15 +20,51 @@ int refuse(int code, const std::string& reason, char* message) {
   return code;
 }
 
-int open(const char* device, char* message) {
-  std::vector<std::string> names{std::string(kControl)};
-  if (device == kControl) kernels = catalogue().controls;
-  for (const Fault& fault : catalogue().faults) {
-    names.push_back(fault.name);
-    if (fault.name == device) kernels = {{fault.op, fault.kernel}};
+std::vector<std::span<std::byte>> output_buffers(const Call& call) {
+  std::vector<std::span<std::byte>> buffers;
+  for (const std::optional<Tensor>& output : call.outputs) {
+    for (std::size_t i = 0; output && i < output->geometry().buffer_count(); ++i)
+      buffers.push_back(output->buffer(i));
   }
-  if (!kernels.empty()) return OPSWEEP_OK;
-  return refuse(OPSWEEP_ERROR, unknown_name("fault", device, names), message);
+  return buffers;
+}
+
+// What a kernel leaves in the outputs, which are then put back as they were.
+std::vector<std::vector<std::byte>> results_of(const Kernel& kernel, const Call& call) {
+  const std::vector<std::span<std::byte>> buffers = output_buffers(call);
+  std::vector<std::vector<std::byte>> kept;
+  kept.reserve(buffers.size());
+  for (const auto buffer : buffers) kept.emplace_back(buffer.begin(), buffer.end());
+  kernel(call);
+  for (std::size_t i = 0; i < buffers.size(); ++i) std::ranges::swap_ranges(buffers[i], kept[i]);
+  return kept;
+}
+
+// The second mistake is made in the calls that the first leaves right.
+Kernel with_both(const Kernel& first, const Fault& second) {
+  return [first, &second](const Call& call) {
+    const Kernel& control = catalogue().controls.at(second.op);
+    (results_of(first, call) == results_of(control, call) ? second.kernel : first)(call);
+  };
+}
+
+int open(const char* device, char* message) {
+  if (device == kControl) {
+    kernels = catalogue().controls;
+    return OPSWEEP_OK;
+  }
+  const std::vector<Fault>& faults = catalogue().faults;
+  for (const std::string_view name : split(device, "+")) {
+    const auto fault = std::ranges::find(faults, name, &Fault::name);
+    if (fault == faults.end()) {
+      std::vector<std::string> names{std::string(kControl)};
+      std::ranges::transform(faults, std::back_inserter(names), &Fault::name);
+      return refuse(OPSWEEP_ERROR, unknown_name("fault", name, names), message);
+    }
+    Kernel& kernel = kernels[fault->op];
+    kernel = kernel ? with_both(kernel, *fault) : fault->kernel;
+  }
+  return OPSWEEP_OK;
 }
 
 int supports(const OpsweepCall* call, char* message) {

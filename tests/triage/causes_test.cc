@@ -18,6 +18,12 @@ namespace {
 
 using Lines = std::vector<std::string>;
 
+Verdict passed(std::int64_t elements = 1) {
+  Verdict verdict;
+  verdict.elements = elements;
+  return verdict;
+}
+
 Lines planned_lines(const PlanRequest& request) {
   Lines lines;
   for_each_distinct_case(Plan(request), [&](const std::string& line) { lines.push_back(line); });
@@ -50,7 +56,7 @@ std::vector<Cause> causes_of_triggers(const Lines& lines, const std::vector<Trig
     for (std::size_t i = 0; i < triggers.size(); ++i) {
       if (conditions[i].holds(facts)) return Verdict::failure(triggers[i].kind, "planted");
     }
-    return Verdict();
+    return passed();
   });
 }
 
@@ -63,8 +69,9 @@ Lines whens_of(const std::vector<Cause>& causes) {
 TEST(Causes, AreTheTriggersWordForWord) {
   const std::vector<std::vector<Trigger>> table{
       {{"op = elu_bw and alpha != 1"}},
-      {{"layout = tile and width % 32 != 0"}},
-      {{"shard in {block, width} and orientation = col_major"}},
+      {{"x.layout = tile and width % 32 != 0"}},
+      {{"x.shard = width and x.orientation = col_major"}},
+      {{"x.dtype in {bf16, f16}"}},
       // One kind, and they overlap.
       {{"x.dtype = f16"}, {"shards < cores"}},
       {{"op = elu_bw and x.dtype = f16"}, {"op = floor_bw and x.dtype = bf16"}},
@@ -117,6 +124,17 @@ TEST(Causes, FindALimitAmongManySizes) {
               testing::ElementsAre("no condition fits"));
 }
 
+TEST(Causes, TakeNoComfortFromEmptyCases) {
+  const std::vector<Cause> causes = causes_among(gradient_lines(), [](const std::string& line) {
+    const CaseFacts facts(line);
+    if (facts.of({"", "elements"})[0].number == 0) return passed(0);
+    return facts.of({"", "dtype"})[0].word == "f16" ? Verdict::failure(Kind::value, "planted")
+                                                    : passed();
+  });
+  ASSERT_THAT(whens_of(causes), testing::ElementsAre("x.dtype = f16"));
+  EXPECT_EQ(causes[0].fit, Fit::exact);
+}
+
 TEST(Causes, OfAFewCasesAreTentative) {
   const Lines lines =
       planned_lines({.targets = {"floor_bw shape=8x8"},
@@ -133,7 +151,7 @@ TEST(Causes, AreNotInventedForRandomFailures) {
     ++seed;
     const std::vector<Cause> causes = causes_among(lines, [&](const std::string& line) {
       return hash_text(line, seed) % one_in == 0 ? Verdict::failure(Kind::value, "by chance")
-                                                 : Verdict();
+                                                 : passed();
     });
     EXPECT_THAT(whens_of(causes), testing::ElementsAre("no condition fits")) << "seed " << seed;
   }
@@ -142,7 +160,7 @@ TEST(Causes, AreNotInventedForRandomFailures) {
 TEST(Causes, StandOutFromRandomFailures) {
   const std::vector<Cause> causes = causes_among(gradient_lines(), [](const std::string& line) {
     const bool fails = line.find(" shard=width") != std::string::npos || hash_text(line) % 40 == 0;
-    return fails ? Verdict::failure(Kind::value, "planted") : Verdict();
+    return fails ? Verdict::failure(Kind::value, "planted") : passed();
   });
   EXPECT_THAT(whens_of(causes), testing::ElementsAre("x.shard = width", "no condition fits"));
 }
@@ -153,7 +171,7 @@ TEST(Causes, LeaveOutKnownFailuresAndSumUpEvidence) {
     lines.push_back(parse_case(fmt::format("floor_bw shape={}", n)).line);
   int n = 0;
   const std::vector<Cause> causes = causes_among(lines, [&](const std::string& /*line*/) {
-    if (++n <= 20) return n <= 4 ? Verdict::of(Status::known, "a rule") : Verdict();
+    if (++n <= 20) return n <= 4 ? Verdict::of(Status::known, "a rule") : passed();
     Evidence evidence{{{.claim = "it is doubled", .detail = "2"}}};
     if (n > 25)
       evidence.findings.push_back({.claim = "the tail is wrong", .detail = std::to_string(n)});

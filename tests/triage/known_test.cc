@@ -39,6 +39,12 @@ Verdict failure_by(Kind kind, std::optional<double> error = std::nullopt) {
   return verdict;
 }
 
+Verdict pass_of(std::int64_t elements) {
+  Verdict verdict;
+  verdict.elements = elements;
+  return verdict;
+}
+
 struct Ruling {
   std::string rules;
   Verdict verdict = failure_by(Kind::range);
@@ -68,8 +74,10 @@ TEST(KnownFailures, CoverOnlyWhatARuleSays) {
   const std::string skip = std::string(kHalfRule) + "skip = true\n";
   const std::vector<std::tuple<Ruling, Status, std::string>> table{
       {{rule}, known, "k.toml:1: 1 known\n"},
-      {{rule, {}}, fixed, "k.toml:1: stale, since no case failed as it says: 1 fixed"},
-      {{rule + "sometimes = true", {}}, pass, "stale"},
+      {{rule, pass_of(0)}, pass, "matched no case"},
+      {{std::string(kHalfRule) + "kind = 'crash'", pass_of(0)}, fixed, "1 fixed"},
+      {{rule, pass_of(1)}, fixed, "k.toml:1: stale, since no case failed as it says: 1 fixed"},
+      {{rule + "sometimes = true", pass_of(1)}, pass, "stale"},
       {{rule, failure_by(Kind::crash)}, fail, "1 failed with another kind"},
       {{rule, failure_by(Kind::range), "elu_bw"}, fail, "k.toml:1: matched no case"},
       {{rule, Verdict::of(unsupported, "no")}, unsupported, "did not run"},

@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from known_rules import assert_all_known, rules_of
 from torch.nn import functional
 
 import opsweep
@@ -22,7 +23,9 @@ SUITES = {"torch": [], "jax": ["values", "range"]}
 
 @cache
 def results_of(peer):
-    return opsweep.sweep(peer, *OPS, suites=SUITES[peer], jobs=2).cases
+    results = opsweep.sweep(peer, *OPS, suites=SUITES[peer], jobs=2, known=rules_of(peer))
+    assert_all_known(results.failures, results.rule_notes, is_partial=bool(SUITES[peer]))
+    return results.cases
 
 
 def two_passes(real, op, operands, eps, momentum=0, mode=None, activation=None, **limits):
@@ -115,7 +118,7 @@ def doubt_about(result):
 
 @pytest.mark.parametrize("peer", SUITES)
 def test_no_failure_is_a_false_alarm(peer):
-    failures = [result for result in results_of(peer) if result.status == "fail"]
+    failures = [result for result in results_of(peer) if result.status == "known"]
     assert {result.op for result in failures} == set(OPS)
     doubts = [f"{r.case}: {r.reason}, but {doubt}" for r in failures if (doubt := doubt_about(r))]
     assert doubts == []
@@ -128,7 +131,7 @@ def test_every_operator_passes_many_cases(peer):
 
 
 def failing(peer, op, *words):
-    failures = [r for r in results_of(peer) if (r.op, r.status) == (op, "fail")]
+    failures = [r for r in results_of(peer) if (r.op, r.status) == (op, "known")]
     return [r for r in failures if set(words) <= set(r.case.split())]
 
 
@@ -157,7 +160,7 @@ def test_pytorch_sums_channels_last_in_sequence_which_only_strict_fails():
         and "channels_last" in result.case
         and "saved" not in result.case
     )
-    assert case.status != "fail"
+    assert case.status != "known"
     strict = opsweep.check(case.case, "torch", profile="strict", isolate=False)
     assert strict.kind == "value"
     x = 2 * torch.rand(4, 2, 512, 512, generator=torch.Generator().manual_seed(0))

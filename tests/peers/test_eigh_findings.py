@@ -18,6 +18,7 @@ import numpy as np
 import pytest
 import torch
 from direct_lapack import BUILD, lapack_eigh
+from known_rules import assert_all_known, rules_of
 
 import opsweep
 
@@ -80,13 +81,18 @@ def confirm(failures, solve):
     return faults
 
 
-def failures_of(backend, suites=()):
-    options = [word for suite in suites for word in ("--suite", suite)]
-    command = ["opsweep", "run", "eigh", "--backend", backend, "--format", "json", *options]
+def failures_of(backend):
+    command = ["opsweep", "run", "eigh", "--backend", backend, "--format", "json"]
     done = subprocess.run([sys.executable, "-m", *command], capture_output=True, text=True)
     assert done.returncode == 1, done.stderr
     results = map(json.loads, done.stdout.splitlines())
     return [result["case"] for result in results if result["status"] == "fail"]
+
+
+def known_failures_of(peer, suites=()):
+    results = opsweep.sweep(peer, "eigh", suites=suites, known=rules_of(peer))
+    assert_all_known(results.failures, results.rule_notes, is_partial=bool(suites))
+    return [result.case for result in results.cases if result.status == "known"]
 
 
 def loses_nan_in_a_large_tridiagonal(failures):
@@ -99,13 +105,13 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def test_torch():
-    failures = failures_of("torch")
+    failures = known_failures_of("torch")
     assert set(confirm(failures, torch_eigh)) == {"NaN vanishes"}
     assert loses_nan_in_a_large_tridiagonal(failures)
 
 
 def test_jax():
-    failures = failures_of("jax", JAX_SUITES)
+    failures = known_failures_of("jax", JAX_SUITES)
     assert set(confirm(failures, jax_eigh)) == {"NaN vanishes", "overflow"}
     assert loses_nan_in_a_large_tridiagonal(failures)
     assert "eigh shape=2x2 dtype=f32 uplo=L input=arithmetic scale=max" in failures

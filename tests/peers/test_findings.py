@@ -16,6 +16,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from direct_calls import GRADIENT
+from known_rules import assert_all_known, rules_of
 from true_gradients import true_gradient
 
 from opsweep import _core, ops
@@ -34,21 +35,15 @@ both_peers = pytest.mark.parametrize("peer", ["torch", "jax"])
 def results_of(tmp_path_factory):
     @cache
     def run(peer):
-        command = [
-            "opsweep",
-            "run",
-            *GRADIENTS,
-            "--backend",
-            peer,
-            "--jobs",
-            "2",
-            "--format",
-            "json",
-        ]
+        options = ["--backend", peer, "--known", rules_of(peer), "--jobs", "2", "--format", "json"]
+        command = [sys.executable, "-m", "opsweep", "run", *GRADIENTS, *options]
         folder = tmp_path_factory.mktemp(peer)
-        done = subprocess.run([sys.executable, "-m", *command], cwd=folder, capture_output=True)
-        assert done.returncode == 1, done.stderr.decode()
-        return [json.loads(line) for line in done.stdout.splitlines()]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        assert done.returncode in (0, 1), done.stderr
+        results = [json.loads(line) for line in done.stdout.splitlines()]
+        new = [f"{r['case']}: {r['reason']}" for r in results if r["status"] == "fail"]
+        assert_all_known(new, done.stderr.splitlines())
+        return results
 
     return run
 
@@ -111,7 +106,7 @@ def error_near_one(finding):
 
 def doubt_about_position(peer, result):
     output, values = re.fullmatch(
-        r"equal inputs give (\w+)\[.*, for (.*)", result["reason"]
+        r"equal inputs give (\w+)\[.*, for (.*)", result["own_reason"]
     ).groups()
     inputs = dict(word.split("=") for word in values.split())
     answers = Finding(peer, result, output, inputs).direct().ravel()
@@ -130,7 +125,7 @@ def doubt_about(peer, result):
 
 def doubts_about(peer, failures):
     return [
-        f"{result['case']}: {result['reason']}, but {doubt}"
+        f"{result['case']}: {result['own_reason']}, but {doubt}"
         for result in failures
         if (doubt := doubt_about(peer, result))
     ]
@@ -138,7 +133,7 @@ def doubts_about(peer, failures):
 
 @both_peers
 def test_no_failure_is_a_false_alarm(peer, results_of):
-    failures = [result for result in results_of(peer) if result["status"] == "fail"]
+    failures = [result for result in results_of(peer) if result["status"] == "known"]
     assert failures
     assert doubts_about(peer, failures) == []
 
@@ -146,7 +141,7 @@ def test_no_failure_is_a_false_alarm(peer, results_of):
 @both_peers
 def test_every_operator_gets_verdicts(peer, results_of):
     results = results_of(peer)
-    assert {result["status"] for result in results} == {"pass", "fail", "unsupported"}
+    assert {result["status"] for result in results} - {"fixed"} == {"pass", "known", "unsupported"}
     passes = Counter(result["op"] for result in results if result["status"] == "pass")
     assert [op for op in GRADIENTS if passes[op] < 100] == []
     placed = [r for r in results if re.search("tile|shard=(?!none)|bfp", r["case"])]

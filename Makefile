@@ -12,6 +12,10 @@ C_SOURCES = $(shell git ls-files '*.h' '*.c' '*.cc')
 # Into an environment, with extras. Its version alone would not tell pip that the wheel has changed.
 install_wheel = $(1)/bin/pip install --quiet --force-reinstall --no-deps $(WHEEL) && \
   $(1)/bin/pip install --quiet $$(echo $(WHEEL))'$(2)'
+# Builds an example, runs a sweep that must find its mistake, and explains the failures.
+catch_and_explain = $(CC) -shared -fPIC -O2 -Iinclude examples/$(1).c -lm -o build/$(1).so && \
+  { build/opsweep run $(2) --backend build/$(1).so --db build/demo.db > /dev/null; [ $$? = 1 ]; } && \
+  build/opsweep explain --db build/demo.db
 
 .PHONY: build docs demo test test-build test-peers lint format clean
 
@@ -22,6 +26,11 @@ build:
 
 demo: build
 	build/opsweep run sweeps/sharded_backward.toml --profile strict --db build/demo.db
+	@printf '\nThe native kernels pass. Now two kernels from examples/ that are wrong.\n\n'
+	@$(call catch_and_explain,sharded,sweeps/sharded_backward.toml --suite exponential --set dtype=bf16)
+	@echo
+	@$(call catch_and_explain,plugin,celu_bw)
+	@build/opsweep report --html build/demo.html --db build/demo.db
 
 # The operator reference, and the text of the Python docstrings.
 docs: build

@@ -63,6 +63,7 @@ nb::dict to_dict(const Result& result) {
   fields["status"] = to_string(verdict.status);
   fields["kind"] = name_of(verdict.kind);
   fields["reason"] = decode(verdict.reason);
+  fields["rule"] = verdict.rule.empty() ? nb::none() : decode(verdict.rule);
   fields["output"] = decode(verdict.output);
   fields["elements"] = verdict.elements;
   fields["wrong"] = verdict.wrong;

@@ -35,6 +35,8 @@ class Result:
     status: str
     kind: str | None
     reason: str
+    rule: str | None
+    """The rule of known failures that set the status, as FILE:LINE."""
     output: str
     """For a failure, its traceback and the end of what the backend printed."""
     elements: int

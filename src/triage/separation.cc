@@ -363,6 +363,10 @@ class Separator::Search {
     // Further down the ranking, coincidences abound.
     constexpr double kFurthestBits = 2;
     const ChosenTerm& chosen = found.terms[index];
+    // Many facts say that a tensor is not empty, or has more than one element.
+    if (chosen.family->is_about_shape && chosen.term.relation == Relation::unequal &&
+        chosen.term.divisor == 0)
+      return;
     const Conjunction rest = without(found, index);
     std::vector<Step> steps = best_steps(rest);
     std::ranges::stable_sort(steps, {}, &Step::bits);

@@ -4,8 +4,7 @@ import pytest
 
 
 def causes_of(opsweep, faults, *sweep):
-    backend = f"{opsweep.path.parent / 'faults.so'}:{faults}"
-    assert opsweep.json("run", *sweep, "--backend", backend)[0] == 1
+    assert opsweep.json("run", *sweep, "--backend", opsweep.fault(faults))[0] == 1
     status, causes = opsweep.json("explain")
     assert status == 0
     return causes
@@ -38,7 +37,10 @@ TRIGGERS = {
     "eigh_nan_vanishes": ("eigh --suite non_finite", "non_finite = nan"),
     "all_gather_unaligned_zeros": (CROSSED_GATHER, "layout = tile and width % 32 != 0"),
     "all_gather_stale_rank": ("all_gather --suite state,dims", "warmups != 0"),
-    "all_reduce_ninth_rank_dropped": ("all_reduce --suite meshes", "group_size > 8"),
+    "all_reduce_ninth_rank_dropped": (
+        "all_reduce --suite dims --set mesh=2,5,8,9,12",
+        "group_size > 8",
+    ),
 }
 
 

@@ -20,7 +20,7 @@ def run(opsweep):
 
     def under(fault, when, more, *options):
         (opsweep.folder / "k.toml").write_text(RULE.format(when=when, more=more))
-        backend = f"{opsweep.path.parent / 'faults.so'}:{fault}"
+        backend = opsweep.fault(fault)
         sweep = ["elu_bw", "--suite", "shapes", "--set", "dtype=f32", "--backend", backend]
         status, under.results = opsweep.json("run", *sweep, "--known", "k.toml", *options)
         return status, Counter(result["status"] for result in under.results)
@@ -81,7 +81,9 @@ def test_the_tiny_norm_story(opsweep):
 
     def build(text):
         command = ["cc", "-shared", "-fPIC", "-O2", f"-I{root / 'include'}", "-xc", "-", "-lm"]
-        subprocess.run([*command, "-o", opsweep.folder / "jacobi.so"], input=text.encode(), check=True)
+        subprocess.run(
+            [*command, "-o", opsweep.folder / "jacobi.so"], input=text.encode(), check=True
+        )
 
     backend = ["--backend", "jacobi.so"]
     sweep = ["run", "eigh", "--suite", "scales", *backend]

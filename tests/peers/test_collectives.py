@@ -11,6 +11,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from known_rules import assert_all_known, rules_of
 
 import opsweep
 from opsweep import ops
@@ -73,7 +74,9 @@ def direct(tmp_path_factory):
     return results_of
 
 
-def outcomes(results):
+def outcomes(peer, *cases):
+    results = opsweep.sweep(peer, *cases, known=rules_of(peer))
+    assert_all_known(results.failures, results.rule_notes)
     return [each.kind or each.status for each in results.cases]
 
 
@@ -92,8 +95,8 @@ def test_torch_passes_but_for_sums_of_bools(direct):
         "all_gather mesh=4 dtype=i16": "unsupported",
         "all_gather mesh=4 dtype=bf16 input=bits": "pass",
     }
-    results = opsweep.sweep("torch", *EVERY_OPERATOR, *others)
-    assert outcomes(results) == ["pass"] * len(EVERY_OPERATOR) + list(others.values())
+    found = outcomes("torch", *EVERY_OPERATOR, *others)
+    assert found == ["pass"] * len(EVERY_OPERATOR) + list(others.values())
     for name in ("sum", "reduce_scatter"):
         assert set(direct("torch")[name, "true"].flat) == {RANKS}
 
@@ -107,8 +110,8 @@ def test_jax_passes_but_for_nans_and_empty_arrays(direct):
         "all_reduce shape=9x257 dtype=f32 reduce_type=min input=bits": "pass",
         "all_gather mesh=8x8": "unsupported",
     }
-    results = opsweep.sweep("jax", *EVERY_OPERATOR, *others)
-    assert outcomes(results) == ["pass"] * len(EVERY_OPERATOR) + list(others.values())
+    found = outcomes("jax", *EVERY_OPERATOR, *others)
+    assert found == ["pass"] * len(EVERY_OPERATOR) + list(others.values())
 
     y = direct("jax")
     bits = {name: set(y[name, x].view(np.uint16).flat) for name, x in y if x == "payload"}

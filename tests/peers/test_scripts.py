@@ -14,7 +14,7 @@ WITHOUT_OPSWEEP = "import runpy, sys; sys.modules['opsweep'] = None; runpy.run_p
     [
         # It is as small as it can be, which saves the start of a worker to confirm it.
         ("torch", "asinh_bw shape=1 dtype=f16 input=10000 grad.input=1", "1", "torch.asinh(x)"),
-        ("jax", "eigh shape=2x2 input=arithmetic scale=max", "1x1", "jnp.linalg.eigh(a"),
+        ("jax", "batch_norm_bw shape=4x1 x.input=[10000,10001]", "2x1", "jax.nn.standardize(x"),
     ],
 )
 def test_the_script_shows_the_fault_without_opsweep(tmp_path, peer, case, shape, call):
@@ -22,7 +22,7 @@ def test_the_script_shows_the_fault_without_opsweep(tmp_path, peer, case, shape,
         command = [sys.executable, *arguments]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
-    options = ("--backend", peer, "--script", "bug.py", "--format", "json")
+    options = ("--backend", peer, "--script", "bug.py", "--profile", "strict", "--format", "json")
     shrunk = run("-m", "opsweep", "shrink", case, *options)
     assert shrunk.returncode == 1, shrunk.stderr
     assert f" shape={shape} " in json.loads(shrunk.stdout)["case"]

@@ -66,6 +66,11 @@ def _is_traced(value: object) -> bool:
     return type(value) is Traced
 
 
+def _is_backend_function(value: object) -> bool:
+    """A dtype such as jnp.float32 is callable too."""
+    return callable(value) and not _is_traced(value) and not isinstance(value, type)
+
+
 def _map(function: Function, value: Any) -> Any:
     """Applies the function to the leaves of nested lists, tuples and dicts."""
     if _is_traced(value) or not isinstance(value, list | tuple | dict):
@@ -130,7 +135,7 @@ class Recorder:
             return partial(self._call_compiled, source, arguments[0], keywords)
         text = f"{source}({self._render_arguments(arguments, keywords)})"
         passed = _unwrap(list(arguments))
-        if arguments and callable(arguments[0]) and not _is_traced(arguments[0]):
+        if arguments and _is_backend_function(arguments[0]):
             passed[0] = partial(self._differentiated, arguments[0], arguments[1:])
         result = self._evaluate(text, partial(callee._value, *passed, **_unwrap(dict(keywords))))
         owner, method = callee._owner, source.rpartition(".")[2]
@@ -238,7 +243,7 @@ class Recorder:
             return f'"{value}"'
         if value is None or isinstance(value, int | float):
             return repr(value)
-        if callable(value) and not isinstance(value, type):
+        if _is_backend_function(value):
             return _name_of(value)
         return self._dialect.constant(value)
 

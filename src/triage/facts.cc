@@ -175,6 +175,7 @@ std::string Fact::to_string() const { return operand.empty() ? name : operand + 
 std::span<const OperandFact> operand_facts() {
   static const std::vector<OperandFact> facts = [] {
     std::vector<OperandFact> all;
+    all.reserve(kFirstWord);
     for (std::size_t p = 0; p < kPropertyKeys.size(); ++p) {
       all.push_back({kPropertyKeys.at(p), is_numeric(static_cast<Property>(p))});
     }

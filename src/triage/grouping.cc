@@ -75,7 +75,7 @@ class Grouper {
   [[nodiscard]] Separations refined(const CaseSet& failing, const Contrast& contrast,
                                     int level) const {
     const CaseSet& passing = contrast.passing;
-    const Separations whole = separator_.separate(failing, contrast);
+    Separations whole = separator_.separate(failing, contrast);
     const std::int64_t loose = misfits(whole, failing, passing);
     // Where nothing stands out, more searches would only give chance more tries.
     if (whole.empty() || kFailuresPerMisfit * loose <= failing.size()) return whole;
@@ -92,7 +92,8 @@ class Grouper {
           if (!found.is_tentative) parts.push_back(confined(std::move(found), portion));
         }
       }
-      return 2 * misfits(parts, failing, passing) <= loose ? parts : whole;
+      if (2 * misfits(parts, failing, passing) <= loose) return parts;
+      break;
     }
     return whole;
   }

@@ -175,6 +175,7 @@ std::string toml_comment(std::string text) {
 
 std::string draft_rule(const Cause& cause, const Condition& when, const std::string& advice) {
   std::vector<std::string> kinds;
+  kinds.reserve(cause.kinds.size());
   for (const auto& [kind, count] : cause.kinds)
     kinds.push_back(fmt::format("\"{}\"", to_string(kind)));
   const std::string listed = fmt::format("{}", fmt::join(kinds, ", "));

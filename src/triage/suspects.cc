@@ -146,7 +146,7 @@ bool follows_from(const FactColumn& column, const FactColumn& lead) {
 
 // At most `most` of them, evenly spaced, with both ends.
 std::vector<double> thinned(const std::set<double>& numbers, std::size_t most) {
-  const std::vector<double> all(numbers.begin(), numbers.end());
+  std::vector<double> all(numbers.begin(), numbers.end());
   if (all.size() <= most) return all;
   std::vector<double> kept(most);
   for (std::size_t i = 0; i < most; ++i) kept[i] = all[i * (all.size() - 1) / (most - 1)];

@@ -24,6 +24,7 @@ struct ReportOptions {
   std::vector<std::string> update;
   std::string format;
   std::string html;
+  std::string backend_name;
   bool omits_figures = false;
   bool has_contracts = false;
 };

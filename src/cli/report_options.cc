@@ -32,6 +32,8 @@ void add_support_options(CLI::App& command, Options& options) {
   add_repeatable(command, "--run", "RUN", given.runs, "Use only this run; may be given again");
   add_repeatable(command, "--check", "FILE", given.check, "Exit with 1 if this is out of date");
   add_repeatable(command, "--update", "FILE", given.update, "Write the tables into this document");
+  command.add_option("--name", given.backend_name, "What the tables call the backend")
+      ->option_text("TEXT");
   command.add_flag("--contracts", given.has_contracts, "Show each operator's operands too");
   command.add_flag("--no-figures", given.omits_figures, "Leave out counts and errors");
 }

@@ -23,6 +23,7 @@ RunChoice chosen_runs(const Options& options) {
 
 MeasuredSupport measure_support(const std::vector<StoredRun>& runs, const Options& options) {
   MeasuredSupport measured{runs.front().record.backend, runs.front().record.profile};
+  if (!options.reports.backend_name.empty()) measured.backend = options.reports.backend_name;
   std::unordered_set<std::string> seen;
   for (const StoredRun& run : runs) {
     run.for_each_result([&](const Result& result) {

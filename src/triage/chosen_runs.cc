@@ -13,11 +13,20 @@
 namespace opsweep {
 namespace {
 
-// By the name that the backend gave itself, or by what --backend said, with or without its device.
-bool is_on_backend(const RunRecord& run, std::string_view backend) {
-  const std::string wanted = lower_case(backend) + ':';
-  return (lower_case(run.backend) + ':').starts_with(wanted) ||
-         (lower_case(run.backend_spec) + ':').starts_with(wanted);
+// By the name that the backend gave itself, or by what --backend said. The device may be left off
+// unless some run has just that name: "cpu" must not mean "cpu:avx2" beside a run on "cpu".
+std::set<std::int64_t> ids_on_backend(const std::vector<RunRecord>& runs,
+                                      std::string_view backend) {
+  const std::string wanted = lower_case(backend);
+  std::set<std::int64_t> exact;
+  std::set<std::int64_t> with_device;
+  for (const RunRecord& run : runs) {
+    for (const std::string& name : {lower_case(run.backend), lower_case(run.backend_spec)}) {
+      if (name == wanted) exact.insert(run.id);
+      if (name.starts_with(wanted + ':')) with_device.insert(run.id);
+    }
+  }
+  return exact.empty() ? with_device : exact;
 }
 
 std::shared_ptr<const Store> open_results(const std::string& database) {
@@ -31,21 +40,20 @@ std::vector<StoredRun> runs_on(const std::string& database,
   const std::shared_ptr<const Store> store = open_results(database);
   const std::vector<RunRecord> records = store->runs();
   if (records.empty()) throw Error(fmt::format("{} holds no runs", database));
+  std::set<std::int64_t> chosen;
   for (const std::string& backend : backends) {
+    const std::set<std::int64_t> ids = ids_on_backend(records, backend);
+    chosen.insert(ids.begin(), ids.end());
+    if (!ids.empty()) continue;
     std::set<std::string> known;
     for (const RunRecord& run : records) known.insert({run.backend, run.backend_spec});
     known.erase("");
-    if (std::ranges::none_of(records, [&](auto& run) { return is_on_backend(run, backend); })) {
-      throw Error(fmt::format("{} has no run on '{}'; it has runs on {}", database, backend,
-                              fmt::join(known, ", ")));
-    }
+    throw Error(fmt::format("{} has no run on '{}'; it has runs on {}", database, backend,
+                            fmt::join(known, ", ")));
   }
   std::vector<StoredRun> runs;
   for (const RunRecord& run : records) {
-    const auto matches = [&](const std::string& backend) { return is_on_backend(run, backend); };
-    if (backends.empty() || std::ranges::any_of(backends, matches)) {
-      runs.push_back({store, database, run});
-    }
+    if (backends.empty() || chosen.contains(run.id)) runs.push_back({store, database, run});
   }
   std::ranges::reverse(runs);
   return runs;
@@ -111,8 +119,13 @@ std::pair<StoredRun, StoredRun> runs_to_compare(const RunChoice& choice) {
     throw Error("name at most two runs or backends: the old one, then the new");
   }
   if (choice.names.size() == 2 || choice.backends.size() == 2) {
-    const std::vector<StoredRun> runs =
-        each_named_run(choice.names.empty() ? RunChoice{choice.database, choice.backends} : choice);
+    const RunChoice named =
+        choice.names.empty() ? RunChoice{choice.database, choice.backends} : choice;
+    const std::vector<StoredRun> runs = each_named_run(named);
+    if (named.names[0] != named.names[1] && is_same_run(runs[0], runs[1])) {
+      throw Error(fmt::format("'{}' and '{}' both mean {}", named.names[0], named.names[1],
+                              runs[0].name()));
+    }
     return {runs[0], runs[1]};
   }
   const std::vector<StoredRun> runs = runs_on(choice.database, choice.backends);

@@ -28,7 +28,8 @@ def test_default_sweeps_pass_under_strict_on_every_instruction_set(opsweep):
         assert (status, {result["op"] for result in results}) == (0, names)
         for document in ("docs/operators.md", "python/opsweep/ops.rst"):
             path = opsweep.sweeps.parent / document
-            done = opsweep.text("support", "--contracts", "--no-figures", "--check", path)
+            options = ["--contracts", "--no-figures", "--name=cpu"]
+            done = opsweep.text("support", *options, "--check", path)
             assert done.returncode == 0, f"run `make docs`: {done.stderr}"
     versions = [run["backend_version"] for run in opsweep.json("runs")[1]]
     assert [version.partition("+")[2] for version in versions] == cpu["devices"]

@@ -103,9 +103,9 @@ def test_too_little_to_compare_is_no_clean_bill(opsweep, pairs, new, message):
 
 
 def test_runs_are_named_by_id_backend_or_file(opsweep):
-    for backend in ("torch", "cpu", "torch", "jax"):
+    for backend in ("torch", "cpu", "torch", "jax:0"):
         store_run(opsweep, {line(1): "pass"}, backend=backend)
-    for backend in ("cpu", "mine"):
+    for backend in ("cpu", "cpu:avx2"):
         store_run(opsweep, {line(1): "pass"}, "night:ly", backend=backend)
     here = "of opsweep.db"
     for arguments, old, new in [
@@ -125,8 +125,9 @@ def test_runs_are_named_by_id_backend_or_file(opsweep):
         ]
     for arguments, message in [
         ("jax", "no other run"),
+        ("jax jax:0", "both mean run 4"),
         ("1 2 3", "at most two"),
-        ("tpu", "no run on 'tpu'; it has runs on cpu, jax, torch"),
+        ("tpu", "no run on 'tpu'; it has runs on cpu, jax:0, torch"),
         ("gone.db", "gone.db does not exist"),
         ("--fail-on new-falure", "did you mean 'new-failure'"),
     ]:

@@ -82,6 +82,7 @@ def test_runs_of_one_build_are_joined_and_the_latest_result_counts(opsweep):
     assert measured() == [(["f32", "f16"], "passing")]
     assert measured("--run", 1, "--run", 4) == [(["f32", "bf16"], "passing")]
     assert measured("--backend", "other") == [(["f32"], "unsupported")]
+    assert "Measured on Mine under" in opsweep.text("support", "--name=Mine").stdout
     assert "cannot share a table" in opsweep.text("support", "--run=3", "--run=4").stderr
 
 

@@ -23,6 +23,9 @@ add_custom_command(OUTPUT page.cc DEPENDS ${page_parts} ${PROJECT_SOURCE_DIR}/cm
           -P ${PROJECT_SOURCE_DIR}/cmake/page.cmake)
 target_sources(opsweep_engine PRIVATE page.cc)
 target_compile_options(opsweep_engine PRIVATE $<$<CONFIG:Release>:-O2>)
+# At -O2, GCC 12 does not vectorise the loops that fill every input.
+set_source_files_properties(sweep/random_stream.cc PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 target_include_directories(opsweep_engine SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
 target_compile_definitions(opsweep_engine PUBLIC OPSWEEP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(opsweep_engine

@@ -41,7 +41,10 @@ CALLS = {
     },
     "jax": {
         **{(name, "whole"): WHOLE for name in NATIVE if name != "broadcast"},
-        **{(name, "payload"): PAYLOADS for name in ("identity", "all_gather", "all_to_all", "shift")},
+        **{
+            (name, "payload"): PAYLOADS
+            for name in ("identity", "all_gather", "all_to_all", "shift")
+        },
         **{(name, "nan"): NANS for name in ("min", "max")},
         **{(name, "empty"): EMPTY for name in ("all_gather", "reduce_scatter")},
     },

@@ -135,7 +135,9 @@ bool looks_like_padding(const Suspect& suspect, const Bits& value) {
   const auto pattern = std::bit_cast<std::array<std::byte, 2>>(*suspect.inputs.padding);
   if (is_block_float(dtype)) {
     const float padding = poison_value(dtype, std::to_integer<std::uint8_t>(pattern[0])).value();
-    return std::bit_cast<std::array<float, 4>>(value)[0] == padding;
+    // By its bits, since it may read as a NaN.
+    return std::bit_cast<std::array<std::uint32_t, 4>>(value)[0] ==
+           std::bit_cast<std::uint32_t>(padding);
   }
   if (plain_bytes(dtype) == 1) return value[0] == pattern[0] || value[0] == pattern[1];
   for (std::int64_t i = 0; i < plain_bytes(dtype); ++i) {

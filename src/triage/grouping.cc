@@ -71,7 +71,6 @@ class Grouper {
  private:
   // A backend with many faults has no short description, and the shortest lumps them together. So
   // loose conditions are sought again for each operator, and then for each output.
-  // NOLINTNEXTLINE(misc-no-recursion): two levels deep
   [[nodiscard]] Separations refined(const CaseSet& failing, const Contrast& contrast,
                                     int level) const {
     const CaseSet& passing = contrast.passing;

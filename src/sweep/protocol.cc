@@ -68,8 +68,8 @@ std::pair<Job, CaseOptions> read_case(std::string_view line) {
           .diagnoses = json.at("diagnoses").get<bool>()};
   if (!json.at("rank").is_null()) job.rank = json.at("rank").get<int>();
   return {std::move(job),
-          {json.at("profile").get<Profile>(), json.at("detailed").get<bool>(),
-           json.at("save_to").get<std::string>()}};
+          CaseOptions{json.at("profile").get<Profile>(), json.at("detailed").get<bool>(),
+                      json.at("save_to").get<std::string>()}};
 }
 
 std::string write_verdict(const Verdict& verdict) { return json_line(to_json(verdict)); }

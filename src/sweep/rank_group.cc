@@ -156,7 +156,7 @@ class RankGroup final : public Crew {
       verdicts.push_back(report.verdict.value());
     }
     std::ranges::stable_partition(ranks, [&](int rank) { return verdicts[rank].kind.has_value(); });
-    return {join_ranks(parse_case(line_), std::move(verdicts)), ranks};
+    return {join_ranks(parse_case(line_), verdicts), ranks};
   }
 
   // Whether it is stuck or only waits for another, a rank is silent. Its stack tells which.

@@ -5,18 +5,17 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from opsweep._backends.adapter import Request
 
 
 def groups_of(mesh: tuple[int, ...], cluster_axis: int | None) -> tuple[tuple[int, ...], ...]:
     """The ranks that communicate: each line along the axis, or else the whole mesh."""
-    ranks = np.arange(math.prod(mesh))
+    ranks, width = tuple(range(math.prod(mesh))), mesh[-1]
     if cluster_axis is None:
-        return (tuple(ranks.tolist()),)
-    lines = np.moveaxis(ranks.reshape(mesh), cluster_axis, -1).reshape(-1, mesh[cluster_axis])
-    return tuple(map(tuple, lines.tolist()))
+        return (ranks,)
+    if cluster_axis == len(mesh) - 1:
+        return tuple(ranks[first : first + width] for first in ranks[::width])
+    return tuple(ranks[first::width] for first in range(width))
 
 
 @dataclass(frozen=True)

@@ -88,9 +88,10 @@ def test_the_assertion_is_short_and_says_how_to_rerun():
     assert results.kinds == {"value": 20}
     with pytest.raises(AssertionError) as raised:
         results.assert_passed()
-    headline, case, reason, *_, rerun = lines = str(raised.value).splitlines()
-    assert len(lines) == 8
+    headline, cause, case, reason, *_, rerun = lines = str(raised.value).splitlines()
+    assert len(lines) == 9
     assert headline == "20 failed (20 value) of 20 cases: 20 fail"
+    assert cause == "Cause: 20 failures (value): every case of elu_bw fails"
     assert case.strip() == results.failures[0].case
     assert "elements are wrong: dx[" in reason
     again = eval(rerun.removeprefix("Rerun one: "))

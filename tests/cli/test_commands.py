@@ -82,7 +82,7 @@ def test_a_dry_run_lists_distinct_cases_and_stores_nothing(opsweep):
 def test_check_shows_the_worst_elements_and_the_correlation(opsweep):
     done = opsweep.text("check", "elu_bw", "shape=40x3", "dtype=bf16")
     assert done.returncode == 0
-    assert "120 elements, 0 wrong; PCC " in done.stdout
+    assert re.search(r"120 elements, 0 wrong; worst error/bound .*; PCC ", done.stdout)
     assert len(re.findall(r"^dx\[\d+,\d\] ", done.stdout, re.MULTILINE)) == 5
     assert list(opsweep.folder.iterdir()) == []
 

@@ -63,6 +63,9 @@ extern "C" {
 #define OPSWEEP_TAKES_SHARDS 4 /* interleaved pages too */
 #define OPSWEEP_TAKES_BLOCK_FLOATS 8
 #define OPSWEEP_TAKES_MESHES 16 /* collectives: see OpsweepMesh */
+/* Elementwise inputs whose shapes differ, by NumPy's rule. The gradient of an input has that
+   input's shape, and is summed over the rest. */
+#define OPSWEEP_TAKES_BROADCASTS 32
 
 /* How a backend runs a collective. */
 #define OPSWEEP_LAUNCH_SINGLE 0    /* the whole mesh in one process */

@@ -30,6 +30,7 @@ void bind_signatures(nb::module_& module) {
   nb::class_<Output>(module, "Output")
       .def_ro("name", &Output::name)
       .def_prop_ro("has_own_shape", [](const Output& self) { return self.shape != nullptr; })
+      .def_ro("has_call_shape", &Output::has_call_shape)
       .def_ro("like", &Output::like)
       .def_ro("option", &Output::option);
   nb::class_<Attribute>(module, "Attribute")
@@ -46,6 +47,9 @@ void bind_signatures(nb::module_& module) {
       .def_ro("inputs", &Signature::inputs)
       .def_ro("outputs", &Signature::outputs)
       .def_ro("attributes", &Signature::attributes)
+      .def_ro("is_elementwise", &Signature::is_elementwise)
+      .def("call_shape", nb::overload_cast<const Operands&>(&Signature::call_shape, nb::const_),
+           "inputs"_a)
       .def_ro("is_collective", &Signature::is_collective)
       .def("__str__", &Signature::to_string);
 

@@ -40,7 +40,8 @@ BackendInfo read_info(nb::handle adapter) {
                 .tiles = takes("tiles"),
                 .shards = takes("shards"),
                 .block_floats = takes("block_floats"),
-                .meshes = true};
+                .meshes = true,
+                .broadcasts = true};
   const auto launch = nb::cast<std::string>(adapter.attr("launch"));
   if (launch != "single") info.launch = launch == "ranks" ? Launch::ranks : Launch::mpi_ranks;
   return info;

@@ -62,6 +62,7 @@ class Input:
 class Output:
     name: str
     has_own_shape: bool
+    has_call_shape: bool
     like: int
     option: str
 
@@ -80,7 +81,9 @@ class Signature:
     inputs: list[Input]
     outputs: list[Output]
     attributes: list[Attribute]
+    is_elementwise: bool
     is_collective: bool
+    def call_shape(self, inputs: Sequence[Tensor | None]) -> list[int]: ...
 
 def describe_output(
     op: str, index: int, like: Tensor, attributes: Mapping[str, float | str]

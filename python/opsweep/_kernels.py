@@ -21,11 +21,16 @@ def default_of(signature: _core.Signature, attribute: _core.Attribute) -> float 
     return int(attribute.default or 0) if is_whole else attribute.default
 
 
+def positional_inputs(signature: _core.Signature) -> list[_core.Input]:
+    """The required ones, and optional ones that a number may stand for."""
+    return [each for each in signature.inputs if not each.option or each.may_be_scalar]
+
+
 def python_signature(signature: _core.Signature) -> Signature:
-    """Inputs by position; then optional inputs, attributes, `out` and, given several results,
+    """Inputs by position; then other inputs, attributes, `out` and, given several results,
     `outputs`."""
-    inputs = [each.name for each in signature.inputs if not each.option]
-    keywords: dict[str, object] = {each.name: None for each in signature.inputs if each.option}
+    inputs = {e.name: None if e.option else Parameter.empty for e in positional_inputs(signature)}
+    keywords: dict[str, object] = {e.name: None for e in signature.inputs if e.name not in inputs}
     keywords |= {
         a.name: default_of(signature, a) for a in signature.attributes if a.name not in inputs
     }
@@ -33,7 +38,7 @@ def python_signature(signature: _core.Signature) -> Signature:
     if len(signature.outputs) > 1:
         keywords["outputs"] = None
     return Signature(
-        [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in inputs]
+        [Parameter(k, Parameter.POSITIONAL_OR_KEYWORD, default=v) for k, v in inputs.items()]
         + [Parameter(key, Parameter.KEYWORD_ONLY, default=value) for key, value in keywords.items()]
     )
 
@@ -53,6 +58,7 @@ def make_function(signature: _core.Signature) -> Callable[..., Any]:
 
 class _Kernel:
     def __init__(self, signature: _core.Signature) -> None:
+        self.signature = signature
         self.name = signature.name
         self.inputs = signature.inputs
         self.outputs = signature.outputs
@@ -64,7 +70,7 @@ class _Kernel:
         out, wanted = given.pop("out", None), given.pop("outputs", None)
         arrays = [
             None
-            if each.may_be_scalar and _is_number(given[each.name])
+            if each.may_be_scalar and _is_number(given.get(each.name))
             else given.pop(each.name, None)
             for each in self.inputs
         ]
@@ -80,7 +86,7 @@ class _Kernel:
         targets = self._check_out(out, wanted)
         for each in existing:
             if each.name in wanted and each.name not in targets:
-                targets[each.name] = self._allocate(each, arrays[each.like], attributes)
+                targets[each.name] = self._allocate(each, arrays[each.like], inputs, attributes)
         outputs = [self._output(each.name, targets.get(each.name)) for each in self.outputs]
 
         _core.compute(self.name, inputs, outputs, attributes)
@@ -94,7 +100,11 @@ class _Kernel:
         except TypeError as error:
             raise TypeError(f"{self.name}{self.parameters}: {error}") from None
 
-    def _allocate(self, output: _core.Output, like: Any, attributes: dict[str, float | str]) -> Any:
+    def _allocate(self, output: _core.Output, like: Any, inputs: list[_core.Tensor | None], attributes: dict[str, float | str]) -> Any:
+        if output.has_call_shape and len(inputs) > 1:
+            own, whole = _tensor.view(like).tensor, self.signature.call_shape(inputs)
+            if list(own.shape) != whole:
+                return _allocate_placed(like, whole, own.dtype)
         if not output.has_own_shape:
             return _allocate_like(like)
         index = [each.name for each in self.outputs].index(output.name)

@@ -39,6 +39,12 @@ void check_abilities(const BackendInfo& backend, const Call& call) {
       throw Unsupported("the backend runs once a rank, which takes worker processes");
     }
   }
+  if (call.signature->broadcasts && !backend.takes.broadcasts) {
+    const Shape whole = call.signature->call_shape(call.inputs);
+    if (std::ranges::any_of(call.inputs, [&](const auto& x) { return x && x->shape() != whole; })) {
+      throw Unsupported("the backend does not take broadcasts");
+    }
+  }
   for (const Operands* operands : {&call.inputs, &call.outputs}) {
     for (const std::optional<Tensor>& tensor : *operands) {
       const auto missing =

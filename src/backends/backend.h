@@ -20,6 +20,7 @@ struct Abilities {
   bool block_floats = false;
   /// Whether it can read the call of a collective.
   bool meshes = false;
+  bool broadcasts = false;
 };
 
 /// How a backend runs a collective. The numbers are part of the C interface.

@@ -47,7 +47,8 @@ OpsweepBackend table{.interface_version = OPSWEEP_INTERFACE_VERSION,
                      .struct_size = sizeof(OpsweepBackend),
                      .name = "cpu",
                      .takes = OPSWEEP_TAKES_STRIDES | OPSWEEP_TAKES_TILES | OPSWEEP_TAKES_SHARDS |
-                              OPSWEEP_TAKES_BLOCK_FLOATS | OPSWEEP_TAKES_MESHES,
+                              OPSWEEP_TAKES_BLOCK_FLOATS | OPSWEEP_TAKES_MESHES |
+                              OPSWEEP_TAKES_BROADCASTS,
                      .open = open,
                      .supports = supports,
                      .run = run};

@@ -147,9 +147,7 @@ void compute(std::string_view op, const Operands& inputs, const Operands& output
   check_overlaps(call, [](std::size_t, std::size_t) { return true; });
   if (batch_norm::direction_of(signature)) return cpu::run_batch_norm(call);
   if (eigh::is_eigh(signature)) return cpu::run_eigh(call);
-  const cpu::BlockKernel kernel = cpu::make_block_kernel(signature.name, call.attributes);
-  if (!kernel.run) throw Error(fmt::format("{} has no native kernel", signature.name));
-  cpu::run_elementwise(kernel, inputs, outputs);
+  cpu::run_elementwise(call);
 }
 
 }  // namespace opsweep

@@ -8,7 +8,7 @@
 #include "ops/batch_norm/operators.h"
 #include "ops/collectives/operators.h"
 #include "ops/eigh/operators.h"
-#include "ops/elementwise/gradient.h"
+#include "ops/elementwise/contract.h"
 #include "support/text.h"
 
 namespace opsweep {
@@ -16,8 +16,7 @@ namespace opsweep {
 const OperatorList& operators() {
   static const OperatorList all = [] {
     OperatorList list;
-    elementwise::add_unary_gradients(list);
-    elementwise::add_ternary_gradients(list);
+    elementwise::add_operators(list);
     batch_norm::add_operators(list);
     eigh::add_operators(list);
     collectives::add_operators(list);
@@ -28,8 +27,9 @@ const OperatorList& operators() {
 }
 
 const Operator& find_operator(std::string_view name) {
-  const auto found = std::ranges::find(operators(), lower_case(name), &Operator::name);
-  if (found != operators().end()) return **found;
+  const std::string wanted = lower_case(name);
+  const auto found = std::ranges::lower_bound(operators(), wanted, {}, &Operator::name);
+  if (found != operators().end() && (*found)->name() == wanted) return **found;
   std::vector<std::string> names;
   std::ranges::transform(operators(), std::back_inserter(names), &Operator::name);
   throw Error(unknown_name("operator", name, names));

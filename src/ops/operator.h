@@ -36,6 +36,9 @@ class Operator {
   /// Input values at which the result changes abruptly; `input=special` aims at them.
   [[nodiscard]] virtual std::vector<double> kinks(const Attributes& attributes) const = 0;
 
+  /// Other values for it to aim at.
+  [[nodiscard]] virtual std::vector<double> landmarks() const { return {}; }
+
   /// The true values of an input whose role is `statistic`, from the inputs before it.
   [[nodiscard]] virtual std::vector<double> derive(const Call& /*call*/,
                                                    std::size_t /*input*/) const {

@@ -7,6 +7,7 @@
 
 #include "opsweep/error.h"
 #include "support/text.h"
+#include "tensor/broadcast.h"
 
 namespace opsweep {
 namespace {
@@ -89,6 +90,52 @@ std::vector<std::string> Signature::options() const {
   for (const Input& input : inputs) add(input.option);
   for (const Output& output : outputs) add(output.option);
   return names;
+}
+
+Shape Signature::call_shape(const std::vector<std::optional<Shape>>& shapes) const {
+  if (!broadcasts) return shapes.at(0).value();
+  std::optional<Shape> whole = Shape();
+  std::vector<std::string> described;
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    if (!shapes[i] || !may_broadcast(inputs[i])) continue;
+    if (whole) whole = broadcast_shape(*whole, *shapes[i]);
+    described.push_back(fmt::format("{} has shape {}", inputs[i].name, format_dims(*shapes[i])));
+  }
+  if (!whole) {
+    throw InvalidError(
+        fmt::format("{}: {}, which do not broadcast", name, fmt::join(described, " and ")));
+  }
+  if (shapes[0] && !may_broadcast(inputs[0]) && shapes[0] != whole) {
+    throw InvalidError(fmt::format("{}: {}, which calls for {}, but {} has shape {}", name,
+                                   fmt::join(described, " and "), format_dims(*whole),
+                                   inputs[0].name, format_dims(*shapes[0])));
+  }
+  return *whole;
+}
+
+Shape Signature::call_shape(const Operands& input_tensors) const {
+  std::vector<std::optional<Shape>> shapes;
+  for (const std::optional<Tensor>& tensor : input_tensors) {
+    shapes.push_back(tensor ? std::optional(tensor->shape()) : std::nullopt);
+  }
+  return call_shape(shapes);
+}
+
+std::vector<double> Signature::numbers_of(const Attributes& values) const {
+  std::vector<double> numbers;
+  for (const Attribute& attribute : attributes) {
+    if (std::ranges::count(inputs, attribute.name, &Input::name) > 0) continue;
+    const auto given = values.find(attribute.name);
+    if (given == values.end()) {
+      numbers.push_back(NAN);
+    } else if (const auto* word = std::get_if<std::string>(&given->second)) {
+      const auto choice = std::ranges::find(attribute.choices, *word);
+      numbers.push_back(static_cast<double>(choice - attribute.choices.begin()));
+    } else {
+      numbers.push_back(std::get<double>(given->second));
+    }
+  }
+  return numbers;
 }
 
 Shape Signature::shape_of(std::size_t input, const Shape& shape, const Attributes& values) const {
@@ -187,11 +234,15 @@ void Signature::check_operands(const Operands& input_tensors, const Operands& ou
                                    input_tensors.size(), output_tensors.size()));
   }
   const OptionSet chosen = check_presence(*this, input_tensors, values);
-  const Shape& shape = input_tensors[0].value().shape();
+  const Shape shape = call_shape(input_tensors);
   check_shape(shape, values, chosen);
   const auto check_like = [&](std::string_view operand, const Tensor& tensor,
                               const Shape& expected) {
     if (tensor.shape() == expected) return;
+    if (broadcasts) {
+      throw InvalidError(fmt::format("{}: {} has shape {}, but the inputs call for {}", name,
+                                     operand, format_dims(tensor.shape()), format_dims(expected)));
+    }
     throw InvalidError(
         fmt::format("{}: {} has shape {}, but {} has shape {}{}", name, operand,
                     format_dims(tensor.shape()), inputs[0].name, format_dims(shape),
@@ -202,7 +253,7 @@ void Signature::check_operands(const Operands& input_tensors, const Operands& ou
     if (!tensor) continue;
     check_dtype(inputs[i].name, inputs[i].role, tensor->dtype());
     check_dtype_rule(tensor->dtype(), values);
-    check_like(inputs[i].name, *tensor, shape_of(i, shape, values));
+    if (!broadcasts) check_like(inputs[i].name, *tensor, shape_of(i, shape, values));
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::optional<Tensor>& tensor = output_tensors[i];
@@ -210,14 +261,15 @@ void Signature::check_operands(const Operands& input_tensors, const Operands& ou
     const std::optional<Tensor>& like = input_tensors[outputs[i].like];
     if (!like) throw InvalidError(why_absent(i));
     check_output(i, tensor->geometry(), like->dtype());
-    check_like(outputs[i].name, *tensor, shape_of_output(i, shape, values));
+    check_like(outputs[i].name, *tensor,
+               is_summed(outputs[i]) ? like->shape() : shape_of_output(i, shape, values));
   }
 }
 
 std::string Signature::why_absent(std::size_t output) const {
   const Input& like = inputs[outputs[output].like];
   return fmt::format("{}: there is no {} when {} is {}", name, outputs[output].name, like.name,
-                     like.may_be_scalar ? "a scalar" : "not given");
+                     like.may_be_scalar && like.option.empty() ? "a scalar" : "not given");
 }
 
 std::string Signature::to_string() const {

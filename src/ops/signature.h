@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -38,6 +39,8 @@ struct Input {
   /// Set for a stack of Hermitian matrices: the attribute, "L" or "U", that says which triangle
   /// counts. Such an input is filled from the matrix families.
   std::string triangle;
+  /// For an optional elementwise operand: the value that has the effect of leaving it out.
+  double if_absent = 0;
 };
 
 struct Output {
@@ -50,6 +53,8 @@ struct Output {
   Shape (*shape)(const Shape&, const Attributes&) = nullptr;
   /// If set, gives the only dtype that it may have from that input's.
   DType (*dtype)(DType) = nullptr;
+  /// If so, it has the shape to which the inputs broadcast, not that of `like`.
+  bool has_call_shape = false;
 };
 
 /// A list of whole numbers is held as text.
@@ -99,6 +104,28 @@ struct Signature {
   void (*settle)(const Shape&, Attributes&) = nullptr;
   /// Returns the rule that a call in this dtype breaks, or nothing.
   std::optional<std::string> (*broken_dtype_rule)(DType, const Attributes&) = nullptr;
+  /// If so, each element of a result comes from the same element of each input.
+  bool is_elementwise = false;
+  /// If so, each input but a gradient may have any shape, and together they broadcast to the
+  /// call's.
+  bool broadcasts = false;
+  /// For `input=uniform` in a case that gives no range, if the usual one would miss the domain.
+  std::optional<std::array<double, 2>> usual_range;
+
+  [[nodiscard]] bool may_broadcast(const Input& input) const {
+    return broadcasts && input.role != Role::gradient;
+  }
+  /// Whether it has its input's shape, whatever that is, and sums over the rest of the call's.
+  [[nodiscard]] bool is_summed(const Output& output) const {
+    return broadcasts && !output.has_call_shape;
+  }
+  /// From each input's shape, or nothing for one that is not a tensor. Throws InvalidError if they
+  /// do not fit together.
+  [[nodiscard]] Shape call_shape(const std::vector<std::optional<Shape>>& shapes) const;
+  [[nodiscard]] Shape call_shape(const Operands& input_tensors) const;
+  /// The attributes that do not stand for inputs, in order. A choice is given as its index, and
+  /// one that is unset as NaN.
+  [[nodiscard]] std::vector<double> numbers_of(const Attributes& values) const;
 
   /// The options that are not attributes.
   [[nodiscard]] std::vector<std::string> options() const;

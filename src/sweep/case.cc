@@ -11,6 +11,7 @@
 #include "sweep/operand_settings.h"
 #include "sweep/rank_values.h"
 #include "sweep/stride_patterns.h"
+#include "tensor/broadcast.h"
 #include "tensor/plain_elements.h"
 
 namespace opsweep {
@@ -123,14 +124,17 @@ class CaseBuilder {
     read_shape();
     read_attributes();
     choose_operands();
+    drop_idle_shapes();
     resolve_operands(signature_, shape_, settings_, operands_);
     case_.seed = static_cast<std::uint64_t>(parse_integer(take("seed", "0")));
     case_.zero_padding = take("padding", "poison") == "zero";
     case_.warmups = parse_integer(take("warmups", "0"));
     case_.repeat = parse_integer(take("repeat", "1"));
+    const Slice slice = Slice::parse(take(std::string(kSliceKey), "1/1"));
     write_line();
     try {
       make_operands();
+      case_.calls = exhaustive_calls(case_, slice);
     } catch (const InvalidError& error) {
       case_.invalid = error.what();
     }
@@ -146,7 +150,51 @@ class CaseBuilder {
     return found->second;
   }
 
+  // The shapes of their own, given or from a file, that inputs have. Together they make the call's.
+  std::optional<Shape> read_own_shapes() {
+    std::optional<Shape> whole;
+    for (const Input& input : signature_.inputs) {
+      if (!signature_.may_broadcast(input)) continue;
+      const auto source = settings_.find(input.name + ".input");
+      if (source != settings_.end() && source->second.ends_with(".npy")) {
+        settings_.emplace(input.name + ".shape",
+                          format_dims(read_npy_header(source->second).shape));
+      }
+      const auto own = settings_.find(input.name + ".shape");
+      if (own == settings_.end()) continue;
+      const Shape shape = parse_dims(own->second);
+      whole = broadcast_shape(whole.value_or(Shape()), shape).value_or(shape);
+    }
+    return whole;
+  }
+
+  void drop_idle_shapes() {
+    for (std::size_t i = 0; i < signature_.inputs.size() && signature_.broadcasts; ++i) {
+      if (!operands_.inputs[i] || shape_of(i) == shape_) {
+        settings_.erase(signature_.inputs[i].name + ".shape");
+      }
+    }
+  }
+
+  [[nodiscard]] Shape shape_of(std::size_t input) const {
+    const auto own = settings_.find(signature_.inputs[input].name + ".shape");
+    return own != settings_.end() ? parse_dims(own->second)
+                                  : signature_.shape_of(input, shape_, case_.attributes);
+  }
+
+  void check_broadcast() const {
+    std::vector<std::optional<Shape>> shapes(signature_.inputs.size());
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+      if (operands_.inputs[i]) shapes[i] = shape_of(i);
+    }
+    if (const Shape whole = signature_.call_shape(shapes); whole != shape_) {
+      throw InvalidError(fmt::format("{}: the inputs broadcast to {}, but shape is {}",
+                                     signature_.name, format_dims(whole), format_dims(shape_)));
+    }
+  }
+
   void read_shape() {
+    const std::optional<Shape> of_inputs = read_own_shapes();
     const auto file = std::ranges::find_if(settings_, [&](const auto& setting) {
       const auto input = std::ranges::find(
           signature_.inputs, setting.first.substr(0, setting.first.find('.')), &Input::name);
@@ -155,6 +203,8 @@ class CaseBuilder {
     });
     if (settings_.contains("shape")) {
       shape_ = parse_dims(settings_.at("shape"));
+    } else if (of_inputs && (file == settings_.end() || !file->first.starts_with("grad."))) {
+      shape_ = *of_inputs;
     } else {
       shape_ =
           file == settings_.end() ? signature_.default_shape : read_npy_header(file->second).shape;
@@ -164,7 +214,11 @@ class CaseBuilder {
   void read_attributes() {
     for (const Attribute& attribute : signature_.attributes) {
       const auto found = settings_.find(attribute.name);
-      if (found == settings_.end() || found->second == "tensor") continue;
+      if (found == settings_.end()) continue;
+      if (found->second == "tensor" && is_option(attribute.name)) tensors_.insert(attribute.name);
+      const bool is_unset =
+          found->second == kUnset && signature_.is_elementwise && !attribute.default_value;
+      if (found->second == "tensor" || is_unset) continue;
       const bool is_number = attribute.choices.empty() && attribute.list == ListForm::none;
       case_.attributes[attribute.name] =
           is_number ? AttributeValue(parse_real(found->second)) : AttributeValue(found->second);
@@ -179,7 +233,12 @@ class CaseBuilder {
   }
 
   [[nodiscard]] bool is_chosen(const std::string& option) const {
-    return option.empty() || options_.contains(option) || case_.attributes.contains(option);
+    return option.empty() || options_.contains(option) || tensors_.contains(option) ||
+           case_.attributes.contains(option);
+  }
+
+  [[nodiscard]] bool is_option(const std::string& name) const {
+    return std::ranges::count(signature_.inputs, name, &Input::option) > 0;
   }
 
   void choose_operands() {
@@ -213,13 +272,19 @@ class CaseBuilder {
     for (const std::string& option : options_) attributes.emplace_back(option, "yes");
     for (const Attribute& attribute : signature_.attributes) {
       const auto found = case_.attributes.find(attribute.name);
+      if (tensors_.contains(attribute.name)) attributes.emplace_back(attribute.name, "tensor");
       if (found == case_.attributes.end()) continue;
       attributes.emplace_back(attribute.name, to_string(found->second));
     }
     Settings& settings = line.settings;
     settings.insert(std::ranges::find(settings, "input", &Settings::value_type::first),
                     attributes.begin(), attributes.end());
-    settings.emplace(settings.begin(), "shape", format_dims(shape_));
+    Settings shapes{{"shape", format_dims(shape_)}};
+    for (const Input& input : signature_.inputs) {
+      const auto own = settings_.find(input.name + ".shape");
+      if (own != settings_.end()) shapes.emplace_back(*own);
+    }
+    settings.insert(settings.begin(), shapes.begin(), shapes.end());
     settings.insert(settings.end(), last_settings_.begin(), last_settings_.end());
     case_.line = line.to_string();
   }
@@ -227,12 +292,12 @@ class CaseBuilder {
   void make_operands() {
     signature_.check_attributes(case_.attributes);
     signature_.check_shape(shape_, case_.attributes, options_);
+    if (signature_.broadcasts) check_broadcast();
     for (std::size_t i = 0; i < signature_.inputs.size(); ++i) {
       std::optional<Operand>& operand = case_.inputs.emplace_back();
       const Input& input = signature_.inputs[i];
       if (const auto& properties = operands_.inputs[i]) {
-        operand =
-            make_operand(input.name, *properties, signature_.shape_of(i, shape_, case_.attributes));
+        operand = make_operand(input.name, *properties, shape_of(i));
         check_family(input, operand->source.family);
         signature_.check_dtype(input.name, input.role, operand->geometry.dtype());
         signature_.check_dtype_rule(operand->geometry.dtype(), case_.attributes);
@@ -241,9 +306,12 @@ class CaseBuilder {
     for (std::size_t i = 0; i < signature_.outputs.size(); ++i) {
       std::optional<Operand>& operand = case_.outputs.emplace_back();
       if (const auto& properties = operands_.outputs[i]) {
-        operand = make_operand(signature_.outputs[i].name, *properties,
-                               signature_.shape_of_output(i, shape_, case_.attributes));
-        const Operand& like = case_.inputs[signature_.outputs[i].like].value();
+        const Output& output = signature_.outputs[i];
+        const Operand& like = case_.inputs[output.like].value();
+        operand = make_operand(output.name, *properties,
+                               signature_.is_summed(output)
+                                   ? like.geometry.shape()
+                                   : signature_.shape_of_output(i, shape_, case_.attributes));
         signature_.check_output(i, operand->geometry, like.geometry.dtype());
       }
     }
@@ -273,6 +341,8 @@ class CaseBuilder {
   SettingMap settings_;
   Settings last_settings_;
   OptionSet options_;
+  // The optional inputs that could be scalars, but are tensors.
+  OptionSet tensors_;
   Shape shape_;
   OperandSettings operands_;
   Case case_;

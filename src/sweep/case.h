@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ops/operator.h"
+#include "sweep/exhaustive.h"
 #include "sweep/input_source.h"
 #include "sweep/keys.h"
 
@@ -41,6 +42,9 @@ struct Case {
   std::int64_t warmups = 0;
   /// Calls on the same data, which must agree.
   std::int64_t repeat = 1;
+  /// The inputs of `input=exhaustive` are those of one numbered call after another. Any other case
+  /// has call 0 alone.
+  CallRange calls;
 };
 
 // These throw Error for an unknown operator or key, or a malformed value.

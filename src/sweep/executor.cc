@@ -117,8 +117,10 @@ Verdict Executor::run(const Job& job, const CaseOptions& options) {
       verdict = *refusal;
     } else {
       arena_.write_guards();
-      verdict = subject.ranks > 0 ? run_collective(subject, call, options, job.diagnoses)
-                                  : run_valid(subject, call, options, job.diagnoses);
+      const auto course = subject.ranks > 0         ? &Executor::run_collective
+                          : subject.calls.total > 1 ? &Executor::run_stream
+                                                    : &Executor::run_valid;
+      verdict = (this->*course)(subject, call, options, job.diagnoses);
       if (verdict.elements > 0 || call.rank) add_time(call, job.timed_calls, verdict);
     }
   } catch (const std::bad_alloc&) {
@@ -171,7 +173,7 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
     verdict = std::move(second);
   }
   if (verdict.kind && diagnoses) {
-    if (before_evidence_) before_evidence_(verdict);
+    if (hooks_.before_evidence) hooks_.before_evidence(verdict);
     verdict.evidence = gather_evidence(call, criteria, [](const Call& other, const Criteria& how) {
       return find_operator(other.signature->name).compare(other, how);
     });

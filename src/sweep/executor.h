@@ -14,9 +14,15 @@ bool has_results(const std::optional<Verdict>& fault);
 /// Takes one case at a time from its line to its verdict, on a backend in this process.
 class Executor {
  public:
-  /// `before_evidence` hears of a failure before it is looked into.
-  explicit Executor(Backend& backend, std::function<void(const Verdict&)> before_evidence = {})
-      : backend_(backend), info_(backend.info()), before_evidence_(std::move(before_evidence)) {}
+  struct Hooks {
+    /// Hears of a failure before it is looked into.
+    std::function<void(const Verdict&)> before_evidence;
+    /// After each call of a case that streams its inputs through many.
+    std::function<void()> after_streamed_call;
+  };
+
+  explicit Executor(Backend& backend, Hooks hooks = {})
+      : backend_(backend), info_(backend.info()), hooks_(std::move(hooks)) {}
 
   [[nodiscard]] const BackendInfo& backend() const { return info_; }
 
@@ -29,6 +35,8 @@ class Executor {
  private:
   Verdict run_valid(const Case& subject, const Call& call, const CaseOptions& options,
                     bool diagnoses);
+  Verdict run_stream(const Case& subject, const Call& call, const CaseOptions& options,
+                     bool diagnoses);
   Verdict run_collective(const Case& subject, const Call& call, const CaseOptions& options,
                          bool diagnoses);
   static std::optional<Verdict> find_repeat_fault(const Call& call, const Operands& first_outputs,
@@ -42,7 +50,7 @@ class Executor {
 
   Backend& backend_;
   BackendInfo info_;
-  std::function<void(const Verdict&)> before_evidence_;
+  Hooks hooks_;
   Arena arena_;
   InputSnapshot snapshot_;
 };

@@ -22,6 +22,7 @@ const NameTable<Family>& family_names() {
                                         {"similar", similar},
                                         {"bits", bits},
                                         {"patterns", patterns},
+                                        {"exhaustive", exhaustive},
                                         {"special", special},
                                         {"mask", mask},
                                         {"heavy_tailed", heavy_tailed},

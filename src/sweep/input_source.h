@@ -22,6 +22,7 @@ enum class Family : std::uint8_t {
   similar,
   bits,
   patterns,
+  exhaustive,
   special,
   mask,
   heavy_tailed,

@@ -53,8 +53,10 @@ class InputFiller {
         family_(operand_.source.family),
         format_(format_of(operand_)),
         stream_(seed, operand_.name),
-        shared_(seed, "all operands") {
+        shared_(seed, "all operands"),
+        origin_(subject.calls.first * operand_.geometry.size()) {
     stream_.branch("order").words(0, std::span(&pattern_key_, 1));
+    if (family_ == Family::exhaustive) patterns_.emplace(subject, input);
     if (family_ == Family::literal)
       cycle_ = operand_.source.literal_values(operand_.geometry.dtype());
     if (family_ != Family::special) return;
@@ -69,9 +71,9 @@ class InputFiller {
   }
 
   void fill(const Tensor& tensor) {
-    const bool raw = family_ == Family::bits || family_ == Family::patterns;
+    const bool raw = family_ == Family::bits || family_ == Family::patterns || patterns_;
     for_each_chunk(tensor.geometry(), [&](std::int64_t first, std::int64_t count) {
-      first_ = first;
+      first_ = origin_ + first;
       count_ = count;
       make_values();
       if (raw && element_bits(tensor.dtype()) == 16) {
@@ -83,7 +85,7 @@ class InputFiller {
   }
 
   void make(std::int64_t first, std::span<float> values) {
-    first_ = first;
+    first_ = origin_ + first;
     count_ = std::ssize(values);
     make_values();
     std::copy_n(values_.begin(), count_, values.begin());
@@ -118,6 +120,7 @@ class InputFiller {
           return std::bit_cast<float>(pattern_at(first_ + i, pattern_key_) << 16 | word >> 16);
         });
         break;
+      case Family::exhaustive: patterns_->fill(first_, std::span(values_).first(count_)); break;
       case Family::mask:
         from_words([](auto word, auto) { return static_cast<float>(word >> 31); });
         break;
@@ -200,7 +203,7 @@ class InputFiller {
     for (std::int64_t i = 0; i < count_; ++i) {
       halves[i] = static_cast<std::uint16_t>(std::bit_cast<std::uint32_t>(values_[i]) >> 16);
     }
-    write_raw(tensor, first_, count_, reinterpret_cast<const std::byte*>(halves.data()));
+    write_raw(tensor, first_ - origin_, count_, reinterpret_cast<const std::byte*>(halves.data()));
   }
 
   const Operand& operand_;
@@ -208,6 +211,9 @@ class InputFiller {
   FloatFormat format_;
   RandomStream stream_;
   RandomStream shared_;
+  // Where this call's values start, in a stream of calls.
+  std::int64_t origin_;
+  std::optional<PatternSequence> patterns_;
   std::uint32_t pattern_key_ = 0;
   std::vector<float> cycle_;
   std::int64_t dwell_ = 1;
@@ -257,6 +263,7 @@ bool may_be_non_finite(const Operand& operand) {
       return std::abs(source.mean) + 5 * 256 * source.deviation > format_of(operand).max_finite;
     case Family::bits:
     case Family::patterns:
+    case Family::exhaustive:
     case Family::special:
     case Family::non_finite_channels:
     case Family::file: return true;
@@ -274,7 +281,10 @@ std::vector<float> special_values(const Case& subject, std::size_t input) {
   const double least = format.min_normal * format.epsilon();
   std::vector<double> magnitudes{0, 1, 2.5, INFINITY, format.max_finite, format.min_normal, least};
   // With more operands, these would make too many combinations.
-  if (subject.inputs.size() <= 2) {
+  const std::vector<Input>& declared = subject.op->signature().inputs;
+  const auto lead = std::ranges::find(declared, Role::value, &Input::role) - declared.begin();
+  const auto is_tensor = &std::optional<Operand>::has_value;
+  if (std::ranges::none_of(std::span(subject.inputs).subspan(lead + 1), is_tensor)) {
     magnitudes.insert(magnitudes.end(),
                       {format.min_normal - least, format.epsilon(), 1 - format.epsilon() / 2,
                        1 + format.epsilon(), std::sqrt(format.min_normal),
@@ -286,7 +296,10 @@ std::vector<float> special_values(const Case& subject, std::size_t input) {
     add(magnitude);
     add(-magnitude);
   }
-  for (const double kink : subject.op->kinks(subject.attributes)) {
+  if (std::cmp_not_equal(input, lead)) return values;
+  std::vector<double> targets = subject.op->kinks(subject.attributes);
+  std::ranges::copy(subject.op->landmarks(), std::back_inserter(targets));
+  for (const double kink : targets) {
     for (const double steps : {-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0}) {
       add(kink + steps * format.ulp(kink));
     }

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "support/text.h"
+#include "sweep/exhaustive.h"
 #include "sweep/input_source.h"
 #include "sweep/npy.h"
 #include "sweep/stride_patterns.h"
@@ -40,6 +41,20 @@ bool has_named(const Range& range, std::string_view name) {
 const Attribute* find_alias(const Signature& signature, std::string_view key) {
   const auto found = std::ranges::find(signature.attributes, key, &Attribute::alias);
   return key.empty() || found == signature.attributes.end() ? nullptr : &*found;
+}
+
+// A scalar that stands for a required input is left out by giving the tensor.
+bool may_be_unset(const Signature& signature, const Attribute& attribute) {
+  const auto input = std::ranges::find(signature.inputs, attribute.name, &Input::name);
+  return signature.is_elementwise && !attribute.default_value &&
+         (input == signature.inputs.end() || !input->option.empty());
+}
+
+bool is_own_shape(const Signature& signature, std::string_view key) {
+  return std::ranges::any_of(signature.inputs, [&](const Input& input) {
+    return signature.may_broadcast(input) && key.starts_with(input.name) &&
+           key.substr(input.name.size()) == ".shape";
+  });
 }
 
 std::string integer_within(std::string_view text, std::int64_t low, std::int64_t high) {
@@ -119,6 +134,7 @@ std::string normalise_value(const Signature& signature, std::string_view key,
   if (text.empty()) throw Error("the value is missing");
   const auto attribute = std::ranges::find(signature.attributes, key, &Attribute::name);
   if (attribute != signature.attributes.end()) {
+    if (may_be_unset(signature, *attribute) && lower_case(text) == kUnset) return lower_case(text);
     if (attribute->list != ListForm::none) return to_string(attribute->checked(std::string(text)));
     if (!attribute->choices.empty()) return one_of(text, attribute->choices);
     if (attribute->is_integer) return std::to_string(parse_integer(text));
@@ -126,7 +142,8 @@ std::string normalise_value(const Signature& signature, std::string_view key,
     return fmt::format("{}", parse_real(text));
   }
   if (std::ranges::count(signature.options(), key) > 0) return normalise_switch(text);
-  if (key == "shape") return format_dims(parse_dims(text));
+  if (key == kSliceKey) return Slice::parse(text).to_string();
+  if (bare_key(key) == "shape") return format_dims(parse_dims(text));
   if (key == "outputs") return normalise_outputs(signature, text);
   if (key == "padding") return one_of(text, {"poison", "zero"});
   if (key == "seed") return integer_within(text, 0, INT64_MAX);
@@ -146,6 +163,10 @@ std::vector<std::string> keys_of(const Signature& signature) {
   for (const std::string_view property : kPropertyKeys) {
     if (has_key(signature, property)) keys.emplace_back(property);
   }
+  if (signature.is_elementwise) keys.emplace_back(kSliceKey);
+  for (const Input& input : signature.inputs) {
+    if (signature.may_broadcast(input)) keys.push_back(input.name + ".shape");
+  }
   std::vector<std::string> operands{std::string(kAllOutputs), std::string(kAllParameters)};
   std::ranges::transform(signature.inputs, std::back_inserter(operands), &Input::name);
   std::ranges::transform(signature.outputs, std::back_inserter(operands), &Output::name);
@@ -163,12 +184,12 @@ bool has_key(const Signature& signature, std::string_view key) {
   const std::size_t dot = key.find('.');
   if (dot == std::string_view::npos) {
     return property || std::ranges::count(kCaseKeys, key) > 0 ||
-           has_named(signature.attributes, key) ||
+           (key == kSliceKey && signature.is_elementwise) || has_named(signature.attributes, key) ||
            std::ranges::count(signature.options(), key) > 0 ||
            find_alias(signature, key) != nullptr;
   }
   const std::string_view operand = key.substr(0, dot);
-  if (!property) return false;
+  if (!property) return is_own_shape(signature, key);
   if (has_named(signature.inputs, operand)) return true;
   if (operand == kAllParameters) return signature.parameter_shape != nullptr;
   return *property < Property::input &&

@@ -44,6 +44,9 @@ inline constexpr std::array<std::string_view, 18> kPropertyKeys{
     "banks", "strides", "offset", "input",  "low",         "high",
     "mean",  "std",     "scale",  "unread", "non_finite",  "at"};
 
+/// The value that leaves an optional attribute unset.
+inline constexpr std::string_view kUnset = "none";
+
 /// Stands for all outputs, as in `out.dtype`.
 inline constexpr std::string_view kAllOutputs = "out";
 

@@ -22,19 +22,20 @@ class LoneWorker final : public Crew {
   void start(const Job& job, const CaseOptions& options) override {
     link_.process().send(protocol::write_case(job, options));
     is_detailed_ = options.detailed;
+    last_sign_of_life_ = 0;
   }
 
   std::optional<Verdict> take_verdict(double seconds) override {
     Verdict verdict;
     std::optional<WorkerLink::Reply> reply = link_.take_reply();
-    if (reply && reply->is_draft) {
-      draft_ = std::move(reply->verdict);
-      reply = link_.take_reply();
+    for (; reply && (reply->is_draft || !reply->verdict); reply = link_.take_reply()) {
+      if (reply->is_draft) draft_ = std::move(reply->verdict);
+      last_sign_of_life_ = seconds;
     }
     if (reply && reply->verdict) {
       verdict = std::move(*reply->verdict);
       if (reply->has_ended) verdict.reason.insert(0, "the worker ");
-    } else if (seconds > timeout_seconds_ + (draft_ ? kEvidenceSeconds : 0)) {
+    } else if (seconds - last_sign_of_life_ > timeout_seconds_ + (draft_ ? kEvidenceSeconds : 0)) {
       link_.process().abort();
       verdict =
           Verdict::failure(Kind::timeout, fmt::format("no result within {} s", timeout_seconds_));
@@ -56,6 +57,7 @@ class LoneWorker final : public Crew {
   double timeout_seconds_;
   WorkerLink link_;
   std::optional<Verdict> draft_;
+  double last_sign_of_life_ = 0;
   bool is_detailed_ = false;
   bool is_spent_ = false;
 };

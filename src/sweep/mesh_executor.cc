@@ -133,7 +133,7 @@ Verdict Executor::run_collective(const Case& subject, const Call& call, const Ca
   const auto joined = [&] { return call.rank ? ranks[0] : join_ranks(subject, ranks); };
   Verdict verdict = joined();
   if (verdict.wrong == 0 || !diagnoses) return verdict;
-  if (before_evidence_ && !call.rank) before_evidence_(verdict);
+  if (hooks_.before_evidence && !call.rank) hooks_.before_evidence(verdict);
   if (verdict.kind != Kind::unwritten) criteria.poison.reset();
   add_evidence(call, criteria, inputs.now, ranks);
   return joined();

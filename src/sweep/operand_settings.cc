@@ -66,7 +66,16 @@ class Resolver {
     if (!applies(property, earlier)) return {};
     const Input& input = signature_.inputs[index];
     if (property >= Property::scale && input.triangle.empty()) return {};
-    if (const auto* value = for_input(input, property)) return *value;
+    if (const auto* value = for_input(input, property)) {
+      // Unless it is named, only the leading input is exhaustive.
+      const bool follows =
+          *value == "exhaustive" && value == find(key_of(property)) &&
+          &input != &*std::ranges::find(signature_.inputs, Role::value, &Input::role);
+      return !follows ? *value : input.role == Role::gradient ? "gradient" : "moderate";
+    }
+    if (signature_.usual_range && (property == Property::low || property == Property::high)) {
+      return fmt::format("{}", signature_.usual_range->at(property == Property::low ? 0 : 1));
+    }
     if (input.role == Role::condition && property == Property::dtype) return "bool";
     if (input.role == Role::condition && property == Property::input) return "mask";
     if (property == Property::input && !input.source.empty()) return input.source;
@@ -130,7 +139,9 @@ class Resolver {
   [[nodiscard]] bool is_writable(const Output& output, const Properties& like) const {
     const std::string& strides = like.of(Property::strides);
     if (strides == "contiguous") return true;
-    if (output.shape != nullptr || has_parameter_shape(signature_.inputs[output.like].role)) {
+    const Input& input = signature_.inputs[output.like];
+    if (output.shape != nullptr || has_parameter_shape(input.role) ||
+        find(input.name + ".shape") != nullptr) {
       return strides != "broadcast" && std::isalpha(static_cast<unsigned char>(strides[0])) != 0;
     }
     try {
@@ -171,7 +182,8 @@ class LineWriter {
     const Properties& leader = operands_.inputs.at(lead - signature_.inputs.begin()).value();
     const std::string& common = leader.of(property);
     const bool always_shown =
-        property == Property::dtype || property == Property::grid || property == Property::input;
+        property == Property::dtype || property == Property::grid || property == Property::input ||
+        (signature_.usual_range && (property == Property::low || property == Property::high));
     if (!common.empty() &&
         (always_shown || common != kDefaults.at(static_cast<std::size_t>(property)))) {
       say(std::string(key_of(property)), common);

@@ -33,21 +33,22 @@ BackendSpec read_spec(std::string_view line) {
 
 std::string write_info(const BackendInfo& info) {
   const Abilities& takes = info.takes;
-  return json_line(
-      {{"name", info.name},
-       {"version", info.version},
-       {"flushed", info.flushed},
-       {"takes", {takes.strides, takes.tiles, takes.shards, takes.block_floats, takes.meshes}},
-       {"launch", info.launch}});
+  return json_line({{"name", info.name},
+                    {"version", info.version},
+                    {"flushed", info.flushed},
+                    {"takes",
+                     {takes.strides, takes.tiles, takes.shards, takes.block_floats, takes.meshes,
+                      takes.broadcasts}},
+                    {"launch", info.launch}});
 }
 
 BackendInfo read_info(std::string_view line) {
   const Json json = read_reply(line);
-  const auto takes = json.at("takes").get<std::array<bool, 5>>();
+  const auto takes = json.at("takes").get<std::array<bool, 6>>();
   return {json.at("name").get<std::string>(),
           json.at("version").get<std::string>(),
           json.at("flushed").get<std::vector<DType>>(),
-          {takes[0], takes[1], takes[2], takes[3], takes[4]},
+          {takes[0], takes[1], takes[2], takes[3], takes[4], takes[5]},
           json.at("launch").get<Launch>()};
 }
 

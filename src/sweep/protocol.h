@@ -17,7 +17,8 @@ namespace opsweep::protocol {
 inline constexpr int kChannel = 3;
 
 /// A rank says `ready` before each call into its backend, and is told to `go` or to `stop`. After
-/// its verdict it may be told to make its last call `again`, and replies with another verdict.
+/// its verdict it may be told to make its last call `again`, and replies with another verdict. A
+/// lone worker says `ready` between the calls of a stream, which restarts the timeout, and goes on.
 inline constexpr const char* kReady = "ready";
 inline constexpr const char* kGo = "go";
 inline constexpr const char* kStop = "stop";

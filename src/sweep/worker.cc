@@ -96,9 +96,16 @@ std::string next_order(int channel) {
 }
 
 [[noreturn]] void obey(int channel, Lockstep& backend) {
-  Executor executor(backend, [channel](const Verdict& draft) {
+  const auto send_draft = [channel](const Verdict& draft) {
     protocol::send_line(channel, std::string(protocol::kDraft) + protocol::write_verdict(draft));
-  });
+  };
+  const auto show_life = [channel, next = std::chrono::steady_clock::now()]() mutable {
+    const auto now = std::chrono::steady_clock::now();
+    if (now < next) return;
+    next = now + std::chrono::milliseconds(50);
+    protocol::send_line(channel, protocol::kReady);
+  };
+  Executor executor(backend, {send_draft, show_life});
   protocol::send_line(channel, protocol::write_info(executor.backend()));
   const auto run = [&](const std::string& order) {
     const auto [job, options] = protocol::read_case(order);

@@ -20,7 +20,7 @@ class WorkerLink {
   const std::optional<BackendInfo>& await_opening();
 
   struct Reply {
-    /// Nothing if a rank says that it is ready for a call.
+    /// Nothing if the worker says that it is ready for a call.
     std::optional<Verdict> verdict;
     /// If so, the verdict is a crash whose reason is as WorkerProcess::describe_end gives it.
     bool has_ended = false;

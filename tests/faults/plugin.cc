@@ -87,7 +87,7 @@ const OpsweepBackend kTable{.interface_version = OPSWEEP_INTERFACE_VERSION,
                             .version = OPSWEEP_VERSION,
                             .takes = OPSWEEP_TAKES_STRIDES | OPSWEEP_TAKES_TILES |
                                      OPSWEEP_TAKES_SHARDS | OPSWEEP_TAKES_BLOCK_FLOATS |
-                                     OPSWEEP_TAKES_MESHES,
+                                     OPSWEEP_TAKES_MESHES | OPSWEEP_TAKES_BROADCASTS,
                             .open = open,
                             .supports = supports,
                             .run = run};

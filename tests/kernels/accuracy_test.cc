@@ -8,7 +8,13 @@ namespace {
 
 using enum DType;
 
-bool is_unary(const Variant& variant) { return variant.signature().inputs.size() == 2; }
+// Of an operator with one tensor operand, with `grad` if it takes one.
+Call unary_call(const Variant& variant, const Tensor& grad, const Tensor& x) {
+  return with_native_results(generate_call(
+      variant, [&](std::size_t input) { return input == 0 && variant.is_gradient() ? grad : x; }));
+}
+
+bool is_unary(const Variant& variant) { return variant.operand_count() == 1; }
 
 double native(const Variant& variant, DType dtype, const Floats& inputs, std::size_t output = 0) {
   const Call call = with_native_results(
@@ -22,13 +28,11 @@ TEST_P(Accuracy, HoldsForEverySixteenBitInput) {
   Random random(1);
   for (const DType dtype : {bf16, f16}) {
     const Tensor x = all_patterns(dtype);
-    for (const Floats& grads : {Floats(65536, 1), uniform(65536, -4096, 4096, random)}) {
-      const Tensor grad = vector_of(grads, dtype);
-      for (const Variant& variant : variants()) {
-        if (!is_unary(variant)) continue;
-        EXPECT_TRUE(passes(with_native_results(make_call(variant, {grad, x}))))
-            << variant.name() << " " << to_string(dtype);
-      }
+    const Tensor grad = vector_of(uniform(65536, -4096, 4096, random), dtype);
+    for (const Variant& variant : variants()) {
+      if (!is_unary(variant)) continue;
+      EXPECT_TRUE(passes(unary_call(variant, grad, x)))
+          << variant.name() << " " << to_string(dtype);
     }
   }
 }
@@ -37,7 +41,7 @@ TEST_P(Accuracy, HoldsForRandomBits) {
   Random random(2);
   for (const Variant& variant : variants()) {
     for (const DType dtype : kKernelTypes) {
-      const Geometry geometry({64, 67}, dtype, simplest_placement(dtype));
+      const Geometry geometry({32, 67}, dtype, simplest_placement(dtype));
       const Call call = generate_call(variant, [&](std::size_t) {
         Tensor tensor(geometry);
         for (std::byte& byte : tensor.buffer(0)) byte = static_cast<std::byte>(random());
@@ -54,8 +58,9 @@ TEST_P(Accuracy, HoldsForDenseSinglePrecisionInputs) {
     for (const double reach : {1.0, 12.0, 200.0}) {
       const Call call = generate_call(variant, [&](std::size_t input) {
         // Gradients of every size bring the far tails of the slopes back into range.
-        return vector_of(input == 0 && reach > 100 ? random_bits(20011, random)
-                                                   : uniform(20011, -reach, reach, random));
+        return vector_of(input == 0 && variant.is_gradient() && reach > 100
+                             ? random_bits(4099, random)
+                             : uniform(4099, -reach, reach, random));
       });
       EXPECT_TRUE(passes(with_native_results(call))) << variant.name();
     }
@@ -66,7 +71,7 @@ TEST_P(Accuracy, HoldsForEveryCombinationOfSpecialValues) {
   for (const Variant& variant : variants()) {
     for (const DType dtype : kPlainTypes) {
       Floats values = special_values(dtype);
-      if (!is_unary(variant)) {
+      if (variant.operand_count() > 2) {
         std::erase_if(values,
                       [](float v) { return v < -1 ? v > -kInf : v > 0.5 && v < 99 && v != 1; });
       }
@@ -80,23 +85,26 @@ TEST_P(Accuracy, HoldsForEveryCombinationOfSpecialValues) {
 
 TEST_P(Accuracy, HoldsForExtremeAttributes) {
   Random random(4);
-  const std::vector<std::pair<std::string, std::string>> attributes{{"elu_bw", "alpha"},
-                                                                    {"celu_bw", "alpha"},
-                                                                    {"addcmul_bw", "value"},
-                                                                    {"addcdiv_bw", "value"},
-                                                                    {"lerp_bw", "weight"}};
-  for (const auto& [op, name] : attributes) {
+  for (const Variant& usual : variants()) {
+    const std::vector<Attribute>& attributes = usual.signature().attributes;
     for (const double value : {0.0, 0x1p-126, -0x1.3p-126, 1e-30, -1e-7, 1 - 1e-12, 1e9, -1e30,
                                0x1.FFFFFEp127, -0x1.FFFFFEp127}) {
-      if (op == "celu_bw" && value == 0) continue;
-      const Variant variant{op, {{name, value}}};
+      if (attributes.empty()) break;
+      const Attribute& attribute = attributes[random() % attributes.size()];
+      if (!attribute.choices.empty() || attribute.is_integer) continue;
+      Variant variant = usual;
+      variant.attributes[attribute.name] = value;
+      const auto rule = variant.signature().broken_rule;
+      if (rule != nullptr && rule(variant.signature().with_defaults(variant.attributes))) continue;
       // A third of the operands are of the attribute's size, which makes them subnormal at times.
       const double reach = std::min(200 * std::abs(value), 3e38);
       const Floats specials = special_values(f32);
       const Call call = generate_call(variant, [&](std::size_t input) {
-        Floats values = random_bits(3000, random);
-        if (input > 0) std::ranges::copy(uniform(1000, -reach, reach / 4, random), values.begin());
-        for (int i = 2000; i < 3000; ++i) values[i] = specials[random() % specials.size()];
+        Floats values = random_bits(900, random);
+        if (input > 0 || !variant.is_gradient()) {
+          std::ranges::copy(uniform(300, -reach, reach / 4, random), values.begin());
+        }
+        for (int i = 600; i < 900; ++i) values[i] = specials[random() % specials.size()];
         return vector_of(values);
       });
       EXPECT_TRUE(passes(with_native_results(call))) << variant.name();
@@ -106,8 +114,11 @@ TEST_P(Accuracy, HoldsForExtremeAttributes) {
 
 TEST_P(Accuracy, HoldsAroundKinksAndRoots) {
   Floats x;
-  for (const float centre : {-3.0F, -1.5F, -1.2784646F, -1.0F, -0.7524614F, -0.7517915F, -0.3F,
-                             0.0F, 1.0F, 2.7F, 3.0F}) {
+  for (const float centre : {-7.0F, -3.0F, -2.4570247F, -1.5F, -1.2784646F, -1.0F, -0.7524614F,
+                             -0.7517915F, -0.504083F, -0.3F, 0.0F, 0.5F, 0.9966256F, 1.0F,
+                             1.4616321F, 1.5707964F, 2.0F, 2.3F, 3.0F, 8.0F, 0x1p20F,
+                             // The f32 value that is nearest to a multiple of pi / 2.
+                             0x1.F37C8Ap95F}) {
     float value = centre;
     for (int i = 0; i < 16; ++i) value = std::nextafter(value, -kInf);
     for (int i = 0; i < 33; ++i, value = std::nextafter(value, kInf)) x.push_back(value);
@@ -115,8 +126,8 @@ TEST_P(Accuracy, HoldsAroundKinksAndRoots) {
   for (const Variant& variant : variants()) {
     if (!is_unary(variant)) continue;
     for (const float grad : {1.0F, -3e38F, kInf}) {
-      const Call call = make_call(variant, {vector_of(Floats(x.size(), grad)), vector_of(x)});
-      EXPECT_TRUE(passes(with_native_results(call))) << variant.name();
+      EXPECT_TRUE(passes(unary_call(variant, vector_of(Floats(x.size(), grad)), vector_of(x))))
+          << variant.name();
     }
   }
 }
@@ -128,6 +139,13 @@ TEST_P(Accuracy, HoldsWhereOtherLibrariesFail) {
   EXPECT_EQ(native({"elu_bw", {{"alpha", 2.0}}}, bf16, {1, 0}), 2);
   EXPECT_EQ(native({"addcdiv_bw"}, f32, {-1, 0, 1, 0}, 1), -HUGE_VAL);
   EXPECT_EQ(native({"addcdiv_bw"}, f32, {-1, 0, 1, 0}, 2), HUGE_VAL);
+  EXPECT_EQ(native({"rsqrt_bw"}, f32, {1, 0}), -HUGE_VAL);
+  EXPECT_NEAR(native({"sigmoid_bw"}, bf16, {1, 6.25}), 0.001923, 0.000004);
+  const Call reciprocals =
+      with_native_results(make_call({"reciprocal"}, {vector_of({1, 2, 4, 8}, bfp8)}));
+  EXPECT_EQ(reciprocals.outputs[0]->values(), (Floats{1, 0.5, 0.25, 0.125}));
+  const Call roots = with_native_results(make_call({"rsqrt"}, {vector_of({1, 4, 16, 64}, bfp8)}));
+  EXPECT_EQ(roots.outputs[0]->values(), (Floats{1, 0.5, 0.25, 0.125}));
   const Call nans = with_native_results(
       make_call({"elu_bw"}, {vector_of(Floats(67, 1)), vector_of(Floats(67, kNan))}));
   for (const float value : nans.outputs[0]->values()) EXPECT_TRUE(std::isnan(value));

@@ -4,9 +4,8 @@
 #include <unistd.h>
 
 #include <set>
-#include <typeindex>
 
-#include "kernels/cpu/elementwise.h"
+#include "kernels/cpu/block_kernels.h"
 #include "tensor/codec.h"
 #include "testing/calls.h"
 #include "testing/dirty_environment.h"
@@ -71,12 +70,11 @@ TEST(InstructionSets, SwitchTheCodeThatRunsDownAndBackUp) {
   const auto code_of = [](const std::string& name) {
     use_instruction_set(name);
     EXPECT_EQ(instruction_set(), name);
-    return std::pair(std::type_index(cpu::make_block_kernel("silu_bw", {}).run.target_type()),
-                     codec_for(DType::bf16).decode);
+    return std::pair(cpu::make_block_kernel("silu_bw", {}).run, codec_for(DType::bf16).decode);
   };
   const std::vector<std::string> names = instruction_sets();
   std::vector<decltype(code_of(""))> down;
-  std::set<std::type_index> kernels;
+  std::set<decltype(cpu::BlockKernel::run)> kernels;
   std::set<decltype(Codec::decode)> codecs;
   for (const std::string& name : names) {
     down.push_back(code_of(name));

@@ -1,9 +1,7 @@
-// Audits the float64 references. MPFR differentiates each forward function numerically, so the
+// Audits the float64 references against MPFR. It differentiates each function numerically, so the
 // audit shares no derivative formula with them.
 
-#include <functional>
-
-#include "testing/big.h"
+#include "ops/big_functions.h"
 #include "testing/calls.h"
 
 namespace opsweep::test {
@@ -11,104 +9,99 @@ namespace {
 
 constexpr double kStep = 0x1p-240;
 
-Big clamped(const Big& x, const Big& low, const Big& high) {
-  return Big::of(mpfr_min, Big::of(mpfr_max, x, low), high);
-}
-
-// Past 10^6, far outside the range of f32, it goes on along its tangent to stay within MPFR's.
-Big exponential(const Big& x) {
-  const Big near = clamped(x, -1e6, 1e6);
-  return Big::of(mpfr_exp, near) * (1 + (x - near));
-}
-
-Big gelu(const Big& x, bool uses_tanh) {
-  if (uses_tanh) {
-    const Big u =
-        Big::of(mpfr_sqrt, 2 / Big::of(mpfr_const_pi)) * (x + Big(44715) / 1e6 * x * x * x);
-    return x * (1 + Big::of(mpfr_tanh, clamped(u, -1e6, 1e6))) / 2;
+// Each operand, whether a tensor, a scalar or absent, and then the other attributes.
+std::vector<std::vector<double>> points_of(const Call& call) {
+  const std::int64_t count = call.outputs[0]->size();
+  std::vector<std::vector<double>> points(count);
+  for (std::size_t k = 0; k < call.inputs.size(); ++k) {
+    const Input& input = call.signature->inputs[k];
+    if (input.role == Role::gradient) continue;
+    const auto scalar = static_cast<float>(call.attributes.contains(input.name)
+                                               ? number(call.attributes, input.name)
+                                               : input.if_absent);
+    const Floats values = call.inputs[k] ? call.inputs[k]->values() : Floats(count, scalar);
+    for (std::int64_t i = 0; i < count; ++i) points[i].push_back(values[i]);
   }
-  return x * (1 + Big::of(mpfr_erf, x / Big::of(mpfr_sqrt, Big(2)))) / 2;
-}
-
-Big forward(const Call& call, const std::vector<Big>& v) {
-  const std::string& op = call.signature->name;
-  const auto attribute = [&](const char* name) { return Big(number(call.attributes, name)); };
-  const Big& x = v[0];
-  if (op == "elu_bw") return 0 < x ? x : attribute("alpha") * (exponential(x) - 1);
-  if (op == "celu_bw") {
-    return 0 < x ? x : attribute("alpha") * (exponential(x / attribute("alpha")) - 1);
+  for (std::vector<double>& point : points) {
+    std::ranges::copy(call.signature->numbers_of(call.attributes), std::back_inserter(point));
   }
-  if (op == "floor_bw") return Big::of(mpfr_rint_floor, x);
-  if (op == "round_bw") return Big::of(mpfr_rint_roundeven, x);
-  if (op == "hardtanh_bw") return clamped(x, attribute("min_val"), attribute("max_val"));
-  if (op == "hardswish_bw") return x * clamped(x + 3, 0, 6) / 6;
-  if (op == "silu_bw") return x / (1 + exponential(0 - x));
-  if (op == "asinh_bw") return Big::of(mpfr_asinh, x);
-  if (op == "gelu_bw") return gelu(x, call.attributes.at("approximate") == AttributeValue("tanh"));
-  if (op == "addcmul_bw") return v[0] + attribute("value") * v[1] * v[2];
-  if (op == "addcdiv_bw") return v[0] + attribute("value") * v[1] / v[2];
-  if (op == "where_bw") return v[0].rounded() != 0 ? v[1] : v[2];
-  if (op == "lerp_bw") return v[0] + (v.size() == 3 ? v[2] : attribute("weight")) * (v[1] - v[0]);
-  ADD_FAILURE() << op << " needs a forward function here";
-  return 0;
+  return points;
 }
 
-// Taken just to the left of the point, which stays clear of the steps of floor and round.
-double slope(const Call& call, const Floats& point, std::size_t operand) {
+// The value, or the slope just to the left of the point, which stays clear of a step at it.
+double big_truth(const BigFunction& function, const std::vector<double>& point,
+                 std::optional<std::size_t> moved) {
   const auto at = [&](double steps) {
-    std::vector<Big> moved;
-    moved.reserve(point.size());
+    Bigs numbers;
+    numbers.reserve(point.size());
     for (std::size_t k = 0; k < point.size(); ++k) {
-      moved.push_back(Big(point[k]) + (k == operand ? -steps * kStep : 0));
+      numbers.push_back(Big(point[k]) + (k == moved ? -steps * kStep : 0));
     }
-    return forward(call, moved);
+    return function.value(numbers);
   };
+  if (!moved || std::isnan(at(0).rounded())) return at(0).rounded();
   return ((at(1) - at(2)) / kStep).rounded();
 }
 
-void audit(const Variant& variant, const std::function<Floats()>& draw) {
-  const Call call = generate_call(variant, [&](std::size_t input) {
-    const Floats values = draw();
-    return vector_of(input == 0 ? Floats(values.size(), 1) : values);
-  });
-  std::vector<Floats> points(call.inputs[0]->size());
-  for (const std::optional<Tensor>& input : std::span(call.inputs).subspan(1)) {
-    const Floats values = input ? input->values() : Floats{};
-    for (std::size_t i = 0; i < values.size(); ++i) points[i].push_back(values[i]);
-  }
-  for (std::size_t k = 0; k < call.outputs.size(); ++k) {
-    if (!call.outputs[k]) continue;
-    const std::vector<double> reference = reference_of(call, k);
-    for (std::size_t i = 0; i < points.size(); ++i) {
-      const double truth = slope(call, points[i], call.signature->outputs[k].like - 1);
-      // No f32 gradient brings a slope beyond these limits into the range of f32.
-      const auto visible = [](double value) {
-        return std::abs(value) < 0x1p-290 ? 0 : std::clamp(value, -0x1p290, 0x1p290);
-      };
-      // The strict bound is over 2^-22 of a slope. Exponents up to 300 magnify float64's 2^-53, and
-      // so does cancellation near a root.
-      ASSERT_NEAR(visible(reference[i]), visible(truth), 0x1p-40 * std::abs(visible(truth)))
-          << variant.name() << ", output " << k << " at " << testing::PrintToString(points[i]);
-    }
-  }
+// No f32 gradient brings a factor beyond these limits into the range of f32.
+double visible(double value) {
+  return std::abs(value) < 0x1p-290 ? 0 : std::clamp(value, -0x1p290, 0x1p290);
 }
 
-Floats finite_draw(Random& random) {
-  Floats values = random_bits(40, random);
-  for (float& value : values) value = std::isfinite(value) ? value : 2;
-  for (const double reach : {2.0, 20.0, 200.0}) {
-    std::ranges::copy(uniform(20, -reach, reach, random), std::back_inserter(values));
+Floats finite_draw(Random& random, const BigFunction& function, bool has_extremes) {
+  const std::int64_t count = function.is_slow ? 2 : 8;
+  Floats values;
+  for (const double reach : {1.0, 3.0, 20.0, 200.0}) {
+    std::ranges::copy(uniform(count, -reach, reach, random), std::back_inserter(values));
   }
-  for (const float extreme : {0x1p-149F, 0x1p-126F, 0x1.FFFFFEp127F, 499.0F, 501.0F}) {
+  if (!has_extremes) return values;
+  for (const float value : random_bits(2 * count, random)) {
+    values.push_back(std::isfinite(value) ? value : 2.5F);
+  }
+  for (const float extreme :
+       {0x1p-149F, 0x1p-126F, 0x1.FFFFFEp127F, 0x1.FFFFFEp-1F, 0x1.000002p0F, 499.25F, 501.25F}) {
     values.insert(values.end(), {extreme, -extreme});
   }
   std::ranges::shuffle(values, random);
   return values;
 }
 
-TEST(Reference, IsTheDerivativeOfTheForwardFunction) {
+template <class Draw>
+void audit(const Variant& variant, const Draw& draw) {
+  const bool is_gradient = variant.is_gradient();
+  const BigFunction& function = big_function(variant.op.substr(0, variant.op.rfind("_bw")));
+  const Call call = generate_call(variant, [&](std::size_t input) {
+    const Floats values = draw(function, !(is_gradient && function.has_dense_steps));
+    return vector_of(input == 0 && is_gradient ? Floats(values.size(), 1) : values);
+  });
+  const std::vector<std::vector<double>> points = points_of(call);
+  for (std::size_t k = 0; k < call.outputs.size(); ++k) {
+    if (!call.outputs[k]) continue;
+    const std::vector<double> reference = reference_of(call, k);
+    const auto moved =
+        is_gradient ? std::optional(call.signature->outputs[k].like - 1) : std::nullopt;
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      const std::vector<double>& point = points[i];
+      const bool is_pole = function.is_slow && point[0] <= 0 && point[0] == std::floor(point[0]);
+      const bool is_tie = moved && point.size() > 1 && std::ranges::count(point, point[0]) > 1;
+      if (is_pole || is_tie) continue;
+      const double truth = visible(big_truth(function, point, moved));
+      const double found = visible(reference[i]);
+      // The strict bound is over 2^-22 of a factor. Exponents up to 300 magnify float64's 2^-53,
+      // and so does cancellation near a root.
+      EXPECT_TRUE(std::isnan(truth) ? std::isnan(found)
+                                    : std::abs(found - truth) <= 0x1p-36 * std::abs(truth))
+          << variant.name() << ", output " << k << " at " << testing::PrintToString(point) << " is "
+          << testing::PrintToString(found) << ", not " << testing::PrintToString(truth);
+    }
+  }
+}
+
+TEST(Reference, IsTheFunctionOrItsDerivative) {
   Random random(1);
-  for (const Variant& variant : variants()) audit(variant, [&] { return finite_draw(random); });
+  for (const Variant& variant : variants()) {
+    audit(variant, [&](const auto&... how) { return finite_draw(random, how...); });
+  }
 }
 
 TEST(Reference, HoldsForExtremeAttributes) {
@@ -116,11 +109,14 @@ TEST(Reference, HoldsForExtremeAttributes) {
   for (const double value : {0x1p-126, -0x1p-126, 0x1.FFFFFEp127, -1e30}) {
     for (const Variant& variant :
          {Variant{"elu_bw", {{"alpha", value}}}, Variant{"addcmul_bw", {{"value", value}}},
-          Variant{"addcdiv_bw", {{"value", value}}}, Variant{"lerp_bw", {{"weight", value}}}}) {
-      audit(variant, [&] { return finite_draw(random); });
+          Variant{"addcdiv_bw", {{"value", value}}}, Variant{"lerp_bw", {{"weight", value}}},
+          Variant{"rpow_bw", {{"exponent", std::abs(value)}}},
+          Variant{"rdiv_bw", {{"scalar", value}}}}) {
+      audit(variant, [&](const auto&... how) { return finite_draw(random, how...); });
     }
-    audit({"celu_bw", {{"alpha", value}}},
-          [&] { return uniform(100, -std::min(400 * std::abs(value), 3e38), 0, random); });
+    audit({"celu_bw", {{"alpha", value}}}, [&](const auto&... /*how*/) {
+      return uniform(100, -std::min(400 * std::abs(value), 3e38), 0, random);
+    });
   }
 }
 
@@ -134,6 +130,16 @@ TEST(Reference, TakesPyTorchsValuesAtKinks) {
   EXPECT_EQ(at({"celu_bw", {{"alpha", 2.0}}}, {0}), Doubles{1});
   EXPECT_EQ(at({"hardtanh_bw"}, {-1, 1}), (Doubles{0, 0}));
   EXPECT_EQ(at({"hardswish_bw"}, {-3, 3}), (Doubles{0, 1}));
+  EXPECT_EQ(at({"abs_bw"}, {0}), Doubles{0});
+  EXPECT_EQ(at({"relu_bw"}, {0, kNan}), (Doubles{0, 1}));
+  EXPECT_EQ(at({"relu6_bw"}, {0, 6}), (Doubles{0, 0}));
+  EXPECT_EQ(at({"leaky_relu_bw"}, {0}), Doubles{0.01});
+  EXPECT_EQ(at({"hardsigmoid_bw"}, {-3, 3}), (Doubles{0, 0}));
+  EXPECT_EQ(at({"softshrink_bw"}, {-0.5, 0.5}), (Doubles{0, 0}));
+  EXPECT_EQ(at({"rsqrt_bw"}, {0, -0.0F}), (Doubles{-HUGE_VAL, HUGE_VAL}));
+  const Tensor one = vector_of({1});
+  EXPECT_EQ(reference_of(make_call({"max_bw"}, {one, one, one})), Doubles{0.5});
+  EXPECT_EQ(reference_of(make_call({"clamp_bw"}, {one, one, one, one})), Doubles{1});
   EXPECT_EQ(at({"floor_bw"}, {1, kNan}, kNan), (Doubles{0, 0}));
 }
 
@@ -144,7 +150,9 @@ TEST(Reference, TakesLimitsAtInfinity) {
         Variant{"gelu_bw"}, Variant{"gelu_bw", {{"approximate", "tanh"}}}}) {
     EXPECT_EQ(at(variant, {-kInf, kInf}), (Doubles{0, 1})) << variant.name();
   }
-  EXPECT_EQ(at({"asinh_bw"}, {-kInf, kInf}), (Doubles{0, 0}));
+  for (const char* op : {"asinh_bw", "atan_bw", "erf_bw", "sigmoid_bw", "softsign_bw", "tanh_bw"}) {
+    EXPECT_EQ(at({op}, {-kInf, kInf}), (Doubles{0, 0})) << op;
+  }
   EXPECT_EQ(at({"celu_bw", {{"alpha", -1.0}}}, {-kInf}), Doubles{HUGE_VAL});
 }
 

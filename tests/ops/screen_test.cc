@@ -10,30 +10,27 @@ namespace opsweep::test {
 namespace {
 
 using elementwise::Accepted;
-using elementwise::GradientContract;
+using elementwise::Contract;
 
 constexpr std::int64_t kWidth = 37;
 constexpr std::int64_t kCount = 30 * kWidth;
 
-// A kink, a flat branch, cancellation, a pole and an exact output, all in one operator.
-GradientContract awkward_contract() {
-  return {
-      .signature = {.name = "awkward_bw",
-                    .inputs = {{"grad", Role::gradient}, {"a"}, {"b"}},
-                    .outputs = {{"da", 1}, {"db", 2}}},
-      .slopes =
-          [](const elementwise::Point& at, elementwise::Slopes& out) {
-            const double a = at.operands[0];
-            const double quotient = 1 / at.operands[1];
-            const double terms = std::abs(a) + std::abs(quotient);
-            out[0] = a < -3
-                         ? elementwise::Slope{}
-                         : elementwise::Slope{a - quotient, 1 + terms, terms, at.operands[1] == 0};
-            out[1] = a > 1 ? elementwise::Slope{1, 1, 1} : elementwise::Slope{};
-          },
-      .budgets = {elementwise::kShortFormula, elementwise::kExact},
-      .kinks = [](const elementwise::Point&) { return std::vector<elementwise::Kink>{{1, 0, 1}}; },
-      .straight_slopes = {0, 1}};
+// A kink, a flat branch, a limited domain, cancellation, a pole and an exact output, all in one
+// operator.
+Contract awkward_contract() {
+  return {.signature = {.name = "awkward_bw",
+                        .inputs = {{"grad", Role::gradient}, {"a"}, {"b"}},
+                        .outputs = {{"da", 1}, {"db", 2}}},
+          .factors =
+              [](double a, double b) {
+                using elementwise::Truth;
+                const double terms = std::abs(a) + std::abs(1 / b);
+                return std::array<Truth, 2>{a < -3 ? 0 : Truth(a - 1 / b, 1 + terms, terms),
+                                            a > 1 ? 1 : 0};
+              },
+          .budgets = {elementwise::kShortFormula, elementwise::kExact},
+          .kinks = [] { return 1.0; },
+          .domain = {-1e20, HUGE_VAL}};
 }
 
 Tensor random_input(DType dtype, bool wild, Random& random) {
@@ -47,14 +44,14 @@ Tensor random_input(DType dtype, bool wild, Random& random) {
   return tensor_of(values, {{kCount / kWidth, kWidth}, dtype, tiled()});
 }
 
-std::vector<Accepted> accepted_results(const GradientContract& contract, const Call& call,
+std::vector<Accepted> accepted_results(const Contract& contract, const Call& call,
                                        std::size_t output, const Criteria& criteria) {
   const elementwise::ElementRule rule(contract, call, output, criteria);
   const Floats grad = call.inputs[0]->values();
   const Floats a = call.inputs[1]->values();
   const Floats b = call.inputs[2]->values();
   std::vector<Accepted> all(kCount);
-  for (std::int64_t i = 0; i < kCount; ++i) rule.accept(grad[i], {{a[i], b[i]}}, all[i]);
+  for (std::int64_t i = 0; i < kCount; ++i) rule.accept(grad[i], {a[i], b[i]}, all[i]);
   return all;
 }
 
@@ -95,7 +92,7 @@ std::int64_t count_rejected(std::span<const Accepted> block, std::span<const flo
 ON_EVERY_INSTRUCTION_SET(Screen);
 
 TEST_P(Screen, ClearsNothingThatTheFullRuleRejects) {
-  const GradientContract contract = awkward_contract();
+  const Contract contract = awkward_contract();
   Random random(1);
   const auto any_dtype = [&] { return kKernelTypes[random() % kKernelTypes.size()]; };
   std::int64_t all_rejected = 0;

@@ -19,42 +19,80 @@ inline constexpr std::array kProfiles{Profile::standard, Profile::strict};
 struct Variant {
   std::string op;
   Attributes attributes;
+  /// The optional inputs that are left out.
+  std::vector<std::string> absent;
 
   [[nodiscard]] const Signature& signature() const { return find_signature(op); }
   [[nodiscard]] std::string name() const {
     std::string text = op;
     for (const auto& [key, value] : attributes) text += " " + key + "=" + to_string(value);
+    for (const std::string& input : absent) text += " without " + input;
     return text;
+  }
+  [[nodiscard]] bool is_gradient() const { return op.ends_with("_bw"); }
+  [[nodiscard]] bool has_tensor(const Input& input) const {
+    return !attributes.contains(input.name) && std::ranges::count(absent, input.name) == 0;
+  }
+  /// How many inputs are tensors, the gradient apart.
+  [[nodiscard]] std::ptrdiff_t operand_count() const {
+    return std::ranges::count_if(signature().inputs, [&](const Input& input) {
+      return input.role != Role::gradient && has_tensor(input);
+    });
+  }
+
+  /// With one more setting, as a case line spells it.
+  [[nodiscard]] Variant with(const Attribute& attribute, const std::string& text) const {
+    Variant other = *this;
+    if (text == "none" && !attribute.default_value) {
+      other.absent.push_back(attribute.name);
+    } else if (text != "tensor") {
+      other.attributes[attribute.name] =
+          attribute.choices.empty() ? AttributeValue(std::stod(text)) : text;
+    }
+    return other;
   }
 };
 
-/// Every elementwise operator at its defaults, then some with other attributes.
-inline std::vector<Variant> variants() {
-  std::vector<Variant> all;
-  for (const auto& op : operators()) {
-    const Signature& signature = op->signature();
-    if (signature.parameter_shape == nullptr && signature.inputs[0].triangle.empty() &&
-        !signature.is_collective)
-      all.push_back({op->name(), {}});
-  }
-  all.insert(all.end(), {{"elu_bw", {{"alpha", -2.3}}},
-                         {"celu_bw", {{"alpha", 0.3}}},
-                         {"celu_bw", {{"alpha", -1.7}}},
-                         {"gelu_bw", {{"approximate", "tanh"}}},
-                         {"hardtanh_bw", {{"min_val", -0.3}, {"max_val", 2.7}}},
-                         {"addcmul_bw", {{"value", -0.3}}},
-                         {"addcdiv_bw", {{"value", 1.7}}},
-                         {"lerp_bw", {{"weight", 0.3}}}});
+/// Every elementwise operator, with each combination of the attributes that its default sweep has.
+inline const std::vector<Variant>& variants() {
+  static const std::vector<Variant> all = [] {
+    std::vector<Variant> found{{"celu", {{"alpha", -1.7}}},
+                               {"celu_bw", {{"alpha", -1.7}}},
+                               {"polygamma", {{"n", 0.0}}},
+                               {"polygamma", {{"n", 10.0}}},
+                               {"polygamma_bw", {{"n", 10.0}}},
+                               {"logiteps"},
+                               {"logiteps_bw"}};
+    for (const auto& op : operators()) {
+      if (!op->signature().is_elementwise) continue;
+      const Axes axes = op->default_sweep().front().axes;
+      std::vector<Variant> own{{op->name()}};
+      for (const Attribute& attribute : op->signature().attributes) {
+        const auto& texts =
+            std::ranges::find(axes, attribute.name, &Axes::value_type::first)->second;
+        for (const Variant& earlier : std::exchange(own, {})) {
+          for (const std::string& text : texts) own.push_back(earlier.with(attribute, text));
+        }
+      }
+      found.insert(found.end(), own.begin(), own.end());
+    }
+    return found;
+  }();
   return all;
 }
 
-/// A call whose outputs are poisoned, each with the geometry of the input that it is like.
+/// A call whose outputs are poisoned, each with the geometry of the input that it is like, unless
+/// that input is broadcast to it.
 inline Call make_call(const Variant& variant, Operands inputs) {
   const Signature& signature = variant.signature();
   Call call{&signature, std::move(inputs), {}, signature.with_defaults(variant.attributes)};
   for (const Output& output : signature.outputs) {
     const std::optional<Tensor>& like = call.inputs.at(output.like);
     call.outputs.push_back(like ? std::optional(filled(like->geometry(), kPoison)) : std::nullopt);
+    if (!output.has_call_shape || like->shape() == signature.call_shape(call.inputs)) continue;
+    const DType dtype = like->dtype();
+    call.outputs.back() =
+        filled({signature.call_shape(call.inputs), dtype, simplest_placement(dtype)}, kPoison);
   }
   return call;
 }
@@ -65,7 +103,7 @@ Call generate_call(const Variant& variant, const MakeInput& make_input) {
   const std::vector<Input>& declared = variant.signature().inputs;
   Operands inputs(declared.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!variant.attributes.contains(declared[i].name)) inputs[i] = make_input(i);
+    if (variant.has_tensor(declared[i])) inputs[i] = make_input(i);
   }
   return make_call(variant, std::move(inputs));
 }
@@ -75,9 +113,10 @@ inline Call crossed_call(const Variant& variant, const Floats& values, DType dty
   const auto power = [&](std::size_t exponent) {
     return static_cast<std::size_t>(std::pow(values.size(), exponent));
   };
-  const std::size_t count = power(variant.signature().inputs.size());
-  return generate_call(variant, [&](std::size_t input) {
-    const std::size_t period = power(input);
+  const std::size_t count = power(variant.operand_count() + (variant.is_gradient() ? 1 : 0));
+  std::size_t made = 0;
+  return generate_call(variant, [&](std::size_t /*input*/) {
+    const std::size_t period = power(made++);
     Floats column(count);
     for (std::size_t i = 0; i < count; ++i) column[i] = values[i / period % values.size()];
     return vector_of(column, dtype);

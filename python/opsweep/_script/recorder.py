@@ -58,6 +58,7 @@ class Traced:
     __sub__, __rsub__ = _operator("-", operator.sub), _operator("-", operator.sub, True)
     __mul__, __rmul__ = _operator("*", operator.mul), _operator("*", operator.mul, True)
     __pow__, __rpow__ = _operator("**", operator.pow), _operator("**", operator.pow, True)
+    __gt__, __le__ = _operator(">", operator.gt), _operator("<=", operator.le)
     __truediv__ = _operator("/", operator.truediv)
     __rtruediv__ = _operator("/", operator.truediv, True)
 

@@ -1,8 +1,9 @@
-// Walks a call's operands in blocks that fit the first cache. If any operand is tiled, a block is a
-// tile in face order; otherwise it is a stretch of row-major order. Each operand is converted from
-// or to f32 where it lies, and f32 that is already in block order is used in place.
+// Walks a call's operands in blocks. Each is converted from or to f32 where it lies, and f32 that
+// is already in block order is used in place.
 
 #include "kernels/cpu/elementwise.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -10,67 +11,18 @@
 #include <optional>
 #include <utility>
 
+#include "kernels/cpu/broadcast_sums.h"
 #include "kernels/cpu/threads.h"
-#include "support/integers.h"
+#include "kernels/cpu/walk.h"
+#include "opsweep/error.h"
 #include "tensor/codec.h"
 
 namespace opsweep::cpu {
 namespace {
 
-constexpr std::int64_t kBlockSize = kTileElements;
 // A thread takes some microseconds to wake, which is the time of about this many blocks.
 constexpr std::int64_t kBlocksPerThread = 16;
-
-struct alignas(64) Scratch : std::array<float, kBlockSize> {};
-
-// The elements of one step: `rows` stretches of `length`, each `pitch` after the last.
-struct Block {
-  std::int64_t index = 0;
-  std::int64_t first = 0;
-  std::int64_t length = 0;
-  std::int64_t rows = 1;
-  std::int64_t pitch = 0;
-};
-
-class Walk {
- public:
-  Walk(const Geometry& geometry, bool tiled)
-      : tiled_(tiled),
-        size_(geometry.size()),
-        matrix_(geometry.matrix()),
-        tiles_{divide_up(matrix_.height, kTileSide), divide_up(matrix_.width, kTileSide)} {}
-
-  [[nodiscard]] bool is_tiled() const { return tiled_; }
-
-  [[nodiscard]] std::int64_t block_count() const {
-    if (!tiled_) return divide_up(size_, kBlockSize);
-    return size_ / (matrix_.height * matrix_.width) * tiles_.height * tiles_.width;
-  }
-
-  [[nodiscard]] Block block(std::int64_t index) const {
-    if (!tiled_) {
-      return {index, index * kBlockSize, std::min(kBlockSize, size_ - index * kBlockSize)};
-    }
-    const std::int64_t column = index % tiles_.width * kTileSide;
-    const std::int64_t row = index / tiles_.width % tiles_.height * kTileSide;
-    const std::int64_t matrix = index / tiles_.width / tiles_.height;
-    return {index, (matrix * matrix_.height + row) * matrix_.width + column,
-            std::min(kTileSide, matrix_.width - column), std::min(kTileSide, matrix_.height - row),
-            matrix_.width};
-  }
-
-  /// How many floats the maths must cover. A tile's lower faces may hold padding alone.
-  [[nodiscard]] std::int64_t lanes(const Block& block) const {
-    if (!tiled_) return round_up(block.length, kLaneMultiple);
-    return block.rows > kFaceSide ? kTileElements : kTileElements / 2;
-  }
-
- private:
-  bool tiled_;
-  std::int64_t size_;
-  Extent matrix_;
-  Extent tiles_;
-};
+constexpr std::int64_t kMostStripes = 64;
 
 // So that padding cannot take a shared exponent, and holds no leftovers.
 void clear_padding(const Block& block, float* tile) {
@@ -168,61 +120,138 @@ void follow_memory_order(const Geometry& leader, Operands& operands) {
   }
 }
 
-void run_blocks(const BlockKernel& kernel, const Walk& walk,
-                std::span<const std::optional<Port>> ports, std::int64_t begin, std::int64_t end) {
-  const std::size_t input_count = kernel.reads.size();
-  // Lanes that no operand fills compute on zeros or stale values, and are then dropped.
-  static thread_local std::array<Scratch, kMaxInputs + kMaxOutputs> scratch{};
-  Scratch* const lanes = scratch.data();
-  BlockPointers at;
-  for (std::int64_t index = begin; index < end; ++index) {
-    const Block block = walk.block(index);
-    for (std::size_t i = 0; i < ports.size(); ++i) {
-      const std::optional<Port>& port = ports[i];
-      if (i < input_count) {
-        at.inputs[i] = port ? port->load(block, lanes[i]) : lanes[i].data();
-      } else {
-        at.outputs[i - input_count] = port ? port->target(block, lanes[i]) : lanes[i].data();
-      }
+// Each operand has a port, or else is broadcast, is a scalar, or is not used.
+class Loop {
+ public:
+  Loop(const Call& call, const BlockKernel& kernel, const Operands& operands, const Geometry& whole,
+       bool tiled)
+      : kernel_(kernel), walk_(whole, tiled), input_count_(call.inputs.size()) {
+    stripes_ = std::clamp<std::int64_t>(walk_.block_count() / kBlocksPerThread, 1, kMostStripes);
+    for (const std::optional<Tensor>& output : call.outputs) {
+      if (!output || output->size() == whole.size()) continue;
+      stripes_ = std::min(stripes_, BroadcastSums::most_stripes(output->size(), whole.size()));
+      has_sums_ = true;
     }
-    kernel.run(at, walk.lanes(block));
-    for (std::size_t i = input_count; i < ports.size(); ++i) {
-      if (const std::optional<Port>& port = ports[i]) {
-        port->store(block, at.outputs[i - input_count]);
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      const std::optional<Tensor>& tensor = operands[i];
+      if (!tensor) {
+        if (i < input_count_ && (kernel.reads >> i & 1) != 0) scalars_[i] = scalar_of(call, i);
+      } else if (tensor->size() == whole.size()) {
+        ports_[i].emplace(*tensor, walk_);
+      } else if (i < input_count_) {
+        repeated_[i].emplace(*tensor, whole.shape());
+      } else {
+        sums_[i - input_count_].emplace(*tensor, whole.shape(), stripes_);
       }
     }
   }
-}
+
+  void run() {
+    const std::int64_t blocks = walk_.block_count();
+    if (!has_sums_) {
+      return parallel_ranges(blocks, kBlocksPerThread,
+                             [&](std::int64_t begin, std::int64_t end) { run_blocks(begin, end); });
+    }
+    parallel_ranges(stripes_, 1, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t stripe = begin; stripe < end; ++stripe) {
+        run_blocks(blocks * stripe / stripes_, blocks * (stripe + 1) / stripes_, stripe);
+      }
+    });
+    for (const std::optional<BroadcastSums>& sums : sums_) {
+      if (sums) sums->write_output();
+    }
+  }
+
+ private:
+  static float scalar_of(const Call& call, std::size_t index) {
+    const Input& input = call.signature->inputs[index];
+    return static_cast<float>(call.attributes.contains(input.name)
+                                  ? number(call.attributes, input.name)
+                                  : input.if_absent);
+  }
+
+  const float* load(std::size_t input, const Block& block, Scratch& scratch) const {
+    if (ports_[input]) return ports_[input]->load(block, scratch);
+    if (const std::optional<BroadcastReader>& reader = repeated_[input]) {
+      walk_.for_each_stretch(block, [&](auto position, auto count, auto offset) {
+        reader->read(position, std::span(scratch).subspan(offset, count));
+      });
+    }
+    return scratch.data();
+  }
+
+  void run_blocks(std::int64_t begin, std::int64_t end, std::int64_t stripe = 0) {
+    // Lanes that no operand fills compute on zeros or stale values, and are then dropped.
+    static thread_local std::array<Scratch, kMaxInputs + kMaxOutputs> scratch{};
+    static thread_local std::array<std::array<double, kBlockSize>, kMaxOutputs> wide{};
+    Scratch* const lanes = scratch.data();
+    BlockPointers at;
+    for (std::size_t i = 0; i < kMaxInputs; ++i) {
+      if (scalars_[i]) lanes[i].fill(*scalars_[i]);
+    }
+    for (std::size_t k = 0; k < kMaxOutputs; ++k) {
+      if (sums_[k] && kernel_.keeps_wide) at.wide[k] = wide[k].data();
+    }
+    for (std::int64_t index = begin; index < end; ++index) {
+      const Block block = walk_.block(index);
+      for (std::size_t i = 0; i < input_count_; ++i) at.inputs[i] = load(i, block, lanes[i]);
+      for (std::size_t k = 0, i = input_count_; k < kMaxOutputs; ++k, ++i) {
+        at.outputs[k] = ports_[i] ? ports_[i]->target(block, lanes[i]) : lanes[i].data();
+      }
+      kernel_.run(kernel_, at, walk_.lanes(block));
+      for (std::size_t k = 0, i = input_count_; k < kMaxOutputs; ++k, ++i) {
+        if (ports_[i]) {
+          ports_[i]->store(block, at.outputs[k]);
+        } else if (at.wide[k] != nullptr) {
+          sums_[k]->add(stripe, walk_, block, at.wide[k]);
+        } else if (sums_[k]) {
+          sums_[k]->add(stripe, walk_, block, at.outputs[k]);
+        }
+      }
+    }
+  }
+
+  const BlockKernel& kernel_;
+  Walk walk_;
+  std::size_t input_count_;
+  std::int64_t stripes_;
+  bool has_sums_ = false;
+  // The inputs' and then the outputs'.
+  std::array<std::optional<Port>, kMaxInputs + kMaxOutputs> ports_;
+  std::array<std::optional<BroadcastReader>, kMaxInputs> repeated_;
+  std::array<std::optional<float>, kMaxInputs> scalars_;
+  std::array<std::optional<BroadcastSums>, kMaxOutputs> sums_;
+};
 
 }  // namespace
 
-void run_elementwise(const BlockKernel& kernel, const Operands& inputs, const Operands& outputs) {
-  const auto wanted = std::ranges::find_if(outputs, &std::optional<Tensor>::has_value);
-  if (wanted == outputs.end()) return;
+void run_elementwise(const Call& call) {
+  const Signature& signature = *call.signature;
+  const BlockKernel kernel =
+      make_block_kernel(signature.name, signature.numbers_of(call.attributes));
+  if (kernel.run == nullptr) throw Error(fmt::format("{} has no native kernel", signature.name));
+  const auto wanted = std::ranges::find_if(call.outputs, &std::optional<Tensor>::has_value);
+  if (wanted == call.outputs.end()) return;
   const Geometry& leader = wanted->value().geometry();
-  if (leader.size() == 0) return;
+  const Shape shape = signature.call_shape(call.inputs);
+  const std::int64_t size = element_count(shape);
 
-  Operands operands = inputs;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!kernel.reads[i]) operands[i].reset();
-  }
-  operands.insert(operands.end(), outputs.begin(), outputs.end());
-  bool tiled = false;
-  bool strided = true;
-  for (const std::optional<Tensor>& tensor : operands) {
-    tiled |= tensor && tensor->geometry().is_tiled();
-    strided &= !tensor || tensor->geometry().placement().is_strided();
-  }
-  if (strided && !leader.is_contiguous()) follow_memory_order(leader, operands);
-
-  const Walk walk(leader, tiled);
-  std::vector<std::optional<Port>> ports(operands.size());
+  Operands operands = call.inputs;
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    if (const std::optional<Tensor>& tensor = operands[i]) ports[i].emplace(*tensor, walk);
+    if ((kernel.reads >> i & 1) == 0) operands[i].reset();
   }
-  parallel_ranges(walk.block_count(), kBlocksPerThread, [&](std::int64_t begin, std::int64_t end) {
-    run_blocks(kernel, walk, ports, begin, end);
-  });
+  operands.insert(operands.end(), call.outputs.begin(), call.outputs.end());
+  bool tiled = false;
+  bool strided_alike = true;
+  for (const std::optional<Tensor>& tensor : operands) {
+    if (!tensor) continue;
+    tiled |= tensor->geometry().is_tiled() && tensor->size() == size && size > 0;
+    strided_alike &= tensor->geometry().placement().is_strided() && tensor->shape() == shape;
+  }
+  if (strided_alike && !leader.is_contiguous()) follow_memory_order(leader, operands);
+  Loop(call, kernel, operands, leader.shape() == shape ? leader : Geometry(shape, DType::f32),
+       tiled)
+      .run();
 }
 
 }  // namespace opsweep::cpu

@@ -3,6 +3,9 @@
 
 #undef OPSWEEP_LANES
 #define OPSWEEP_LANES HWY_INLINE
+// For long functions that several kernels use.
+#undef OPSWEEP_SHARED_LANES
+#define OPSWEEP_SHARED_LANES HWY_NOINLINE
 
 /// A vector of floats or doubles. A number converts to one with that value in every lane.
 template <class Real>
@@ -38,8 +41,15 @@ struct Lanes {
 
   struct Mask {
     hn::Mask<Tag> raw;
+
+    HWY_INLINE Mask operator&(Mask other) const { return {hn::And(raw, other.raw)}; }
+    HWY_INLINE Mask operator|(Mask other) const { return {hn::Or(raw, other.raw)}; }
+    HWY_INLINE Mask operator!() const { return {hn::Not(raw)}; }
+    /// For skipping work that no lane needs. A lane's result must not depend on it.
+    [[nodiscard]] HWY_INLINE bool any() const { return !hn::AllFalse(kTag, raw); }
   };
 
+  HWY_INLINE Lanes operator-() const { return hn::Neg(raw); }
   HWY_INLINE Lanes operator+(Lanes other) const { return raw + other.raw; }
   HWY_INLINE Lanes operator-(Lanes other) const { return raw - other.raw; }
   HWY_INLINE Lanes operator*(Lanes other) const { return raw * other.raw; }
@@ -50,6 +60,13 @@ struct Lanes {
   HWY_INLINE Mask operator>=(Lanes other) const { return {raw >= other.raw}; }
   HWY_INLINE Mask operator==(Lanes other) const { return {raw == other.raw}; }
 };
+
+using Single = Lanes<float>;
+/// Holds every product and quotient of a few f32 values, so that no intermediate overflows.
+using Wide = Lanes<double>;
+
+/// Stands for an operand that a function does not use, and that therefore is never loaded.
+struct Unread {};
 
 /// An operand that takes no part in deduction, so that a number can stand for it.
 template <class Real>
@@ -63,6 +80,11 @@ HWY_INLINE Lanes<Real> operator+(double a, Lanes<Real> b) {
 template <class Real>
 HWY_INLINE Lanes<Real> operator-(double a, Lanes<Real> b) {
   return Lanes<Real>(a) - b;
+}
+
+template <class Real>
+HWY_INLINE Lanes<Real> operator*(double a, Lanes<Real> b) {
+  return b * a;
 }
 
 template <class Real>
@@ -104,6 +126,26 @@ HWY_INLINE Lanes<Real> sqrt(Lanes<Real> x) {
   return hn::Sqrt(x.raw);
 }
 
+template <class Real>
+HWY_INLINE Lanes<Real> copysign(LanesOrNumber<Real> size, Lanes<Real> sign) {
+  return hn::CopySign(size.raw, sign.raw);
+}
+
+template <class Real>
+HWY_INLINE typename Lanes<Real>::Mask is_nan(Lanes<Real> x) {
+  return {hn::IsNaN(x.raw)};
+}
+
+template <class Real>
+HWY_INLINE Lanes<Real> floor(Lanes<Real> x) {
+  return hn::Floor(x.raw);
+}
+
+template <class Real>
+HWY_INLINE Lanes<Real> round_to_even(Lanes<Real> x) {
+  return hn::Round(x.raw);
+}
+
 /// NaN stays NaN.
 template <class Real>
 HWY_INLINE Lanes<Real> clamp(Lanes<Real> x, LanesOrNumber<Real> low, LanesOrNumber<Real> high) {
@@ -132,4 +174,17 @@ HWY_INLINE Lanes<Real> power_of_two(Lanes<Real> k) {
   const Lanes<Real> biased = k + (kIntegerAnchor<Real> + Limits::max_exponent - 1);
   return hn::BitCast(Lanes<Real>::kTag,
                      hn::ShiftLeft<Limits::digits - 1>(hn::BitCast(bits, biased.raw)));
+}
+
+/// The k for which 2^k <= x < 2^(k + 1), for a positive normal x.
+HWY_INLINE Wide exponent_of(Wide x) {
+  const hn::RebindToUnsigned<Wide::Tag> bits;
+  const auto field = hn::BitCast(Wide::kTag, hn::ShiftRight<52>(hn::BitCast(bits, x.raw)));
+  return Wide(hn::Or(field, Wide(0x1p52).raw)) - (0x1p52 + 1023);
+}
+
+/// x truncated to 26 significant bits.
+HWY_INLINE Wide leading_bits(Wide x) {
+  const hn::RebindToUnsigned<Wide::Tag> bits;
+  return hn::And(x.raw, hn::BitCast(Wide::kTag, hn::Set(bits, ~std::uint64_t{0} << 27)));
 }

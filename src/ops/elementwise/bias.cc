@@ -20,20 +20,20 @@ constexpr double kAbstainingUlps = 1.0 / 64;
 
 }  // namespace
 
-void BiasVote::add(double slope, double truth, double got, double ulp) {
+void BiasVote::add(double factor, double truth, double got, double ulp) {
   const double error = got - truth;
   if (std::abs(error) < kAbstainingUlps * ulp) return;
-  ballots_.push_back({static_cast<float>(slope), error > 0, (error > 0) == (truth > 0),
+  ballots_.push_back({static_cast<float>(factor), error > 0, (error > 0) == (truth > 0),
                       std::abs(error) > ulp / 2});
 }
 
 std::optional<std::string> BiasVote::leaning() const {
   if (std::ranges::none_of(ballots_, &Ballot::misrounded)) return std::nullopt;
-  // One vote for each slope that f32 tells apart, or one rounded constant would look like a trend.
+  // One vote for each factor that f32 tells apart, or one rounded constant would look like a trend.
   std::vector<Ballot> votes;
-  std::unordered_set<float> slopes(ballots_.size());
+  std::unordered_set<float> factors(ballots_.size());
   for (const Ballot& ballot : ballots_) {
-    if (slopes.insert(ballot.slope).second) votes.push_back(ballot);
+    if (factors.insert(ballot.factor).second) votes.push_back(ballot);
   }
   const auto share = [&](bool Ballot::* choice) {
     return static_cast<double>(std::ranges::count_if(votes, choice)) /
@@ -49,7 +49,7 @@ std::optional<std::string> BiasVote::leaning() const {
                                         {1 - high, "downward"},
                                         {high, "upward"}}) {
     if (part < kMajority) continue;
-    return fmt::format("{:.1f}% of the errors at {} distinct slopes lean {}", 100 * part,
+    return fmt::format("{:.1f}% of the errors at {} distinct values lean {}", 100 * part,
                        votes.size(), direction);
   }
   return std::nullopt;

@@ -11,14 +11,14 @@ namespace opsweep::elementwise {
 class BiasVote {
  public:
   /// `ulp` is the output type's, at the true value.
-  void add(double slope, double truth, double got, double ulp);
+  void add(double factor, double truth, double got, double ulp);
 
   /// Says how the errors lean, if they do.
   [[nodiscard]] std::optional<std::string> leaning() const;
 
  private:
   struct Ballot {
-    float slope;
+    float factor;
     bool too_high;
     bool too_large;
     bool misrounded;

@@ -16,22 +16,23 @@ constexpr std::uint32_t kNoKey = 1;
 
 }  // namespace
 
-ChunkReference::ChunkReference(const GradientContract& contract, const Call& call, Profile profile)
+ChunkReference::ChunkReference(const Contract& contract, const Call& call, Profile profile)
     : contract_(contract),
-      call_(call),
-      grad_tensor_(call.inputs[0].value()),
+      geometry_(contract.signature.call_shape(call.inputs), DType::f32),
       profile_(profile),
-      constants_(make_point(contract.signature, call.attributes)) {
-  for (std::size_t i = 1; i < call.inputs.size(); ++i) {
-    if (call.inputs[i]) tensor_operands_.push_back(i - 1);
+      output_count_(call.outputs.size()),
+      constants_(contract.constants(call)),
+      tensor_operands_(contract.tensor_operands(call)) {
+  for (const std::optional<Tensor>& input : call.inputs) {
+    if (input) readers_.emplace_back(*input, geometry_.shape());
   }
-  if (contract.kinks != nullptr && profile == Profile::standard) {
-    for (const Kink& kink : contract.kinks(constants_)) {
-      kink_zones_.push_back({kink.at, coarsest_format(call.inputs).ulp(kink.at)});
-    }
+  if (!contract.is_gradient()) grad_.fill(1);
+  if (contract.kinks.size() > 0 && profile == Profile::standard) {
+    kink_format_ = coarsest_format(call.inputs);
   }
-  const DType dtype = call.inputs[1].value().dtype();
-  if (call.inputs.size() == 2 && dtype != DType::f32 && geometry().size() >= kSmallestTabulated) {
+  const DType dtype = call.inputs[contract.first_operand()].value().dtype();
+  if (tensor_operands_.size() == 1 && output_count_ == 1 && dtype != DType::f32 &&
+      geometry_.size() >= kSmallestTabulated) {
     table_ = std::make_unique_for_overwrite<std::array<Entry, 65536>>();
     table_keys_.assign(table_->size(), kNoKey);
     table_holds_f16_ = dtype == DType::f16;
@@ -39,33 +40,53 @@ ChunkReference::ChunkReference(const GradientContract& contract, const Call& cal
 }
 
 void ChunkReference::load(std::int64_t first, std::int64_t count) {
-  grad_tensor_.read(first, std::span(grad_).first(count));
+  auto reader = readers_.begin();
+  if (contract_.is_gradient()) (reader++)->read(first, std::span(grad_).first(count));
   for (const std::size_t k : tensor_operands_) {
-    call_.inputs[k + 1].value().read(first, std::span(operands_[k]).first(count));
+    (reader++)->read(first, std::span(operands_[k]).first(count));
   }
-  if (table_) {
-    look_up(count);
-  } else {
-    for (std::int64_t i = 0; i < count; ++i) evaluate(i);
-  }
+  if (table_) return look_up(count);
+  Point at = constants_;
+  Truths truths;
+  for (std::int64_t i = 0; i < count; ++i) evaluate(i, at, truths);
+}
+
+float ChunkReference::input(std::size_t index, std::int64_t i) const {
+  const std::size_t first = contract_.first_operand();
+  return index < first ? grad_[i] : operands_[index - first][i];
 }
 
 Point ChunkReference::point(std::int64_t i) const {
   Point point = constants_;
-  for (const std::size_t k : tensor_operands_) point.operands[k] = operands_[k][i];
+  for (const std::size_t k : tensor_operands_) point[k] = operands_[k][i];
   return point;
 }
 
-void ChunkReference::evaluate(std::int64_t i) {
-  const Point at = point(i);
-  Slopes slopes;
-  contract_.slopes(at, slopes);
-  bool ambiguous = !std::isfinite(at.operands[0] + at.operands[1] + at.operands[2]);
-  for (const auto [kink, reach] : kink_zones_)
-    ambiguous |= std::abs(at.operands[0] - kink) <= reach;
-  for (std::size_t k = 0; k < call_.outputs.size(); ++k) {
-    slopes_[k][i] = slopes[k].value;
-    terms_[k][i] = ambiguous ? kAmbiguous : terms_of(slopes[k], profile_);
+bool ChunkReference::is_near_kink(const Point& at) const {
+  bool is_near = false;
+  contract_.for_each_kink(at, [&](double kink) {
+    // The first test spares most elements the call.
+    const double distance = std::abs(at[0] - kink);
+    is_near |= distance <= std::abs(kink) / 64 + kink_format_->min_normal &&
+               distance <= kink_format_->ulp(kink);
+  });
+  return is_near;
+}
+
+inline void ChunkReference::evaluate(std::int64_t i, Point& at, Truths& truths) {
+  double sum = 0;
+  for (const std::size_t k : tensor_operands_) sum += at[k] = operands_[k][i];
+  contract_.evaluate(at, truths);
+  const bool is_ambiguous = !std::isfinite(sum) || (kink_format_ && is_near_kink(at));
+  for (std::size_t k = 0; k < output_count_; ++k) {
+    const Truth& truth = truths[k];
+    factors_[k][i] = truth.value;
+    terms_[k][i] = terms_of(truth, profile_);
+    if (is_ambiguous || truth.form > Truth::Form::straight) [[unlikely]] {
+      const bool is_outside =
+          !is_ambiguous && truth.form == Truth::Form::undefined && std::isnan(truth.value);
+      terms_[k][i] = is_outside ? kOutsideDomain : kAmbiguous;
+    }
   }
 }
 
@@ -74,15 +95,17 @@ void ChunkReference::look_up(std::int64_t count) {
   Entry* const entries = table_->data();
   // The sign, then bf16's other 15 bits, or the low five exponent bits and mantissa of f16.
   const int shift = table_holds_f16_ ? 13 : 16;
+  Point at = constants_;
+  Truths truths;
   for (std::int64_t i = 0; i < count; ++i) {
     const auto key = std::bit_cast<std::uint32_t>(operands_[0][i]);
     const std::uint32_t slot = (key >> shift & 0x7FFF) | (key >> 16 & 0x8000);
     if (keys[slot] != key) [[unlikely]] {
-      evaluate(i);
+      evaluate(i, at, truths);
       keys[slot] = key;
-      entries[slot] = {slopes_[0][i], terms_[0][i]};
+      entries[slot] = {factors_[0][i], terms_[0][i]};
     }
-    slopes_[0][i] = entries[slot].slope;
+    factors_[0][i] = entries[slot].factor;
     terms_[0][i] = entries[slot].terms;
   }
 }

@@ -1,4 +1,4 @@
-// The default sweep of an elementwise gradient, derived from its contract.
+// The default sweep of an elementwise operator, derived from its contract.
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <cctype>
 #include <utility>
 
-#include "ops/elementwise/gradient.h"
+#include "ops/elementwise/contract.h"
 #include "support/text.h"
 
 namespace opsweep::elementwise {
@@ -21,7 +21,7 @@ Values orientations() { return {"row_major", "col_major"}; }
 
 class SweepBuilder {
  public:
-  explicit SweepBuilder(const GradientContract& contract)
+  explicit SweepBuilder(const Contract& contract)
       : contract_(contract), signature_(contract.signature) {}
 
   std::vector<DefaultSuite> build() && {
@@ -34,6 +34,7 @@ class SweepBuilder {
     add_placements();
     add_mixed_placements();
     add_calls();
+    if (signature_.broadcasts) add_broadcasts();
     return std::move(suites_);
   }
 
@@ -41,7 +42,7 @@ class SweepBuilder {
   // Crosses the axes with every swept attribute value.
   void cross(std::string name, Axes axes) {
     axes.insert(axes.end(), contract_.swept_attributes.begin(), contract_.swept_attributes.end());
-    suites_.push_back({std::move(name), std::move(axes)});
+    keep(std::move(name), std::move(axes));
   }
 
   // Uses the first swept attribute values and normal inputs, unless the axes choose others.
@@ -51,11 +52,37 @@ class SweepBuilder {
         axes.push_back({key, {value}});
     };
     for (const auto& [key, values] : contract_.swept_attributes) add_unless_chosen(key, values[0]);
-    add_unless_chosen("input", "normal");
+    add_unless_chosen("input", ordinary("normal"));
+    keep(std::move(name), std::move(axes));
+  }
+
+  // A forward operator has no grad, so its first input takes grad's turns at a dtype or placement.
+  void keep(std::string name, Axes axes) {
+    if (!contract_.is_gradient()) {
+      std::erase_if(axes, [](const auto& axis) { return axis.first == "grad.input"; });
+      for (auto& [key, values] : axes) {
+        if (key.starts_with("grad.")) key.replace(0, 4, lead_input());
+      }
+      // The later of two axes for one operand gives way.
+      for (auto axis = axes.begin(); axis != axes.end(); ++axis) {
+        axes.erase(std::remove_if(axis + 1, axes.end(),
+                                  [&](const auto& later) { return later.first == axis->first; }),
+                   axes.end());
+      }
+    }
     suites_.push_back({std::move(name), std::move(axes)});
   }
 
-  [[nodiscard]] bool is_unary() const { return signature_.inputs.size() == 2; }
+  // The family, unless its values would often miss the domain.
+  [[nodiscard]] std::string ordinary(const char* family) const {
+    return signature_.usual_range ? "uniform" : family;
+  }
+
+  [[nodiscard]] const std::string& lead_input() const {
+    return std::ranges::find(signature_.inputs, Role::value, &Input::role)->name;
+  }
+
+  [[nodiscard]] bool is_unary() const { return contract_.operand_count() == 1; }
   [[nodiscard]] std::string last_input(std::string_view key) const {
     return fmt::format("{}.{}", signature_.inputs.back().name, key);
   }
@@ -95,31 +122,34 @@ class SweepBuilder {
                     shape,
                     {"input", {"normal", "uniform", "near_one"}},
                     {"grad.input", {"gradient", "loss_scaled"}}});
-    cross("dense", {dtypes, shape, {"input", {"uniform"}}, {"low", {"0"}}, {"high", {"1"}}});
+    if (contract_.domain.low < 1) {
+      cross("dense", {dtypes, shape, {"input", {"uniform"}}, {"low", {"0"}}, {"high", {"1"}}});
+    }
     cross("dense", {dtypes, shape, {"input", {"uniform"}}, {"low", {"-100"}}, {"high", {"100"}}});
     // Long enough to cross every special value of every operand.
+    const Values shapes{"1031", "67x67", "131x131"};
     cross("special",
-          {dtypes, {"shape", {is_unary() ? "1031" : "131x131"}}, {"input", {"special"}}});
+          {dtypes, {"shape", {shapes[contract_.operand_count() - 1]}}, {"input", {"special"}}});
   }
 
   // 67 equal elements reach both the vector body and the tail at any usual width.
   void add_constants() {
     Values specials = {"nan", "inf", "-inf", "0", "-0", "max", "-max", "subnormal"};
-    if (contract_.kinks != nullptr) {
-      for (const Kink& kink : contract_.kinks(make_point(signature_, first_attributes()))) {
-        specials.push_back(fmt::format("{}", kink.at));
-      }
-    }
+    contract_.for_each_kink(contract_.constants(first_attributes()),
+                            [&](double kink) { specials.push_back(fmt::format("{}", kink)); });
+    const std::optional<std::array<double, 2>>& usual = signature_.usual_range;
+    const Values inside{usual ? fmt::format("{}", ((*usual)[0] + 3 * (*usual)[1]) / 4) : "1"};
     for (const Input& input : signature_.inputs) {
       if (input.role == Role::condition) continue;
       Values values = specials;
       // No training run has gradients at the edge of the range; `loss_scaled` has its largest.
       if (input.role == Role::gradient)
         std::erase_if(values, [](const auto& v) { return v.ends_with("max"); });
-      add("constant", {{"dtype", plain_dtypes()},
-                       {"shape", {"67"}},
-                       {"input", input.role == Role::gradient ? Values{"1.5", "-4"} : Values{"1"}},
-                       {input.name + ".input", values}});
+      add("constant",
+          {{"dtype", plain_dtypes()},
+           {"shape", {"67"}},
+           {"input", input.role == Role::gradient && !usual ? Values{"1.5", "-4"} : inside},
+           {input.name + ".input", values}});
     }
   }
 
@@ -213,7 +243,7 @@ class SweepBuilder {
                   {"dtype", {"bf16", "bfp8", "bfp4"}},
                   {"shape", {"4", "33x4", "2x17x50"}},
                   {"padding", {"zero", "poison"}},
-                  {"input", {"moderate"}}});
+                  {"input", {ordinary("moderate")}}});
     cross("blocks", {{"dtype", {"bfp8", "bfp4"}},
                      {"shape", {"131x131"}},
                      {"input", {"uniform", "bits", "similar", "special"}}});
@@ -287,14 +317,52 @@ class SweepBuilder {
     add("outputs", {dtypes, shape, {"layout", {"row_major", "tile"}}, {"outputs", subsets}});
   }
 
-  const GradientContract& contract_;
+  void add_broadcasts() {
+    Values operands;
+    for (const Input& input : signature_.inputs) {
+      if (input.role != Role::gradient) operands.push_back(input.name + ".shape");
+    }
+    const Axes::value_type dtypes{"dtype", {"f32", "bf16"}};
+    const Axes::value_type shape{"shape", {"3x5x67"}};
+    const Axes::value_type tile{"layout", {"tile"}};
+    for (const std::string& own : operands) {
+      add("broadcast",
+          {dtypes, shape, {own, {"scalar", "67", "5x1", "3x1x67", "3x1x1", "1x5x67"}}});
+      // Square, so that a sum along the wrong axis has the right size.
+      add("broadcast",
+          {{"shape", {"33x33"}}, {own, {"33", "33x1"}}, {"layout", {"row_major", "tile"}}});
+      add("broadcast", {{"shape", {"0x5"}}, {own, {"5"}}});
+    }
+    const std::string& first = operands.front();
+    const std::string& last = operands.back();
+    Axes crossed{dtypes, {"shape", {"4x5x33"}}, {first, {"4x1x33"}}, {last, {"5x1"}}};
+    if (operands.size() == 3) crossed.push_back({operands[1], {"1x5x33"}});
+    add("broadcast", std::move(crossed));
+    add("broadcast", {shape, {last, {"5x67"}}, {"strides", {"transposed", "stepped"}}});
+    add("broadcast", {{"dtype", {"bf16", "bfp8"}},
+                      {"shape", {"2x40x70"}},
+                      {last, {"70", "40x1", "1x1", "40x70"}},
+                      tile,
+                      {"shard", {"none", "block"}},
+                      {"grid", {"3x2"}}});
+    // Terms of one sign do not cancel, so the bound stays narrow however many there are.
+    add("broadcast", {{"dtype", plain_dtypes()},
+                      {"shape", {"2053x33"}},
+                      {last, {"33", "2053x1"}},
+                      {"input", {"uniform"}},
+                      {"low", {"0.5"}},
+                      {"high", {"1"}}});
+    add("broadcast", {dtypes, {"shape", {"1031x3"}}, {last, {"1031x1"}}, {"input", {"special"}}});
+  }
+
+  const Contract& contract_;
   const Signature& signature_;
   std::vector<DefaultSuite> suites_;
 };
 
 }  // namespace
 
-std::vector<DefaultSuite> default_sweep(const GradientContract& contract) {
+std::vector<DefaultSuite> default_sweep(const Contract& contract) {
   return SweepBuilder(contract).build();
 }
 

@@ -1,6 +1,7 @@
 #include "ops/elementwise/element_rule.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 namespace opsweep::elementwise {
@@ -12,25 +13,24 @@ using std::abs;
 constexpr int kSinglePrecisionFactor = 4;
 // A stable formula rounds about four times in f32.
 constexpr int kStrictTermUlps = 4;
-// A bf16 ULP and the packing's rounding are half a bfp8 step each. Stopping just short of the ULP
-// keeps their sum, discarded bits included, below a whole step.
-constexpr double kStrictPackedUlps = 1 - 0x1p-14;
-
-FloatFormat value_format(DType dtype) {
-  return float_format(is_block_float(dtype) ? DType::bf16 : dtype);
-}
 
 FloatFormat coarser(const FloatFormat& a, const FloatFormat& b) {
   return {std::min(a.precision, b.precision), std::max(a.min_normal, b.min_normal),
           std::min(a.max_finite, b.max_finite)};
 }
 
-template <class Predicate>
-bool any_input(double grad, const Point& point, const Predicate& holds) {
-  return holds(grad) || std::ranges::any_of(point.operands, holds);
+// Far below a ULP of f32, and far above the rounding of a kink's place in float64.
+double beside(double kink, double side) {
+  return kink + side * std::max(abs(kink) * 0x1p-45, 0x1p-200);
 }
 
+bool is_not_finite(double value) { return !std::isfinite(value); }
+
 }  // namespace
+
+FloatFormat value_format(DType dtype) {
+  return float_format(is_block_float(dtype) ? DType::bf16 : dtype);
+}
 
 FloatFormat coarsest_format(const Operands& tensors) {
   FloatFormat format = float_format(DType::f32);
@@ -45,6 +45,11 @@ FloatFormat coarsest_format(const Operands& tensors) {
 double Tolerance::at(double truth, double terms) const {
   return std::max(result_ulps * result_format.ulp(truth),
                   term_ulps * term_format.ulp(std::max(abs(truth), terms)));
+}
+
+void Accepted::clear() {
+  intervals.clear();
+  nan = plus_infinity = minus_infinity = anything = is_vague = false;
 }
 
 bool Accepted::contains(double got, double slack) const {
@@ -62,51 +67,101 @@ double Accepted::reach() const {
   return largest;
 }
 
-ElementRule::ElementRule(const GradientContract& contract, const Call& call, std::size_t output,
-                         const Criteria& criteria)
+ElementRule::ElementRule(const Contract& contract, const Call& call, std::size_t output,
+                         const Criteria& criteria, Use use)
     : contract_(contract),
       output_(output),
       profile_(criteria.profile),
-      exact_(contract.budgets[output] == kExact) {
+      is_standard_(profile_ == Profile::standard),
+      is_gradient_(contract.is_gradient()),
+      exact_(contract.budgets[output] == kExact),
+      tensor_operands_(contract.tensor_operands(call)) {
   const auto is_flushed = [&](DType dtype) {
     return std::ranges::count(criteria.flushed, dtype) > 0;
   };
-  const DType dtype = call.outputs[output].value().dtype();
-  packed_ = is_block_float(dtype);
-  flushes_output_ = packed_ || is_flushed(dtype);
+  const FloatFormat f32 = float_format(DType::f32);
+  const DType own = call.outputs[output].value().dtype();
+  const DType dtype = use == Use::stored ? own : DType::f32;
+  const bool packed = is_block_float(dtype);
+  flushes_output_ = packed || is_flushed(dtype);
   // A selected value goes into a block as it is.
-  stored_ = exact_ && packed_ ? float_format(DType::f32) : value_format(dtype);
-  working_ = profile_ == Profile::strict ? stored_ : coarser(stored_, coarsest_format(call.inputs));
+  stored_ = exact_ && packed ? f32 : value_format(dtype);
+  working_ = !is_standard_ ? stored_
+                           : coarser(use == Use::stored ? stored_ : value_format(own),
+                                     coarsest_format(call.inputs));
 
+  const auto budget_in = [&](const FloatFormat& format) -> double {
+    return (format.precision > 16 ? kSinglePrecisionFactor : 1) * contract.budgets[output];
+  };
   if (exact_) {
-    tolerance_ = {packed_ ? 0 : 0.5, stored_, 0, stored_};
-  } else if (profile_ == Profile::strict) {
-    tolerance_ = {packed_ ? kStrictPackedUlps : 1, stored_, kStrictTermUlps,
-                  float_format(DType::f32)};
+    tolerance_ = {packed ? 0 : 0.5, stored_, 0, stored_};
+  } else if (!is_standard_) {
+    tolerance_ = {packed ? kStrictPackedUlps : 1, stored_, kStrictTermUlps, f32};
+  } else if (contract.has_f32_terms) {
+    tolerance_ = {budget_in(working_), working_, budget_in(f32), f32};
   } else {
-    const int factor = working_.precision > 16 ? kSinglePrecisionFactor : 1;
-    tolerance_ = {0, stored_, static_cast<double>(factor * contract.budgets[output]), working_};
+    tolerance_ = {0, stored_, budget_in(working_), working_};
   }
 
-  if (contract.kinks != nullptr) {
-    kinks_ = contract.kinks(make_point(contract.signature, call.attributes));
-  }
+  add_other_constants(call);
   for (std::size_t i = 0; i < call.inputs.size(); ++i) {
     const std::optional<Tensor>& input = call.inputs[i];
     if (!input || !is_floating(input->dtype())) continue;
-    min_normal_[i] = float_format(input->dtype()).min_normal;
-    flushes_[i] = is_flushed(input->dtype());
+    const std::size_t slot = i + 1 - contract.first_operand();
+    min_normal_[slot] = float_format(input->dtype()).min_normal;
+    flushes_[slot] = is_flushed(input->dtype());
   }
 }
 
-Slope ElementRule::slope_at(const Point& point) const {
-  Slopes slopes;
-  contract_.slopes(point, slopes);
-  return slopes[output_];
+void ElementRule::add_other_constants(const Call& call) {
+  const Point usual = contract_.constants(call);
+  Point typed = usual;
+  for (std::size_t k = 0; k < contract_.operand_count(); ++k) {
+    const std::string& name = call.signature->inputs[contract_.first_operand() + k].name;
+    if (call.attributes.contains(name)) typed[k] = number(call.attributes, name);
+  }
+  const auto add = [&](const Point& point) {
+    const auto is_same = [&](const Point& other) {
+      return std::bit_cast<PointBits>(point) == std::bit_cast<PointBits>(other);
+    };
+    if (!is_same(usual) && std::ranges::none_of(other_constants_, is_same)) {
+      other_constants_.push_back(point);
+    }
+  };
+  const auto rounded_to = [&](const FloatFormat& format) {
+    Point point = typed;
+    for (double& value : point) {
+      if (abs(value) >= format.min_normal && abs(value) <= format.max_finite) {
+        value = format.round(value);
+      }
+    }
+    return point;
+  };
+  add(typed);
+  add(rounded_to(float_format(DType::f32)));
+  if (is_standard_) add(rounded_to(working_));
 }
 
-bool ElementRule::is_subnormal(std::size_t input, double value) const {
-  return value != 0 && abs(value) < min_normal_[input];
+Truth ElementRule::truth_at(const Point& point) const {
+  Truths truths;
+  contract_.evaluate(point, truths);
+  return truths[output_];
+}
+
+template <class Predicate>
+bool ElementRule::any_operand(const Point& point, const Predicate& holds) const {
+  return std::ranges::any_of(tensor_operands_, [&](std::size_t k) { return holds(point[k]); });
+}
+
+// A forward result has one right sign at a pole. That of a slope depends on the order of
+// operations.
+bool ElementRule::is_pole(const Point& point, const Truth& truth) const {
+  return truth.form == Truth::Form::singular ||
+         (is_gradient_ && !std::isfinite(truth.value) && !any_operand(point, is_not_finite));
+}
+
+bool ElementRule::is_subnormal(std::size_t slot, double value) const {
+  return value != 0 && abs(value) < min_normal_[slot];
 }
 
 void ElementRule::add_interval(double low, double high, Accepted& accepted) const {
@@ -119,60 +174,92 @@ void ElementRule::add_interval(double low, double high, Accepted& accepted) cons
   accepted.minus_infinity |= working_.round(low) < -working_.max_finite;
 }
 
-void ElementRule::add_product(double grad, double slope, double terms, Accepted& accepted) const {
-  if (slope == 0 && !std::isfinite(grad)) {
+void ElementRule::add_product(double grad, double factor, double terms, Accepted& accepted) const {
+  if (factor == 0 && !std::isfinite(grad)) {
     // A zero slope blocks any gradient. Multiplying gives NaN, which a strict selection may not.
     add_interval(0, 0, accepted);
-    accepted.nan |= !exact_ || profile_ == Profile::standard;
+    accepted.nan |= !exact_ || is_standard_;
     return;
   }
-  const double truth = exact_ ? stored_.round(grad * slope) : grad * slope;
+  const double truth = exact_ ? stored_.round(grad * factor) : grad * factor;
   if (std::isnan(truth)) {
     accepted.nan = true;
   } else if (std::isinf(truth)) {
     (truth > 0 ? accepted.plus_infinity : accepted.minus_infinity) = true;
+    // Where terms cancel to within their error, a slope may come out with either sign, or as zero.
+    if (terms > 2 * abs(factor) && abs(factor) <= tolerance_.at(factor, terms)) {
+      accepted.nan = accepted.plus_infinity = accepted.minus_infinity = true;
+    }
   } else {
     const double bound = exact_ ? 0 : tolerance_.at(truth, abs(grad) * terms);
     add_interval(truth - bound, truth + bound, accepted);
   }
 }
 
-void ElementRule::add_answers(double grad, const Point& point, Accepted& accepted) const {
-  const Slope slope = slope_at(point);
-  add_product(grad, slope.value, terms_of(slope, profile_), accepted);
-  if (std::isnan(point.operands[0]) && !contract_.straight_slopes.empty()) {
+void ElementRule::add_answers(double grad, const Point& point, const Truth& truth,
+                              Accepted& accepted) const {
+  add_product(grad, truth.value, terms_of(truth, profile_), accepted);
+  if (is_gradient_ && (contract_.operand_count() == 1 || contract_.kinks.size() > 0) &&
+      any_operand(point, [](double v) { return std::isnan(v); })) {
     accepted.nan = true;
-    for (const double branch : contract_.straight_slopes) {
-      add_product(grad, branch, abs(branch), accepted);
-    }
+    add_straight_branches(grad, point, accepted);
   }
-  if (profile_ == Profile::standard) add_allowances(grad, point, slope, accepted);
+  if (is_standard_) add_allowances(grad, point, truth, accepted);
 }
 
-void ElementRule::add_allowances(double grad, const Point& point, const Slope& slope,
-                                 Accepted& accepted) const {
-  for (const auto [at, left, right] : kinks_) {
-    if (!(abs(point.operands[0] - at) <= working_.ulp(at))) continue;
-    const double terms = std::max(abs(left), abs(right));
-    add_product(grad, left, terms, accepted);
-    add_product(grad, right, terms, accepted);
-    if (std::isfinite(grad)) {
-      add_interval(std::min(grad * left, grad * right), std::max(grad * left, grad * right),
-                   accepted);
+// Comparisons with NaN pick a branch. Each is found at zero, at a kink or beside one.
+void ElementRule::add_straight_branches(double grad, Point point, Accepted& accepted) const {
+  for (const std::size_t k : tensor_operands_) point[k] = std::isnan(point[k]) ? 0 : point[k];
+  const auto add_branch = [&](double place) {
+    Point there = point;
+    there[0] = place;
+    const Truth branch = truth_at(there);
+    if (exact_ || branch.form == Truth::Form::straight) {
+      add_product(grad, branch.value, abs(branch.value), accepted);
     }
+  };
+  add_branch(point[0]);
+  contract_.for_each_kink(point, [&](double kink) {
+    for (const double side : {-1, 0, 1}) add_branch(beside(kink, side));
+  });
+}
+
+void ElementRule::add_kink(double grad, Point point, double kink, Accepted& accepted) const {
+  point[0] = beside(kink, -1);
+  const Truth left = truth_at(point);
+  point[0] = beside(kink, 1);
+  const Truth right = truth_at(point);
+  // A forward result that does not jump has nothing to gain from its side.
+  const double least_jump = 0x1p-36 * abs(left.value) + 0x1p-190;
+  if (!is_gradient_ && abs(left.value - right.value) < least_jump) return;
+  const double terms = std::max(left.textbook_terms, right.textbook_terms);
+  add_product(grad, left.value, terms, accepted);
+  add_product(grad, right.value, terms, accepted);
+  const auto [low, high] = std::minmax({grad * left.value, grad * right.value});
+  if (is_gradient_ && std::isfinite(low + high)) add_interval(low, high, accepted);
+}
+
+void ElementRule::add_allowances(double grad, const Point& point, const Truth& truth,
+                                 Accepted& accepted) const {
+  contract_.for_each_kink(point, [&](double kink) {
+    if (abs(point[0] - kink) <= working_.ulp(kink)) add_kink(grad, point, kink, accepted);
+  });
+  if (is_pole(point, truth)) {
+    accepted.nan = true;
+    if (!std::isfinite(truth.value)) accepted.plus_infinity = accepted.minus_infinity = true;
   }
   if (exact_) return;
 
-  accepted.nan |= any_input(grad, point, [](double v) { return std::isinf(v); });
-  if (slope.at_pole) accepted.nan = accepted.plus_infinity = accepted.minus_infinity = true;
-  const double truth = grad * slope.value;
-  if (!std::isfinite(truth)) return;
-  if (truth != 0 && std::min(abs(truth), abs(slope.value)) < working_.min_normal) {
+  const auto is_infinite = [](double v) { return std::isinf(v); };
+  accepted.nan |= is_gradient_ && (is_infinite(grad) || any_operand(point, is_infinite));
+  const double result = grad * truth.value;
+  if (!std::isfinite(result)) return;
+  if (result != 0 && std::min(abs(result), abs(truth.value)) < working_.min_normal) {
     const double lost = working_.min_normal * std::max(1.0, abs(grad));
-    add_interval(truth - lost, truth + lost, accepted);
+    add_interval(result - lost, result + lost, accepted);
   }
-  if (abs(slope.value) + tolerance_.at(slope.value, 0) > working_.max_finite) {
-    add_product(grad, std::copysign(HUGE_VAL, slope.value), 0, accepted);
+  if (abs(truth.value) + tolerance_.at(truth.value, 0) > working_.max_finite) {
+    add_product(grad, std::copysign(HUGE_VAL, truth.value), 0, accepted);
   }
 }
 
@@ -180,39 +267,67 @@ void ElementRule::add_allowances(double grad, const Point& point, const Slope& s
 void ElementRule::add_flushed_answers(double grad, const Point& point, Accepted& accepted) const {
   unsigned flushable = 0;
   for (std::size_t i = 0; i < flushes_.size(); ++i) {
-    if (flushes_[i] && is_subnormal(i, i == 0 ? grad : point.operands[i - 1])) flushable |= 1U << i;
+    if (flushes_[i] && is_subnormal(i, i == 0 ? grad : point[i - 1])) flushable |= 1U << i;
   }
   for (unsigned subset = flushable; subset != 0; subset = (subset - 1) & flushable) {
     Point zeroed = point;
     for (std::size_t k = 0; k < kMaxOperands; ++k) {
-      if ((subset & 2U << k) != 0) zeroed.operands[k] *= 0;
+      if ((subset & 2U << k) != 0) zeroed[k] *= 0;
     }
-    add_answers((subset & 1U) != 0 ? grad * 0 : grad, zeroed, accepted);
+    const Truth truth = truth_at(zeroed);
+    accepted.anything |= truth.form == Truth::Form::undefined && excuses_domain();
+    add_answers((subset & 1U) != 0 ? grad * 0 : grad, zeroed, truth, accepted);
   }
 }
 
-bool ElementRule::is_excused(double grad, const Point& point) const {
-  if (profile_ == Profile::strict || exact_ || contract_.signature.inputs.size() <= 2) return false;
+bool ElementRule::is_excused(double grad, const Point& point, const Truth& truth) const {
+  if (truth.form == Truth::Form::undefined && excuses_domain()) return true;
+  if (!is_standard_ || exact_ || contract_.operand_count() == 1) return false;
   for (std::size_t i = 0; i < min_normal_.size(); ++i) {
-    if (is_subnormal(i, i == 0 ? grad : point.operands[i - 1])) return true;
+    if (is_subnormal(i, i == 0 ? grad : point[i - 1])) return true;
   }
-  if (contract_.forward == nullptr) return false;
-  const double forward = contract_.forward(point);
-  return std::isfinite(forward) && abs(forward) > working_.max_finite;
+  if (contract_.excusing_overflow.size() == 0) return false;
+  Truths forward;
+  contract_.excusing_overflow(point, forward);
+  return std::isfinite(forward[0].value) && abs(forward[0].value) > working_.max_finite;
+}
+
+bool ElementRule::has_no_allowance(double grad, const Point& point, double factor) const {
+  // Within these limits nothing underflows or overflows, not even a product of three inputs.
+  const auto is_extreme = [&](double v) {
+    const double cube = abs(v * v * v);
+    return v != 0 && !(cube > working_.min_normal && cube < working_.max_finite / 2);
+  };
+  return other_constants_.empty() && !is_extreme(grad) && !is_extreme(factor) &&
+         !any_operand(point, is_extreme);
 }
 
 void ElementRule::accept(double grad, const Point& point, Accepted& accepted) const {
-  const Slope slope = slope_at(point);
-  accepted.intervals.clear();
-  accepted.nan = accepted.plus_infinity = accepted.minus_infinity = false;
-  accepted.expected = slope.value == 0 ? 0 : grad * slope.value;
-  const double terms = std::isfinite(grad) ? abs(grad) * terms_of(slope, profile_) : 0;
+  const Truth truth = truth_at(point);
+  accepted.clear();
+  accepted.expected = truth.value == 0 ? 0 : grad * truth.value;
+  const double terms = std::isfinite(grad) ? abs(grad) * terms_of(truth, profile_) : 0;
   accepted.bound = exact_ && stored_.round(accepted.expected) == accepted.expected
                        ? 0
                        : tolerance_.at(accepted.expected, terms);
-  accepted.anything = is_excused(grad, point);
-  add_answers(grad, point, accepted);
+  accepted.anything = is_excused(grad, point, truth);
+  add_answers(grad, point, truth, accepted);
   add_flushed_answers(grad, point, accepted);
+  for (Point other : other_constants_) {
+    for (const std::size_t k : tensor_operands_) other[k] = point[k];
+    add_answers(grad, other, truth_at(other), accepted);
+    add_flushed_answers(grad, other, accepted);
+  }
+}
+
+double ElementRule::nearest_truth(double grad, const Point& point, double usual, double got) const {
+  double nearest = usual;
+  for (Point other : other_constants_) {
+    for (const std::size_t k : tensor_operands_) other[k] = point[k];
+    const double truth = grad * truth_at(other).value;
+    if (abs(got - truth) < abs(got - nearest)) nearest = truth;
+  }
+  return nearest;
 }
 
 bool ElementRule::agree(double a, double b, double grad, const Accepted& accepted) const {
@@ -223,28 +338,26 @@ bool ElementRule::agree(double a, double b, double grad, const Accepted& accepte
 }
 
 Kind ElementRule::classify(double grad, const Point& point, double got) const {
-  const Slope slope = slope_at(point);
-  const auto at_kink = [&](const Kink& kink) { return point.operands[0] == kink.at; };
-  if (slope.at_pole || std::ranges::any_of(kinks_, at_kink) ||
-      any_input(grad, point, [](double v) { return !std::isfinite(v); })) {
-    return Kind::special;
-  }
+  const Truth truth = truth_at(point);
+  bool is_special = truth.form > Truth::Form::straight || !std::isfinite(grad * truth.value) ||
+                    any_operand(point, is_not_finite);
+  contract_.for_each_kink(point, [&](double kink) { is_special |= point[0] == kink; });
+  if (is_special) return Kind::special;
   // What formulas form on the way: cubes of products and quotients of the inputs, exponentials of
-  // an operand, the slope and the result.
-  double spread = 1;
-  for (const double v : {grad, point.operands[0], point.operands[1], point.operands[2]}) {
-    if (v != 0) spread *= std::max(abs(v), 1 / abs(v));
-  }
-  const double truth = grad * slope.value;
+  // an operand, the factor and the result.
+  const auto spread_of = [](double v) { return v == 0 ? 1 : std::max(abs(v), 1 / abs(v)); };
+  double spread = spread_of(grad);
+  for (const std::size_t k : tensor_operands_) spread *= spread_of(point[k]);
+  const auto leaves_range = [&](double v) { return std::exp(-abs(v)) < working_.min_normal; };
   const auto near_the_ends = [&](double v) {
     return v != 0 && (abs(v) < 4 * working_.min_normal || abs(v) > working_.max_finite / 4);
   };
   const bool saturated = got == 0 || !std::isfinite(got);
-  const bool exposed =
-      saturated ? spread * spread * spread * working_.min_normal > 1 ||
-                      (!exact_ && std::exp(-abs(point.operands[0])) < working_.min_normal)
-                : spread * spread * working_.min_normal > 1 && !exact_;
-  return exposed || near_the_ends(truth) || near_the_ends(slope.value) ? Kind::range : Kind::value;
+  const bool exposed = saturated ? spread * spread * spread * working_.min_normal > 1 ||
+                                       (!exact_ && any_operand(point, leaves_range))
+                                 : spread * spread * working_.min_normal > 1 && !exact_;
+  return exposed || near_the_ends(grad * truth.value) || near_the_ends(truth.value) ? Kind::range
+                                                                                    : Kind::value;
 }
 
 }  // namespace opsweep::elementwise

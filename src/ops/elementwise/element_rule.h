@@ -4,17 +4,23 @@
 #include <cstddef>
 #include <vector>
 
-#include "ops/elementwise/gradient.h"
+#include "ops/elementwise/contract.h"
 
 /// The rule for one element. docs/judging.md derives each bound and allowance.
 namespace opsweep::elementwise {
 
-/// The least precision and the least range among the floating tensors. A block float counts as
-/// bf16, the type that holds its values.
+/// A bf16 ULP and the packing's rounding are half a bfp8 step each. Stopping just short of the ULP
+/// keeps their sum, discarded bits included, below a whole step.
+inline constexpr double kStrictPackedUlps = 1 - 0x1p-14;
+
+/// The format of a type's values: bf16 for a block float.
+FloatFormat value_format(DType dtype);
+
+/// The least precision and the least range among the floating tensors.
 FloatFormat coarsest_format(const Operands& tensors);
 
-inline double terms_of(const Slope& slope, Profile profile) {
-  return profile == Profile::strict ? slope.stable_terms : slope.textbook_terms;
+inline double terms_of(const Truth& truth, Profile profile) {
+  return profile == Profile::strict ? truth.stable_terms : truth.textbook_terms;
 }
 
 /// The bound on an ordinary element's error: the larger of some ULPs at the true result and some
@@ -43,7 +49,10 @@ struct Accepted {
   bool minus_infinity = false;
   /// No result can be called wrong.
   bool anything = false;
+  /// The intervals are too wide for a result within them to count as right.
+  bool is_vague = false;
 
+  void clear();
   /// `slack` widens the intervals.
   [[nodiscard]] bool contains(double got, double slack = 0) const;
   /// The largest finite magnitude in the intervals.
@@ -52,16 +61,28 @@ struct Accepted {
 
 class ElementRule {
  public:
-  ElementRule(const GradientContract& contract, const Call& call, std::size_t output,
-              const Criteria& criteria);
+  /// Whether an element is stored, or is a term of a sum and so may stay in f32.
+  enum class Use : std::uint8_t { stored, summed };
+
+  ElementRule(const Contract& contract, const Call& call, std::size_t output,
+              const Criteria& criteria, Use use = Use::stored);
 
   [[nodiscard]] const Tolerance& tolerance() const { return tolerance_; }
   [[nodiscard]] bool is_exact() const { return exact_; }
   /// The format in which a kernel may have computed.
   [[nodiscard]] const FloatFormat& working_format() const { return working_; }
 
+  /// Whether an element outside the function's domain may be anything.
+  [[nodiscard]] bool excuses_domain() const { return is_standard_ && contract_.excuses_domain; }
+  /// Whether the tolerance about the true value is all that an element that is not ambiguous gets.
+  [[nodiscard]] bool has_no_allowance(double grad, const Point& point, double factor) const;
+
   /// Overwrites `accepted`, whose storage is reused.
   void accept(double grad, const Point& point, Accepted& accepted) const;
+
+  /// The true result that is nearest to `got`, for any of the ways to hold the attributes.
+  [[nodiscard]] double nearest_truth(double grad, const Point& point, double usual,
+                                     double got) const;
 
   /// Whether two accepted results for equal inputs are one answer, up to rounding.
   [[nodiscard]] bool agree(double a, double b, double grad, const Accepted& accepted) const;
@@ -70,27 +91,37 @@ class ElementRule {
   [[nodiscard]] Kind classify(double grad, const Point& point, double got) const;
 
  private:
-  [[nodiscard]] Slope slope_at(const Point& point) const;
-  [[nodiscard]] bool is_subnormal(std::size_t input, double value) const;
-  [[nodiscard]] bool is_excused(double grad, const Point& point) const;
+  void add_other_constants(const Call& call);
+  [[nodiscard]] Truth truth_at(const Point& point) const;
+  template <class Predicate>
+  [[nodiscard]] bool any_operand(const Point& point, const Predicate& holds) const;
+  [[nodiscard]] bool is_pole(const Point& point, const Truth& truth) const;
+  [[nodiscard]] bool is_subnormal(std::size_t slot, double value) const;
+  [[nodiscard]] bool is_excused(double grad, const Point& point, const Truth& truth) const;
   void add_interval(double low, double high, Accepted& accepted) const;
-  void add_product(double grad, double slope, double terms, Accepted& accepted) const;
-  void add_answers(double grad, const Point& point, Accepted& accepted) const;
-  void add_allowances(double grad, const Point& point, const Slope& slope,
+  void add_product(double grad, double factor, double terms, Accepted& accepted) const;
+  void add_answers(double grad, const Point& point, const Truth& truth, Accepted& accepted) const;
+  void add_straight_branches(double grad, Point point, Accepted& accepted) const;
+  void add_kink(double grad, Point point, double kink, Accepted& accepted) const;
+  void add_allowances(double grad, const Point& point, const Truth& truth,
                       Accepted& accepted) const;
   void add_flushed_answers(double grad, const Point& point, Accepted& accepted) const;
 
-  const GradientContract& contract_;
+  const Contract& contract_;
   std::size_t output_;
   Profile profile_;
+  bool is_standard_;
+  bool is_gradient_;
   bool exact_;
-  bool packed_;
   bool flushes_output_;
   FloatFormat stored_{};
   FloatFormat working_{};
   Tolerance tolerance_{};
-  std::vector<Kink> kinks_;
-  // For each input: its smallest normal value (zero unless a floating tensor), and its flushing.
+  std::vector<std::size_t> tensor_operands_;
+  // The call's attributes and scalars as a kernel may hold them, where that changes any.
+  std::vector<Point> other_constants_;
+  // For grad, then each operand: its smallest normal value (zero unless a floating tensor), and its
+  // flushing.
   std::array<double, kMaxOperands + 1> min_normal_{};
   std::array<bool, kMaxOperands + 1> flushes_{};
 };

@@ -25,21 +25,23 @@ constexpr double kRoundingUlps = 0.5 + 1.0 / 64;
 
 class RoundedScreen {
  public:
-  RoundedScreen(const GradientContract& contract, const Call& call, const Criteria& criteria)
+  RoundedScreen(const Contract& contract, const Call& call, const Criteria& criteria)
       : contract_(contract),
         call_(call),
-        point_(make_point(contract.signature, call.attributes)),
-        x_codec_(codec_for(call.inputs[1]->dtype())),
+        point_(contract.constants(call)),
+        x_(call.inputs.back().value()),
+        x_codec_(codec_for(x_.dtype())),
         format_(float_format(call.outputs[0]->dtype())),
         poison_(poison_value(call.outputs[0]->dtype(), criteria.poison).value_or(NAN)),
         profile_(criteria.profile),
         tolerance_(ElementRule(contract, call, 0, criteria).tolerance()),
         least_bound_(tolerance_.at(1, 0)),
-        is_straight_(contract.kinks == nullptr && contract.straight_slopes.size() == 1),
-        table_(is_straight_ ? 0 : 65536, NAN) {
-    if (!is_straight_) return;
-    slopes_.fill(contract.straight_slopes[0]);
-    contract.slopes(point_, found_);
+        is_constant_(contract.factors.is_constant()),
+        table_(is_constant_ ? 0 : 65536, NAN) {
+    grad_.fill(1);
+    if (!is_constant_) return;
+    contract.factors(point_, found_);
+    factors_.fill(found_[0].value);
     (*terms_)[0] = terms_of(found_[0], profile_);
   }
 
@@ -47,11 +49,11 @@ class RoundedScreen {
   [[nodiscard]] double worst_ulps() const { return worst_ulps_; }
 
   bool clears(std::int64_t first, std::int64_t count, Moments& moments) {
-    call_.inputs[0]->read(first, std::span(grad_).first(count));
+    if (contract_.is_gradient()) call_.inputs[0]->read(first, std::span(grad_).first(count));
     call_.outputs[0]->read(first, std::span(got_).first(count));
-    // A lone straight branch has one slope for every x, and `slopes_` keeps it from the start.
-    if (!is_straight_) look_up_slopes(first, count);
-    for (std::int64_t i = count; i % kLanes != 0; ++i) slopes_[i] = grad_[i] = got_[i] = 0;
+    // `factors_` keeps a constant factor from the start.
+    if (!is_constant_) look_up_factors(first, count);
+    for (std::int64_t i = count; i % kLanes != 0; ++i) factors_[i] = grad_[i] = got_[i] = 0;
     return compare(count, moments);
   }
 
@@ -61,13 +63,13 @@ class RoundedScreen {
   static constexpr std::int64_t kLanes = hn::MaxLanes(kDouble);
   static constexpr std::int64_t kStep = 8;
 
-  void look_up_slopes(std::int64_t first, std::int64_t count) {
-    read_raw(*call_.inputs[1], first, count, reinterpret_cast<std::byte*>(x_bits_.data()));
+  void look_up_factors(std::int64_t first, std::int64_t count) {
+    read_raw(x_, first, count, reinterpret_cast<std::byte*>(x_bits_.data()));
     const double* const table = table_.data();
     for (std::int64_t start = 0; start < count; start += kStep) {
       // A sum is NaN if any term is, and costs less than a test of each.
       double sum = 0;
-      for (std::int64_t i = start; i < start + kStep; ++i) sum += slopes_[i] = table[x_bits_[i]];
+      for (std::int64_t i = start; i < start + kStep; ++i) sum += factors_[i] = table[x_bits_[i]];
       if (std::isnan(sum)) [[unlikely]]
         evaluate_step(start);
     }
@@ -75,18 +77,18 @@ class RoundedScreen {
 
   HWY_NOINLINE void evaluate_step(std::int64_t first) {
     for (std::int64_t i = first; i < first + kStep; ++i) {
-      if (!std::isnan(slopes_[i])) continue;
-      double& slope = table_[x_bits_[i]];
-      if (std::isnan(slope)) {
+      if (!std::isnan(factors_[i])) continue;
+      double& factor = table_[x_bits_[i]];
+      if (std::isnan(factor)) {
         float x = 0;
         x_codec_.decode(reinterpret_cast<const std::byte*>(x_bits_.data()), i, 1, &x);
-        point_.operands[0] = x;
-        contract_.slopes(point_, found_);
+        point_[0] = x;
+        contract_.evaluate(point_, found_);
         // An infinity or NaN may have several right answers, which only the full judge compares.
-        if (std::isfinite(x)) slope = found_[0].value;
+        if (std::isfinite(x) && found_[0].form <= Truth::Form::straight) factor = found_[0].value;
         (*terms_)[x_bits_[i]] = terms_of(found_[0], profile_);
       }
-      slopes_[i] = slope;
+      factors_[i] = factor;
     }
   }
 
@@ -103,7 +105,7 @@ class RoundedScreen {
     for (std::int64_t i = 0; i < count; i += kLanes) {
       const auto x = hn::PromoteTo(kDouble, hn::Load(kFloat, &got_[i]));
       const auto y =
-          hn::PromoteTo(kDouble, hn::Load(kFloat, &grad_[i])) * hn::Load(kDouble, &slopes_[i]);
+          hn::PromoteTo(kDouble, hn::Load(kFloat, &grad_[i])) * hn::Load(kDouble, &factors_[i]);
       const auto error = over_binade(hn::Abs(x - y), y, min_normal);
       hn::Store(error, kDouble, &errors_[i]);
       largest = hn::Max(largest, error);
@@ -136,7 +138,7 @@ class RoundedScreen {
       if (hn::AllFalse(kDouble, errors > hn::Set(kDouble, notable))) continue;
       for (std::int64_t i = start; i < start + kLanes; ++i) {
         if (errors_[i] <= notable) continue;
-        const double truth = grad_[i] * slopes_[i];
+        const double truth = grad_[i] * factors_[i];
         const double terms = std::abs(grad_[i]) * (*terms_)[x_bits_[i]];
         worst_error_ =
             std::max(worst_error_, std::abs(got_[i] - truth) / tolerance_.at(truth, terms));
@@ -147,31 +149,32 @@ class RoundedScreen {
   ChunkOf<std::uint16_t> x_bits_{};
   ChunkOf<float> grad_{};
   ChunkOf<float> got_{};
-  ChunkOf<double> slopes_{};
+  ChunkOf<double> factors_{};
   // Each over the binade of its true value, as `least_bound_` is.
   ChunkOf<double> errors_{};
 
-  const GradientContract& contract_;
+  const Contract& contract_;
   const Call& call_;
   Point point_;
-  Slopes found_;
+  Truths found_;
+  Tensor x_;
   Codec x_codec_;
   FloatFormat format_;
   double poison_;
   Profile profile_;
   Tolerance tolerance_;
   double least_bound_;
-  bool is_straight_;
-  // The slope for each bit pattern of x; NaN until it is needed.
+  bool is_constant_;
+  // The factor for each bit pattern of x; NaN until it is needed.
   std::vector<double> table_;
-  // The sum of terms of each slope in the table.
+  // The sum of terms of each factor in the table.
   std::unique_ptr<std::array<double, 65536>> terms_ =
       std::make_unique_for_overwrite<std::array<double, 65536>>();
   double worst_error_ = 0;
   double worst_ulps_ = 0;
 };
 
-std::optional<Comparison> screen_rounded(const GradientContract& contract, const Call& call,
+std::optional<Comparison> screen_rounded(const Contract& contract, const Call& call,
                                          const Criteria& criteria) {
   RoundedScreen screen(contract, call, criteria);
   Comparison comparison{.elements = call.outputs[0]->size()};
@@ -194,14 +197,14 @@ namespace opsweep::elementwise {
 
 HWY_EXPORT(screen_rounded);
 
-std::optional<Comparison> pass_if_rounded(const GradientContract& contract, const Call& call,
+std::optional<Comparison> pass_if_rounded(const Contract& contract, const Call& call,
                                           const Criteria& criteria) {
   // Below this size too few values repeat to pay for clearing the table.
   constexpr std::int64_t kSmallest = 8192;
   const auto suits = [](const std::optional<Tensor>& tensor) {
     return tensor && element_bits(tensor->dtype()) == 16 && tensor->size() >= kSmallest;
   };
-  if (call.inputs.size() != 2 || !suits(call.inputs[1]) || !suits(call.outputs[0]))
+  if (contract.operand_count() != 1 || !suits(call.inputs.back()) || !suits(call.outputs[0]))
     return std::nullopt;
   return HWY_DYNAMIC_DISPATCH(screen_rounded)(contract, call, criteria);
 }

@@ -31,12 +31,12 @@ void expect_lanes(const ChunkReference& chunk, std::size_t output, const Toleran
   const auto term_floor = hn::Set(kDouble, tolerance.term_format.min_normal);
   const auto largest = hn::Set(kDouble, tolerance.result_format.max_finite);
   const float* grads = chunk.grad().data();
-  const double* slopes = chunk.slopes(output).data();
+  const double* factors = chunk.factors(output).data();
   const double* all_terms = chunk.terms(output).data();
   for (std::int64_t i = 0; i < count; i += kLanes) {
     const auto grad = hn::PromoteTo(kDouble, hn::Load(kFloat, grads + i));
     const auto terms = hn::Load(kDouble, all_terms + i);
-    const auto truth = grad * hn::Load(kDouble, slopes + i);
+    const auto truth = grad * hn::Load(kDouble, factors + i);
     // The bits of infinity are the exponent field, so masking with it leaves a value's binade.
     const auto result_binade = hn::And(truth, infinity);
     const auto term_binade = hn::Max(result_binade, hn::And(grad * terms, infinity));

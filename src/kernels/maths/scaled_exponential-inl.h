@@ -1,23 +1,4 @@
-// Exponentials for the kernels' maths. Like every file in this folder it has no include guard and
-// no includes: a platform includes it in a namespace that defines the vocabulary of lanes-inl.h.
-
-/// e^r for |r| <= 0.35, with a relative error of 3e-10 before rounding. The coefficients are the
-/// Chebyshev fit of degree 5 to (e^r - 1 - r) / r^2.
-template <class V>
-OPSWEEP_LANES V exp_reduced(V r) {
-  const V tail = polynomial(r, 0.5000000014286223, 0.16666666682534356, 0.04166645680967788,
-                            0.008333310024225292, 0.0013934541928270264, 0.0001989198131397769);
-  return 1 + multiply_add(tail * r, r, r);
-}
-
-/// e^x in double lanes, as accurate as f32 needs. Arguments are held within 600 of zero, so that
-/// the result is finite and not zero.
-template <class V>
-OPSWEEP_LANES V exp_bounded(V x) {
-  x = clamp(x, -600, 600);
-  const V k = round(x * std::numbers::log2e);
-  return exp_reduced(multiply_add(k, -std::numbers::ln2, x)) * power_of_two(k);
-}
+// The gradient of the exponential linear units, in f32 lanes. See all-inl.h for how it is included.
 
 /// y * 2^k in f32 lanes, for |k| <= 126. A product that is subnormal takes processors many times
 /// longer, so such a result is rounded by adding the smallest normal, which is then taken off.
@@ -58,7 +39,7 @@ class ScaledExponential {
     const V k = round(t * (inverse_ * std::numbers::log2e));
     V r = t;
     for (const double piece : period_) r = multiply_add(k, -piece, r);
-    const V mantissa = exp_reduced(r * inverse_) * mantissa_;
+    const V mantissa = (1 + expm1_reduced(r * inverse_)) * mantissa_;
     // The slope takes as much of the exponent as keeps it normal; two more factors take the rest.
     const V exponent = k + factor_exponent_;
     const V near = clamp(exponent, -124, 126);

@@ -1,0 +1,92 @@
+"""The elementwise operators on JAX: its functions, and jax.vjp of them, under jit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from opsweep._backends import elementwise
+from opsweep._backends.adapter import Kernel, Request
+
+
+@dataclass(frozen=True)
+class _Program:
+    """All of a call but its arrays. Attributes and scalars are constants of the program, as they
+    are in a user's model."""
+
+    name: str
+    required: tuple[str, ...]
+    constants: tuple[tuple[str, float | str], ...]
+    conditions: tuple[str, ...]
+    results: tuple[str, ...]
+    """The operands whose gradients are wanted, or the one whose type the forward result takes."""
+
+    def apply(self, arrays: dict[str, Any]) -> Any:
+        named = dict(self.constants) | arrays
+        operands = [named.pop(name) for name in self.required]
+        return elementwise.bind(jax, elementwise.CALLS[self.name][1])(*operands, **named)
+
+    def values(self, arrays: dict[str, Any]) -> dict[str, Any]:
+        return {name: array for name, array in arrays.items() if name not in self.conditions}
+
+
+@lru_cache(maxsize=16)
+def _compile_forward(program: _Program) -> Any:
+    def forward(arrays: dict[str, Any]) -> Any:
+        result = program.apply(arrays)
+        is_mixed = len({each.dtype for each in program.values(arrays).values()}) > 1
+        return result.astype(arrays[program.results[0]].dtype) if is_mixed else result
+
+    return jax.jit(forward)
+
+
+@lru_cache(maxsize=16)
+def _compile_gradient(program: _Program) -> Any:
+    def gradients(grad: Any, arrays: dict[str, Any]) -> Any:
+        values = program.values(arrays)
+        # The cotangent must have the forward result's type. To keep a wider grad, a user
+        # computes in its type. Promotion among the operands is left to JAX.
+        dtype = jnp.result_type(grad, *values.values())
+        widens = dtype != jnp.result_type(*values.values())
+
+        def function(*differentiated: Any) -> Any:
+            operands = arrays | dict(zip(program.results, differentiated, strict=True))
+            if widens:
+                operands |= {name: operands[name].astype(dtype) for name in values}
+            return program.apply(operands)
+
+        result, pull_back = jax.vjp(function, *(arrays[name] for name in program.results))
+        return pull_back(grad.astype(result.dtype))
+
+    return jax.jit(gradients)
+
+
+def _run(name: str, request: Request) -> object:
+    inputs = request.signature.inputs
+    required = [each.name for each in inputs if not each.option]
+    named = dict(zip(required, request.arguments, strict=True)) | request.optional
+    grad = named.pop("grad", None)
+    arrays = {key: each for key, each in named.items() if isinstance(each, jax.Array)}
+    outputs = zip(request.signature.outputs, request.wanted, strict=True)
+    program = _Program(
+        name,
+        tuple(key for key in required if key in named),
+        tuple(each for each in (named | request.attributes).items() if each[0] not in arrays),
+        tuple(each.name for each in inputs if each.is_condition),
+        tuple(inputs[output.like].name for output, wanted in outputs if wanted),
+    )
+    if grad is None:
+        return _compile_forward(program)(arrays)
+    gradients = iter(_compile_gradient(program)(grad, arrays))
+    return [next(gradients) if wanted else None for wanted in request.wanted]
+
+
+KERNELS = {
+    name + suffix: Kernel(partial(_run, name))
+    for name in elementwise.CALLS
+    for suffix in ("", "_bw")
+}

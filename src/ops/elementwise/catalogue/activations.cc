@@ -1,0 +1,230 @@
+// The activation functions that do arithmetic.
+
+#include "ops/elementwise/catalogue/definition.h"
+
+namespace opsweep::elementwise::catalogue {
+namespace {
+
+constexpr double kSeluScale = 1.0507009873554804934;
+constexpr double kSeluAlpha = 1.6732632423543772848;
+
+// The terms of e^t - 1. Only a growing e^t is large enough for the rounding of t to matter.
+double expm1_terms(double t, double e) { return 1 + (t > 0 ? magnification(t) * e : 0); }
+
+Truth exponential_branch(double factor, double t) {
+  const double e = bounded_exp(t);
+  return scaled(factor, cancelling(t > 40 ? e : std::expm1(t), e + expm1_terms(t, e)));
+}
+
+// factor * e^t. Libraries often take it from the forward result, as factor * (expm1(t) + 1).
+Truth exponential_slope(double factor, double t) {
+  const double e = bounded_exp(t);
+  return scaled(factor, cancelling(e, abs(e - 1) + expm1_terms(t, e)));
+}
+
+// A gate tends to 0 and 1. Past this |x| its tail is far below anything that f32 holds, so the tail
+// at this point stands for all of them.
+constexpr double kGateLimit = 500;
+
+// x * gate. At minus infinity the textbook formula meets Inf * 0.
+Truth gated(double x, const Truth& gate) { return x == -HUGE_VAL ? singular(0) : scaled(x, gate); }
+
+Truth silu_slope(double x) {
+  if (std::isinf(x)) return x > 0 ? 1 : 0;
+  x = std::clamp(x, -kGateLimit, kGateLimit);
+  const double s = sigmoid(x);
+  const double ds = sigmoid_slope(x);
+  // The textbook's s + x * s * (1 - s) has no rounding error left in 1 - s once s is 1.
+  return {s + x * ds, s + (x < 20 ? abs(x) * s * (1 + s) : 0), s + abs(x) * ds};
+}
+
+constexpr double kCubic = 0.044715;
+constexpr double kTanhScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+
+// The tanh form's gate, (1 + tanh(u)) / 2, is sigmoid(2u).
+double twice_u(double x) { return 2 * kTanhScale * (x + kCubic * x * x * x); }
+
+double normal_cdf(double x) {
+  return std::erfc(std::clamp(-x, -30.0, 30.0) / std::numbers::sqrt2) / 2;  // down to e^-450
+}
+
+Truth gelu(double x, double uses_tanh) {
+  const double gate = uses_tanh != 0 ? sigmoid(twice_u(x)) : normal_cdf(x);
+  return gated(x, cancelling(gate, 0.5 + abs(gate - 0.5)));
+}
+
+Truth exact_gelu_slope(double x) {
+  x = std::clamp(x, -30.0, 30.0);
+  const double cdf = normal_cdf(x);
+  const double pdf = std::exp(-x * x / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+  return {cdf + x * pdf, 0.5 + abs(cdf - 0.5) + abs(x) * pdf, cdf + abs(x) * pdf};
+}
+
+Truth tanh_gelu_slope(double x) {
+  x = std::clamp(x, -kGateLimit, kGateLimit);
+  const double du = kTanhScale * (1 + 3 * kCubic * x * x);
+  const double s = sigmoid(twice_u(x));
+  const double ds = sigmoid_slope(twice_u(x));
+  const double t = 2 * s - 1;
+  const double textbook = (1 + abs(t) + (abs(x) < 6 ? abs(x) * du * (1 + t * t) : 0)) / 2;
+  return {s + 2 * x * du * ds, textbook, s + 2 * abs(x) * du * ds};
+}
+
+Truth gelu_slope(double x, double uses_tanh) {
+  if (std::isinf(x)) return x > 0 ? 1 : 0;
+  return uses_tanh != 0 ? tanh_gelu_slope(x) : exact_gelu_slope(x);
+}
+
+Truth hard_gate(double x) {
+  if (x <= -3 || x >= 3) return x > 0 ? 1 : 0;
+  return cancelling((x + 3) / 6, abs(x) / 6 + 0.5);
+}
+
+Truth hardswish_slope(double x) {
+  if (x <= -3 || x >= 3) return straight(x > 0 ? 1 : 0);
+  return from_terms(x / 3 + 0.5, abs(x) / 3 + 0.5);
+}
+
+double softplus(double t) { return std::max(t, 0.0) + std::log1p(bounded_exp(-abs(t))); }
+
+// For a function of t = beta * x that goes as e^t below zero. That product rounds unless beta is 1.
+Truth of_product(double value, double t, double beta) {
+  return t < 0 && beta != 1 ? magnified(value, t) : value;
+}
+
+Broken zero_attribute(const Attributes& values, const char* name) {
+  if (number(values, name) == 0) return std::string(name) + " must not be zero";
+  return std::nullopt;
+}
+
+[[gnu::cold]] void add_linear_units(OperatorList& list) {
+  define(list, {.name = "leaky_relu",
+                .summary = "x where x > 0, else negative_slope * x",
+                .attributes = {{"negative_slope", 0.01, {"0.3", "0.01", "-1.5"}}},
+                .value = [](double x, double slope) { return x > 0 ? x : slope * x; },
+                .slopes = [](double x, double slope) { return straight(x > 0 ? 1 : slope); },
+                .kinks = kAtZero});
+  define(list,
+         {.name = "elu",
+          .summary = "x where x > 0, else alpha * (e^x - 1)",
+          .attributes = {{"alpha", 1.0, {"1.5", "0.3", "1", "-2.25"}}},
+          .value = [](double x, double alpha) { return x > 0 ? x : exponential_branch(alpha, x); },
+          .slopes = [](double x,
+                       double alpha) { return x > 0 ? straight(1) : exponential_slope(alpha, x); },
+          .kinks = kAtZero});
+  define(
+      list,
+      {.name = "celu",
+       .summary = "x where x > 0, else alpha * (e^(x / alpha) - 1)",
+       .attributes = {{"alpha", 1.0, {"1.5", "0.3", "1", "3.75"}}},
+       .broken_rule = [](const Attributes& values) { return zero_attribute(values, "alpha"); },
+       .value = [](double x,
+                   double alpha) { return x > 0 ? x : exponential_branch(alpha, x / alpha); },
+       .slopes = [](double x,
+                    double alpha) { return x > 0 ? straight(1) : exponential_slope(1, x / alpha); },
+       .kinks = kAtZero});
+  define(list,
+         {.name = "selu",
+          .summary = "1.0507 * elu(x) with alpha = 1.6733",
+          .value =
+              [](double x) {
+                return x > 0 ? kSeluScale * x : exponential_branch(kSeluScale * kSeluAlpha, x);
+              },
+          .slopes =
+              [](double x) {
+                return x > 0 ? straight(kSeluScale) : exponential_slope(kSeluScale * kSeluAlpha, x);
+              },
+          .kinks = kAtZero});
+}
+
+[[gnu::cold]] void add_sigmoids(OperatorList& list) {
+  define(list, {.name = "sigmoid",
+                .summary = "1 / (1 + e^-x)",
+                .value = [](double x) { return sigmoid(x); },
+                .slopes =
+                    [](double x) {
+                      const double y = sigmoid(x);
+                      return cancelling(sigmoid_slope(x), y + y * y);
+                    }});
+  // These two slopes are often e^(x - y), from a rounded result y that is up to several times 1.
+  define(list, {.name = "log_sigmoid",
+                .summary = "log(sigmoid(x))",
+                .value = [](double x) { return -softplus(-x); },
+                .slopes = [](double x) { return sigmoid(-x); },
+                .slope_budgets = {kLongFormula}});
+  define(list,
+         {.name = "softplus",
+          .summary = "log(1 + e^(beta * x)) / beta, or x where beta * x > threshold",
+          .attributes = {{"beta", 1.0, {"1.5", "1", "-0.3"}}, {"threshold", 20.0, {"2.5", "20"}}},
+          .broken_rule = [](const Attributes& values) { return zero_attribute(values, "beta"); },
+          .value =
+              [](double x, double beta, double limit) {
+                const double t = beta * x;
+                return t > limit ? x : of_product(softplus(t) / beta, t, beta);
+              },
+          .slopes =
+              [](double x, double beta, double limit) {
+                const double t = beta * x;
+                return t > limit ? straight(1) : of_product(sigmoid(t), t, beta);
+              },
+          .kinks = [](double /*x*/, double beta, double limit) { return limit / beta; },
+          .value_budget = kLongFormula,
+          .slope_budgets = {kLongFormula}});
+  // By the quotient rule, the slope is 1 / d - |x| / d^2 for d = 1 + |x|.
+  define(list,
+         {.name = "softsign",
+          .summary = "x / (1 + |x|)",
+          .value =
+              [](double x) { return std::isinf(x) ? singular(x > 0 ? 1 : -1) : x / (1 + abs(x)); },
+          .slopes =
+              [](double x) {
+                const double inverse = 1 / (1 + abs(x));
+                return cancelling(inverse * inverse, inverse * (2 - inverse));
+              }});
+  define(list, {.name = "hardsigmoid",
+                .summary = "x / 6 + 1/2, held between 0 and 1",
+                .value = [](double x) { return hard_gate(x); },
+                .slopes = [](double x) { return straight(-3 < x && x < 3 ? 1.0 / 6 : 0); },
+                .kinks = [] { return Two{-3, 3}; }});
+}
+
+[[gnu::cold]] void add_gated(OperatorList& list) {
+  define(list, {.name = "hardswish",
+                .summary = "x * hardsigmoid(x)",
+                .value = [](double x) { return gated(x, hard_gate(x)); },
+                .slopes = [](double x) { return hardswish_slope(x); },
+                .kinks = [] { return Two{-3, 3}; }});
+  define(list, {.name = "silu",
+                .summary = "x * sigmoid(x)",
+                .value = [](double x) { return gated(x, sigmoid(x)); },
+                .slopes = [](double x) { return silu_slope(x); }});
+  const Parameter approximate{"approximate", "none", {"tanh", "none"}, {"none", "tanh"}};
+  define(list, {.name = "gelu",
+                .summary = "x * cdf(x), exact or in its tanh form",
+                .attributes = {approximate},
+                .value = [](double x, double form) { return gelu(x, form); },
+                .slopes = [](double x, double form) { return gelu_slope(x, form); }});
+  // Rounding the sum moves both by less than half an epsilon of their terms: one more rounding.
+  define(list, {.name = "bias_gelu",
+                .summary = "gelu(a + b)",
+                .operands = a_and_b(),
+                .attributes = {scalar_b(), approximate},
+                .value = [](double a, double b, double form) { return gelu(a + b, form); },
+                .slopes =
+                    [](double a, double b, double form) {
+                      const Truth slope = gelu_slope(a + b, form);
+                      return Two{slope, slope};
+                    },
+                .value_budget = kLongFormula,
+                .slope_budgets = {kLongFormula}});
+}
+
+}  // namespace
+
+void add_activations(OperatorList& list) {
+  add_linear_units(list);
+  add_sigmoids(list);
+  add_gated(list);
+}
+
+}  // namespace opsweep::elementwise::catalogue

@@ -1,0 +1,258 @@
+// Sums, products, quotients and roots. float64 holds every product and quotient of a few f32
+// values, so the formulas need no care for range.
+
+#include "ops/elementwise/catalogue/definition.h"
+
+namespace opsweep::elementwise::catalogue {
+namespace {
+
+// A sum of two inputs rounds once, but a kernel may first round them to the working format.
+Truth plain_sum(double a, double b) { return cancelling(a + b, abs(a) + abs(b)); }
+
+Truth sum_of_terms(double a, double b) { return from_terms(a + b, abs(a) + abs(b)); }
+
+// As Python's //, which tends to -1 as a divisor of the other sign grows.
+double floor_quotient(double a, double b) {
+  return std::isinf(b) && std::isfinite(a) && a * b < 0 ? -1 : std::floor(a / b);
+}
+
+bool is_rounded(double mode) { return !std::isnan(mode); }
+
+Truth quotient(double a, double b, double mode) {
+  if (!is_rounded(mode)) return a / b;
+  if (mode == 0) return std::trunc(a / b);
+  // Floor division goes by way of the remainder, which an infinite a does not have.
+  return std::isinf(a) ? singular(a / b) : floor_quotient(a, b);
+}
+
+Parameter rounding_mode() {
+  return {.name = "rounding_mode",
+          .swept = {"none", "trunc", "floor"},
+          .choices = {"trunc", "floor"},
+          .alias = "round_mode"};
+}
+
+double nearest_multiple(double a, double b) { return std::nearbyint(a / b) * b; }
+
+// The textbook's a - b * round(a / b).
+Truth leftover(double a, double value) { return cancelling(value, abs(a) + abs(a - value)); }
+
+double python_remainder(double a, double b) {
+  const double rest = std::fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+Two leftover_slopes(double a, double b, double rounded_quotient) {
+  if (b == 0 || std::isinf(a) || std::isnan(a) || std::isnan(b)) return {undefined(), undefined()};
+  return {1, -rounded_quotient};
+}
+
+Two hypot_slopes(double a, double b) {
+  const double length = std::sqrt(a * a + b * b);
+  const auto along = [&](double own, double other) {
+    if (std::isinf(own) && std::isfinite(other)) return Truth(std::copysign(1, own));
+    return std::isnan(own / length) ? undefined() : own / length;
+  };
+  return {along(a, b), along(b, a)};
+}
+
+Truth lerp(double a, double b, double weight) {
+  const double value = std::isinf(weight) ? a + weight * (b - a) : (1 - weight) * a + weight * b;
+  if (!std::isfinite(value)) return singular(value);
+  return from_terms(value, abs(a) + abs(weight) * (abs(a) + abs(b)));
+}
+
+[[gnu::cold]] void add_unary_arithmetic(OperatorList& list) {
+  define(list, {.name = "neg",
+                .summary = "-x",
+                .value = [](double x) { return -x; },
+                .slopes = [] { return -1.0; },
+                .value_budget = kExact,
+                .slope_budgets = {kExact}});
+  define(list, {.name = "deg2rad",
+                .summary = "x * pi / 180",
+                .value = [](double x) { return x * (pi / 180); },
+                .slopes = [] { return pi / 180; }});
+  define(list, {.name = "rad2deg",
+                .summary = "x * 180 / pi",
+                .value = [](double x) { return x * (180 / pi); },
+                .slopes = [] { return 180 / pi; }});
+  define(list, {.name = "square",
+                .summary = "x^2",
+                .value = [](double x) { return x * x; },
+                .slopes = [](double x) { return 2 * x; }});
+  define(list, {.name = "reciprocal",
+                .summary = "1 / x",
+                .value = [](double x) { return 1 / x; },
+                .slopes = [](double x) { return -1 / (x * x); }});
+  define(list, {.name = "sqrt",
+                .summary = "the square root of x",
+                .value = [](double x) { return std::sqrt(x); },
+                .slopes = [](double x) { return 0.5 / std::sqrt(x); },
+                .domain = kNotNegative,
+                .usual = kPositiveInputs});
+  // The slope cubes a rounded result.
+  define(list, {.name = "rsqrt",
+                .summary = "1 / sqrt(x)",
+                .value = [](double x) { return 1 / std::sqrt(x); },
+                .slopes = [](double x) { return -0.5 / (abs(x) * std::sqrt(x)); },
+                .slope_budgets = {kLongFormula},
+                .domain = kNotNegative,
+                .usual = kPositiveInputs});
+}
+
+[[gnu::cold]] void add_sums(OperatorList& list) {
+  const auto add = [&](const char* name, const char* summary, std::vector<Parameter> attributes,
+                       Formula value, Formula slopes, int budget_of_db) {
+    define(list, {.name = name,
+                  .summary = summary,
+                  .operands = a_and_b(),
+                  .attributes = std::move(attributes),
+                  .value = value,
+                  .slopes = slopes,
+                  .slope_budgets = {kExact, budget_of_db}});
+  };
+  add(
+      "add", "a + b", {scalar_b()}, [](double a, double b) { return plain_sum(a, b); },
+      [] { return Two{1, 1}; }, kExact);
+  add(
+      "sub", "a - b", {scalar_b()}, [](double a, double b) { return plain_sum(a, -b); },
+      [] { return Two{1, -1}; }, kExact);
+  add(
+      "rsub", "b - a", {}, [](double a, double b) { return plain_sum(b, -a); },
+      [] { return Two{-1, 1}; }, kExact);
+  const Parameter alpha{"alpha", 1.0, {"1.5", "-0.3"}};
+  add(
+      "addalpha", "a + alpha * b", {alpha},
+      [](double a, double b, double factor) { return sum_of_terms(a, factor * b); },
+      [](double /*a*/, double /*b*/, double factor) { return Two{1, factor}; }, kShortFormula);
+  add(
+      "subalpha", "a - alpha * b", {alpha},
+      [](double a, double b, double factor) { return sum_of_terms(a, -factor * b); },
+      [](double /*a*/, double /*b*/, double factor) { return Two{1, -factor}; }, kShortFormula);
+}
+
+[[gnu::cold]] void add_products(OperatorList& list) {
+  define(list, {.name = "mul",
+                .summary = "a * b",
+                .operands = a_and_b(),
+                .attributes = {scalar_b()},
+                .value = [](double a, double b) { return a * b; },
+                .slopes = [](double a, double b) { return Two{b, a}; }});
+  define(list, {.name = "squared_difference",
+                .summary = "(a - b)^2",
+                .operands = a_and_b(),
+                .value = [](double a, double b) { return scaled(a - b, plain_sum(a, -b)); },
+                .slopes =
+                    [](double a, double b) {
+                      return Two{scaled(2, plain_sum(a, -b)), scaled(2, plain_sum(b, -a))};
+                    }});
+  // A slope rounds two squares, their sum, its root, a quotient and the product with grad.
+  define(list, {.name = "hypot",
+                .summary = "sqrt(a^2 + b^2)",
+                .operands = a_and_b(),
+                .value = [](double a, double b) { return std::hypot(a, b); },
+                .slopes = [](double a, double b) { return hypot_slopes(a, b); },
+                .slope_budgets = {kLongFormula},
+                .excuses_overflow = true});
+}
+
+[[gnu::cold]] void add_quotients(OperatorList& list) {
+  define(list,
+         {.name = "div",
+          .summary = "a / b, rounded to an integer if rounding_mode says how",
+          .operands = a_and_b(),
+          .attributes = {scalar_b(), rounding_mode()},
+          .value = [](double a, double b, double mode) { return quotient(a, b, mode); },
+          .slopes =
+              [](double a, double b, double mode) {
+                return is_rounded(mode) ? Two{0, 0} : Two{1 / b, -a / (b * b)};
+              },
+          .kinks = [](double a, double b,
+                      double mode) { return is_rounded(mode) ? nearest_multiple(a, b) : NAN; },
+          .excuses_overflow = true});
+  const Parameter scalar{"scalar", 1.0, {"-2.5", "0.3"}};
+  define(list, {.name = "rdiv",
+                .summary = "scalar / x, rounded to an integer if rounding_mode says how",
+                .attributes = {scalar, rounding_mode()},
+                .value = [](double x, double top, double mode) { return quotient(top, x, mode); },
+                .slopes = [](double x, double top,
+                             double mode) { return is_rounded(mode) ? 0 : -top / (x * x); },
+                .kinks =
+                    [](double x, double top, double mode) {
+                      return is_rounded(mode) ? top / std::nearbyint(top / x) : NAN;
+                    }});
+  define(list,
+         {.name = "div_no_nan",
+          .summary = "x / scalar, or zero if scalar is zero",
+          .attributes = {scalar},
+          .value = [](double x, double divisor) { return divisor == 0 ? 0 : x / divisor; },
+          .slopes = [](double /*x*/, double divisor) { return divisor == 0 ? 0 : 1 / divisor; }});
+
+  constexpr auto kAtMultiples = [](double a, double b) { return nearest_multiple(a, b); };
+  define(list,
+         {.name = "fmod",
+          .summary = "a - b * trunc(a / b)",
+          .operands = a_and_b(),
+          .attributes = {scalar_b()},
+          .value = [](double a, double b) { return leftover(a, std::fmod(a, b)); },
+          .slopes = [](double a, double b) { return leftover_slopes(a, b, std::trunc(a / b)); },
+          .kinks = kAtMultiples,
+          .slope_budgets = {kExact, kShortFormula}});
+  define(list,
+         {.name = "remainder",
+          .summary = "a - b * floor(a / b)",
+          .operands = a_and_b(),
+          .attributes = {scalar_b()},
+          .value = [](double a, double b) { return leftover(a, python_remainder(a, b)); },
+          .slopes = [](double a, double b) { return leftover_slopes(a, b, floor_quotient(a, b)); },
+          .kinks = kAtMultiples,
+          .slope_budgets = {kExact, kShortFormula}});
+}
+
+[[gnu::cold]] void add_ternaries(OperatorList& list) {
+  const Parameter value{"value", 1.0, {"1.5", "-0.3", "1"}};
+  define(
+      list,
+      {.name = "addcmul",
+       .summary = "a + value * b * c",
+       .operands = {{"a"}, {"b"}, {"c"}},
+       .attributes = {value},
+       .value = [](double a, double b, double c, double v) { return sum_of_terms(a, v * b * c); },
+       .slopes = [](double /*a*/, double b, double c, double v) { return Three{1, v * c, v * b}; },
+       .slope_budgets = {kExact, kShortFormula}});
+  // dc rounds six times: value, its product with grad, c * c, the reciprocal, and two products.
+  define(list, {.name = "addcdiv",
+                .summary = "a + value * b / c",
+                .operands = {{"a"}, {"b"}, {"c"}},
+                .attributes = {value},
+                .value = [](double a, double b, double c,
+                            double v) { return sum_of_terms(a, v * b / c); },
+                .slopes = [](double /*a*/, double b, double c,
+                             double v) { return Three{1, v / c, -v * b / (c * c)}; },
+                .slope_budgets = {kExact, kShortFormula, kLongFormula},
+                .excuses_overflow = true});
+  // Libraries start from b when weight is over a half, and those terms are up to three times ours.
+  define(list, {.name = "lerp",
+                .summary = "a + weight * (b - a); weight may be a scalar",
+                .operands = {{"a"}, {"b"}, {"weight"}},
+                .attributes = {{"weight", std::nullopt, {"tensor", "0.3", "-1.75"}}},
+                .value = [](double a, double b, double weight) { return lerp(a, b, weight); },
+                .slopes =
+                    [](double a, double b, double weight) {
+                      return Three{sum_of_terms(1, -weight), weight, sum_of_terms(b, -a)};
+                    },
+                .value_budget = kLongFormula});
+}
+
+}  // namespace
+
+void add_arithmetic(OperatorList& list) {
+  add_unary_arithmetic(list);
+  add_sums(list);
+  add_products(list);
+  add_quotients(list);
+  add_ternaries(list);
+}
+
+}  // namespace opsweep::elementwise::catalogue

@@ -1,0 +1,93 @@
+#include "ops/elementwise/catalogue/definition.h"
+
+#include <string_view>
+#include <utility>
+
+namespace opsweep::elementwise::catalogue {
+namespace {
+
+void add_operands(const Definition& function, Signature& signature) {
+  for (const auto& [name, role, if_absent] : function.operands) {
+    const auto is_its_scalar = [&, own = name](const Parameter& each) {
+      return std::string_view(each.name) == own;
+    };
+    signature.inputs.push_back(
+        {.name = name,
+         .role = role,
+         .may_be_scalar = std::ranges::any_of(function.attributes, is_its_scalar),
+         .option = if_absent ? name : "",
+         .if_absent = if_absent.value_or(0)});
+  }
+  signature.broadcasts = function.operands.size() > 1;
+}
+
+// All but the outputs, their formula and their budgets.
+Contract shared_part(const Definition& function, std::vector<Input> first_inputs) {
+  Contract contract{.signature = {.name = function.name,
+                                  .summary = function.summary,
+                                  .inputs = std::move(first_inputs),
+                                  .broken_rule = function.broken_rule,
+                                  .is_elementwise = true},
+                    .kinks = function.kinks,
+                    .domain = function.domain,
+                    .landmarks = function.landmarks,
+                    .has_f32_terms = function.has_f32_terms};
+  Signature& signature = contract.signature;
+  add_operands(function, signature);
+  for (const Parameter& each : function.attributes) {
+    signature.attributes.push_back({.name = each.name,
+                                    .default_value = each.default_value,
+                                    .choices = {each.choices.begin(), each.choices.end()},
+                                    .is_integer = each.is_integer,
+                                    .alias = each.alias});
+    contract.swept_attributes.push_back({each.name, {each.swept.begin(), each.swept.end()}});
+  }
+  if (function.usual) signature.usual_range = {function.usual->low, function.usual->high};
+  return contract;
+}
+
+Contract forward_contract(const Definition& function) {
+  Contract contract = shared_part(function, {});
+  const std::vector<Input>& inputs = contract.signature.inputs;
+  const auto lead = std::ranges::find(inputs, Role::value, &Input::role) - inputs.begin();
+  contract.signature.outputs = {
+      {.name = "y", .like = static_cast<std::size_t>(lead), .has_call_shape = true}};
+  contract.factors = function.value;
+  contract.budgets = {function.value_budget};
+  contract.excuses_domain = function.excuses_domain;
+  return contract;
+}
+
+Contract gradient_contract(const Definition& function) {
+  Contract contract = shared_part(function, {{"grad", Role::gradient}});
+  Signature& signature = contract.signature;
+  signature.name += "_bw";
+  signature.summary.insert(0, function.slopes.size() == 1 ? "gradient of " : "gradients of ");
+  for (std::size_t i = 1; signature.outputs.size() < function.slopes.size(); ++i) {
+    const Input& input = signature.inputs.at(i);
+    if (input.role == Role::value) signature.outputs.push_back({"d" + input.name, i});
+  }
+  contract.factors = function.slopes;
+  contract.excuses_domain = true;
+  contract.budgets = function.slope_budgets;
+  contract.budgets.resize(function.slopes.size(), function.slope_budgets.back());
+  if (function.excuses_overflow) contract.excusing_overflow = function.value;
+  return contract;
+}
+
+}  // namespace
+
+void define(OperatorList& list, const Definition& function) {
+  list.push_back(make_operator(forward_contract(function)));
+  list.push_back(make_operator(gradient_contract(function)));
+}
+
+}  // namespace opsweep::elementwise::catalogue
+
+void opsweep::elementwise::add_operators(OperatorList& list) {
+  using namespace catalogue;
+  for (const auto add : {add_activations, add_arithmetic, add_exponentials, add_piecewise,
+                         add_special, add_trigonometric}) {
+    add(list);
+  }
+}

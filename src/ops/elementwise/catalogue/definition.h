@@ -1,0 +1,132 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ops/elementwise/contract.h"
+
+/// The elementwise functions, each defined once for its operator and that of its gradient.
+/// docs/adding-an-operator.md explains a definition.
+namespace opsweep::elementwise::catalogue {
+
+/// An attribute. One that is named after an operand lets a scalar stand for that tensor.
+struct Parameter {
+  const char* name;
+  std::optional<AttributeValue> default_value;
+  /// For the default sweep. Most suites use the first alone, which is therefore not the default.
+  std::vector<const char*> swept;
+  std::vector<const char*> choices;
+  bool is_integer = false;
+  const char* alias = "";
+};
+
+struct Argument {
+  const char* name;
+  Role role = Role::value;
+  /// Set if it may be left out: the value that then stands for it.
+  std::optional<double> if_absent;
+};
+
+using Broken = std::optional<std::string>;
+
+struct Definition {
+  const char* name;
+  const char* summary;
+  std::vector<Argument> operands{{"x"}};
+  std::vector<Parameter> attributes;
+  Broken (*broken_rule)(const Attributes&) = nullptr;
+  Formula value;
+  /// One for each operand that has a gradient: the first ones that are not a condition.
+  Formula slopes;
+  Formula kinks;
+  int value_budget = kShortFormula;
+  /// The last one holds for the remaining slopes.
+  std::vector<int> slope_budgets{kShortFormula};
+  Interval domain;
+  /// Where ordinary inputs lie, if normal ones would often miss the domain.
+  std::optional<Interval> usual;
+  std::vector<double> landmarks;
+  /// Whether the standard profile excuses the gradient where the value overflows.
+  bool excuses_overflow = false;
+  /// Whether it excuses the value outside the domain, as it does every gradient.
+  bool excuses_domain = false;
+  bool has_f32_terms = false;
+};
+
+/// Adds NAME and NAME_bw.
+void define(OperatorList& list, const Definition& function);
+
+// Each runs once, so it is compiled for size.
+[[gnu::cold]] void add_activations(OperatorList& list);
+[[gnu::cold]] void add_arithmetic(OperatorList& list);
+[[gnu::cold]] void add_exponentials(OperatorList& list);
+[[gnu::cold]] void add_piecewise(OperatorList& list);
+[[gnu::cold]] void add_special(OperatorList& list);
+[[gnu::cold]] void add_trigonometric(OperatorList& list);
+
+using std::abs;
+using std::numbers::ln2;
+using std::numbers::pi;
+using Two = std::array<Truth, 2>;
+using Three = std::array<Truth, 3>;
+
+inline std::vector<Argument> a_and_b() { return {{"a"}, {"b"}}; }
+inline Parameter scalar_b() { return {"b", std::nullopt, {"tensor", "0.3", "-1.75"}}; }
+
+inline constexpr Interval kNotNegative{0, HUGE_VAL};
+inline constexpr Interval kPositiveInputs{0.5, 8};
+inline constexpr auto kFlat = [] { return 0.0; };
+inline constexpr auto kAtZero = kFlat;
+
+inline Truth with_form(Truth truth, Truth::Form form) {
+  truth.form = form;
+  return truth;
+}
+inline Truth straight(double slope) { return with_form(slope, Truth::Form::straight); }
+inline Truth singular(double value) { return with_form(value, Truth::Form::singular); }
+inline Truth undefined(double value = NAN) { return with_form(value, Truth::Form::undefined); }
+
+/// For a value whose textbook formula has these terms, and whose stable one does not cancel.
+inline Truth cancelling(double value, double terms) { return {value, terms, abs(value)}; }
+
+/// For a value that every formula computes from terms of this size.
+inline Truth from_terms(double value, double terms) { return {value, terms, terms}; }
+
+inline Truth scaled(double factor, const Truth& truth) {
+  return {factor * truth.value, abs(factor) * truth.textbook_terms,
+          abs(factor) * truth.stable_terms, truth.form};
+}
+
+/// Beyond e^-500 and e^500, a product with any two f32 values is outside f32 anyway. Stopping there
+/// keeps a factor finite and not zero.
+inline constexpr double kExponentLimit = 500;
+inline double bounded_exp(double t) {
+  return std::exp(std::isinf(t) ? t : std::clamp(t, -kExponentLimit, kExponentLimit));
+}
+
+/// The extra terms, as a share of a value that goes as e^t, that cover two roundings in t. Those
+/// move it by t * epsilon, which is four ULPs of t / 2. The share stops at 24, or the bound would
+/// pass the value itself in bf16, and admit zero.
+inline double magnification(double t) { return std::min(abs(t) / 2, 24.0); }
+
+/// For a value that goes as e^t, where the textbook formula rounds t.
+inline Truth magnified(double value, double t) {
+  return cancelling(value, abs(value) * (1 + magnification(t)));
+}
+
+inline double sigmoid(double t) {
+  const double e = bounded_exp(-abs(t));
+  return (t < 0 ? e : 1) / (1 + e);
+}
+
+/// s * (1 - s) for s = sigmoid(t), without the cancellation.
+inline double sigmoid_slope(double t) {
+  const double e = bounded_exp(-abs(t));
+  return e / ((1 + e) * (1 + e));
+}
+
+}  // namespace opsweep::elementwise::catalogue

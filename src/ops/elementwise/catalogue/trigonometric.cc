@@ -1,0 +1,139 @@
+// Circular and hyperbolic functions, and their inverses.
+
+#include "ops/elementwise/catalogue/definition.h"
+
+namespace opsweep::elementwise::catalogue {
+namespace {
+
+double bounded(double x) {
+  return std::isinf(x) ? x : std::clamp(x, -kExponentLimit, kExponentLimit);
+}
+
+double one_minus_square(double x) { return (1 - x) * (1 + x); }
+
+// For a power of 1 - x^2. Rounding x^2 changes that by half an epsilon of x^2, which four ULPs of
+// these extra terms cover.
+Truth near_one(double value, double x) {
+  return cancelling(value, abs(value) * (1 + x * x / one_minus_square(x) / 4));
+}
+
+Truth asin_slope(double x) { return near_one(1 / std::sqrt(one_minus_square(x)), x); }
+
+// x / (x^2 - 1) is the slope times the magnification of x^2's rounding, where that matters.
+Truth acosh_slope(double x) {
+  const double square = (x - 1) * (x + 1);
+  return std::isinf(x) ? 0 : cancelling(1 / std::sqrt(square), x / square);
+}
+
+// Near zero, where the difference would cancel, it is a series.
+double tanhshrink(double x) {
+  if (!(abs(x) < 0.05)) return x - std::tanh(x);
+  const double z = x * x;
+  return x * z *
+         (1.0 / 3 - z * (2.0 / 15 - z * (17.0 / 315 - z * (62.0 / 2835 - z * 1382 / 155925))));
+}
+
+Two atan2_slopes(double a, double b) {
+  const double square = a * a + b * b;
+  if (square == 0) return {singular(0), singular(0)};
+  return std::isinf(square) ? Two{0, 0} : Two{b / square, -a / square};
+}
+
+[[gnu::cold]] void add_circular(OperatorList& list) {
+  // Near multiples of pi / 2, and where short reductions of the argument give out.
+  const std::vector<double> turns{pi / 2,   pi,     -3 * pi / 2, 2 * pi,
+                                  100 * pi, 0x1p15, 0x1p20,      0x1p31};
+  define(list, {.name = "sin",
+                .summary = "the sine of x",
+                .value = [](double x) { return std::sin(x); },
+                .slopes = [](double x) { return std::cos(x); },
+                .landmarks = turns});
+  define(list, {.name = "cos",
+                .summary = "the cosine of x",
+                .value = [](double x) { return std::cos(x); },
+                .slopes = [](double x) { return -std::sin(x); },
+                .landmarks = turns});
+  // The slope squares a rounded result, and adds 1.
+  define(list, {.name = "tan",
+                .summary = "the tangent of x",
+                .value = [](double x) { return std::tan(x); },
+                .slopes = [](double x) { return 1 / (std::cos(x) * std::cos(x)); },
+                .slope_budgets = {kLongFormula},
+                .landmarks = turns});
+  define(list, {.name = "asin",
+                .summary = "the inverse sine of x",
+                .value = [](double x) { return std::asin(x); },
+                .slopes = [](double x) { return asin_slope(x); },
+                .domain = {-1, 1},
+                .usual = Interval{-0.875, 0.875}});
+  define(list, {.name = "acos",
+                .summary = "the inverse cosine of x",
+                .value = [](double x) { return std::acos(x); },
+                .slopes = [](double x) { return scaled(-1, asin_slope(x)); },
+                .domain = {-1, 1},
+                .usual = Interval{-0.875, 0.875}});
+  define(list, {.name = "atan",
+                .summary = "the inverse tangent of x",
+                .value = [](double x) { return std::atan(x); },
+                .slopes = [](double x) { return 1 / (1 + x * x); }});
+  // A slope rounds two squares, their sum, its reciprocal and two products.
+  define(list, {.name = "atan2",
+                .summary = "the angle of the point (b, a)",
+                .operands = a_and_b(),
+                .value = [](double a, double b) { return std::atan2(a, b); },
+                .slopes = [](double a, double b) { return atan2_slopes(a, b); },
+                .slope_budgets = {kLongFormula}});
+}
+
+[[gnu::cold]] void add_hyperbolic(OperatorList& list) {
+  constexpr auto kSinh = [](double x) { return std::sinh(bounded(x)); };
+  constexpr auto kCosh = [](double x) { return std::cosh(bounded(x)); };
+  define(list,
+         {.name = "sinh", .summary = "the hyperbolic sine of x", .value = kSinh, .slopes = kCosh});
+  define(
+      list,
+      {.name = "cosh", .summary = "the hyperbolic cosine of x", .value = kCosh, .slopes = kSinh});
+  define(list, {.name = "tanh",
+                .summary = "the hyperbolic tangent of x",
+                .value = [](double x) { return std::tanh(x); },
+                .slopes =
+                    [](double x) {
+                      const double slope = 4 * sigmoid_slope(2 * x);
+                      return cancelling(slope, 2 - slope);  // 1 + tanh^2
+                    }});
+  define(list,
+         {.name = "tanhshrink",
+          .summary = "x - tanh(x)",
+          .value = [](double x) { return cancelling(tanhshrink(x), abs(x) + abs(std::tanh(x))); },
+          .slopes =
+              [](double x) {
+                const double y = std::tanh(x);
+                return cancelling(y * y, 2 + y * y);  // 1 - (1 - y^2)
+              }});
+  define(list, {.name = "asinh",
+                .summary = "the inverse hyperbolic sine of x",
+                .value = [](double x) { return std::asinh(x); },
+                .slopes = [](double x) { return 1 / std::hypot(x, 1.0); }});
+  define(list, {.name = "acosh",
+                .summary = "the inverse hyperbolic cosine of x",
+                .value = [](double x) { return std::acosh(x); },
+                .slopes = [](double x) { return acosh_slope(x); },
+                .slope_budgets = {kLongFormula},
+                .domain = {1, HUGE_VAL},
+                .usual = Interval{2, 8}});
+  define(list, {.name = "atanh",
+                .summary = "the inverse hyperbolic tangent of x",
+                .value = [](double x) { return std::atanh(x); },
+                .slopes = [](double x) { return near_one(1 / one_minus_square(x), x); },
+                .domain = {-1, 1},
+                .usual = Interval{-0.875, 0.875}});
+}
+
+}  // namespace
+
+void add_trigonometric(OperatorList& list) {
+  add_circular(list);
+  add_hyperbolic(list);
+}
+
+}  // namespace opsweep::elementwise::catalogue

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <vector>
+
+#include "ops/elementwise/formula.h"
+#include "ops/operator.h"
+
+/// Elementwise operators. Each output of a gradient is `grad` times a factor, its slope. A forward
+/// operator is judged in the same way, with its value as the factor and 1 for `grad`.
+namespace opsweep::elementwise {
+
+/// The budget of an output that only selects or copies.
+inline constexpr int kExact = 0;
+/// The budgets of formulas that round up to four and up to eight times: see "The standard profile"
+/// in docs/judging.md.
+inline constexpr int kShortFormula = 4;
+inline constexpr int kLongFormula = 8;
+
+struct Interval {
+  double low = -HUGE_VAL;
+  double high = HUGE_VAL;
+};
+
+struct Contract {
+  Signature signature;
+  /// In float64. A factor that is not zero stays so, however small, and one that is finite stays
+  /// so, however large: products with a zero or infinite `grad` depend on that.
+  Formula factors;
+  /// For each output, the ULPs that the standard profile allows in a 16-bit type.
+  std::vector<int> budgets;
+  /// The values of the first operand at which a branch changes.
+  Formula kinks;
+  /// Of the first operand.
+  Interval domain;
+  /// Whether the standard profile accepts anything outside the domain, and not only NaN.
+  bool excuses_domain = false;
+  /// Other values of the first operand for `input=special` to aim at.
+  std::vector<double> landmarks;
+  /// Set if the standard profile excuses elements at which this overflows.
+  Formula excusing_overflow;
+  /// Set for a function that nobody composes of 16-bit steps, so that its terms are those of f32.
+  bool has_f32_terms = false;
+  /// Attribute values for the default sweep; the first of each is not the default.
+  Axes swept_attributes;
+
+  [[nodiscard]] bool is_gradient() const { return signature.inputs[0].role == Role::gradient; }
+  /// The input that is the first number of a Point.
+  [[nodiscard]] std::size_t first_operand() const { return is_gradient() ? 1 : 0; }
+  [[nodiscard]] std::size_t operand_count() const {
+    return signature.inputs.size() - first_operand();
+  }
+
+  void evaluate(const Point& point, Truths& truths) const {
+    if (point[0] < domain.low || point[0] > domain.high) {
+      truths.fill({NAN, 0, 0, Truth::Form::undefined});
+    } else {
+      factors(point, truths);
+    }
+  }
+
+  /// Calls `visit` with each kink that is finite.
+  template <class Visit>
+  void for_each_kink(const Point& point, const Visit& visit) const {
+    if (kinks.size() == 0) return;
+    Truths places;
+    kinks(point, places);
+    for (std::size_t i = 0; i < kinks.size(); ++i) {
+      if (std::isfinite(places[i].value)) visit(places[i].value);
+    }
+  }
+
+  /// A point with the attributes and scalar operands filled in, and NaN for the other operands.
+  /// A scalar operand is rounded to f32, as the tensor that it stands for would be.
+  [[nodiscard]] Point constants(const Attributes& attributes) const;
+  /// The same, with the values of the optional operands that the call leaves out.
+  [[nodiscard]] Point constants(const Call& call) const;
+  /// The places in a Point of the call's tensors.
+  [[nodiscard]] std::vector<std::size_t> tensor_operands(const Call& call) const;
+};
+
+std::unique_ptr<const Operator> make_operator(Contract contract);
+
+std::vector<DefaultSuite> default_sweep(const Contract& contract);
+Comparison compare(const Contract& contract, const Call& call, const Criteria& criteria);
+
+/// Every elementwise function and its gradient.
+void add_operators(OperatorList& list);
+
+}  // namespace opsweep::elementwise

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ops/elementwise/chunk_reference.h"
+#include "ops/elementwise/element_rule.h"
+#include "ops/survey.h"
+
+namespace opsweep::elementwise {
+
+/// What the judges of a call's outputs share.
+struct Trial {
+  const Contract& contract;
+  const Call& call;
+  const Criteria& criteria;
+  const ChunkReference& chunk;
+  Comparison& result;
+};
+
+/// Holds a chunk of one output against the results that a subclass accepts, and keeps the counts.
+/// An index `i` counts from the start of that chunk.
+class OutputJudge {
+ public:
+  virtual ~OutputJudge() = default;
+  OutputJudge(const OutputJudge&) = delete;
+  OutputJudge& operator=(const OutputJudge&) = delete;
+
+  /// For each chunk of the call in turn, once the trial's reference has loaded it.
+  virtual void take_chunk(std::int64_t first, std::int64_t count) = 0;
+  /// After the last chunk.
+  virtual void finish() = 0;
+  /// A fault that only the whole output shows.
+  [[nodiscard]] virtual std::optional<std::pair<Kind, std::string>> pattern() const {
+    return std::nullopt;
+  }
+
+ protected:
+  using NamedValues = std::vector<std::pair<std::string, double>>;
+
+  OutputJudge(const Trial& of_call, std::size_t index);
+
+  virtual void accept(std::int64_t i, Accepted& accepted) const = 0;
+  /// The kind of fault, for a result that is not accepted.
+  [[nodiscard]] virtual Kind classify(std::int64_t i) const = 0;
+  [[nodiscard]] virtual NamedValues named_inputs(std::int64_t i) const = 0;
+  /// Whether an input is a NaN that packing would leave as an infinity.
+  [[nodiscard]] virtual bool carries_small_nan(std::int64_t /*i*/) const { return false; }
+
+  void read_results(std::int64_t first, std::int64_t count);
+  /// Returns what was accepted, if the element is right and not skipped.
+  const Accepted* judge_element(std::int64_t i);
+  /// Judges element `from` and the rest of its block, and returns the block's end.
+  std::int64_t judge_block(std::int64_t from);
+  void skip(std::int64_t i);
+  void note(std::int64_t i, double expected, double bound, std::optional<Kind> fault);
+  void add_ulps(double ulps);
+
+  [[nodiscard]] const std::string& name() const;
+  [[nodiscard]] bool is_poison(std::int64_t i) const;
+  [[nodiscard]] std::pair<std::int64_t, std::int64_t> block_around(std::int64_t i) const;
+
+  Trial trial;
+  std::size_t output;
+  Tensor tensor;
+  FloatFormat format;
+  bool is_packed;
+  std::optional<float> poison;
+  Moments moments;
+  std::int64_t chunk_start = 0;
+  ChunkOf<float> got{};
+
+ private:
+  bool settle(std::int64_t i, const Accepted& accepted, double slack);
+  void add_packed_infinities(std::int64_t i, double slack, Accepted& accepted) const;
+
+  std::array<Accepted, kBlockElements> accepted_;
+};
+
+/// For an output with one element for each of the call's.
+std::unique_ptr<OutputJudge> judge_of_elements(const Trial& trial, std::size_t output);
+
+/// For the gradient of an operand that is broadcast.
+std::unique_ptr<OutputJudge> judge_of_sums(const Trial& trial, std::size_t output);
+
+}  // namespace opsweep::elementwise

@@ -1,0 +1,68 @@
+// The Executor's course for `input=exhaustive`: many calls, and one verdict.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <tuple>
+
+#include "sweep/executor.h"
+
+namespace opsweep {
+namespace {
+
+// The least is the call that stands for the case.
+auto order_of_calls(const Verdict& verdict) {
+  return std::tuple(!verdict.kind, verdict.kind, verdict.status != Status::pass,
+                    -verdict.worst_error.value_or(0));
+}
+
+void add_counts(const Verdict& call, Comparison& all) {
+  all.elements += call.elements;
+  all.wrong += call.wrong;
+  all.skipped += call.skipped;
+  all.worst_error = std::max(all.worst_error, call.worst_error);
+  all.worst_ulps = std::max(all.worst_ulps, call.worst_ulps);
+  if (call.pcc) all.pcc = std::min(all.pcc.value_or(1), *call.pcc);
+}
+
+Verdict naming_its_call(Verdict verdict, const CallRange& calls) {
+  if (verdict.status == Status::fail) {
+    verdict.reason += fmt::format(" (in {}={}/{})", kSliceKey, calls.first + 1, calls.total);
+  }
+  return verdict;
+}
+
+}  // namespace
+
+Verdict Executor::run_stream(const Case& subject, const Call& call, const CaseOptions& options,
+                             bool diagnoses) {
+  const CaseOptions brief{options.profile};
+  Case one = subject;
+  CallRange chosen_call;
+  std::optional<Verdict> chosen;
+  Comparison all;
+  for (; one.calls.first < subject.calls.end; ++one.calls.first) {
+    Verdict verdict = run_valid(one, call, brief, false);
+    // A fault that leaves no results to judge may have damaged the buffers too.
+    if (verdict.elements == 0) return naming_its_call(std::move(verdict), one.calls);
+    add_counts(verdict, all);
+    if (!chosen || order_of_calls(verdict) < order_of_calls(*chosen)) {
+      chosen = std::move(verdict);
+      chosen_call = one.calls;
+    }
+    if (hooks_.after_streamed_call) hooks_.after_streamed_call();
+  }
+
+  // Once more, for its evidence, its closest elements and its files.
+  one.calls = chosen_call;
+  Verdict again = run_valid(one, call, options, diagnoses);
+  Verdict verdict = order_of_calls(again) <= order_of_calls(*chosen) ? std::move(again) : *chosen;
+  std::tie(verdict.elements, verdict.wrong, verdict.skipped) =
+      std::tie(all.elements, all.wrong, all.skipped);
+  std::tie(verdict.worst_error, verdict.worst_ulps, verdict.pcc) =
+      std::tie(all.worst_error, all.worst_ulps, all.pcc);
+  return naming_its_call(std::move(verdict), chosen_call);
+}
+
+}  // namespace opsweep

@@ -17,7 +17,7 @@ catch_and_explain = $(CC) -shared -fPIC -O2 -Iinclude examples/$(1).c -lm -o bui
   { build/opsweep run $(2) --backend build/$(1).so --db build/demo.db > /dev/null; [ $$? = 1 ]; } && \
   build/opsweep explain --db build/demo.db
 
-.PHONY: build docs demo test test-build test-peers lint format clean
+.PHONY: build docs demo test test-build test-peers test-ttnn lint format clean
 
 build:
 	scripts/install-packages build
@@ -32,8 +32,9 @@ demo: build
 	@$(call catch_and_explain,plugin,celu_bw)
 	@build/opsweep report --html build/demo.html --db build/demo.db
 
-# The operator reference, and the text of the Python docstrings.
-docs: build
+# The operator reference, and the Python docstrings and stubs.
+docs: test-build
+	.venv/bin/python -m opsweep._stubs > python/opsweep/ops.pyi
 	rm -f build/docs.db*
 	build/opsweep run '*' --profile strict --db build/docs.db
 	build/opsweep support --db build/docs.db --contracts --no-figures \
@@ -73,6 +74,19 @@ test-peers: .peers/ready test-build
 	$(call install_wheel,.peers/python)
 	OPSWEEP_ONEDNN_PLUGIN=$(CURDIR)/build/opsweep-onednn.so .peers/python/bin/pytest --quiet tests/peers
 
+# Outside CI, for its size. TT-NN has no wheel for Python 3.11, so the package is built again.
+.ttnn/ready:
+	@echo "Installing TT-NN from PyPI, and PyTorch from conda-forge, into .ttnn"
+	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/.ttnn \
+	  python=3.12 pytorch-cpu=2.10 pytest pip
+	.ttnn/bin/pip install --quiet ttnn==0.81.1
+	touch $@
+
+test-ttnn: .ttnn/ready
+	scripts/install-packages build
+	.ttnn/bin/pip install --quiet --config-settings build-dir=build-ttnn .
+	.ttnn/bin/pytest --quiet tests/ttnn
+
 lint: test-build
 	scripts/install-packages lint
 	clang-format-19 --dry-run --Werror $(C_SOURCES)
@@ -91,4 +105,4 @@ format: test-build
 	.venv/bin/deno fmt --quiet
 
 clean:
-	rm -rf build build-wheel .venv .peers
+	rm -rf build build-wheel build-ttnn .venv .peers .ttnn

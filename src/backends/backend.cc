@@ -87,7 +87,7 @@ std::string BackendSpec::to_string() const {
 }
 
 std::vector<std::string> built_in_backends() {
-  return {"cpu", "mpi", "torch", "torch-compile", "jax"};
+  return {"cpu", "mpi", "torch", "torch-compile", "jax", "ttnn"};
 }
 
 std::unique_ptr<Backend> open_native_backend(const BackendSpec& spec) {

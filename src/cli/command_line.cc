@@ -52,7 +52,7 @@ void add_format(CLI::App& command, Options& options) {
 void add_running_options(CLI::App& command, Options& options) {
   command
       .add_option("--backend", options.backend,
-                  "cpu, mpi, torch, torch-compile, jax, FILE.so or FILE.py")
+                  "cpu, mpi, torch, torch-compile, jax, ttnn, FILE.so or FILE.py")
       ->option_text("NAME[:DEVICE]");
   command.add_option("--profile", options.profile, "How strictly to judge")
       ->option_text("standard|strict");

@@ -9,7 +9,7 @@ from opsweep._backends import files
 from opsweep._backends.adapter import Adapter
 from opsweep._core import Error
 
-_BUILT_IN_FRAMEWORKS = {"torch": "torch", "torch-compile": "torch", "jax": "jax"}
+_BUILT_IN_FRAMEWORKS = {"torch": "torch", "torch-compile": "torch", "jax": "jax", "ttnn": "ttnn"}
 
 
 def open_backend(target: str, device: str) -> Adapter:

@@ -1,0 +1,56 @@
+"""The part of the TT-NN backend that works without the package. tests/ttnn has the rest."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from opsweep import _core
+from opsweep._backends import ttnn_calls
+from opsweep._backends.adapter import Request
+
+SIGNATURES = {op: each for op, each in _core.signatures().items() if each.is_elementwise}
+TTNN = SimpleNamespace(GeluVariant=SimpleNamespace(Accurate="none", Tanh="tanh"))
+
+
+def test_without_the_package_the_message_is_clear(python, opsweep_json):
+    status, (listed,) = opsweep_json("backends", "ttnn")
+    reason = "cannot import ttnn: No module named 'ttnn'"
+    assert (status, listed["available"], listed["reason"]) == (0, False, reason)
+    done = python("-m", "opsweep", "check", "elu_bw", "--backend", "ttnn:0")
+    assert done.returncode == 2
+    assert reason in done.stderr
+
+
+def test_every_operand_and_attribute_of_every_operator_reaches_the_call():
+    built_in = {}
+    for op, signature in SIGNATURES.items():
+        operands = {each.name: f"<{each.name}>" for each in signature.inputs}
+        attributes = {
+            each.name: each.choices[0] if each.choices else 4 if each.is_integer else i + 0.5
+            for i, each in enumerate(signature.attributes)
+            if each.name not in operands
+        }
+        required = [operands[each.name] for each in signature.inputs if not each.option]
+        optional = {each.name: operands[each.name] for each in signature.inputs if each.option}
+        wanted = (True,) * len(signature.outputs)
+        request = Request(signature, required, optional, attributes, wanted, list(wanted))
+        call = ttnn_calls.translate(TTNN, request)
+        assert call.arguments[: len(required)] == required
+        passed = [*call.arguments, *call.keywords.values()]
+        built_in |= {op: k for k, v in (operands | attributes).items() if v not in passed}
+    assert built_in == {
+        "bias_gelu": "approximate",
+        "fill_bw": "value",
+        "multigammaln": "p",
+        "multigammaln_bw": "p",
+    }
+
+
+@pytest.mark.parametrize("table", ["FUNCTIONS", "KEYWORDS", "ADJUSTMENTS", "TAKE_REQUIRED_OUTPUTS"])
+def test_exceptions_name_operators(table):
+    assert set(getattr(ttnn_calls, table)) <= set(SIGNATURES)
+
+
+def test_renamed_attributes_exist():
+    for op, renamed in ttnn_calls.KEYWORDS.items():
+        assert set(renamed) <= {each.name for each in SIGNATURES[op].attributes}

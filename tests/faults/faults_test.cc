@@ -109,7 +109,7 @@ INSTANTIATE_TEST_SUITE_P(, PlantedFault, testing::ValuesIn(trials()),
 
 std::vector<std::string> operator_names() {
   std::vector<std::string> names;
-  for (const auto& op : operators()) names.push_back(op->name());
+  for (const auto& [op, kernel] : catalogue().controls) names.push_back(op);
   return names;
 }
 

@@ -8,6 +8,7 @@ const Catalogue& catalogue() {
     add_gradient_controls(result);
     add_classic_gradient_faults(result);
     add_gradient_maths_faults(result);
+    add_gradient_broadcast_faults(result);
     add_gradient_stride_faults(result);
     add_gradient_placement_faults(result);
     add_gradient_runtime_faults(result);

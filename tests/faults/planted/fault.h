@@ -45,7 +45,7 @@ struct Fault {
 
 struct Catalogue {
   std::vector<Fault> faults;
-  /// A correctly rounded kernel for each operator, in every dtype and placement.
+  /// A correctly rounded kernel for each operator that has faults, in every dtype and placement.
   std::map<std::string, Kernel, std::less<>> controls;
 };
 
@@ -63,6 +63,7 @@ void add_collective_faults(Catalogue& catalogue);
 void add_gradient_controls(Catalogue& catalogue);
 void add_classic_gradient_faults(Catalogue& catalogue);
 void add_gradient_maths_faults(Catalogue& catalogue);
+void add_gradient_broadcast_faults(Catalogue& catalogue);
 void add_gradient_stride_faults(Catalogue& catalogue);
 void add_gradient_placement_faults(Catalogue& catalogue);
 void add_gradient_runtime_faults(Catalogue& catalogue);

@@ -98,11 +98,30 @@ Gradients right_gradients(std::string_view op, const Scalars& at) {
   return right_formulas().at(op)(at);
 }
 
+std::int64_t own_position(const Tensor& own, const Shape& whole, std::int64_t position) {
+  std::int64_t result = 0;
+  std::int64_t stride = 1;
+  auto whole_size = whole.rbegin();
+  for (auto size = own.shape().rbegin(); size != own.shape().rend(); ++size, ++whole_size) {
+    if (*size > 1) result += position % *whole_size * stride;
+    position /= *whole_size;
+    stride *= *size;
+  }
+  return result;
+}
+
 std::vector<Values> evaluate(const Call& call, const Formula& formula) {
+  const Tensor& grad = *call.inputs[0];
   constexpr std::array kFields{&Scalars::grad, &Scalars::x, &Scalars::y, &Scalars::z};
   std::vector<std::vector<float>> inputs;
   for (const std::optional<Tensor>& input : call.inputs) {
-    if (input) inputs.push_back(input->values());  // only the last can be a scalar
+    if (!input) continue;  // only the last can be a scalar
+    const std::vector<float> own = inputs.emplace_back(input->values());
+    if (input->size() == grad.size()) continue;
+    inputs.back().resize(grad.size());
+    for (std::int64_t i = 0; i < grad.size(); ++i) {
+      inputs.back()[i] = own[own_position(*input, grad.shape(), i)];
+    }
   }
   std::vector<Values> outputs(call.outputs.size(), Values(inputs[0].size()));
   Scalars at = scalars_of(call.attributes);
@@ -129,7 +148,17 @@ void store(const Values& values, const Tensor& output) {
 
 void store(const std::vector<Values>& values, const Call& call) {
   for (std::size_t k = 0; k < call.outputs.size(); ++k) {
-    if (call.outputs[k]) store(values[k], *call.outputs[k]);
+    if (!call.outputs[k]) continue;
+    const Tensor& output = *call.outputs[k];
+    if (output.size() == std::ssize(values[k])) {
+      store(values[k], output);
+      continue;
+    }
+    Values sums(output.size());
+    for (std::int64_t i = 0; i < std::ssize(values[k]); ++i) {
+      sums[own_position(output, call.inputs[0]->shape(), i)] += values[k][i];
+    }
+    store(sums, output);
   }
 }
 

@@ -33,12 +33,16 @@ using Values = std::vector<double>;
 
 Gradients right_gradients(std::string_view op, const Scalars& at);
 
-/// The values of every output of the operator, wanted or not.
+/// The row-major position of the element of `own` that a position of the call takes.
+std::int64_t own_position(const Tensor& own, const Shape& whole, std::int64_t position);
+
+/// The values of every output of the operator, wanted or not, in the shape of grad.
 std::vector<Values> evaluate(const Call& call, const Formula& formula);
 std::vector<Values> evaluate(const Call& call);
 
 /// Rounds once, to nearest even.
 void store(const Values& values, const Tensor& output);
+/// First sums the terms of an output whose operand is broadcast.
 void store(const std::vector<Values>& values, const Call& call);
 
 /// The control.

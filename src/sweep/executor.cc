@@ -171,6 +171,16 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
     Verdict second = judge();
     if (verdict.kind && !second.kind) return verdict;
     verdict = std::move(second);
+  } else if (verdict.kind == Kind::unwritten) {
+    // So may a wrong number. NaN as poison can hide elements, and then the first verdict stands.
+    if (auto fault = call_and_check_memory(call, kNanPoison)) return *fault;
+    criteria.poison = kNanPoison;
+    if (Verdict second = judge(); second.kind && second.wrong == verdict.wrong) {
+      verdict = std::move(second);
+    } else {
+      if (auto fault = call_and_check_memory(call, poison)) return *fault;
+      criteria.poison = poison;
+    }
   }
   if (verdict.kind && diagnoses) {
     if (hooks_.before_evidence) hooks_.before_evidence(verdict);

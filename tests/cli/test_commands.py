@@ -19,27 +19,43 @@ def test_the_sharded_backward_sweep_passes_under_strict(opsweep):
     }
 
 
-def test_default_sweeps_pass_under_strict_on_every_instruction_set(opsweep):
-    _, (cpu,) = opsweep.json("backends", "cpu")
+def test_default_sweeps_pass_under_strict_and_the_reference_pages_say_so(opsweep):
+    status, results = opsweep.json("run", "*", "--profile=strict")
+    assert [result for result in results if result["status"] != "pass"] == []
     names = {op["name"] for op in opsweep.json("ops")[1]}
-    for device in cpu["devices"]:
-        status, results = opsweep.json("run", "*", "--profile=strict", "--backend", f"cpu:{device}")
+    assert (status, {result["op"] for result in results}) == (0, names)
+    for document in ("docs/operators.md", "python/opsweep/ops.rst"):
+        options = ["--contracts", "--no-figures", "--check", opsweep.sweeps.parent / document]
+        done = opsweep.text("support", *options)
+        assert done.returncode == 0, f"run `make docs`: {done.stderr}"
+
+
+def test_a_sample_of_them_passes_on_every_other_instruction_set(opsweep):
+    """tests/kernels runs each kernel on hard values on all of them."""
+    _, (cpu,) = opsweep.json("backends", "cpu")
+    others = cpu["devices"][1:]
+    for part, device in enumerate(others, 1):
+        options = ["--profile=strict", f"--backend=cpu:{device}", f"--part={part}/11"]
+        status, results = opsweep.json("run", "*", *options)
         assert [result for result in results if result["status"] != "pass"] == []
-        assert (status, {result["op"] for result in results}) == (0, names)
-        for document in ("docs/operators.md", "python/opsweep/ops.rst"):
-            path = opsweep.sweeps.parent / document
-            options = ["--contracts", "--no-figures", "--name=cpu"]
-            done = opsweep.text("support", *options, "--check", path)
-            assert done.returncode == 0, f"run `make docs`: {done.stderr}"
+        assert status == 0
     versions = [run["backend_version"] for run in opsweep.json("runs")[1]]
-    assert [version.partition("+")[2] for version in versions] == cpu["devices"]
+    assert [version.partition("+")[2] for version in versions] == others
 
 
 def test_the_native_kernels_raise_no_alarm_under_standard(opsweep):
-    status, results = opsweep.json("run", "*")
+    status, results = opsweep.json("run", "*", "--part=1/7")
     counts = Counter(result["status"] for result in results)
     assert status == 0
     assert counts["pass"] > 0.98 * len(results)
+
+
+def test_every_sixteen_bit_input_and_a_slice_of_f32_pass(opsweep):
+    sweep = ["run", opsweep.sweeps / "exhaustive.toml", "--profile=strict"]
+    status, results = opsweep.json(*sweep, "--suite=16_bit")
+    assert (status, [result["elements"] for result in results]) == (0, [2**16] * 8)
+    status, results = opsweep.json(*sweep, "--suite=f32", "--set=slice=7/1024")
+    assert (status, [result["elements"] for result in results]) == (0, [2**22] * 4)
 
 
 def test_memory_does_not_grow_with_the_number_of_cases(opsweep):

@@ -88,9 +88,45 @@ TEST(Bounds, OfAGrowingExponentialNeverReachZero) {
   const Probe probe{{"celu_bw", {{"alpha", -1.0}}}, bf16, {1, -80}};
   EXPECT_EQ(probe(std::exp(80.0)), "pass/pass");
   EXPECT_EQ(probe(std::exp(80.25)), "pass/value");
-  EXPECT_EQ(probe(std::exp(79.0)), "value/value");
+  EXPECT_EQ(probe(std::exp(78.0)), "value/value");
   EXPECT_EQ(probe(0), "value/value");
   EXPECT_EQ((Probe{probe.variant, bf16, {1, -3e38F}}(-kInf)), "range/range");
+}
+
+TEST(Bounds, OfCoshCoverARoundedExponentInSinglePrecisionOnly) {
+  const float x = 33.2701492F;
+  const Probe probe{{"cosh"}, f32, {x}};
+  EXPECT_EQ(probe(std::exp(x - std::numbers::ln2_v<float>)), "pass/value");
+  EXPECT_EQ(probe(std::cosh(x) * 1.0001), "value/value");
+  EXPECT_EQ((Probe{{"cosh"}, bf16, {33}}(std::cosh(33) * 1.05)), "value/value");
+}
+
+TEST(Bounds, OfErfinvCoverTheRoundingOfTheSquare) {
+  const Probe probe{{"erfinv"}, f32, {0.999852002F}};
+  EXPECT_EQ(probe(2.68304903), "pass/pass");
+  EXPECT_EQ(probe(2.68303585), "pass/value");
+  EXPECT_EQ(probe(2.683), "value/value");
+}
+
+TEST(Allowances, WhereTwoKinksMeetReachTheSlopeThere) {
+  const Probe probe{{"clamp_bw"}, f32, {1, 2, 2, 2}};
+  EXPECT_EQ(probe(1), "pass/pass");
+  EXPECT_EQ(probe(0.25), "pass/special");
+  EXPECT_EQ(probe(1.25), "special/special");
+}
+
+TEST(Bias, IsNotSeenInMultiplyingByARoundedReciprocal) {
+  Random random(1);
+  const Floats a = uniform(4000, 1, 100, random);
+  const Call call = make_call({"div", {{"b", 1.75}}}, {vector_of(a)});
+  const auto verdict_for = [&](float reciprocal) {
+    Floats y = a;
+    for (float& value : y) value *= reciprocal;
+    call.outputs[0]->write(0, y);
+    return verdict(judge(call, Profile::standard));
+  };
+  EXPECT_EQ(verdict_for(1 / 1.75F), "pass");
+  EXPECT_EQ(verdict_for(1 / 1.75F + 0x1p-22F), "bias");
 }
 
 TEST(Bounds, FollowTheCoarsestOperandOnlyInTheStandardProfile) {

@@ -40,7 +40,9 @@ double big_truth(const BigFunction& function, const std::vector<double>& point,
     return function.value(numbers);
   };
   if (!moved || std::isnan(at(0).rounded())) return at(0).rounded();
-  return ((at(1) - at(2)) / kStep).rounded();
+  const double slope = ((at(1) - at(2)) / kStep).rounded();
+  // A function that stays at an infinity is flat.
+  return std::isnan(slope) && std::isinf(at(1).rounded()) ? 0 : slope;
 }
 
 // No f32 gradient brings a factor beyond these limits into the range of f32.

@@ -6,7 +6,7 @@ namespace {
 
 TEST(Operators, AreFoundByNameOrPattern) {
   EXPECT_EQ(find_operator("ELU_BW").name(), "elu_bw");
-  EXPECT_EQ(match_operators("addc*"),
+  EXPECT_EQ(match_operators("addc*_bw"),
             (std::vector{&find_operator("addcdiv_bw"), &find_operator("addcmul_bw")}));
   EXPECT_ERROR(Error, match_operators("lerp_wb"), "did you mean 'lerp_bw'?");
   EXPECT_ERROR(Error, match_operators("zzz*"), "no operator matches 'zzz*'");

@@ -48,9 +48,18 @@ TEST(BroadcastSum, CatchesALostTermAndASixteenBitAccumulator) {
             "value value");
 }
 
+TEST(BroadcastSum, OfAFewTermsMayRoundAtEachStepInStandard) {
+  Floats terms{256, 1, 1, 1, 1, 1, 1, -256};
+  EXPECT_EQ(both_verdicts(summing(terms, DType::bf16, running_sum(terms, DType::bf16))),
+            "pass value");
+  EXPECT_EQ(both_verdicts(summing(terms, DType::bf16, 32)), "value value");
+  terms.push_back(0);
+  EXPECT_EQ(both_verdicts(summing(terms, DType::bf16, 0)), "value value");
+}
+
 TEST(BroadcastSum, AllowsAStoredStageForEachFurtherAxisInStandard) {
   // The columns' sums are 257 and -256, and bf16 rounds the former to 256.
-  const Tensor grad = tensor_of({256, -256, 1, 0}, {{2, 2}, DType::bf16});
+  const Tensor grad = tensor_of({256, -256, 1, 0, 0, 0, 0, 0, 0, 0}, {{5, 2}, DType::bf16});
   Call call = make_call({"add_bw"}, {grad, grad, vector_of({1}, DType::bf16)});
   const auto verdicts_for = [&](float db) {
     call.outputs = {std::nullopt, vector_of({db}, DType::bf16)};
@@ -70,7 +79,7 @@ TEST(BroadcastSum, FollowsInfinitiesAndNans) {
   EXPECT_EQ(both_verdicts(summing({1, kNan}, DType::f32, 1)), "special special");
   EXPECT_EQ(both_verdicts(summing({1, 2}, DType::f32, kNan)), "value value");
   // f32 holds every partial sum of these.
-  EXPECT_EQ(both_verdicts(summing({6e4, 6e4, -6e4}, DType::f16, kInf)), "range range");
+  EXPECT_EQ(both_verdicts(summing({6e4, 6e4, -6e4, 0, 0, 0, 0, 0, 0}, DType::f16, kInf)), "range range");
 }
 
 TEST(BroadcastSum, OfNothingIsZero) {

@@ -72,6 +72,12 @@ TEST(Executor, TellsAnUnwrittenElementFromANanWithThePoisonsBits) {
       HasSubstr("value: 1 of 3"));
 }
 
+TEST(Executor, TellsAnUnwrittenElementFromANumberWithThePoisonsBits) {
+  const auto spoil = [](const Call& call) { std::memset(dx(call), 0xF7, 4); };
+  EXPECT_THAT(outcome("elu_bw shape=3 x.input=[1,nan] grad.input=1", spoil),
+              HasSubstr("value: 1 of 3"));
+}
+
 TEST(Executor, RepeatsFindASecondAnswerAndWarmupsUseOtherData) {
   int calls = 0;
   const auto flip_third = [&](const Call& call) { dx(call)[0] ^= std::byte(++calls == 3 ? 1 : 0); };

@@ -28,6 +28,12 @@ def _both(composed: Function) -> tuple[Call, Call]:
     return composed, lambda jax, *operands, **keywords: composed(jax.numpy, *operands, **keywords)
 
 
+def _torch_assign(torch: Any, a: Any, b: Any = None) -> Any:
+    if not isinstance(b, torch.Tensor):
+        return torch.clone(a)
+    return torch.clone(torch.broadcast_tensors(a, b)[1].to(a.dtype)).copy_(a)
+
+
 def _torch_clamp(torch: Any, x: Any, min: Any = None, max: Any = None) -> Any:
     if min is None and max is None:
         return torch.clone(x)
@@ -88,12 +94,7 @@ CALLS: dict[str, tuple[Call, Call]] = {
     "addalpha": ("add", lambda _, a, b, alpha: a + alpha * b),
     "addcdiv": ("addcdiv", lambda _, a, b, c, value: a + value * b / c),
     "addcmul": ("addcmul", lambda _, a, b, c, value: a + value * b * c),
-    "assign": (
-        lambda torch, a, b=None: torch.clone(
-            torch.broadcast_tensors(a, b)[0] if isinstance(b, torch.Tensor) else a
-        ),
-        lambda jax, a, b=0.0: jax.numpy.broadcast_arrays(a, b)[0],
-    ),
+    "assign": (_torch_assign, lambda jax, a, b=0.0: jax.numpy.broadcast_arrays(a, b)[0]),
     "bias_gelu": (
         lambda torch, a, b, approximate: torch.nn.functional.gelu(a + b, approximate=approximate),
         lambda jax, a, b, approximate: _jax_gelu(jax, a + b, approximate),

@@ -73,7 +73,5 @@ def _gradient(prepare: Prepare, name: str, request: Request) -> object:
         if dtype != _common_dtype(*operands):
             operands = [each.to(dtype) if _is_floating(each) else each for each in operands]
         result = prepare(_by_position(name, tuple(request.optional)), request)(*operands)
-        # The b of assign has no part in the result.
-        unused = {"materialize_grads": True} if name == "assign" else {}
-        gradients = iter(torch.autograd.grad(result, leaves, grad.to(result.dtype), **unused))
+        gradients = iter(torch.autograd.grad(result, leaves, grad.to(result.dtype)))
     return [next(gradients) if wanted else None for wanted in request.wanted]

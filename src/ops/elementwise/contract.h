@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "ops/elementwise/formula.h"
@@ -42,6 +43,8 @@ struct Contract {
   Formula excusing_overflow;
   /// Set for a function that nobody composes of 16-bit steps, so that its terms are those of f32.
   bool has_f32_terms = false;
+  /// The place in a Point of a number that the result is divided by.
+  std::optional<std::size_t> divisor;
   /// Attribute values for the default sweep; the first of each is not the default.
   Axes swept_attributes;
 

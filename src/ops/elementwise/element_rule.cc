@@ -139,7 +139,13 @@ void ElementRule::add_other_constants(const Call& call) {
   };
   add(typed);
   add(rounded_to(float_format(DType::f32)));
-  if (is_standard_) add(rounded_to(working_));
+  if (!is_standard_) return;
+  add(rounded_to(working_));
+  if (!contract_.divisor || std::isnan(usual[*contract_.divisor])) return;
+  for (const FloatFormat& format : {float_format(DType::f32), working_}) {
+    double& divisor = by_reciprocals_.emplace_back(usual)[*contract_.divisor];
+    divisor = 1 / format.round(1 / format.round(divisor));
+  }
 }
 
 Truth ElementRule::truth_at(const Point& point) const {
@@ -225,6 +231,7 @@ void ElementRule::add_straight_branches(double grad, Point point, Accepted& acce
 }
 
 void ElementRule::add_kink(double grad, Point point, double kink, Accepted& accepted) const {
+  const double own = truth_at(point).value;
   point[0] = beside(kink, -1);
   const Truth left = truth_at(point);
   point[0] = beside(kink, 1);
@@ -235,7 +242,9 @@ void ElementRule::add_kink(double grad, Point point, double kink, Accepted& acce
   const double terms = std::max(left.textbook_terms, right.textbook_terms);
   add_product(grad, left.value, terms, accepted);
   add_product(grad, right.value, terms, accepted);
-  const auto [low, high] = std::minmax({grad * left.value, grad * right.value});
+  // Where two kinks meet, the slope there may be that of neither side.
+  const auto [low, high] = std::minmax(
+      {grad * left.value, grad * right.value, grad * (std::isfinite(own) ? own : left.value)});
   if (is_gradient_ && std::isfinite(low + high)) add_interval(low, high, accepted);
 }
 
@@ -322,11 +331,13 @@ void ElementRule::accept(double grad, const Point& point, Accepted& accepted) co
 
 double ElementRule::nearest_truth(double grad, const Point& point, double usual, double got) const {
   double nearest = usual;
-  for (Point other : other_constants_) {
+  const auto consider = [&](Point other) {
     for (const std::size_t k : tensor_operands_) other[k] = point[k];
     const double truth = grad * truth_at(other).value;
     if (abs(got - truth) < abs(got - nearest)) nearest = truth;
-  }
+  };
+  std::ranges::for_each(other_constants_, consider);
+  std::ranges::for_each(by_reciprocals_, consider);
   return nearest;
 }
 

@@ -112,12 +112,15 @@ class SumJudge final : public OutputJudge {
   }
 
  private:
-  // A kernel may sum one axis at a time, and store each stage in the working format. A selected
-  // term has no bound of its own to cover its conversion to that format.
+  // A short sum is a formula like any other, and may round at each step. A longer one may be taken
+  // one axis at a time, with each stage stored. The last rounding is counted apart. A selected
+  // term has no bound of its own to cover its conversion to the working format.
   [[nodiscard]] double narrow_roundings() const {
     const FloatFormat grad = value_format(trial.call.inputs[0].value().dtype());
     const bool converts = rule_.is_exact() && grad.precision > stored_.precision;
-    return broadcast_.repeated_axes() - (converts ? 0 : 1);
+    const std::int64_t stages =
+        term_count_ <= kLongFormula ? term_count_ - 1 : broadcast_.repeated_axes();
+    return static_cast<double>(std::max<std::int64_t>(stages - 1, 0) + (converts ? 1 : 0));
   }
 
   void accept(std::int64_t i, Accepted& accepted) const override {
@@ -134,8 +137,7 @@ class SumJudge final : public OutputJudge {
     if (sum.all_finite) accepted.intervals.push_back({low, high});
 
     // Partial sums overflow if those of one sign do: in f32, or in a stage that is stored.
-    const bool is_staged =
-        trial.criteria.profile == Profile::standard && broadcast_.repeated_axes() > 1;
+    const bool is_staged = trial.criteria.profile == Profile::standard && narrow_roundings() > 0;
     const double limit = (is_staged ? stored_ : float_format(DType::f32)).max_finite;
     const bool rises = sum.plus_infinity || stored_.round(high) > stored_.max_finite ||
                        (sum.magnitude + high) / 2 > limit;

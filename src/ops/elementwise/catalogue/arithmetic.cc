@@ -170,7 +170,8 @@ Truth lerp(double a, double b, double weight) {
               },
           .kinks = [](double a, double b,
                       double mode) { return is_rounded(mode) ? nearest_multiple(a, b) : NAN; },
-          .excuses_overflow = true});
+          .excuses_overflow = true,
+          .divisor = 1});
   const Parameter scalar{"scalar", 1.0, {"-2.5", "0.3"}};
   define(list, {.name = "rdiv",
                 .summary = "scalar / x, rounded to an integer if rounding_mode says how",
@@ -187,7 +188,8 @@ Truth lerp(double a, double b, double weight) {
           .summary = "x / scalar, or zero if scalar is zero",
           .attributes = {scalar},
           .value = [](double x, double divisor) { return divisor == 0 ? 0 : x / divisor; },
-          .slopes = [](double /*x*/, double divisor) { return divisor == 0 ? 0 : 1 / divisor; }});
+          .slopes = [](double /*x*/, double divisor) { return divisor == 0 ? 0 : 1 / divisor; },
+.divisor = 1});
 
   constexpr auto kAtMultiples = [](double a, double b) { return nearest_multiple(a, b); };
   define(list,

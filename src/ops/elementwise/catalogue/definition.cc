@@ -31,7 +31,8 @@ Contract shared_part(const Definition& function, std::vector<Input> first_inputs
                     .kinks = function.kinks,
                     .domain = function.domain,
                     .landmarks = function.landmarks,
-                    .has_f32_terms = function.has_f32_terms};
+                    .has_f32_terms = function.has_f32_terms,
+                    .divisor = function.divisor};
   Signature& signature = contract.signature;
   add_operands(function, signature);
   for (const Parameter& each : function.attributes) {

@@ -54,7 +54,9 @@ struct Definition {
   bool excuses_overflow = false;
   /// Whether it excuses the value outside the domain, as it does every gradient.
   bool excuses_domain = false;
+  /// As in a Contract.
   bool has_f32_terms = false;
+  std::optional<std::size_t> divisor;
 };
 
 /// Adds NAME and NAME_bw.

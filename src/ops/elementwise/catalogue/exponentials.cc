@@ -44,7 +44,7 @@ Truth logit(double x) {
 // The rounding of 1 - eps is an error of eps itself, and so is magnified 1 / eps times.
 Truth logit_within(double x, double eps) {
   if (x < eps) return logit(eps);
-  if (!(x > 1 - eps)) return logit(x);
+  if (!(1 - x < eps)) return logit(x);
   Truth top = scaled(-1, logit(eps));
   top.textbook_terms += 0.25 / eps;
   return top;
@@ -52,7 +52,7 @@ Truth logit_within(double x, double eps) {
 
 // Likewise, the slope changes by that much over the ULP by which the top kink may move.
 Truth logit_within_slope(double x, double eps) {
-  if (x < eps || x > 1 - eps) return straight(0);
+  if (x < eps || 1 - x < eps) return straight(0);
   const double slope = 1 / (abs(x) * (1 - x));
   return x > 1 - 2 * eps ? cancelling(slope, slope * (1 + 0.25 / eps)) : slope;
 }

@@ -12,10 +12,29 @@ constexpr double kErfSlopeAtZero = 2 * std::numbers::inv_sqrtpi;
 
 Truth erf_slope(double x) { return magnified(kErfSlopeAtZero * bounded_exp(-x * x), x * x); }
 
+// Libraries start from log(1 - x^2) in f32. Rounding that square is as if x had moved by this much.
+// It is zero for a 16-bit x.
+double shift_by_square(double x) {
+  return x == 0 ? 0 : abs(static_cast<float>(x * x) - x * x) / (2 * abs(x));
+}
+
+// The 16 ULPs that f32 is allowed are at least this share of a term.
+constexpr double kShareOfTerm = 0x1p-20;
+
+Truth erfinv(double x) {
+  const double y = inverse_erf(x);
+  if (std::isinf(y)) return y;
+  const double slope = std::exp(y * y) / kErfSlopeAtZero;
+  return cancelling(y, abs(y) + slope * shift_by_square(x) / kShareOfTerm);
+}
+
 // The exponent squares a rounded result, which makes twice the error of two roundings.
 Truth erfinv_slope(double x) {
   const double y = inverse_erf(x);
-  return magnified(std::exp(y * y) / kErfSlopeAtZero, 2 * y * y);
+  Truth slope = magnified(std::exp(y * y) / kErfSlopeAtZero, 2 * y * y);
+  const double curvature = 2 * abs(y) * slope.value * slope.value;
+  if (!std::isinf(y)) slope.textbook_terms += curvature * shift_by_square(x) / kShareOfTerm;
+  return slope;
 }
 
 // A sum over x, x - 1/2 and so on, as libraries compose it in the tensor's type. Each argument and
@@ -105,7 +124,7 @@ void add_special(OperatorList& list) {
                 .slopes = [](double x) { return scaled(-1, erf_slope(x)); }});
   define(list, {.name = "erfinv",
                 .summary = "the inverse of erf",
-                .value = [](double x) { return inverse_erf(x); },
+                .value = [](double x) { return erfinv(x); },
                 .slopes = [](double x) { return erfinv_slope(x); },
                 .domain = {-1, 1},
                 .usual = Interval{-0.875, 0.875}});

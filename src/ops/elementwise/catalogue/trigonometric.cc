@@ -86,13 +86,11 @@ Two atan2_slopes(double a, double b) {
 }
 
 [[gnu::cold]] void add_hyperbolic(OperatorList& list) {
-  constexpr auto kSinh = [](double x) { return std::sinh(bounded(x)); };
-  constexpr auto kCosh = [](double x) { return std::cosh(bounded(x)); };
-  define(list,
-         {.name = "sinh", .summary = "the hyperbolic sine of x", .value = kSinh, .slopes = kCosh});
-  define(
-      list,
-      {.name = "cosh", .summary = "the hyperbolic cosine of x", .value = kCosh, .slopes = kSinh});
+  // To put off overflow, libraries take e^|x| / 2 as e^(|x| - log 2), and so round the exponent.
+  constexpr auto kSinh = [](double x) { return magnified(std::sinh(bounded(x)), x); };
+  constexpr auto kCosh = [](double x) { return magnified(std::cosh(bounded(x)), x); };
+  define(list, {.name = "sinh", .summary = "the hyperbolic sine of x", .value = kSinh, .slopes = kCosh, .has_f32_terms = true});
+  define(list, {.name = "cosh", .summary = "the hyperbolic cosine of x", .value = kCosh, .slopes = kSinh, .has_f32_terms = true});
   define(list, {.name = "tanh",
                 .summary = "the hyperbolic tangent of x",
                 .value = [](double x) { return std::tanh(x); },

@@ -108,6 +108,21 @@ TEST(Bounds, OfErfinvCoverTheRoundingOfTheSquare) {
   EXPECT_EQ(probe(2.683), "value/value");
 }
 
+TEST(Bounds, OfTheSlopeOfI0CoverItsCancellation) {
+  const Probe probe{{"i0_bw"}, f32, {1, 0x1p-27F}};
+  EXPECT_EQ(probe(0x1p-28), "pass/pass");
+  EXPECT_EQ(probe(0), "pass/value");
+  EXPECT_EQ(probe(1e-5), "value/value");
+}
+
+TEST(Allowances, ForASubnormalOperandReachItsNeighbours) {
+  const auto slope_at = [](double steps) { return 0x1p-12 / (steps * 0x1p-24 * std::log(2)); };
+  const Probe probe{{"log2_bw"}, f16, {0x1p-12F, 28 * 0x1p-24F}};
+  EXPECT_EQ(probe(slope_at(28)), "pass/pass");
+  EXPECT_EQ(probe(slope_at(27.3)), "pass/range");
+  EXPECT_EQ(probe(slope_at(26)), "range/range");
+}
+
 TEST(Allowances, WhereTwoKinksMeetReachTheSlopeThere) {
   const Probe probe{{"clamp_bw"}, f32, {1, 2, 2, 2}};
   EXPECT_EQ(probe(1), "pass/pass");

@@ -1,4 +1,4 @@
-"""PyTorch and JAX called as a user would, with no code of opsweep on the way."""
+"""PyTorch and JAX called on arrays of their own. Of opsweep, only the table of calls is used."""
 
 from functools import cache
 
@@ -6,37 +6,41 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import torch
-from torch.nn import functional
 
-JAX_FORWARD = {
-    "addcdiv": lambda a, b, c, value: a + value * b / c,
-    "addcmul": lambda a, b, c, value: a + value * b * c,
-    "asinh": jnp.arcsinh,
-    "gelu": lambda x, approximate: jax.nn.gelu(x, approximate == "tanh"),
-    "lerp": lambda a, b, weight: a + weight * (b - a),
-}
+from opsweep._backends.elementwise import CALLS, bind
 
 
-def torch_gradient(name, operand, shape, dtypes, inputs, attributes):
-    """The gradient with respect to `operand`, when each input is filled with one value."""
-    tensors = {k: torch.full(shape, v, dtype=getattr(torch, dtypes[k])) for k, v in inputs.items()}
-    grad = tensors.pop("grad")
-    tensors[operand].requires_grad_()
-    forward = getattr(functional, name, None) or getattr(torch, name)
-    forward(*tensors.values(), **attributes).backward(grad)
-    return tensors[operand].grad.double().numpy()
+def call_torch(name, arrays, scalars, attributes, operand=None):
+    """The function of NumPy arrays, or its gradient with respect to `operand`."""
+    tensors = {
+        key: torch.from_numpy(array.astype(float)).to(getattr(torch, array.dtype.name))
+        for key, array in arrays.items()
+    }
+    grad = tensors.pop("grad", None)
+    if operand:
+        tensors[operand].requires_grad_()
+    result = bind(torch, CALLS[name][0])(*tensors.values(), *scalars, **attributes)
+    if operand:
+        result.backward(grad)
+        result = tensors[operand].grad
+    return result.double().numpy()
 
 
-def jax_gradient(name, operand, shape, dtypes, inputs, attributes):
-    arrays = {k: np.full(shape, v, jnp.dtype(dtypes[k])) for k, v in inputs.items()}
-    gradients = _jitted_vjp(name, **attributes)(*arrays.values())
-    return np.asarray(gradients[list(arrays).index(operand) - 1]).astype(float)
+def call_jax(name, arrays, scalars, attributes, operand=None):
+    result = _jitted(name, tuple(arrays), scalars, bool(operand), **attributes)(*arrays.values())
+    return np.asarray(result[operand] if operand else result).astype(float)
 
 
 @cache
-def _jitted_vjp(name, **attributes):
-    forward = JAX_FORWARD.get(name) or getattr(jax.nn, name)
-    return jax.jit(lambda grad, *xs: jax.vjp(lambda *x: forward(*x, **attributes), *xs)[1](grad))
+def _jitted(name, keys, scalars, is_gradient, **attributes):
+    def forward(*operands):
+        return bind(jax, CALLS[name][1])(*operands, *scalars, **attributes)
+
+    def gradients(grad, *operands):
+        result, pull_back = jax.vjp(forward, *operands)
+        return dict(zip(keys[1:], pull_back(jnp.astype(grad, result.dtype)), strict=True))
+
+    return jax.jit(gradients if is_gradient else forward)
 
 
-GRADIENT = {"torch": torch_gradient, "jax": jax_gradient}
+CALL = {"torch": call_torch, "jax": call_jax}

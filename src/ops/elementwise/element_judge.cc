@@ -52,7 +52,7 @@ class ElementJudge final : public OutputJudge {
         if (accepted != nullptr && !std::isfinite(expected_.bound[i])) check_position(i, *accepted);
       }
     }
-    if (!is_packed && !rule_.is_exact()) sample_bias(count);
+    if (!is_packed && rule_.forbids_bias()) sample_bias(count);
   }
 
   void finish() override { trial.result.add_correlation(moments); }

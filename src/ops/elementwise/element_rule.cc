@@ -148,6 +148,11 @@ void ElementRule::add_other_constants(const Call& call) {
   }
 }
 
+// A special function's approximation is off by a few ULPs of f32, smoothly.
+bool ElementRule::forbids_bias() const {
+  return !exact_ && !(is_standard_ && contract_.has_f32_terms && working_.precision > 16);
+}
+
 Truth ElementRule::truth_at(const Point& point) const {
   Truths truths;
   contract_.evaluate(point, truths);
@@ -225,6 +230,8 @@ void ElementRule::add_straight_branches(double grad, Point point, Accepted& acce
     }
   };
   add_branch(point[0]);
+  // Every comparison may fail, so that nothing is selected.
+  if (exact_ && contract_.kinks.size() > 0) add_product(grad, 0, 0, accepted);
   contract_.for_each_kink(point, [&](double kink) {
     for (const double side : {-1, 0, 1}) add_branch(beside(kink, side));
   });
@@ -269,6 +276,21 @@ void ElementRule::add_allowances(double grad, const Point& point, const Truth& t
   }
   if (abs(truth.value) + tolerance_.at(truth.value, 0) > working_.max_finite) {
     add_product(grad, std::copysign(HUGE_VAL, truth.value), 0, accepted);
+  }
+  if (is_gradient_ && is_subnormal(1, point[0])) add_neighbours(grad, point, result, accepted);
+}
+
+// A multiple of a subnormal is rounded to the same coarse steps, as if the operand had moved.
+void ElementRule::add_neighbours(double grad, Point point, double result,
+                                 Accepted& accepted) const {
+  const double operand = point[0];
+  for (const double side : {-1, 1}) {
+    point[0] = operand + side * working_.ulp(operand);
+    if (point[0] * operand <= 0) continue;
+    const double moved = grad * truth_at(point).value;
+    if (!std::isfinite(moved)) continue;
+    const double bound = tolerance_.at(moved, 0);
+    add_interval(std::min(result, moved - bound), std::max(result, moved + bound), accepted);
   }
 }
 

@@ -69,6 +69,8 @@ class ElementRule {
 
   [[nodiscard]] const Tolerance& tolerance() const { return tolerance_; }
   [[nodiscard]] bool is_exact() const { return exact_; }
+  /// Whether errors within the bound must also not lean one way.
+  [[nodiscard]] bool forbids_bias() const;
   /// The format in which a kernel may have computed.
   [[nodiscard]] const FloatFormat& working_format() const { return working_; }
 
@@ -105,6 +107,7 @@ class ElementRule {
   void add_kink(double grad, Point point, double kink, Accepted& accepted) const;
   void add_allowances(double grad, const Point& point, const Truth& truth,
                       Accepted& accepted) const;
+  void add_neighbours(double grad, Point point, double result, Accepted& accepted) const;
   void add_flushed_answers(double grad, const Point& point, Accepted& accepted) const;
 
   const Contract& contract_;

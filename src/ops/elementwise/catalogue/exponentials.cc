@@ -52,7 +52,8 @@ Truth logit_within(double x, double eps) {
 
 // Likewise, the slope changes by that much over the ULP by which the top kink may move.
 Truth logit_within_slope(double x, double eps) {
-  if (x < eps || 1 - x < eps) return straight(0);
+  // With an eps of zero, the chain rule meets zero times the pole.
+  if (x < eps || 1 - x < eps) return eps == 0 ? singular(0) : straight(0);
   const double slope = 1 / (abs(x) * (1 - x));
   return x > 1 - 2 * eps ? cancelling(slope, slope * (1 + 0.25 / eps)) : slope;
 }

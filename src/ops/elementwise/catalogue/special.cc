@@ -37,6 +37,12 @@ Truth erfinv_slope(double x) {
   return slope;
 }
 
+// Differentiating e^|x| times the scaled function gives (i1 - i0) + i0.
+Truth i0_slope(double x) {
+  const double slope = bessel_i(1, x);
+  return cancelling(slope, abs(slope) + bessel_i(0, x));
+}
+
 // A sum over x, x - 1/2 and so on, as libraries compose it in the tensor's type. Each argument and
 // each partial sum is rounded, and `steepness` says how far the former moves its term.
 template <class Term, class Steepness>
@@ -131,7 +137,7 @@ void add_special(OperatorList& list) {
   define(list, {.name = "i0",
                 .summary = "the modified Bessel function of order zero",
                 .value = [](double x) { return bessel_i(0, x); },
-                .slopes = [](double x) { return bessel_i(1, x); }});
+                .slopes = [](double x) { return i0_slope(x); }});
   add_gammas(list);
 }
 

@@ -121,7 +121,7 @@ Truth log_gamma(double x) {
 
 Truth polygamma(int order, double x) {
   if (order == 0) return digamma(x);
-  if (x == -HUGE_VAL) return undefined();
+  if (x == -HUGE_VAL) return singular(NAN);
   double factor = -1;
   for (int k = 1; k <= order; ++k) factor *= -k;
   if (is_pole(x)) return singular(factor * HUGE_VAL);

@@ -1,0 +1,138 @@
+"""Confirms an elementwise failure without opsweep's judge: mpmath agrees with the reference, and
+the peer, called directly, is wrong by more than rounding explains."""
+
+import copy
+import math
+import re
+
+import ml_dtypes
+import numpy as np
+from direct_calls import CALL
+from true_values import true_value
+
+from opsweep import _core
+
+# Eight roundings to nearest cannot move a product or quotient further than this many epsilons.
+ROUNDING_EPSILONS = 4
+# Scaling their inputs by powers of two changes no rounding while intermediates stay in range.
+SCALE_FREE = ("addcdiv", "addcmul", "atan2", "div", "hypot", "rdiv", "reciprocal")
+DTYPES = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
+# Enough for a vector loop and its tail.
+LENGTH = 131
+INDIRECT = "it is slight or within a sum, and no clear failure of the operator bears it out"
+
+
+class Finding:
+    """A failed case, reduced to one set of input values."""
+
+    def __init__(self, peer, result, output, inputs):
+        settings = dict(word.split("=") for word in result["case"].split()[1:])
+        self.peer, self.name = peer, result["op"].removesuffix("_bw")
+        self.operand = output.removeprefix("d") if result["op"].endswith("_bw") else None
+        self.inputs = {key: float(value) for key, value in inputs.items()}
+        self.dtypes = {
+            key: DTYPES[settings.get(f"{key}.dtype", settings["dtype"])]
+            for key in inputs
+            if settings.get(key, "tensor") == "tensor"
+        }
+        self.attributes = {
+            each.name: (str if each.choices else int if each.is_integer else float)(
+                settings[each.name]
+            )
+            for each in _core.signatures()[result["op"]].attributes
+            if each.name in settings and each.name not in inputs
+        }
+
+    def at(self, **inputs):
+        moved = copy.copy(self)
+        moved.inputs = self.inputs | inputs
+        return moved
+
+    def truth(self):
+        inputs = {key: float(np.float32(value)) for key, value in self.inputs.items()}
+        return true_value(self.name, inputs, self.attributes, self.operand)
+
+    def direct(self):
+        arrays = {k: np.resize(self.inputs[k], LENGTH).astype(t) for k, t in self.dtypes.items()}
+        scalars = tuple(value for key, value in self.inputs.items() if key not in arrays)
+        return CALL[self.peer](self.name, arrays, scalars, self.attributes, self.operand)
+
+    def rounding(self, truth):
+        formats = [ml_dtypes.finfo(each) for each in self.dtypes.values()]
+        epsilon = max(float(each.eps) for each in formats)
+        least = max(float(each.smallest_subnormal) for each in formats)
+        return ROUNDING_EPSILONS * epsilon * abs(truth) + least
+
+    def largest(self):
+        return min(float(ml_dtypes.finfo(each).max) for each in self.dtypes.values())
+
+
+def _visible(value):
+    """Far outside f32, the reference keeps only the sign."""
+    return 0 if abs(value) < 1e-100 else min(max(value, -1e100), 1e100)
+
+
+def _doubt_about_element(peer, result):
+    worst = result["worst"][0]
+    finding = Finding(peer, result, worst["output"], worst["inputs"])
+    x = finding.inputs.get("x", 1)
+    if finding.name in ("digamma", "polygamma") and x <= 0 and x.is_integer():
+        return None if np.isfinite(finding.direct()).any() else "the peer has this pole"
+    truth = _visible(finding.truth())
+    if not math.isclose(truth, _visible(float(worst["expected"])), rel_tol=1e-9):
+        return f"mpmath gives {truth}"
+    answers = finding.direct()
+    if abs(truth) + finding.rounding(truth) > finding.largest():
+        answers = answers[answers != truth * math.inf]
+    errors = np.nan_to_num(abs(answers - truth), nan=math.inf)
+    if errors.max(initial=0) > finding.rounding(truth):
+        return None
+    if finding.name in SCALE_FREE and errors.size:
+        scaled = finding.at(**{key: math.frexp(finding.inputs[key])[0] for key in finding.dtypes})
+        if abs(scaled.direct()[0] / scaled.truth() - 1) < 0.999 * errors.max() / abs(truth):
+            return None
+    if errors.max(initial=0) > finding.rounding(truth) / 4:
+        return INDIRECT
+    return f"called directly, the peer gives {set(answers)}, which rounding could explain"
+
+
+def _doubt_about_position(peer, result):
+    output, values = re.fullmatch(
+        r"equal inputs give (\w+)\[.*, for (.*)", result["own_reason"]
+    ).groups()
+    answers = Finding(peer, result, output, dict(w.split("=") for w in values.split())).direct()
+    if np.allclose(answers, answers[0], rtol=0.1, equal_nan=True):
+        return "the peer gives one answer when called directly"
+    return None
+
+
+def _doubt_about_sum(peer, result):
+    """Only a long sum of equal terms can be confirmed from its case line."""
+    settings = dict(word.split("=") for word in result["case"].split()[1:])
+    if settings["input"] == "special":
+        return INDIRECT
+    dtype, terms = DTYPES[settings["dtype"]], int(result["worst"][0]["inputs"]["terms"])
+    grad = np.full((terms, 33), 1.03, dtype)
+    sums = CALL[peer]("add", {"grad": grad, "a": grad, "b": grad[0]}, (), {}, "b")
+    error = abs(sums[0] / (terms * float(grad[0, 0])) - 1)
+    return None if error > ml_dtypes.finfo(dtype).eps else "the peer's plain sum is right"
+
+
+def _doubt_about(peer, result):
+    if result["kind"] == "position":
+        return _doubt_about_position(peer, result)
+    if not result.get("wrong"):
+        return f"nothing confirms a failure of the kind {result['kind']}"
+    is_sum = "terms" in result["worst"][0]["inputs"]
+    return (_doubt_about_sum if is_sum else _doubt_about_element)(peer, result)
+
+
+def doubts_about(peer, failures):
+    """Why each of those that may be false alarms may be one."""
+    doubts = [(result, _doubt_about(peer, result)) for result in failures]
+    faulty = {result["op"] for result, doubt in doubts if doubt is None}
+    return [
+        f"{result['case']}: {result['own_reason']}, but {doubt}"
+        for result, doubt in doubts
+        if doubt and not (doubt is INDIRECT and result["op"] in faulty)
+    ]

@@ -100,7 +100,13 @@ class _Kernel:
         except TypeError as error:
             raise TypeError(f"{self.name}{self.parameters}: {error}") from None
 
-    def _allocate(self, output: _core.Output, like: Any, inputs: list[_core.Tensor | None], attributes: dict[str, float | str]) -> Any:
+    def _allocate(
+        self,
+        output: _core.Output,
+        like: Any,
+        inputs: list[_core.Tensor | None],
+        attributes: dict[str, float | str],
+    ) -> Any:
         if output.has_call_shape and len(inputs) > 1:
             own, whole = _tensor.view(like).tensor, self.signature.call_shape(inputs)
             if list(own.shape) != whole:

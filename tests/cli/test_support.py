@@ -182,7 +182,7 @@ def test_contracts_of_operators_with_equal_tables_share_one(opsweep):
     verdicts = {"celu_bw": "pass", "elu_bw": "fail value", "gelu_bw": "pass"}
     store_run(opsweep, {line().replace("elu_bw", op): words for op, words in verdicts.items()})
     _, shared, alone = opsweep.text("support", "--contracts").stdout.split("## ")
-    assert shared.startswith("celu_bw, gelu_bw\n\n`celu_bw(grad, x, *, alpha=1) -> dx`: grad where")
+    assert shared.startswith("celu_bw, gelu_bw\n\n`celu_bw(grad, x, *, alpha=1) -> dx`: gradient")
     assert "\n- approximate: one of none, tanh\n" in shared
     assert (shared.count("| passing "), alone.count("| failing ")) == (1, 1)
     assert opsweep.text("support").stdout.count("## ") == 3

@@ -108,6 +108,13 @@ TEST(Bounds, OfErfinvCoverTheRoundingOfTheSquare) {
   EXPECT_EQ(probe(2.683), "value/value");
 }
 
+TEST(Bounds, OfPolygammaCoverAFactorialFromLgamma) {
+  const Probe probe{{"digamma_bw"}, f32, {1, 1}};
+  const double truth = std::numbers::pi * std::numbers::pi / 6;
+  EXPECT_EQ(probe(truth * (1 + 2e-6)), "pass/value");
+  EXPECT_EQ(probe(truth * (1 + 4e-6)), "value/value");
+}
+
 TEST(Bounds, OfTheSlopeOfI0CoverItsCancellation) {
   const Probe probe{{"i0_bw"}, f32, {1, 0x1p-27F}};
   EXPECT_EQ(probe(0x1p-28), "pass/pass");
@@ -128,6 +135,15 @@ TEST(Allowances, WhereTwoKinksMeetReachTheSlopeThere) {
   EXPECT_EQ(probe(1), "pass/pass");
   EXPECT_EQ(probe(0.25), "pass/special");
   EXPECT_EQ(probe(1.25), "special/special");
+  const Probe infinite{{"clamp_bw"}, f32, {1, kInf, 0, kInf}};
+  EXPECT_EQ(infinite(0.5), "pass/special");
+  EXPECT_EQ(infinite(2), "special/special");
+}
+
+TEST(Allowances, OfABackendThatFlushesCoverASmallFactorAfterTheFlush) {
+  EXPECT_EQ((Probe{{"erf_bw"}, f32, {1, 9.35F}, 0, {f32}}(0)), "pass/range");
+  EXPECT_EQ((Probe{{"erf_bw"}, f32, {1, 9.35F}}(0)), "range/range");
+  EXPECT_EQ((Probe{{"erf_bw"}, f32, {1, 9.25F}, 0, {f32}}(0)), "value/value");
 }
 
 TEST(Bias, IsNotSeenInMultiplyingByARoundedReciprocal) {

@@ -79,7 +79,8 @@ TEST(BroadcastSum, FollowsInfinitiesAndNans) {
   EXPECT_EQ(both_verdicts(summing({1, kNan}, DType::f32, 1)), "special special");
   EXPECT_EQ(both_verdicts(summing({1, 2}, DType::f32, kNan)), "value value");
   // f32 holds every partial sum of these.
-  EXPECT_EQ(both_verdicts(summing({6e4, 6e4, -6e4, 0, 0, 0, 0, 0, 0}, DType::f16, kInf)), "range range");
+  EXPECT_EQ(both_verdicts(summing({6e4, 6e4, -6e4, 0, 0, 0, 0, 0, 0}, DType::f16, kInf)),
+            "range range");
 }
 
 TEST(BroadcastSum, OfNothingIsZero) {

@@ -19,7 +19,9 @@ SCALE_FREE = ("addcdiv", "addcmul", "atan2", "div", "hypot", "rdiv", "reciprocal
 DTYPES = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 # Enough for a vector loop and its tail.
 LENGTH = 131
-INDIRECT = "it is slight or within a sum, and no clear failure of the operator bears it out"
+# Their wrong values come from other lanes, so equal inputs need not show them.
+ERRATIC = {("jax", "atan")}
+INDIRECT = "it is slight or needs its whole case, and no clear failure of the operator bears it out"
 
 
 class Finding:
@@ -107,14 +109,11 @@ def _doubt_about_position(peer, result):
 
 
 def _doubt_about_sum(peer, result):
-    """Only a long sum of equal terms can be confirmed from its case line."""
-    settings = dict(word.split("=") for word in result["case"].split()[1:])
-    if settings["input"] == "special":
-        return INDIRECT
-    dtype, terms = DTYPES[settings["dtype"]], int(result["worst"][0]["inputs"]["terms"])
-    grad = np.full((terms, 33), 1.03, dtype)
+    """An accumulator that is too narrow shows in any long sum of equal terms."""
+    dtype = DTYPES[re.search(r" dtype=(\w+)", result["case"])[1]]
+    grad = np.tile(np.linspace(1, 2, 33).astype(dtype), (1031, 1))
     sums = CALL[peer]("add", {"grad": grad, "a": grad, "b": grad[0]}, (), {}, "b")
-    error = abs(sums[0] / (terms * float(grad[0, 0])) - 1)
+    error = abs(sums / grad.astype(float).sum(axis=0) - 1).max()
     return None if error > ml_dtypes.finfo(dtype).eps else "the peer's plain sum is right"
 
 
@@ -123,8 +122,12 @@ def _doubt_about(peer, result):
         return _doubt_about_position(peer, result)
     if not result.get("wrong"):
         return f"nothing confirms a failure of the kind {result['kind']}"
-    is_sum = "terms" in result["worst"][0]["inputs"]
-    return (_doubt_about_sum if is_sum else _doubt_about_element)(peer, result)
+    if ".shape=" in result["case"] and "input=special" in result["case"]:
+        return INDIRECT
+    if "terms" in result["worst"][0]["inputs"]:
+        return _doubt_about_sum(peer, result)
+    doubt = _doubt_about_element(peer, result)
+    return INDIRECT if doubt and (peer, result["op"]) in ERRATIC else doubt
 
 
 def doubts_about(peer, failures):

@@ -1,8 +1,8 @@
 """Every elementwise failure of PyTorch and JAX under the standard profile is a real fault."""
 
 import json
+import math
 import re
-import shlex
 import subprocess
 import sys
 from collections import Counter
@@ -85,3 +85,27 @@ def test_every_operator_gets_verdicts(peer, results_of):
 def test_known_faults_are_found(peer, op, kind, dtype, results_of):
     cases = [r["case"] for r in results_of(peer) if (r["op"], r.get("kind")) == (op, kind)]
     assert any(f" dtype={dtype} " in case for case in cases)
+
+
+def documented_findings(peer):
+    rows = re.findall(
+        r"^\| (\w+) \| .* \| `(.*)` \| .* \| (\S+) \|$",
+        (Path(__file__).parents[2] / "docs/findings.md").read_text(),
+        re.MULTILINE,
+    )
+    name = {"torch": "PyTorch", "jax": "JAX"}[peer]
+    return [(case, float(right)) for owner, case, right in rows if owner in (name, "both")]
+
+
+@both_peers
+def test_the_documented_reproducers_fail_and_their_right_values_are_right(peer):
+    findings = documented_findings(peer)
+    assert len(findings) > 10
+    for case, right in findings:
+        native = opsweep.check(case, profile="strict", isolate=False)
+        native.assert_passed()
+        if not math.isnan(right):
+            assert native.worst[0].expected == pytest.approx(right, rel=5e-4, abs=0), case
+    # JAX's atan depends on how the compiler tunes its loop for the processor.
+    cases = [case for case, _ in findings if not case.startswith("atan ")]
+    assert [each.case for each in opsweep.sweep(peer, *cases).cases if each.status != "fail"] == []

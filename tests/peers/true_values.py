@@ -43,13 +43,9 @@ def _sigmoid(x):
     return 1 / (1 + _exp(-x))
 
 
-def _softplus(x, beta, threshold):
-    return x if beta * x > threshold else mp.log1p(_exp(beta * x)) / beta
-
-
 FUNCTIONS = {
     **{name: getattr(mp, name) for name in ("acosh", "asinh", "atan", "atan2", "erf", "hypot")},
-    **{name: getattr(mp, name) for name in ("log10", "sqrt")},
+    **{name: getattr(mp, name) for name in ("atanh", "log10")},
     "addalpha": lambda a, b, alpha: a + alpha * b,
     "addcdiv": lambda a, b, c, value: a + value * b / c,
     "addcmul": lambda a, b, c, value: a + value * b * c,
@@ -68,6 +64,7 @@ FUNCTIONS = {
     "log2": lambda x: mp.log(x, 2),
     "logaddexp": lambda a, b: _log_of_sum(a, b, 1),
     "logaddexp2": lambda a, b: _log_of_sum(a, b, mp.ln2),
+    "logiteps": lambda x, eps: -mp.log(1 / min(max(x, eps), 1 - eps) - 1),
     "polygamma": _polygamma,
     "pow": lambda x, exponent: x**exponent,
     "rdiv": lambda x, scalar, **mode: _divide(scalar, x, **mode),
@@ -75,10 +72,8 @@ FUNCTIONS = {
     "remainder": lambda a, b: a - b * mp.floor(a / b),
     "rpow": lambda x, exponent: _exp(x * mp.log(exponent)),
     "rsqrt": lambda x: 1 / mp.sqrt(x),
-    "sigmoid": _sigmoid,
     "silu": lambda x: x * _sigmoid(x),
     "sinh": lambda x: (_exp(x) - _exp(-x)) / 2,
-    "softplus": _softplus,
     "softsign": lambda x: x / (1 + abs(x)),
     "subalpha": lambda a, b, alpha: a - alpha * b,
     "xlogy": lambda a, b: a * mp.log(b),

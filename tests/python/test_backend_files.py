@@ -194,7 +194,7 @@ def test_a_file_may_have_any_name(backend_file, name):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("def elu(grad, x): ...", "kernels.py: no function is named after an operator: .*elu_bw"),
+        ("def elubw(grad, x): ...", "kernels.py: no function is named after an operator"),
         ("elu_bw = 3", "elu_bw must be a function, not int"),
         ("def elu_bw(:", "cannot import .*kernels.py: SyntaxError"),
         ("import no_such_module", '(?s)ModuleNotFoundError.*kernels.py", line 3'),

@@ -54,9 +54,9 @@ def test_several_functions(backend):
 
 @both_ways
 def test_a_named_backend(isolate):
-    results = opsweep.sweep("cpu", "*elu_bw", suites="tiles", profile="strict", isolate=isolate)
+    results = opsweep.sweep("cpu", "*gelu_bw", suites="tiles", profile="strict", isolate=isolate)
     assert results.counts.keys() == {"pass"}
-    assert {result.op for result in results.cases} == {"elu_bw", "celu_bw", "gelu_bw"}
+    assert {result.op for result in results.cases} == {"bias_gelu_bw", "gelu_bw"}
 
 
 def test_native_functions_pass_every_placement_through_python():
@@ -200,7 +200,7 @@ except KeyboardInterrupt:
     ("call", "message"),
     [
         (lambda: opsweep.sweep(ignores_alpha), "unknown operator 'ignores_alpha'.*pass a dict"),
-        (lambda: opsweep.sweep({"elu": elu_bw}), "unknown operator 'elu'"),
+        (lambda: opsweep.sweep({"elubw": elu_bw}), "unknown operator 'elubw'"),
         (lambda: opsweep.sweep([elu_bw, ops.elu_bw]), "same name"),
         (lambda: opsweep.sweep(3), "a backend is a name, a file or functions, not int"),
         (lambda: opsweep.sweep("cpuu"), "cpuu"),

@@ -26,10 +26,11 @@ std::uint32_t bits_at(const Tensor& tensor, std::size_t i) {
 TEST(Exhaustive, ReachesEverySixteenBitPatternInCallsOfAnySize) {
   for (const char* line : {"exp dtype=f16", "exp dtype=bf16 shape=1000", "elu_bw dtype=bf16"}) {
     std::set<std::uint32_t> seen;
-    const Verdict verdict = streamed(line + std::string(" input=exhaustive"), [&](const Call& call) {
-      const Tensor& x = *call.inputs.back();
-      for (std::int64_t i = 0; i < x.size(); ++i) seen.insert(bits_at(x, i));
-    });
+    const Verdict verdict =
+        streamed(line + std::string(" input=exhaustive"), [&](const Call& call) {
+          const Tensor& x = *call.inputs.back();
+          for (std::int64_t i = 0; i < x.size(); ++i) seen.insert(bits_at(x, i));
+        });
     EXPECT_EQ(verdict.status, Status::pass) << line;
     EXPECT_EQ(seen.size(), 65536U) << line;
   }
@@ -51,8 +52,8 @@ TEST(Exhaustive, ReachesEveryRunOfSinglePrecisionPatterns) {
 
 TEST(Exhaustive, CrossesTwoSixteenBitOperands) {
   std::set<std::pair<std::uint32_t, std::uint32_t>> pairs;
-  const Verdict verdict =
-      streamed("mul dtype=bf16 input=exhaustive b.input=exhaustive slice=3/32768", [&](const Call& call) {
+  const Verdict verdict = streamed(
+      "mul dtype=bf16 input=exhaustive b.input=exhaustive slice=3/32768", [&](const Call& call) {
         for (std::size_t i = 0; i < 65536; ++i) {
           pairs.emplace(bits_at(*call.inputs[0], i), bits_at(*call.inputs[1], i));
         }
@@ -78,7 +79,8 @@ TEST(Exhaustive, FindsOneWrongInputAndNamesTheSliceThatRepeatsIt) {
 }
 
 TEST(Exhaustive, RefusesWhatItCannotFinish) {
-  EXPECT_THAT(streamed("mul input=exhaustive b.input=exhaustive").reason, HasSubstr("2^64 combinations"));
+  EXPECT_THAT(streamed("mul input=exhaustive b.input=exhaustive").reason,
+              HasSubstr("2^64 combinations"));
   EXPECT_THAT(streamed("exp shape=9 input=exhaustive").reason, HasSubstr("at least 65536"));
   EXPECT_THAT(streamed("exp dtype=bfp8 input=exhaustive").reason, HasSubstr("f32, f16 or bf16"));
   EXPECT_THAT(streamed("exp slice=1/2").reason, HasSubstr("has only 1"));

@@ -105,7 +105,9 @@ class Functions:
     def _check_functions(self) -> None:
         operators = list(_core.signatures())
         if not self.by_operator:
-            raise Error("no function is named after an operator, such as elu_bw; `opsweep ops` lists them")
+            raise Error(
+                "no function is named after an operator, such as elu_bw; `opsweep ops` lists them"
+            )
         for op, function in self.by_operator.items():
             if op not in operators:
                 raise Error(_core.unknown_name("operator", str(op), operators))

@@ -8,7 +8,13 @@ from typing import Any
 
 import torch
 
-from opsweep._backends import torch_batch_norm, torch_collectives, torch_eigh, torch_elementwise, torch_ranks
+from opsweep._backends import (
+    torch_batch_norm,
+    torch_collectives,
+    torch_eigh,
+    torch_elementwise,
+    torch_ranks,
+)
 from opsweep._backends.adapter import Adapter, Request
 from opsweep._backends.torch_arrays import Arrays
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <optional>
 #include <vector>
 
 #include "ops/elementwise/formula.h"
@@ -43,8 +43,9 @@ struct Contract {
   Formula excusing_overflow;
   /// Set for a function that nobody composes of 16-bit steps, so that its terms are those of f32.
   bool has_f32_terms = false;
-  /// The place in a Point of a number that the result is divided by.
-  std::optional<std::size_t> divisor;
+  /// Set if every result has a factor that a kernel may compute once, and round. It is given NaN
+  /// for an operand that varies.
+  Formula constant_factor;
   /// Attribute values for the default sweep; the first of each is not the default.
   Axes swept_attributes;
 
@@ -72,6 +73,14 @@ struct Contract {
     for (std::size_t i = 0; i < kinks.size(); ++i) {
       if (std::isfinite(places[i].value)) visit(places[i].value);
     }
+  }
+
+  /// Whether the first operand is infinite, and so is a kink.
+  [[nodiscard]] bool ties_at_infinity(const Point& point) const {
+    if (kinks.size() == 0 || !std::isinf(point[0])) return false;
+    Truths places;
+    kinks(point, places);
+    return std::ranges::count(places, point[0], &Truth::value) > 0;
   }
 
   /// A point with the attributes and scalar operands filled in, and NaN for the other operands.

@@ -353,10 +353,8 @@ class SweepBuilder {
                       {"low", {"0.5"}},
                       {"high", {"1"}}});
     // Equal terms are all rounded the same way by an accumulator that is too narrow.
-    add("broadcast", {{"dtype", plain_dtypes()},
-                      {"shape", {"1031x33"}},
-                      {last, {"33"}},
-                      {"input", {"1.03"}}});
+    add("broadcast",
+        {{"dtype", plain_dtypes()}, {"shape", {"1031x33"}}, {last, {"33"}}, {"input", {"1.03"}}});
     add("broadcast", {dtypes, {"shape", {"1031x3"}}, {last, {"1031x1"}}, {"input", {"special"}}});
   }
 

@@ -13,6 +13,8 @@ using std::abs;
 constexpr int kSinglePrecisionFactor = 4;
 // A stable formula rounds about four times in f32.
 constexpr int kStrictTermUlps = 4;
+// A flushed step may be followed by a small constant factor, as e^-x^2 is in the slope of erf.
+constexpr int kFactorAfterFlush = 4;
 
 FloatFormat coarser(const FloatFormat& a, const FloatFormat& b) {
   return {std::min(a.precision, b.precision), std::max(a.min_normal, b.min_normal),
@@ -90,6 +92,8 @@ ElementRule::ElementRule(const Contract& contract, const Call& call, std::size_t
                            : coarser(use == Use::stored ? stored_ : value_format(own),
                                      coarsest_format(call.inputs));
 
+  underflow_ = working_.min_normal * (is_flushed(own) ? kFactorAfterFlush : 1);
+
   const auto budget_in = [&](const FloatFormat& format) -> double {
     return (format.precision > 16 ? kSinglePrecisionFactor : 1) * contract.budgets[output];
   };
@@ -141,10 +145,21 @@ void ElementRule::add_other_constants(const Call& call) {
   add(rounded_to(float_format(DType::f32)));
   if (!is_standard_) return;
   add(rounded_to(working_));
-  if (!contract_.divisor || std::isnan(usual[*contract_.divisor])) return;
+  if (contract_.constant_factor.size() == 0) return;
+
+  // A tensor of one element is as good as a scalar.
+  for (const std::size_t k : tensor_operands_) {
+    const Tensor& tensor = call.inputs[contract_.first_operand() + k].value();
+    if (tensor.size() == 1) typed[k] = tensor.values()[0];
+  }
+  const auto factor_at = [&](const Point& point) {
+    Truths factor;
+    contract_.constant_factor(point, factor);
+    return factor[0].value;
+  };
   for (const FloatFormat& format : {float_format(DType::f32), working_}) {
-    double& divisor = by_reciprocals_.emplace_back(usual)[*contract_.divisor];
-    divisor = 1 / format.round(1 / format.round(divisor));
+    const double scaling = format.round(factor_at(rounded_to(format))) / factor_at(typed);
+    if (std::isnormal(scaling)) scalings_.push_back(scaling);
   }
 }
 
@@ -260,6 +275,9 @@ void ElementRule::add_allowances(double grad, const Point& point, const Truth& t
   contract_.for_each_kink(point, [&](double kink) {
     if (abs(point[0] - kink) <= working_.ulp(kink)) add_kink(grad, point, kink, accepted);
   });
+  if (is_gradient_ && exact_ && contract_.ties_at_infinity(point)) {
+    for (const double slope : {0.0, 0.25, 0.5, 1.0}) add_product(grad, slope, 0, accepted);
+  }
   if (is_pole(point, truth)) {
     accepted.nan = true;
     if (!std::isfinite(truth.value)) accepted.plus_infinity = accepted.minus_infinity = true;
@@ -270,8 +288,8 @@ void ElementRule::add_allowances(double grad, const Point& point, const Truth& t
   accepted.nan |= is_gradient_ && (is_infinite(grad) || any_operand(point, is_infinite));
   const double result = grad * truth.value;
   if (!std::isfinite(result)) return;
-  if (result != 0 && std::min(abs(result), abs(truth.value)) < working_.min_normal) {
-    const double lost = working_.min_normal * std::max(1.0, abs(grad));
+  if (result != 0 && std::min(abs(result), abs(truth.value)) < underflow_) {
+    const double lost = underflow_ * std::max(1.0, abs(grad));
     add_interval(result - lost, result + lost, accepted);
   }
   if (abs(truth.value) + tolerance_.at(truth.value, 0) > working_.max_finite) {
@@ -353,13 +371,14 @@ void ElementRule::accept(double grad, const Point& point, Accepted& accepted) co
 
 double ElementRule::nearest_truth(double grad, const Point& point, double usual, double got) const {
   double nearest = usual;
-  const auto consider = [&](Point other) {
-    for (const std::size_t k : tensor_operands_) other[k] = point[k];
-    const double truth = grad * truth_at(other).value;
+  const auto consider = [&](double truth) {
     if (abs(got - truth) < abs(got - nearest)) nearest = truth;
   };
-  std::ranges::for_each(other_constants_, consider);
-  std::ranges::for_each(by_reciprocals_, consider);
+  for (Point other : other_constants_) {
+    for (const std::size_t k : tensor_operands_) other[k] = point[k];
+    consider(grad * truth_at(other).value);
+  }
+  for (const double scaling : scalings_) consider(usual * scaling);
   return nearest;
 }
 

@@ -123,8 +123,10 @@ class ElementRule {
   std::vector<std::size_t> tensor_operands_;
   // The call's attributes and scalars as a kernel may hold them, where that changes any.
   std::vector<Point> other_constants_;
-  // The same, for a kernel that multiplies by a divisor's reciprocal. The budget covers that.
-  std::vector<Point> by_reciprocals_;
+  // What the rounding of the function's constant factor may multiply every result by.
+  std::vector<double> scalings_;
+  // Results and slopes below this may be lost.
+  double underflow_ = 0;
   // For grad, then each operand: its smallest normal value (zero unless a floating tensor), and its
   // flushing.
   std::array<double, kMaxOperands + 1> min_normal_{};

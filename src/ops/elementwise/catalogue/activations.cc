@@ -134,7 +134,8 @@ Broken zero_attribute(const Attributes& values, const char* name) {
               [](double x) {
                 return x > 0 ? straight(kSeluScale) : exponential_slope(kSeluScale * kSeluAlpha, x);
               },
-          .kinks = kAtZero});
+          .kinks = kAtZero,
+          .constant_factor = [] { return kSeluScale; }});
 }
 
 [[gnu::cold]] void add_sigmoids(OperatorList& list) {

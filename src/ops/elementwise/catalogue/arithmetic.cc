@@ -72,11 +72,13 @@ Truth lerp(double a, double b, double weight) {
   define(list, {.name = "deg2rad",
                 .summary = "x * pi / 180",
                 .value = [](double x) { return x * (pi / 180); },
-                .slopes = [] { return pi / 180; }});
+                .slopes = [] { return pi / 180; },
+                .constant_factor = [] { return pi / 180; }});
   define(list, {.name = "rad2deg",
                 .summary = "x * 180 / pi",
                 .value = [](double x) { return x * (180 / pi); },
-                .slopes = [] { return 180 / pi; }});
+                .slopes = [] { return 180 / pi; },
+                .constant_factor = [] { return 180 / pi; }});
   define(list, {.name = "square",
                 .summary = "x^2",
                 .value = [](double x) { return x * x; },
@@ -158,6 +160,7 @@ Truth lerp(double a, double b, double weight) {
 }
 
 [[gnu::cold]] void add_quotients(OperatorList& list) {
+  constexpr auto kReciprocalOfSecond = [](double /*first*/, double second) { return 1 / second; };
   define(list,
          {.name = "div",
           .summary = "a / b, rounded to an integer if rounding_mode says how",
@@ -171,7 +174,7 @@ Truth lerp(double a, double b, double weight) {
           .kinks = [](double a, double b,
                       double mode) { return is_rounded(mode) ? nearest_multiple(a, b) : NAN; },
           .excuses_overflow = true,
-          .divisor = 1});
+          .constant_factor = kReciprocalOfSecond});
   const Parameter scalar{"scalar", 1.0, {"-2.5", "0.3"}};
   define(list, {.name = "rdiv",
                 .summary = "scalar / x, rounded to an integer if rounding_mode says how",
@@ -189,7 +192,7 @@ Truth lerp(double a, double b, double weight) {
           .attributes = {scalar},
           .value = [](double x, double divisor) { return divisor == 0 ? 0 : x / divisor; },
           .slopes = [](double /*x*/, double divisor) { return divisor == 0 ? 0 : 1 / divisor; },
-.divisor = 1});
+          .constant_factor = kReciprocalOfSecond});
 
   constexpr auto kAtMultiples = [](double a, double b) { return nearest_multiple(a, b); };
   define(list,

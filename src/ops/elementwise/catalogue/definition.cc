@@ -32,7 +32,7 @@ Contract shared_part(const Definition& function, std::vector<Input> first_inputs
                     .domain = function.domain,
                     .landmarks = function.landmarks,
                     .has_f32_terms = function.has_f32_terms,
-                    .divisor = function.divisor};
+                    .constant_factor = function.constant_factor};
   Signature& signature = contract.signature;
   add_operands(function, signature);
   for (const Parameter& each : function.attributes) {

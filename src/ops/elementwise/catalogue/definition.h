@@ -56,7 +56,7 @@ struct Definition {
   bool excuses_domain = false;
   /// As in a Contract.
   bool has_f32_terms = false;
-  std::optional<std::size_t> divisor;
+  Formula constant_factor;
 };
 
 /// Adds NAME and NAME_bw.

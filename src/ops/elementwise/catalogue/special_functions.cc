@@ -126,9 +126,11 @@ Truth polygamma(int order, double x) {
   for (int k = 1; k <= order; ++k) factor *= -k;
   if (is_pole(x)) return singular(factor * HUGE_VAL);
   const int s = order + 1;
-  // The rounding of a term's base is raised to the power s.
+  // The rounding of a term's base is raised to the power s. Libraries take the factorial as
+  // e^lgamma(s), where two roundings of lgamma's terms are 16 ULPs of an eighth of them.
+  const double growth = 1 + s / 8.0 + log_gamma(s).textbook_terms / 8;
   const auto with_terms = [&](double zeta, double terms, double more = 0) {
-    return scaled(factor, {zeta, terms * (1 + s / 8.0) + more, terms});
+    return scaled(factor, {zeta, terms * growth + more, terms});
   };
   if (!(x < 0)) return with_terms(bounded_zeta(s, x), bounded_zeta(s, x));
   // The terms right of zero, and those left of it: all from the nearest on, less those past x.

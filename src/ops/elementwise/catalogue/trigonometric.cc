@@ -89,8 +89,16 @@ Two atan2_slopes(double a, double b) {
   // To put off overflow, libraries take e^|x| / 2 as e^(|x| - log 2), and so round the exponent.
   constexpr auto kSinh = [](double x) { return magnified(std::sinh(bounded(x)), x); };
   constexpr auto kCosh = [](double x) { return magnified(std::cosh(bounded(x)), x); };
-  define(list, {.name = "sinh", .summary = "the hyperbolic sine of x", .value = kSinh, .slopes = kCosh, .has_f32_terms = true});
-  define(list, {.name = "cosh", .summary = "the hyperbolic cosine of x", .value = kCosh, .slopes = kSinh, .has_f32_terms = true});
+  define(list, {.name = "sinh",
+                .summary = "the hyperbolic sine of x",
+                .value = kSinh,
+                .slopes = kCosh,
+                .has_f32_terms = true});
+  define(list, {.name = "cosh",
+                .summary = "the hyperbolic cosine of x",
+                .value = kCosh,
+                .slopes = kSinh,
+                .has_f32_terms = true});
   define(list, {.name = "tanh",
                 .summary = "the hyperbolic tangent of x",
                 .value = [](double x) { return std::tanh(x); },

@@ -19,8 +19,6 @@ SCALE_FREE = ("addcdiv", "addcmul", "atan2", "div", "hypot", "rdiv", "reciprocal
 DTYPES = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 # Enough for a vector loop and its tail.
 LENGTH = 131
-# Their wrong values come from other lanes, so equal inputs need not show them.
-ERRATIC = {("jax", "atan")}
 INDIRECT = "it is slight or needs its whole case, and no clear failure of the operator bears it out"
 
 
@@ -77,9 +75,14 @@ def _visible(value):
 def _doubt_about_element(peer, result):
     worst = result["worst"][0]
     finding = Finding(peer, result, worst["output"], worst["inputs"])
+    if (peer, finding.name) == ("jax", "atan"):
+        # Its wrong values come from other lanes, so only some inputs show them alone.
+        finding, worst = finding.at(x=0.5), {"expected": math.atan(0.5)}
     x = finding.inputs.get("x", 1)
     if finding.name in ("digamma", "polygamma") and x <= 0 and x.is_integer():
         return None if np.isfinite(finding.direct()).any() else "the peer has this pole"
+    if math.isinf(finding.inputs.get("grad", 1)):
+        return INDIRECT
     truth = _visible(finding.truth())
     if not math.isclose(truth, _visible(float(worst["expected"])), rel_tol=1e-9):
         return f"mpmath gives {truth}"
@@ -111,7 +114,7 @@ def _doubt_about_position(peer, result):
 def _doubt_about_sum(peer, result):
     """An accumulator that is too narrow shows in any long sum of equal terms."""
     dtype = DTYPES[re.search(r" dtype=(\w+)", result["case"])[1]]
-    grad = np.tile(np.linspace(1, 2, 33).astype(dtype), (1031, 1))
+    grad = np.tile(np.linspace(1, 1.9, 33).astype(dtype), (1031, 1))
     sums = CALL[peer]("add", {"grad": grad, "a": grad, "b": grad[0]}, (), {}, "b")
     error = abs(sums / grad.astype(float).sum(axis=0) - 1).max()
     return None if error > ml_dtypes.finfo(dtype).eps else "the peer's plain sum is right"
@@ -122,12 +125,10 @@ def _doubt_about(peer, result):
         return _doubt_about_position(peer, result)
     if not result.get("wrong"):
         return f"nothing confirms a failure of the kind {result['kind']}"
+    is_sum = "terms" in result["worst"][0]["inputs"]
     if ".shape=" in result["case"] and "input=special" in result["case"]:
-        return INDIRECT
-    if "terms" in result["worst"][0]["inputs"]:
-        return _doubt_about_sum(peer, result)
-    doubt = _doubt_about_element(peer, result)
-    return INDIRECT if doubt and (peer, result["op"]) in ERRATIC else doubt
+        return INDIRECT if is_sum or _doubt_about_element(peer, result) else None
+    return (_doubt_about_sum if is_sum else _doubt_about_element)(peer, result)
 
 
 def doubts_about(peer, failures):

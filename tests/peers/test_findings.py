@@ -60,7 +60,8 @@ def results_of(tmp_path_factory, pytestconfig):
 def test_no_failure_is_a_false_alarm(peer, results_of):
     failures = [result for result in results_of(peer) if result["status"] == "known"]
     assert failures
-    assert doubts_about(peer, failures) == []
+    doubts = doubts_about(peer, failures)
+    assert not doubts, "\n".join(doubts)
 
 
 @both_peers
@@ -101,11 +102,10 @@ def documented_findings(peer):
 def test_the_documented_reproducers_fail_and_their_right_values_are_right(peer):
     findings = documented_findings(peer)
     assert len(findings) > 10
-    for case, right in findings:
-        native = opsweep.check(case, profile="strict", isolate=False)
-        native.assert_passed()
+    cases = [case for case, _ in findings]
+    opsweep.sweep("cpu", *cases, profile="strict").assert_passed()
+    for (case, right), result in zip(findings, opsweep.sweep(peer, *cases).cases, strict=True):
+        # JAX's atan depends on how the compiler tunes its loop for the processor.
+        assert result.status == "fail" or case.startswith("atan "), case
         if not math.isnan(right):
-            assert native.worst[0].expected == pytest.approx(right, rel=5e-4, abs=0), case
-    # JAX's atan depends on how the compiler tunes its loop for the processor.
-    cases = [case for case, _ in findings if not case.startswith("atan ")]
-    assert [each.case for each in opsweep.sweep(peer, *cases).cases if each.status != "fail"] == []
+            assert result.worst[0].expected == pytest.approx(right, rel=5e-4, abs=0), case

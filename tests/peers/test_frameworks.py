@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,8 @@ import torch
 import opsweep
 from opsweep import ops
 from opsweep._backends import open_backend
+from opsweep._backends.elementwise import CALLS
+from opsweep._backends.torch_collectives import KERNELS as COLLECTIVES
 
 ELU = "elu_bw shape=5x7 dtype=f32 input=normal alpha=1.5"
 
@@ -137,7 +140,8 @@ def test_a_jax_function_cannot_take_out():
 
 @pytest.mark.parametrize("backend", ["torch", "torch-compile", "jax"])
 def test_built_in_backends_have_every_operator(backend):
-    assert sorted(open_backend(backend, "").kernels) == ops.__all__
+    missing = set(ops.__all__) - set(open_backend(backend, "").kernels)
+    assert missing == (set(COLLECTIVES) if backend == "torch-compile" else set())
 
 
 @pytest.mark.parametrize("backend", ["torch:abacus", "torch:meta", "jax:abacus", "jax:cpu:99"])
@@ -157,6 +161,14 @@ def test_torch_compile_passes_beyond_the_recompilation_limit():
     cases += [f"{ELU} strides=transposed", "lerp_bw shape=67 dtype=bf16 weight=0.3 outputs=db"]
     with torch._dynamo.config.patch(recompile_limit=1):
         results = opsweep.sweep("torch-compile", *cases, isolate=False)
+    assert results.counts == {"pass": len(cases)}, results
+
+
+def test_torch_compile_can_trace_every_composed_function(monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
+    cases = [f"{name} shape=3" for name, (call, _) in CALLS.items() if not isinstance(call, str)]
+    cases += ["assign shape=3 b=tensor", "clamp shape=3 min=tensor max=2", "lerp shape=3 weight=2"]
+    results = opsweep.sweep("torch-compile", *cases, isolate=False)
     assert results.counts == {"pass": len(cases)}, results
 
 

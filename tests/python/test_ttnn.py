@@ -22,7 +22,7 @@ def test_without_the_package_the_message_is_clear(python, opsweep_json):
 
 
 def test_every_operand_and_attribute_of_every_operator_reaches_the_call():
-    built_in = {}
+    built_in = set()
     for op, signature in SIGNATURES.items():
         operands = {each.name: f"<{each.name}>" for each in signature.inputs}
         attributes = {
@@ -37,12 +37,12 @@ def test_every_operand_and_attribute_of_every_operator_reaches_the_call():
         call = ttnn_calls.translate(TTNN, request)
         assert call.arguments[: len(required)] == required
         passed = [*call.arguments, *call.keywords.values()]
-        built_in |= {op: k for k, v in (operands | attributes).items() if v not in passed}
+        built_in |= {(op, k) for k, v in (operands | attributes).items() if v not in passed}
     assert built_in == {
-        "bias_gelu": "approximate",
-        "fill_bw": "value",
-        "multigammaln": "p",
-        "multigammaln_bw": "p",
+        ("bias_gelu", "approximate"),
+        ("fill_bw", "value"),
+        ("multigammaln", "p"),
+        ("multigammaln_bw", "p"),
     }
 
 

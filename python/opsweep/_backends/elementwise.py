@@ -44,7 +44,7 @@ def _torch_clamp(torch: Any, x: Any, min: Any = None, max: Any = None) -> Any:
 
 def _torch_lerp(torch: Any, *operands: Any) -> Any:
     """It promotes no types."""
-    dtype = torch.result_type(operands[0], operands[1])
+    dtype = torch.promote_types(operands[0].dtype, operands[1].dtype)
     if not isinstance(operands[2], float):
         dtype = torch.promote_types(dtype, operands[2].dtype)
     return torch.lerp(*(each if isinstance(each, float) else each.to(dtype) for each in operands))

@@ -112,15 +112,13 @@ def _run(function: Callable[..., Any], request: Request) -> Any:
         raise
 
 
-KERNELS = {
-    op: Kernel(partial(_run, function))
-    for op, function in {
-        "all_gather": _all_gather,
-        "all_reduce": _all_reduce,
-        "all_to_all": _all_to_all,
-        "broadcast": _broadcast,
-        "collective_permute": _collective_permute,
-        "mesh_shard": _mesh_shard,
-        "reduce_scatter": _reduce_scatter,
-    }.items()
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "all_gather": _all_gather,
+    "all_reduce": _all_reduce,
+    "all_to_all": _all_to_all,
+    "broadcast": _broadcast,
+    "collective_permute": _collective_permute,
+    "mesh_shard": _mesh_shard,
+    "reduce_scatter": _reduce_scatter,
 }
+KERNELS = {op: Kernel(partial(_run, function)) for op, function in _FUNCTIONS.items()}

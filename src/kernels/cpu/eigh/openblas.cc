@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <sstream>
 
 // Only the prototypes come from LAPACKE. Its library calls whichever liblapack.so.3 is at hand.
@@ -13,6 +14,7 @@
 #include <lapack.h>
 
 #include "opsweep/error.h"
+#include "opsweep/kernels.h"
 #include "support/text.h"
 
 namespace opsweep::cpu::eigh {
@@ -30,14 +32,37 @@ int binding_flags() {
   return 0;
 }
 
+void* load_library() {
+  for (const char* path : {OPSWEEP_OPENBLAS, "libopenblas.so.0"}) {
+    if (void* loaded = dlopen(path, RTLD_LAZY | RTLD_LOCAL | binding_flags())) return loaded;
+  }
+  throw Error(fmt::format(
+      "eigh needs OpenBLAS (libopenblas0-openmp on Debian or Ubuntu), which did not load: {}",
+      dlerror()));
+}
+
+// OpenBLAS gives an Intel processor that is newer than itself the SSE3 kernels of Prescott. They
+// are slow, and a NaN that one call leaves in their scratch memory spoils later calls.
+const char* better_kernels(void* handle) {
+  const auto core = reinterpret_cast<char* (*)()>(dlsym(handle, "openblas_get_corename"));
+  if (core == nullptr || std::string_view(core()) != "Prescott") return nullptr;
+  const std::vector<std::string> sets = instruction_sets();
+  if (std::ranges::count(sets, "avx512") > 0) return "SkylakeX";
+  return std::ranges::count(sets, "avx2") > 0 ? "Haswell" : nullptr;
+}
+
 void* library() {
   static void* const handle = [] {
-    for (const char* path : {OPSWEEP_OPENBLAS, "libopenblas.so.0"}) {
-      if (void* loaded = dlopen(path, RTLD_LAZY | RTLD_LOCAL | binding_flags())) return loaded;
-    }
-    throw Error(fmt::format(
-        "eigh needs OpenBLAS (libopenblas0-openmp on Debian or Ubuntu), which did not load: {}",
-        dlerror()));
+    constexpr const char* kChoice = "OPENBLAS_CORETYPE";
+    void* loaded = load_library();
+    const char* const kernels = better_kernels(loaded);
+    if (kernels == nullptr || std::getenv(kChoice) != nullptr) return loaded;
+    // It reads the variable only as it loads, and has no other way to be told.
+    dlclose(loaded);
+    setenv(kChoice, kernels, 0);
+    loaded = load_library();
+    unsetenv(kChoice);
+    return loaded;
   }();
   return handle;
 }

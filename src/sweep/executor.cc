@@ -171,7 +171,7 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
     Verdict second = judge();
     if (verdict.kind && !second.kind) return verdict;
     verdict = std::move(second);
-  } else if (verdict.kind == Kind::unwritten) {
+  } else if (verdict.kind == Kind::unwritten && call.signature->is_elementwise) {
     // So may a wrong number. NaN as poison can hide elements, and then the first verdict stands.
     if (auto fault = call_and_check_memory(call, kNanPoison)) return *fault;
     criteria.poison = kNanPoison;

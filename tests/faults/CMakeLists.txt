@@ -24,6 +24,8 @@ target_compile_definitions(faults_tests PRIVATE
 target_link_libraries(faults_tests PRIVATE GTest::gmock_main planted_faults)
 add_dependencies(faults_tests opsweep faults)
 add_test(NAME faults COMMAND faults_tests --gtest_brief=1)
+# The longest test starts first.
+set_tests_properties(faults PROPERTIES COST 100)
 
 # Holds the examples to plain C99. tests/cli and tests/python run them.
 foreach(example plugin sharded jacobi)

@@ -92,7 +92,7 @@ def _doubt_about_element(peer, result):
     errors = np.nan_to_num(abs(answers - truth), nan=math.inf)
     if errors.max(initial=0) > finding.rounding(truth):
         return None
-    if finding.name in SCALE_FREE and errors.size:
+    if finding.name in SCALE_FREE and errors.size and truth != 0:
         scaled = finding.at(**{key: math.frexp(finding.inputs[key])[0] for key in finding.dtypes})
         if abs(scaled.direct()[0] / scaled.truth() - 1) < 0.999 * errors.max() / abs(truth):
             return None

@@ -182,8 +182,10 @@ bool ElementRule::any_operand(const Point& point, const Predicate& holds) const 
 // A forward result has one right sign at a pole. That of a slope depends on the order of
 // operations.
 bool ElementRule::is_pole(const Point& point, const Truth& truth) const {
-  return truth.form == Truth::Form::singular ||
-         (is_gradient_ && !std::isfinite(truth.value) && !any_operand(point, is_not_finite));
+  if (truth.form == Truth::Form::singular) return true;
+  if (!is_gradient_ || std::isfinite(truth.value)) return false;
+  return !any_operand(point, is_not_finite) ||
+         (std::isinf(truth.value) && any_operand(point, [](double v) { return v == 0; }));
 }
 
 bool ElementRule::is_subnormal(std::size_t slot, double value) const {

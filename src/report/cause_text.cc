@@ -26,6 +26,7 @@ std::string joined_terms(const std::vector<Term>& terms, std::string_view separa
 std::string kinds_of(const Cause& cause) {
   if (cause.kinds.size() == 1) return std::string(to_string(cause.kinds.begin()->first));
   std::vector<std::string> kinds;
+  kinds.reserve(cause.kinds.size());
   for (const auto& [kind, count] : cause.kinds)
     kinds.push_back(fmt::format("{} {}", count, to_string(kind)));
   return fmt::format("{}", fmt::join(kinds, ", "));
@@ -96,6 +97,7 @@ std::vector<std::string> remarks(const Cause& cause) {
   for (const Clue& clue : cause.clues) lines.push_back(sentence_of(clue, cause.count()));
   if (cause.operators.size() > 1 && !names_operator(cause)) {
     std::vector<std::string> names;
+    names.reserve(cause.operators.size());
     for (const auto& [name, count] : cause.operators) names.push_back(name);
     lines.push_back(names.size() > kMostOperatorsNamed
                         ? fmt::format("They are spread over {} operators.", names.size())

@@ -38,7 +38,8 @@ class Broadcast {
       i += steps;
       for (std::size_t d = 0; d < axes_.size(); ++d, steps = 1) {
         own += steps * axes_[d].stride;
-        if ((index[d] += steps) < axes_[d].size) break;
+        index[d] += steps;
+        if (index[d] < axes_[d].size) break;
         own -= axes_[d].size * axes_[d].stride;
         index[d] = 0;
       }

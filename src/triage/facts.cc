@@ -193,7 +193,7 @@ std::span<const OperandFact> whole_case_facts() {
   static constexpr OperandFact kFacts[]{
       {"op", false, ""},
       {"case", false, "the whole canonical line"},
-      {"reduction", true, "the elements that share one parameter"},
+      {"reduction", true, "the elements that share one parameter, or one of a broadcast operand"},
       {"mesh_size", true, "the number of ranks in the mesh"},
       {"group_size", true, "the number of ranks that communicate with each other"},
       {"dim_size", true, "the size of the dimension that dim, or else concat_dim, names"},
@@ -279,6 +279,9 @@ void CaseFacts::add_keys(const SettingMap& settings) {
                                {"seed", written_number(std::to_string(case_.seed))},
                                {"warmups", written_number(std::to_string(case_.warmups))},
                                {"repeat", written_number(std::to_string(case_.repeat))}});
+  if (const auto slice = settings.find(kSliceKey); slice != settings.end()) {
+    whole_.emplace_back(kSliceKey, FactValue{slice->second});
+  }
   for (const Attribute& attribute : signature.attributes) {
     whole_.emplace_back(attribute.name, value_of_attribute(signature, attribute, case_.attributes));
   }
@@ -307,6 +310,14 @@ void CaseFacts::add_mesh() {
 }
 
 void CaseFacts::add_reduction() {
+  if (case_.op->signature().broadcasts) {
+    const std::int64_t whole = element_count(parse_dims(of({"", "shape"}).at(0).word));
+    std::int64_t most = 1;
+    for (const std::optional<Operand>& input : case_.inputs) {
+      if (input && whole > 0) most = std::max(most, whole / input->geometry.size());
+    }
+    whole_.emplace_back("reduction", counted(most));
+  }
   const auto parameter = std::ranges::find_if(operands_, [](const OperandView& view) {
     return view.is_parameter && view.operand != nullptr && view.operand->geometry.size() > 0;
   });

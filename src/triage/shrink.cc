@@ -28,6 +28,7 @@ class Search {
 
   Shrunk finish() && {
     if (steps_[0].verdict.status == Status::fail) {
+      take_first(failing_slice(line(), steps_.back().verdict));
       // Without its values held fixed, a smaller tensor would lose those that fail.
       take_first(pinned_to_worst(line(), steps_.back().verdict));
       // Or it may end where a random bias just cancels the result, which convinces nobody.
@@ -61,8 +62,11 @@ class Search {
   bool take_first(const Candidates& candidates, double least_error = 0) {
     for (const CaseLine& candidate : candidates) {
       if (!is_complete_) return false;
-      const std::optional<Case> subject = valid_case(candidate);
-      if (!subject || !tried_.insert(subject->line).second) continue;
+      std::optional<Case> subject = valid_case(candidate);
+      // A slice goes with the exhaustive input that it was of.
+      if (!subject) subject = valid_case(with(candidate, std::string(kSliceKey), ""));
+      const bool is_one_call = subject && subject->calls.end - subject->calls.first == 1;
+      if (!is_one_call || !tried_.insert(subject->line).second) continue;
       is_complete_ = !is_spent();
       if (!is_complete_) return false;
       Verdict verdict = run(subject->line);

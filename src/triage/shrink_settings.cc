@@ -27,8 +27,22 @@ std::set<std::int64_t> sizes_below(std::int64_t size) {
   return sizes;
 }
 
-CaseLine with_shape(const CaseLine& line, const Shape& shape) {
-  return with(line, "shape", format_dims(shape));
+// `change` gets the shape of the case, and that of each broadcast operand at the same rank.
+template <class Change>
+CaseLine with_shapes(CaseLine line, const Change& change) {
+  const std::size_t rank = shape_of(line).size();
+  for (auto& [key, value] : line.settings) {
+    if (bare_key(key) != "shape") continue;
+    Shape shape = parse_dims(value);
+    const std::size_t missing = rank - shape.size();
+    shape.insert(shape.begin(), missing, 1);
+    change(shape);
+    for (std::size_t i = 0; i < missing && !shape.empty() && shape[0] == 1; ++i) {
+      shape.erase(shape.begin());
+    }
+    value = format_dims(shape);
+  }
+  return line;
 }
 
 // Attributes that name an axis after the one that went must follow it.
@@ -124,30 +138,47 @@ Candidates fewer_dimensions(const CaseLine& line) {
   Candidates candidates;
   // One element in a vector is as small as a scalar, and less likely to take a path of its own.
   if (shape.size() < 2) return candidates;
-  if (element_count(shape) > 0) candidates.push_back(with_shape(line, {1}));
+  if (element_count(shape) > 0) {
+    candidates.push_back(with_shapes(line, [](Shape& each) { each = {1}; }));
+  }
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0) continue;
-    Shape fewer = shape;
-    fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(axis));
-    candidates.push_back(renumber_axes(with_shape(line, fewer), axis));
+    const auto drop = [&](Shape& each) { each.erase(each.begin() + axis); };
+    candidates.push_back(renumber_axes(with_shapes(line, drop), axis));
   }
   for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis) {
-    Shape merged = shape;
-    merged[axis + 1] *= merged[axis];
-    merged.erase(merged.begin() + static_cast<std::ptrdiff_t>(axis));
-    candidates.push_back(renumber_axes(with_shape(line, merged), axis));
+    const auto merge = [&](Shape& each) {
+      each[axis + 1] *= each[axis];
+      each.erase(each.begin() + axis);
+    };
+    candidates.push_back(renumber_axes(with_shapes(line, merge), axis));
   }
   return candidates;
 }
 
+CaseLine with_length(const CaseLine& line, std::size_t axis, std::int64_t length) {
+  const std::int64_t before = shape_of(line)[axis];
+  return with_shapes(line, [&](Shape& each) {
+    for (const std::size_t linked : linked_axes(line, axis)) {
+      if (each[linked] == before) each[linked] = length;
+    }
+  });
+}
+
 Candidates shorter_dimension(const CaseLine& line, std::size_t axis) {
-  Shape shape = shape_of(line);
   Candidates candidates;
-  for (const std::int64_t size : sizes_below(shape[axis])) {
-    for (const std::size_t linked : linked_axes(line, axis)) shape[linked] = size;
-    candidates.push_back(with_shape(line, shape));
+  for (const std::int64_t size : sizes_below(shape_of(line)[axis])) {
+    candidates.push_back(with_length(line, axis, size));
   }
   return candidates;
+}
+
+Candidates failing_slice(const CaseLine& line, const Verdict& verdict) {
+  const std::string key(kSliceKey);
+  const std::size_t start = verdict.reason.rfind(key + "=");
+  if (start == std::string::npos) return {};
+  const std::string rest = verdict.reason.substr(start + key.size() + 1);
+  return {with(line, key, rest.substr(0, rest.find(')')))};
 }
 
 Candidates plainer_placements(const CaseLine& line) {

@@ -8,6 +8,7 @@
 
 #include "sweep/case.h"
 #include "sweep/case_line.h"
+#include "sweep/verdict.h"
 
 /// Smaller shapes and simpler settings for a canonical line.
 namespace opsweep::shrinking {
@@ -26,7 +27,11 @@ Shape shape_of(const CaseLine& line);
 
 /// The axes that must change along with this one, itself included: both of a square matrix.
 std::vector<std::size_t> linked_axes(const CaseLine& line, std::size_t axis);
+/// With another length on that axis and those linked to it. Broadcast operands follow.
+CaseLine with_length(const CaseLine& line, std::size_t axis, std::int64_t length);
 
+/// The one call of an exhaustive case that its verdict names.
+Candidates failing_slice(const CaseLine& line, const Verdict& verdict);
 Candidates fewer_dimensions(const CaseLine& line);
 Candidates shorter_dimension(const CaseLine& line, std::size_t axis);
 /// Whole groups of keys at once, since one alone may be needed by another.

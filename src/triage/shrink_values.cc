@@ -214,9 +214,7 @@ Candidates cropped(const CaseLine& line, std::size_t axis, const Verdict& verdic
   }
   std::vector<Values> stored;
   for (const Indices& kept : subsets(shape[axis], verdict)) {
-    Shape smaller = shape;
-    for (const std::size_t linked : linked_axes(line, axis)) smaller[linked] = std::ssize(kept);
-    CaseLine candidate = with(without_finish(line), "shape", format_dims(smaller));
+    CaseLine candidate = with_length(without_finish(line), axis, std::ssize(kept));
     // A file would fix the shape.
     for (auto& [key, value] : candidate.settings) value = value.ends_with(".npy") ? "0" : value;
     const std::optional<Case> part = valid_case(candidate);

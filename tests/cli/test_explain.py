@@ -27,6 +27,7 @@ TRIGGERS = {
     "uneven_shard_dropped": ("elu_bw --suite shards", "padded_height % shard_height != 0"),
     "divides_by_size": ("elu_bw --suite shapes", "elements = 0"),
     "null_output_followed": ("addcmul_bw --suite outputs,constant", "da.present = no"),
+    "sum_is_mean": ("where_bw --suite broadcast,shapes", "reduction != 1"),
     "bn_mode_ignored": ("batch_norm_train --suite options,dtypes", "mode = per_activation"),
     "bn_narrow_statistics": ("batch_norm_train --suite options,dtypes", "x.dtype in {bf16, f16}"),
     "bn_saved_unwritten": ("batch_norm_train --suite options", "saved = yes and running = no"),

@@ -31,6 +31,16 @@ SHRUNK = [
         "elu_bw shape=1x1x1x1x1x1x1x1x1 dtype=f32 alpha=1 input=1",
     ),
     (
+        "sum_drops_tail",
+        "addcmul_bw shape=2053x33 c.shape=33 input=uniform low=0.5 high=1",
+        "addcmul_bw shape=1025 c.shape=scalar dtype=f32 value=1 input=1 outputs=dc",
+    ),
+    (
+        "elu_doubled",
+        "elu_bw input=exhaustive slice=4/16384",
+        "elu_bw shape=1 dtype=f32 alpha=1 input=1",
+    ),
+    (
         "bn_unbiased",
         "batch_norm_train shape=4x6x3x3 strides=channels_last",
         "batch_norm_train shape=2x1 dtype=f32 eps=1e-05 input=[0,1] scale.input=1 bias.input=0",

@@ -56,7 +56,8 @@ Big big_gelu(const Big& x, const Big& uses_tanh) {
 Big big_erfinv(const Big& x) {
   if (!(big_abs(x) < 1)) return NAN;
   double start = 0;
-  for (double step = 4; step > 1e-17; step /= 2) {
+  for (int halvings = 0; halvings < 60; ++halvings) {
+    const double step = std::ldexp(4, -halvings);
     if (std::erfc(start + step) > 1 - std::abs(x.rounded())) start += step;
   }
   std::vector<Big> y{std::copysign(start, x.rounded())};

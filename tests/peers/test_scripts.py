@@ -3,8 +3,11 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+from opsweep._backends.elementwise import CALLS
 
 WITHOUT_OPSWEEP = "import runpy, sys; sys.modules['opsweep'] = None; runpy.run_path('bug.py')"
 
@@ -32,3 +35,11 @@ def test_the_script_shows_the_fault_without_opsweep(tmp_path, peer, case, shape,
     assert alone.returncode == 1
     assert "AssertionError" in alone.stderr
     assert "expected:" in alone.stdout
+
+
+@pytest.mark.parametrize(("peer", "column"), [("torch", 0), ("jax", 1)])
+def test_the_recorded_lines_of_each_composed_function_compute_it(peer, column):
+    names = [name for name, calls in CALLS.items() if not isinstance(calls[column], str)]
+    operators = [name + suffix for name in ["where", *names] for suffix in ("", "_bw")]
+    script = Path(__file__).with_name("replay_recordings.py")
+    subprocess.run([sys.executable, script, peer, *operators], check=True)

@@ -48,7 +48,7 @@ struct BlockLoop<kMaths, kIsSlope, Result (*)(Parameters...)> {
     } else if constexpr (std::is_same_v<T, Unread>) {
       return {};
     } else {
-      return held;
+      return held;  // NOLINT(bugprone-return-const-ref-from-parameter): it outlives the loop
     }
   }
 

@@ -1,10 +1,9 @@
 #include "backends/cpu_backend.h"
 
-#include <cstdio>
-#include <exception>
 #include <string>
 
 #include "backends/c_call.h"
+#include "backends/c_errors.h"
 #include "kernels/cpu/batch_norm/batch_norm.h"
 #include "kernels/cpu/eigh/eigh.h"
 #include "ops/batch_norm/signatures.h"
@@ -13,17 +12,6 @@
 
 namespace opsweep {
 namespace {
-
-template <class Action>
-int report_errors(char* message, const Action& action) {
-  try {
-    action();
-    return OPSWEEP_OK;
-  } catch (const std::exception& error) {
-    std::snprintf(message, OPSWEEP_MESSAGE_BYTES, "%s", error.what());
-    return OPSWEEP_ERROR;
-  }
-}
 
 int open(const char* device, char* message);
 

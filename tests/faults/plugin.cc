@@ -2,10 +2,9 @@
 // as A+B.
 
 #include <algorithm>
-#include <cstdio>
-#include <exception>
 
 #include "backends/c_call.h"
+#include "backends/c_errors.h"
 #include "faults/planted/fault.h"
 #include "support/text.h"
 
@@ -14,11 +13,6 @@ namespace {
 
 // The kernels of the open device, by operator.
 decltype(Catalogue::controls) kernels;
-
-int refuse(int code, const std::string& reason, char* message) {
-  std::snprintf(message, OPSWEEP_MESSAGE_BYTES, "%s", reason.c_str());
-  return code;
-}
 
 std::vector<std::span<std::byte>> output_buffers(const Call& call) {
   std::vector<std::span<std::byte>> buffers;
@@ -59,7 +53,7 @@ int open(const char* device, char* message) {
     if (fault == faults.end()) {
       std::vector<std::string> names{std::string(kControl)};
       std::ranges::transform(faults, std::back_inserter(names), &Fault::name);
-      return refuse(OPSWEEP_ERROR, unknown_name("fault", name, names), message);
+      return refuse(OPSWEEP_ERROR, unknown_name("fault", name, names).c_str(), message);
     }
     Kernel& kernel = kernels[fault->op];
     kernel = kernel ? with_both(kernel, *fault) : fault->kernel;
@@ -73,12 +67,7 @@ int supports(const OpsweepCall* call, char* message) {
 }
 
 int run(const OpsweepCall* call, char* message) {
-  try {
-    kernels.at(call->op)(call_from_c(*call));
-    return OPSWEEP_OK;
-  } catch (const std::exception& error) {
-    return refuse(OPSWEEP_ERROR, error.what(), message);
-  }
+  return report_errors(message, [&] { kernels.at(call->op)(call_from_c(*call)); });
 }
 
 const OpsweepBackend kTable{.interface_version = OPSWEEP_INTERFACE_VERSION,

@@ -16,7 +16,7 @@ def test_without_the_package_the_message_is_clear(python, opsweep_json):
     status, (listed,) = opsweep_json("backends", "ttnn")
     reason = "cannot open backend ttnn: cannot import ttnn: No module named 'ttnn'"
     assert (status, listed["available"], listed["reason"]) == (0, False, reason)
-    done = python("-m", "opsweep", "check", "elu_bw", "--backend", "ttnn:0")
+    done = python("-m", "opsweep", "check", "elu_bw", "--backend", "ttnn")
     assert done.returncode == 2
     assert reason in done.stderr
 

@@ -4,10 +4,9 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <cstdio>
-#include <exception>
 
 #include "backends/c_call.h"
+#include "backends/c_errors.h"
 #include "kernels/cpu/eigh/matrices.h"
 #include "kernels/cpu/eigh/openblas.h"
 #include "opsweep/error.h"
@@ -17,21 +16,6 @@ namespace opsweep::cpu::eigh {
 namespace {
 
 Routine chosen_routine = Routine::syevd;
-
-int refuse(int code, const char* reason, char* message) {
-  std::snprintf(message, OPSWEEP_MESSAGE_BYTES, "%s", reason);
-  return code;
-}
-
-template <class Action>
-int report_errors(char* message, const Action& action) {
-  try {
-    action();
-    return OPSWEEP_OK;
-  } catch (const std::exception& error) {
-    return refuse(OPSWEEP_ERROR, error.what(), message);
-  }
-}
 
 // Looks only at what counts: one triangle, and the real part of the diagonal.
 template <class T>

@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <cstdio>
 #include <cstdlib>
 #include <optional>
 #include <string>
 
 #include "backends/c_call.h"
+#include "backends/c_errors.h"
 #include "backends/cpu_backend.h"
 #include "backends/mpi/transport.h"
 #include "support/text.h"
@@ -18,17 +18,6 @@ namespace {
 
 OpsweepBackend table;
 std::optional<Transport> transport;
-
-template <class Action>
-int report_errors(char* message, const Action& action) {
-  try {
-    action();
-    return OPSWEEP_OK;
-  } catch (const std::exception& error) {
-    std::snprintf(message, OPSWEEP_MESSAGE_BYTES, "%s", error.what());
-    return OPSWEEP_ERROR;
-  }
-}
 
 std::int64_t message_bytes() {
   const char* given = std::getenv("OPSWEEP_MPI_MESSAGE_BYTES");

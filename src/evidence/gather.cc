@@ -164,7 +164,7 @@ class Inquiry {
     const std::optional<Finding> blank = find_blank(suspects_of(lead), inputs);
     bool is_explained = add_if_found(find_misread_call(call_, passes));
     if (!is_explained && !blank && failing_[0].first >= kLeastForSibling &&
-        (survey_.is_elementwise || call_.signature->is_collective)) {
+        (call_.signature->is_elementwise || call_.signature->is_collective)) {
       is_explained = add_if_found(find_sibling(call_, passes));
     }
     if (blank) return add(*blank, lead);

@@ -81,8 +81,6 @@ class Survey {
 
   /// One for each of the call's outputs that is wanted.
   std::vector<std::optional<Sheet>> sheets;
-  /// Whether each element of the outputs depends on the same element of the inputs alone.
-  bool is_elementwise = false;
 };
 
 }  // namespace opsweep

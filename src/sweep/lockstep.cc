@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include "support/text.h"
 #include "sweep/protocol.h"
 
 namespace opsweep {
@@ -20,7 +19,6 @@ void Lockstep::run(const Call& call) {
     broken_off_ = std::make_exception_ptr(Unsupported("another rank has ended the case"));
     std::rethrow_exception(broken_off_);
   }
-  last_call_ = call;
   const auto start = std::chrono::steady_clock::now();
   try {
     backend_.run(call);
@@ -32,18 +30,8 @@ void Lockstep::run(const Call& call) {
   quickest_call_ = std::min(quickest_call_.value_or(elapsed.count()), elapsed.count());
 }
 
-Verdict Lockstep::repeat_last_call() {
-  try {
-    backend_.run(last_call_.value());
-    return {};
-  } catch (const std::exception& error) {
-    return Verdict::failure(Kind::error, std::string(split(error.what(), "\n").front()));
-  }
-}
-
 void Lockstep::forget_calls() {
   broken_off_ = nullptr;
-  last_call_.reset();
   quickest_call_.reset();
 }
 

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "backends/backend.h"
-#include "sweep/verdict.h"
 
 namespace opsweep {
 
@@ -18,8 +17,6 @@ class Lockstep final : public Backend {
   void check_support(const Call& call) override { backend_.check_support(call); }
   void run(const Call& call) override;
 
-  /// Keeps company with a rank whose judge needs one more call. A pass, unless the backend throws.
-  Verdict repeat_last_call();
   /// In seconds, without the wait for the other ranks to be ready.
   [[nodiscard]] std::optional<double> quickest_call() const { return quickest_call_; }
   void forget_calls();
@@ -28,7 +25,6 @@ class Lockstep final : public Backend {
   Backend& backend_;
   int channel_;
   std::exception_ptr broken_off_;  // what ended a call of the case in hand
-  std::optional<Call> last_call_;
   std::optional<double> quickest_call_;
 };
 

@@ -16,13 +16,11 @@ namespace opsweep::protocol {
 /// Where a worker finds its end of the socket.
 inline constexpr int kChannel = 3;
 
-/// A rank says `ready` before each call into its backend, and is told to `go` or to `stop`. After
-/// its verdict it may be told to make its last call `again`, and replies with another verdict. A
+/// A rank says `ready` before each call into its backend, and is told to `go` or to `stop`. A
 /// lone worker says `ready` between the calls of a stream, which restarts the timeout, and goes on.
 inline constexpr const char* kReady = "ready";
 inline constexpr const char* kGo = "go";
 inline constexpr const char* kStop = "stop";
-inline constexpr const char* kAgain = "again";
 
 /// A lone worker sends a failure after this prefix, and then again with its evidence. So the
 /// search for evidence cannot change a verdict by taking too long, or too much memory.

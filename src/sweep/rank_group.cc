@@ -94,8 +94,7 @@ class RankGroup final : public Crew {
   enum class Task : std::uint8_t {
     none,
     running,
-    waiting,    // for the others to be ready for a call
-    repeating,  // its last call, after its verdict
+    waiting,  // for the others to be ready for a call
     stopping,
   };
 
@@ -120,13 +119,11 @@ class RankGroup final : public Crew {
   // Every rank is ready for a call, or has given its verdict.
   void release(bool has_ended_early) {
     for (int rank = 0; rank < size_; ++rank) {
-      const bool waits = tasks_[rank] == Task::waiting;
+      if (tasks_[rank] != Task::waiting) continue;
       if (has_ended_early) {
-        if (waits) order(rank, Task::stopping, protocol::kStop);
-      } else if (waits) {
-        order(rank, Task::running, protocol::kGo);
+        order(rank, Task::stopping, protocol::kStop);
       } else {
-        order(rank, Task::repeating, protocol::kAgain);
+        order(rank, Task::running, protocol::kGo);
       }
     }
     has_called_ |= !has_ended_early;

@@ -115,9 +115,7 @@ std::string next_order(int channel) {
     return verdict;
   };
   while (true) {
-    const std::string order = next_order(channel);
-    const Verdict verdict = order == protocol::kAgain ? backend.repeat_last_call() : run(order);
-    protocol::send_line(channel, protocol::write_verdict(verdict));
+    protocol::send_line(channel, protocol::write_verdict(run(next_order(channel))));
   }
 }
 

@@ -132,7 +132,6 @@ Comparison compare(const Contract& contract, const Call& call, const Criteria& c
     const bool is_summed = tensor->size() != chunk->geometry().size();
     judges.push_back((is_summed ? judge_of_sums : judge_of_elements)(trial, output));
   }
-  if (criteria.survey != nullptr) criteria.survey->is_elementwise = true;
   const auto is_settled = [&] { return criteria.may_stop_early && result.wrong > 0; };
   for_each_chunk(chunk->geometry(), [&](std::int64_t first, std::int64_t count) {
     if (is_settled()) return;

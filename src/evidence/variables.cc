@@ -151,7 +151,6 @@ std::vector<Variable> input_variables(const Call& call, const Survey::Sheet& she
   std::vector<Variable> variables;
   if (sheet.grouping && sheet.grouping->is_judged_whole) return variables;
   const std::vector<Input>& inputs = call.signature->inputs;
-  const auto lead = std::ranges::find(inputs, Role::value, &Input::role);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const std::optional<Tensor>& tensor = call.inputs[i];
     if (!tensor || tensor->shape() != sheet.tensor.shape()) continue;
@@ -160,7 +159,7 @@ std::vector<Variable> input_variables(const Call& call, const Survey::Sheet& she
     const std::vector<float> values = tensor->values();
     Variable variable{inputs[i].name, {values.begin(), values.end()}};
     if (is_floating(dtype)) variable.format = float_format(dtype);
-    const bool is_lead = inputs.begin() + static_cast<std::ptrdiff_t>(i) == lead;
+    const bool is_lead = i == call.signature->lead();
     if (is_lead) variable.kinks = find_operator(call.signature->name).kinks(call.attributes);
     variables.insert(is_lead ? variables.begin() : variables.end(), std::move(variable));
   }

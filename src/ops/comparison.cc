@@ -117,4 +117,13 @@ std::string describe(const Element& element) {
   return text;
 }
 
+void Comparison::add_counts(const Comparison& part) {
+  elements += part.elements;
+  wrong += part.wrong;
+  skipped += part.skipped;
+  worst_error = std::max(worst_error, part.worst_error);
+  worst_ulps = std::max(worst_ulps, part.worst_ulps);
+  if (part.pcc) pcc = std::min(pcc.value_or(1), *part.pcc);
+}
+
 }  // namespace opsweep

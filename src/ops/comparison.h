@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -51,6 +52,8 @@ struct Criteria {
   bool may_stop_early = false;
   /// If set, the judge records every element there.
   Survey* survey = nullptr;
+
+  [[nodiscard]] bool flushes(DType dtype) const { return std::ranges::count(flushed, dtype) > 0; }
 };
 
 /// One element of one output, as shown to a person.
@@ -104,6 +107,8 @@ struct Comparison {
   /// operators, and not for block floats.
   std::optional<double> worst_ulps;
 
+  /// Takes in the counts and worst figures of another call or rank.
+  void add_counts(const Comparison& part);
   /// Raises `worst_error`, as add_worst does too. NaN counts as infinite.
   void add_error(double ratio);
   [[nodiscard]] bool is_among_worst(std::optional<Kind> fault, double ratio) const;

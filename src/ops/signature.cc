@@ -92,6 +92,10 @@ std::vector<std::string> Signature::options() const {
   return names;
 }
 
+std::size_t Signature::lead() const {
+  return std::ranges::find(inputs, Role::value, &Input::role) - inputs.begin();
+}
+
 Shape Signature::call_shape(const std::vector<std::optional<Shape>>& shapes) const {
   if (!broadcasts) return shapes.at(0).value();
   std::optional<Shape> whole = Shape();

@@ -112,6 +112,8 @@ struct Signature {
   /// For `input=uniform` in a case that gives no range, if the usual one would miss the domain.
   std::optional<std::array<double, 2>> usual_range;
 
+  /// The index of the first input that is a value.
+  [[nodiscard]] std::size_t lead() const;
   [[nodiscard]] bool may_broadcast(const Input& input) const {
     return broadcasts && input.role != Role::gradient;
   }

@@ -79,7 +79,7 @@ std::string counted(std::int64_t count, std::string_view noun) {
 
 nlohmann::ordered_json to_json(const Difference& difference) {
   return {{"case", difference.line},
-          {"op", difference.line.substr(0, difference.line.find(' '))},
+          {"op", operator_of(difference.line)},
           {"change", to_string(difference.change)},
           {"regression", difference.is_regression},
           {"old", outcome_to_json(difference.before)},
@@ -88,7 +88,7 @@ nlohmann::ordered_json to_json(const Difference& difference) {
 
 void DiffSummary::add(const Difference& difference) {
   Group& group = groups_[difference.change];
-  const std::string op = difference.line.substr(0, difference.line.find(' '));
+  const std::string op(operator_of(difference.line));
   ++group.count;
   ++group.by_op[op];
   Difference& example = group.examples.try_emplace(op, difference).first->second;

@@ -86,7 +86,7 @@ void JUnitFile::start_run(const RunRecord& run) {
 void JUnitFile::add(const Result& result) {
   if (path_.empty()) return;
   const Verdict& verdict = result.verdict;
-  const bool has_passed = verdict.status == Status::pass || verdict.status == Status::fixed;
+  const bool has_passed = is_pass(verdict.status);
   suite_ += {.tests = 1,
              .failures = verdict.status == Status::fail ? 1 : 0,
              .skipped = verdict.status != Status::fail && !has_passed ? 1 : 0,

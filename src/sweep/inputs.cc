@@ -281,8 +281,7 @@ std::vector<float> special_values(const Case& subject, std::size_t input) {
   const double least = format.min_normal * format.epsilon();
   std::vector<double> magnitudes{0, 1, 2.5, INFINITY, format.max_finite, format.min_normal, least};
   // With more operands, these would make too many combinations.
-  const std::vector<Input>& declared = subject.op->signature().inputs;
-  const auto lead = std::ranges::find(declared, Role::value, &Input::role) - declared.begin();
+  const std::size_t lead = subject.op->signature().lead();
   const auto is_tensor = &std::optional<Operand>::has_value;
   if (std::ranges::none_of(std::span(subject.inputs).subspan(lead + 1), is_tensor)) {
     magnitudes.insert(magnitudes.end(),
@@ -296,7 +295,7 @@ std::vector<float> special_values(const Case& subject, std::size_t input) {
     add(magnitude);
     add(-magnitude);
   }
-  if (std::cmp_not_equal(input, lead)) return values;
+  if (input != lead) return values;
   std::vector<double> targets = subject.op->kinks(subject.attributes);
   std::ranges::copy(subject.op->landmarks(), std::back_inserter(targets));
   for (const double kink : targets) {

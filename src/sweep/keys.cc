@@ -20,11 +20,6 @@ constexpr std::array<std::string_view, 6> kCaseKeys{"shape", "outputs", "padding
 constexpr std::int64_t kMostCalls = 10'000;
 constexpr std::int64_t kLargestOffset = 1 << 20;
 
-bool takes_matrices(const Signature& signature) {
-  return std::ranges::any_of(signature.inputs,
-                             [](const Input& input) { return !input.triangle.empty(); });
-}
-
 std::optional<Property> find_property(const Signature& signature, std::string_view key) {
   const auto* const found = std::ranges::find(kPropertyKeys, key);
   if (found == kPropertyKeys.end()) return std::nullopt;
@@ -214,6 +209,11 @@ Settings::value_type normalise(const Signature& signature, std::string_view key,
   } catch (const Error& error) {
     throw Error(fmt::format("{}: {}", name, error.what()));
   }
+}
+
+bool takes_matrices(const Signature& signature) {
+  return std::ranges::any_of(signature.inputs,
+                             [](const Input& input) { return !input.triangle.empty(); });
 }
 
 }  // namespace opsweep

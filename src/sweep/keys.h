@@ -64,4 +64,6 @@ bool has_key(const Signature& signature, std::string_view key);
 Settings::value_type normalise(const Signature& signature, std::string_view key,
                                std::string_view value);
 
+bool takes_matrices(const Signature& signature);
+
 }  // namespace opsweep

@@ -46,24 +46,16 @@ double largest_row_sum(SquareMatrix& a) {
 
 void apply_scale(NamedScale scale, const FloatFormat& format, SquareMatrix& a) {
   using enum NamedScale;
-  const double ulp = format.epsilon();
-  if (scale == eps) return multiply(a, ulp);
+  const double factor = scale_factor(scale, format, static_cast<double>(a.n));
+  if (scale == eps) return multiply(a, factor);
   double largest = 0;
   for (const ExactValue entry : a.entries) {
     largest = std::max({largest, std::abs(entry.real()), std::abs(entry.imag())});
   }
   if (largest == 0 || std::isinf(largest)) return;
   for (ExactValue& entry : a.entries) entry /= largest;
-  const auto n = static_cast<double>(a.n);
-  switch (scale) {
-    case least: return multiply(a, format.min_normal * ulp * 1024);
-    case subnormal: return multiply(a, format.min_normal / 16);
-    case tiny: return multiply(a, format.min_normal * 16);
-    case small: return multiply(a, std::sqrt(format.min_normal) * n / ulp);
-    case large: return multiply(a, std::sqrt(format.max_finite) * ulp / n);
-    case huge: return multiply(a, format.max_finite * 0.875 / largest_row_sum(a));
-    default: return multiply(a, format.max_finite * 0.875 / largest_modulus(a));
-  }
+  if (scale == huge) return multiply(a, factor / largest_row_sum(a));
+  multiply(a, scale == max ? factor / largest_modulus(a) : factor);
 }
 
 void plant(double value, Spot spot, bool is_complex, SquareMatrix& a) {
@@ -113,6 +105,20 @@ SquareMatrix make_member(MatrixRecipe recipe, std::int64_t index, std::int64_t n
 }
 
 }  // namespace
+
+double scale_factor(NamedScale scale, const FloatFormat& format, double n) {
+  using enum NamedScale;
+  const double ulp = format.epsilon();
+  switch (scale) {
+    case least: return format.min_normal * ulp * 1024;
+    case subnormal: return format.min_normal / 16;
+    case tiny: return format.min_normal * 16;
+    case small: return std::sqrt(format.min_normal) * n / ulp;
+    case eps: return ulp;
+    case large: return std::sqrt(format.max_finite) * ulp / n;
+    default: return format.max_finite * 0.875;
+  }
+}
 
 void fill_matrices(const Operand& operand, bool lower, const RandomStream& stream,
                    const std::optional<Tensor>& entries, const Tensor& tensor) {

@@ -24,16 +24,6 @@ Tensor clone(const Tensor& tensor) {
   return result;
 }
 
-bool has_same_bytes(const Tensor& a, const Tensor& b) {
-  for (std::size_t i = 0; i < a.geometry().buffer_count(); ++i) {
-    const std::span<std::byte> bytes = a.buffer(i);
-    if (!bytes.empty() && std::memcmp(bytes.data(), b.buffer(i).data(), bytes.size()) != 0) {
-      return false;
-    }
-  }
-  return true;
-}
-
 // NaNs are alike, whatever their bits.
 bool is_same(DType dtype, const std::byte* a, const std::byte* b) {
   if (std::memcmp(a, b, plain_bytes(dtype)) == 0) return true;

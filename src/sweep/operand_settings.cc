@@ -69,8 +69,7 @@ class Resolver {
     if (const auto* value = for_input(input, property)) {
       // Unless it is named, only the leading input is exhaustive.
       const bool follows =
-          *value == "exhaustive" && value == find(key_of(property)) &&
-          &input != &*std::ranges::find(signature_.inputs, Role::value, &Input::role);
+          *value == "exhaustive" && value == find(key_of(property)) && index != signature_.lead();
       return !follows ? *value : input.role == Role::gradient ? "gradient" : "moderate";
     }
     if (signature_.usual_range && (property == Property::low || property == Property::high)) {
@@ -178,8 +177,7 @@ class LineWriter {
   }
 
   void write_inputs(Property property) {
-    const auto lead = std::ranges::find(signature_.inputs, Role::value, &Input::role);
-    const Properties& leader = operands_.inputs.at(lead - signature_.inputs.begin()).value();
+    const Properties& leader = operands_.inputs.at(signature_.lead()).value();
     const std::string& common = leader.of(property);
     const bool always_shown =
         property == Property::dtype || property == Property::grid || property == Property::input ||

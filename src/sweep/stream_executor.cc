@@ -17,15 +17,6 @@ auto order_of_calls(const Verdict& verdict) {
                     -verdict.worst_error.value_or(0));
 }
 
-void add_counts(const Verdict& call, Comparison& all) {
-  all.elements += call.elements;
-  all.wrong += call.wrong;
-  all.skipped += call.skipped;
-  all.worst_error = std::max(all.worst_error, call.worst_error);
-  all.worst_ulps = std::max(all.worst_ulps, call.worst_ulps);
-  if (call.pcc) all.pcc = std::min(all.pcc.value_or(1), *call.pcc);
-}
-
 Verdict naming_its_call(Verdict verdict, const CallRange& calls) {
   if (verdict.status == Status::fail) {
     verdict.reason += fmt::format(" (in {}={}/{})", kSliceKey, calls.first + 1, calls.total);
@@ -46,7 +37,7 @@ Verdict Executor::run_stream(const Case& subject, const Call& call, const CaseOp
     Verdict verdict = run_valid(one, call, brief, false);
     // A fault that leaves no results to judge may have damaged the buffers too.
     if (verdict.elements == 0) return naming_its_call(std::move(verdict), one.calls);
-    add_counts(verdict, all);
+    all.add_counts(verdict);
     if (!chosen || order_of_calls(verdict) < order_of_calls(*chosen)) {
       chosen = std::move(verdict);
       chosen_call = one.calls;

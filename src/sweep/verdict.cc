@@ -135,4 +135,9 @@ std::string json_line(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+const std::vector<Finding>& findings_of(const Verdict& verdict) {
+  static const std::vector<Finding> none;
+  return verdict.evidence ? verdict.evidence->findings : none;
+}
+
 }  // namespace opsweep

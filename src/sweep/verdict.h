@@ -5,14 +5,18 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ops/comparison.h"
 
 namespace opsweep {
 
 struct Evidence;
+struct Finding;
 
 enum class Status : std::uint8_t { pass, fail, known, fixed, unsupported, invalid, inconclusive };
+
+constexpr bool is_pass(Status status) { return status == Status::pass || status == Status::fixed; }
 
 std::string_view to_string(Status status);
 Status parse_status(std::string_view text);
@@ -38,6 +42,14 @@ struct Verdict : Comparison {
   static Verdict failure(Kind kind, std::string reason);
 };
 
+/// Those of its evidence, if it has any.
+const std::vector<Finding>& findings_of(const Verdict& verdict);
+
+/// The operator that a canonical case line names.
+inline std::string_view operator_of(std::string_view line) {
+  return line.substr(0, line.find(' '));
+}
+
 struct Result {
   /// The canonical case line.
   std::string line;
@@ -45,9 +57,7 @@ struct Result {
   /// Whether an earlier process ran it.
   bool resumed = false;
 
-  [[nodiscard]] std::string_view op() const {
-    return std::string_view(line).substr(0, line.find(' '));
-  }
+  [[nodiscard]] std::string_view op() const { return operator_of(line); }
 };
 
 // Numbers that JSON lacks are written as "nan", "inf" and "-inf".

@@ -46,4 +46,14 @@ void write_raw(const Tensor& tensor, std::int64_t first, std::int64_t count,
   });
 }
 
+bool has_same_bytes(const Tensor& a, const Tensor& b) {
+  for (std::size_t i = 0; i < a.geometry().buffer_count(); ++i) {
+    const std::span<std::byte> bytes = a.buffer(i);
+    if (!bytes.empty() && std::memcmp(bytes.data(), b.buffer(i).data(), bytes.size()) != 0) {
+      return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace opsweep

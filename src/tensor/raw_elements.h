@@ -14,4 +14,7 @@ void read_raw(const Tensor& tensor, std::int64_t first, std::int64_t count, std:
 void write_raw(const Tensor& tensor, std::int64_t first, std::int64_t count,
                const std::byte* packed);
 
+/// Padding included. The two must have one geometry.
+bool has_same_bytes(const Tensor& a, const Tensor& b);
+
 }  // namespace opsweep

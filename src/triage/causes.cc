@@ -237,7 +237,7 @@ std::string Cause::when() const {
 
 void CauseFinder::add(std::int64_t position, const Result& result) {
   const Verdict& verdict = result.verdict;
-  if (verdict.status == Status::pass || verdict.status == Status::fixed) {
+  if (is_pass(verdict.status)) {
     passing_lines_.push_back(result.line);
     is_vacuous_.push_back(verdict.elements == 0);
   }
@@ -248,8 +248,7 @@ void CauseFinder::add(std::int64_t position, const Result& result) {
                   verdict.reason,
                   verdict.worst_error.value_or(HUGE_VAL),
                   verdict.worst.empty() ? "" : verdict.worst[0].output};
-  for (const Finding& finding :
-       verdict.evidence ? verdict.evidence->findings : std::vector<Finding>()) {
+  for (const Finding& finding : findings_of(verdict)) {
     // It tells nobody where to look.
     if (finding.label == "everywhere") continue;
     const auto has_claim = [&](std::uint32_t index) {

@@ -40,7 +40,7 @@ struct Outcome {
   std::int64_t wrong = 0;
   std::string reason;
 
-  [[nodiscard]] bool passes() const { return status == Status::pass || status == Status::fixed; }
+  [[nodiscard]] bool passes() const { return is_pass(status); }
   [[nodiscard]] bool fails() const { return status == Status::fail || status == Status::known; }
 };
 

@@ -9,6 +9,7 @@
 #include "support/integers.h"
 #include "support/text.h"
 #include "sweep/case_line.h"
+#include "sweep/matrix_inputs.h"
 
 namespace opsweep {
 namespace {
@@ -122,16 +123,8 @@ FactValue written_number(const std::string& word) { return {word, parse_real(wor
 double size_of_scale(NamedScale scale, const Geometry& geometry) {
   const FloatFormat format = float_format(geometry.dtype());
   const auto n = static_cast<double>(std::max<std::int64_t>(geometry.matrix().width, 1));
-  switch (scale) {
-    case NamedScale::least: return format.min_normal * format.epsilon() * 1024;
-    case NamedScale::subnormal: return format.min_normal / 16;
-    case NamedScale::tiny: return format.min_normal * 16;
-    case NamedScale::small: return std::sqrt(format.min_normal) * n / format.epsilon();
-    case NamedScale::eps: return format.epsilon();
-    case NamedScale::large: return std::sqrt(format.max_finite) * format.epsilon() / n;
-    case NamedScale::huge: return format.max_finite * 0.875 / n;
-    default: return format.max_finite * 0.875;
-  }
+  const double factor = scale_factor(scale, format, n);
+  return scale == NamedScale::huge ? factor / n : factor;
 }
 
 FactValue value_of_key(Property property, const std::string& word, const Operand& operand) {
@@ -264,7 +257,7 @@ void CaseFacts::add_operands(const SettingMap& settings) {
   for (std::size_t i = 0; i < signature.outputs.size(); ++i) {
     add({signature.outputs[i].name}, case_.outputs[i], properties_.outputs[i]);
   }
-  lead_ = std::ranges::find(signature.inputs, Role::value, &Input::role) - signature.inputs.begin();
+  lead_ = signature.lead();
 }
 
 void CaseFacts::add_keys(const SettingMap& settings) {

@@ -51,8 +51,6 @@ void give_verdict(const KnownRule& rule, Status status, std::string_view preface
                                rule.link.empty() ? "" : ", ", rule.link);
 }
 
-std::string_view operator_of(std::string_view line) { return line.substr(0, line.find(' ')); }
-
 }  // namespace
 
 KnownRunner::KnownRunner(std::unique_ptr<Runner> runner, std::vector<KnownRule> rules,

@@ -29,11 +29,6 @@ std::string words_of(std::string_view message) {
   return words;
 }
 
-const std::vector<Finding>& findings_of(const Verdict& verdict) {
-  static const std::vector<Finding> none;
-  return verdict.evidence ? verdict.evidence->findings : none;
-}
-
 bool keeps_hypothesis(const Finding& finding, const Verdict& candidate) {
   const std::vector<Finding>& others = findings_of(candidate);
   const bool is_kept = std::ranges::count(others, finding.claim, &Finding::claim) > 0;

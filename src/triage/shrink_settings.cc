@@ -10,6 +10,7 @@
 
 #include "opsweep/error.h"
 #include "support/text.h"
+#include "sweep/keys.h"
 
 namespace opsweep::shrinking {
 namespace {
@@ -128,7 +129,7 @@ Shape shape_of(const CaseLine& line) { return parse_dims(value_of(line, "shape")
 
 std::vector<std::size_t> linked_axes(const CaseLine& line, std::size_t axis) {
   const std::size_t rank = shape_of(line).size();
-  const bool is_square = !find_signature(line.op).inputs.at(0).triangle.empty();
+  const bool is_square = takes_matrices(find_signature(line.op));
   if (is_square && axis + 2 >= rank) return {rank - 2, rank - 1};
   return {axis};
 }
@@ -193,7 +194,7 @@ Candidates simpler_setting(const CaseLine& line, const std::string& key) {
   Candidates candidates;
   if (value.empty() || key == "shape" || key == "outputs") return candidates;
   if (bare == "input") {
-    const bool is_matrix = !find_signature(line.op).inputs.at(0).triangle.empty();
+    const bool is_matrix = takes_matrices(find_signature(line.op));
     const Family family = InputSource::parse(value, is_matrix).family;
     if (family == Family::literal || family == Family::file) return candidates;
     if (value.find('+') != std::string::npos) {

@@ -42,7 +42,7 @@ def listed(page):
 
 
 def test_a_real_fault_is_explained_and_drawn_and_its_command_fails_again(opsweep, open_report):
-    backend = opsweep.path.with_name("faults.so:sharded_before_padding")
+    backend = opsweep.fault("sharded_before_padding")
     sweep = ["elu_bw layout=tile grid=3x2", "--set", "shape=2x70x90,2x64x96,3x33x65,4x32x64"]
     sweep += ["--set", "shard=height,width,block", "--set", "dtype=f32,bf16"]
     opsweep.text("run", *sweep)

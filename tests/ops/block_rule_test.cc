@@ -14,16 +14,12 @@ Call block_call(const char* op, DType dtype, const Floats& truths, const Floats&
   return call;
 }
 
-std::string block_verdicts(const Call& call) {
-  return verdict(judge(call, Profile::standard)) + "/" + verdict(judge(call, Profile::strict));
-}
-
 std::string computed(DType dtype, const Floats& truths, const Floats& got) {
-  return block_verdicts(block_call("elu_bw", dtype, truths, got));
+  return verdicts(block_call("elu_bw", dtype, truths, got));
 }
 
 std::string selected(DType dtype, const Floats& truths, const Floats& got) {
-  return block_verdicts(block_call("hardtanh_bw", dtype, truths, got));
+  return verdicts(block_call("hardtanh_bw", dtype, truths, got));
 }
 
 TEST(Blocks, LoseSmallValuesBesideALargeOne) {
@@ -43,7 +39,7 @@ TEST(Blocks, GetNoSlackFromAnotherBlockOrRow) {
   Call call = make_call({"elu_bw"},
                         {tensor_of({100, 0.25}, {{2, 1}, f32}), tensor_of({1, 1}, {{2, 1}, f32})});
   call.outputs[0] = tensor_of({100, 0}, {{2, 1}, bfp8, tiled()});
-  EXPECT_EQ(block_verdicts(call), "value/value");
+  EXPECT_EQ(verdicts(call), "value/value");
 }
 
 TEST(Blocks, MayNotBeOneStepOff) {
@@ -88,7 +84,7 @@ TEST(Blocks, FailWhenPaddingTakesTheExponent) {
       const Tensor packed = vector_of(row, dtype);
       Call call = block_call("elu_bw", dtype, truths, truths);
       call.outputs[0] = Tensor({{4}, dtype, tiled()}, {packed.buffer(0).data()});
-      EXPECT_EQ(block_verdicts(call), "value/value");
+      EXPECT_EQ(verdicts(call), "value/value");
     }
   }
 }
@@ -97,7 +93,7 @@ TEST(WipedBlocks, SkipTheNeighboursOfARightInfinityOrNan) {
   for (const float wiper : {kInf, -kInf, kNan}) {
     const Floats truths{1, wiper, -3};
     const Call call = block_call("elu_bw", bfp8, truths, truths);
-    EXPECT_EQ(block_verdicts(call), "pass/pass");
+    EXPECT_EQ(verdicts(call), "pass/pass");
     EXPECT_EQ(judge(call, Profile::strict).skipped, 2);
   }
 }
@@ -112,7 +108,7 @@ TEST(WipedBlocks, StillBoundTheNeighbours) {
 
 TEST(WipedBlocks, BlameAWrongInfinityAlone) {
   const Call call = block_call("elu_bw", bfp8, {1, 1e30F, 2}, {1, kInf, 2});
-  EXPECT_EQ(block_verdicts(call), "range/range");
+  EXPECT_EQ(verdicts(call), "range/range");
   EXPECT_EQ(judge(call, Profile::strict).wrong, 1);
   EXPECT_EQ(computed(bfp4, {1, 2}, {kInf, 2}), "value/value");
   EXPECT_EQ(selected(bfp8, {3.39e38F}, {kInf}), "range/range");

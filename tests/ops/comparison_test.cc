@@ -30,10 +30,6 @@ void replace_results(const Call& call, const std::function<double(double)>& from
   call.outputs[0]->write(0, values);
 }
 
-std::string verdicts(const Call& call) {
-  return verdict(judge(call, Profile::standard)) + "/" + verdict(judge(call, Profile::strict));
-}
-
 TEST(RoundedResults, PassBothProfiles) {
   Random random(2);
   for (const Variant& variant : variants()) {

@@ -15,10 +15,6 @@ Call summing(const Floats& grad, DType dtype, float db) {
   return call;
 }
 
-std::string both_verdicts(const Call& call) {
-  return verdict(judge(call, Profile::standard)) + " " + verdict(judge(call, Profile::strict));
-}
-
 float running_sum(const Floats& terms, DType accumulator) {
   return std::accumulate(terms.begin(), terms.end(), 0.0F, [&](float sum, float term) {
     return static_cast<float>(float_format(accumulator).round(double{sum} + term));
@@ -33,28 +29,25 @@ float pairwise_sum(std::span<const float> terms) {
 
 TEST(BroadcastSum, AllowsAnyOrderInStandardAndPairsInStrict) {
   const Floats terms(50'000, 0.1F);
-  EXPECT_EQ(both_verdicts(summing(terms, DType::f32, pairwise_sum(terms))), "pass pass");
-  EXPECT_EQ(both_verdicts(summing(terms, DType::f32, running_sum(terms, DType::f32))),
-            "pass value");
+  EXPECT_EQ(verdicts(summing(terms, DType::f32, pairwise_sum(terms))), "pass/pass");
+  EXPECT_EQ(verdicts(summing(terms, DType::f32, running_sum(terms, DType::f32))), "pass/value");
 }
 
 TEST(BroadcastSum, CatchesALostTermAndASixteenBitAccumulator) {
   Random random(1);
   const Floats terms = vector_of(uniform(2000, 0.5, 1, random), DType::bf16).values();
   const float sum = pairwise_sum(terms);
-  EXPECT_EQ(both_verdicts(summing(terms, DType::f32, sum - terms.back())), "value value");
-  EXPECT_EQ(both_verdicts(summing(terms, DType::bf16, sum)), "pass pass");
-  EXPECT_EQ(both_verdicts(summing(terms, DType::bf16, running_sum(terms, DType::bf16))),
-            "value value");
+  EXPECT_EQ(verdicts(summing(terms, DType::f32, sum - terms.back())), "value/value");
+  EXPECT_EQ(verdicts(summing(terms, DType::bf16, sum)), "pass/pass");
+  EXPECT_EQ(verdicts(summing(terms, DType::bf16, running_sum(terms, DType::bf16))), "value/value");
 }
 
 TEST(BroadcastSum, OfAFewTermsMayRoundAtEachStepInStandard) {
   Floats terms{256, 1, 1, 1, 1, 1, 1, -256};
-  EXPECT_EQ(both_verdicts(summing(terms, DType::bf16, running_sum(terms, DType::bf16))),
-            "pass value");
-  EXPECT_EQ(both_verdicts(summing(terms, DType::bf16, 32)), "value value");
+  EXPECT_EQ(verdicts(summing(terms, DType::bf16, running_sum(terms, DType::bf16))), "pass/value");
+  EXPECT_EQ(verdicts(summing(terms, DType::bf16, 32)), "value/value");
   terms.push_back(0);
-  EXPECT_EQ(both_verdicts(summing(terms, DType::bf16, 0)), "value value");
+  EXPECT_EQ(verdicts(summing(terms, DType::bf16, 0)), "value/value");
 }
 
 TEST(BroadcastSum, AllowsAStoredStageForEachFurtherAxisInStandard) {
@@ -63,29 +56,28 @@ TEST(BroadcastSum, AllowsAStoredStageForEachFurtherAxisInStandard) {
   Call call = make_call({"add_bw"}, {grad, grad, vector_of({1}, DType::bf16)});
   const auto verdicts_for = [&](float db) {
     call.outputs = {std::nullopt, vector_of({db}, DType::bf16)};
-    return both_verdicts(call);
+    return verdicts(call);
   };
-  EXPECT_EQ(verdicts_for(1), "pass pass");
-  EXPECT_EQ(verdicts_for(0), "pass value");
-  EXPECT_EQ(verdicts_for(4), "value value");
+  EXPECT_EQ(verdicts_for(1), "pass/pass");
+  EXPECT_EQ(verdicts_for(0), "pass/value");
+  EXPECT_EQ(verdicts_for(4), "value/value");
 }
 
 TEST(BroadcastSum, FollowsInfinitiesAndNans) {
-  EXPECT_EQ(both_verdicts(summing({1, kInf}, DType::f32, kInf)), "pass pass");
-  EXPECT_EQ(both_verdicts(summing({1, kInf}, DType::f32, 1)), "special special");
-  EXPECT_EQ(both_verdicts(summing({1, kInf}, DType::f32, -kInf)), "special special");
-  EXPECT_EQ(both_verdicts(summing({kInf, -kInf}, DType::f32, kNan)), "pass pass");
-  EXPECT_EQ(both_verdicts(summing({kInf, -kInf}, DType::f32, kInf)), "special special");
-  EXPECT_EQ(both_verdicts(summing({1, kNan}, DType::f32, 1)), "special special");
-  EXPECT_EQ(both_verdicts(summing({1, 2}, DType::f32, kNan)), "value value");
+  EXPECT_EQ(verdicts(summing({1, kInf}, DType::f32, kInf)), "pass/pass");
+  EXPECT_EQ(verdicts(summing({1, kInf}, DType::f32, 1)), "special/special");
+  EXPECT_EQ(verdicts(summing({1, kInf}, DType::f32, -kInf)), "special/special");
+  EXPECT_EQ(verdicts(summing({kInf, -kInf}, DType::f32, kNan)), "pass/pass");
+  EXPECT_EQ(verdicts(summing({kInf, -kInf}, DType::f32, kInf)), "special/special");
+  EXPECT_EQ(verdicts(summing({1, kNan}, DType::f32, 1)), "special/special");
+  EXPECT_EQ(verdicts(summing({1, 2}, DType::f32, kNan)), "value/value");
   // f32 holds every partial sum of these.
-  EXPECT_EQ(both_verdicts(summing({6e4, 6e4, -6e4, 0, 0, 0, 0, 0, 0}, DType::f16, kInf)),
-            "range range");
+  EXPECT_EQ(verdicts(summing({6e4, 6e4, -6e4, 0, 0, 0, 0, 0, 0}, DType::f16, kInf)), "range/range");
 }
 
 TEST(BroadcastSum, OfNothingIsZero) {
-  EXPECT_EQ(both_verdicts(summing({}, DType::f32, 0)), "pass pass");
-  EXPECT_EQ(both_verdicts(summing({}, DType::f32, 0x1p-149F)), "value value");
+  EXPECT_EQ(verdicts(summing({}, DType::f32, 0)), "pass/pass");
+  EXPECT_EQ(verdicts(summing({}, DType::f32, 0x1p-149F)), "value/value");
 }
 
 TEST(BroadcastSum, IsSkippedWhereTheBoundHidesEverything) {

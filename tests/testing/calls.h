@@ -165,4 +165,9 @@ inline testing::AssertionResult passes(const Call& call, Profile profile = Profi
          << to_string(profile) << ", " << verdict(comparison) << ": " << comparison.reason;
 }
 
+/// Under the standard profile, then the strict one.
+inline std::string verdicts(const Call& call) {
+  return verdict(judge(call, Profile::standard)) + "/" + verdict(judge(call, Profile::strict));
+}
+
 }  // namespace opsweep::test

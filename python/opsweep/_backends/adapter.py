@@ -31,6 +31,12 @@ class Request:
     rank: int | None = None
     """Set if the arrays are those of one rank of a collective."""
 
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """A new dict of the arguments and the optional inputs, by name."""
+        required = [each.name for each in self.signature.inputs if not each.option]
+        return dict(zip(required, self.arguments, strict=True)) | self.optional
+
 
 @dataclass(frozen=True)
 class Kernel:

@@ -68,7 +68,7 @@ def _compile_gradient(program: _Program) -> Any:
 def _run(name: str, request: Request) -> object:
     inputs = request.signature.inputs
     required = [each.name for each in inputs if not each.option]
-    named = dict(zip(required, request.arguments, strict=True)) | request.optional
+    named = request.inputs
     grad = named.pop("grad", None)
     arrays = {key: each for key, each in named.items() if isinstance(each, jax.Array)}
     outputs = zip(request.signature.outputs, request.wanted, strict=True)

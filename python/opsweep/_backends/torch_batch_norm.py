@@ -99,8 +99,7 @@ def _gradients_from_saved(
 
 
 def _decline_what_pytorch_refuses(request: Request, x: Any, is_native: bool) -> None:
-    names = [each.name for each in request.signature.inputs if not each.option]
-    operands = dict(zip(names, request.arguments, strict=True)) | request.optional
+    operands = request.inputs
     if operands.pop("grad", x).dtype != x.dtype:
         raise NotImplementedError("PyTorch's grad has the type of x")
     dtypes = {tensor.dtype for name, tensor in operands.items() if name != "x"}

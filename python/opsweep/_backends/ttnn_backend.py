@@ -147,9 +147,7 @@ class _Device:
 
 
 def _inputs(request: Request) -> dict[str, Tensor]:
-    required = [each.name for each in request.signature.inputs if not each.option]
-    operands = dict(zip(required, request.arguments, strict=True)) | request.optional
-    return {name: value for name, value in operands.items() if isinstance(value, Tensor)}
+    return {name: value for name, value in request.inputs.items() if isinstance(value, Tensor)}
 
 
 def _outputs(request: Request) -> dict[str, Tensor]:

@@ -26,8 +26,7 @@ class OutputJudge {
         tensor_(call.outputs[output].value()),
         format_(float_format(tensor_.dtype())),
         roundoff_(format_.epsilon() / 2),
-        least_(format_.min_normal *
-               (std::ranges::count(criteria.flushed, tensor_.dtype()) > 0 ? 1 : roundoff_)),
+        least_(format_.min_normal * (criteria.flushes(tensor_.dtype()) ? 1 : roundoff_)),
         profile_(criteria.profile),
         poison_(poison_value(tensor_.dtype(), criteria.poison)),
         survey_(criteria.survey),

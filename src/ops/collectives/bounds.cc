@@ -79,7 +79,7 @@ Bounds::Bounds(const Collective& collective, DType dtype, const Criteria& criter
       accumulator_(float_format(element_bits(dtype) < 32 ? DType::f32 : DType::f64)),
       is_strict_(criteria.profile == Profile::strict),
       // Packing a block float always flushes.
-      flushes_(is_block_float(dtype) || std::ranges::count(criteria.flushed, real_type(dtype)) > 0),
+      flushes_(is_block_float(dtype) || criteria.flushes(real_type(dtype))),
       // Each addition packs the block again, and so may the cutting of each term.
       block_roundings_(static_cast<double>(
           collective.group_size() * (collective.regroups_blocks() ? 2 : 1) - 1)) {}

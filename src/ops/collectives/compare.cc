@@ -275,14 +275,7 @@ class RankJudge {
 };
 
 bool is_same_storage(const Tensor& a, const Tensor& b) {
-  if (a.geometry().placement() != b.geometry().placement()) return false;
-  for (std::size_t i = 0; i < a.geometry().buffer_count(); ++i) {
-    const std::span<std::byte> bytes = a.buffer(i);
-    if (!bytes.empty() && std::memcmp(bytes.data(), b.buffer(i).data(), bytes.size()) != 0) {
-      return false;
-    }
-  }
-  return true;
+  return a.geometry().placement() == b.geometry().placement() && has_same_bytes(a, b);
 }
 
 }  // namespace

@@ -20,11 +20,7 @@ std::string list_ranks(const std::vector<std::int64_t>& ranks, std::size_t of) {
 }
 
 void add_rank(Comparison& whole, const Comparison& rank) {
-  whole.elements += rank.elements;
-  whole.wrong += rank.wrong;
-  whole.skipped += rank.skipped;
-  if (rank.pcc) whole.pcc = std::min(whole.pcc.value_or(1), *rank.pcc);
-  if (rank.worst_error) whole.add_error(*rank.worst_error);
+  whole.add_counts(rank);
   for (const Element& element : rank.worst) whole.add_worst(element);
 }
 

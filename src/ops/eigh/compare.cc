@@ -61,7 +61,7 @@ class MatrixJudge {
         a_(problem, index),
         comparison_(comparison) {
     read_results(index);
-    const bool flushes = std::ranges::count(criteria.flushed, real_type(problem.a.dtype())) > 0;
+    const bool flushes = criteria.flushes(real_type(problem.a.dtype()));
     underflow_ = flushes ? a_.subnormal_norm + format_.min_normal
                          : Wide{format_.min_normal} * format_.epsilon() / 2;
   }

@@ -79,7 +79,7 @@ class SweepBuilder {
   }
 
   [[nodiscard]] const std::string& lead_input() const {
-    return std::ranges::find(signature_.inputs, Role::value, &Input::role)->name;
+    return signature_.inputs[signature_.lead()].name;
   }
 
   [[nodiscard]] bool is_unary() const { return contract_.operand_count() == 1; }

@@ -78,21 +78,18 @@ ElementRule::ElementRule(const Contract& contract, const Call& call, std::size_t
       is_gradient_(contract.is_gradient()),
       exact_(contract.budgets[output] == kExact),
       tensor_operands_(contract.tensor_operands(call)) {
-  const auto is_flushed = [&](DType dtype) {
-    return std::ranges::count(criteria.flushed, dtype) > 0;
-  };
   const FloatFormat f32 = float_format(DType::f32);
   const DType own = call.outputs[output].value().dtype();
   const DType dtype = use == Use::stored ? own : DType::f32;
   const bool packed = is_block_float(dtype);
-  flushes_output_ = packed || is_flushed(dtype);
+  flushes_output_ = packed || criteria.flushes(dtype);
   // A selected value goes into a block as it is.
   stored_ = exact_ && packed ? f32 : value_format(dtype);
   working_ = !is_standard_ ? stored_
                            : coarser(use == Use::stored ? stored_ : value_format(own),
                                      coarsest_format(call.inputs));
 
-  underflow_ = working_.min_normal * (is_flushed(own) ? kFactorAfterFlush : 1);
+  underflow_ = working_.min_normal * (criteria.flushes(own) ? kFactorAfterFlush : 1);
 
   const auto budget_in = [&](const FloatFormat& format) -> double {
     return (format.precision > 16 ? kSinglePrecisionFactor : 1) * contract.budgets[output];
@@ -113,7 +110,7 @@ ElementRule::ElementRule(const Contract& contract, const Call& call, std::size_t
     if (!input || !is_floating(input->dtype())) continue;
     const std::size_t slot = i + 1 - contract.first_operand();
     min_normal_[slot] = float_format(input->dtype()).min_normal;
-    flushes_[slot] = is_flushed(input->dtype());
+    flushes_[slot] = criteria.flushes(input->dtype());
   }
 }
 

@@ -71,11 +71,8 @@ class SumJudge final : public OutputJudge {
     const double additions = is_strict ? std::ceil(std::log2(terms)) : terms - 1;
     share_ = std::expm1(additions * float_format(DType::f32).epsilon() / 2);
     if (!is_strict) share_ += narrow_roundings() * stored_.epsilon() / 2 * (1 + share_);
-    const auto flushes = [&](DType dtype) {
-      return std::ranges::count(trial.criteria.flushed, dtype) > 0;
-    };
-    if (flushes(DType::f32)) flushed_ = terms * float_format(DType::f32).min_normal;
-    if (is_packed || flushes(tensor.dtype())) flushed_ += terms * stored_.min_normal;
+    if (trial.criteria.flushes(DType::f32)) flushed_ = terms * float_format(DType::f32).min_normal;
+    if (is_packed || trial.criteria.flushes(tensor.dtype())) flushed_ += terms * stored_.min_normal;
   }
 
   void take_chunk(std::int64_t first, std::int64_t count) override {

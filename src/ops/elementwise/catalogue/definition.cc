@@ -49,10 +49,8 @@ Contract shared_part(const Definition& function, std::vector<Input> first_inputs
 
 Contract forward_contract(const Definition& function) {
   Contract contract = shared_part(function, {});
-  const std::vector<Input>& inputs = contract.signature.inputs;
-  const auto lead = std::ranges::find(inputs, Role::value, &Input::role) - inputs.begin();
   contract.signature.outputs = {
-      {.name = "y", .like = static_cast<std::size_t>(lead), .has_call_shape = true}};
+      {.name = "y", .like = contract.signature.lead(), .has_call_shape = true}};
   contract.factors = function.value;
   contract.budgets = {function.value_budget};
   contract.excuses_domain = function.excuses_domain;

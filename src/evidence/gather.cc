@@ -145,7 +145,6 @@ class Inquiry {
 
   [[nodiscard]] Passes judge_under(Profile profile) const {
     return [this, profile](const Call& other) {
-      if (work_of(call_) > kMostWorkForGuesses) return false;
       // Where the inputs may be refused, nearly any NaN would pass.
       if (find_operator(other.signature->name).may_reject(other, Profile::standard)) return false;
       const Comparison result =
@@ -162,8 +161,9 @@ class Inquiry {
     const std::size_t lead = failing_[0].second;
     const Passes passes = judge_under(criteria_.profile);
     const std::optional<Finding> blank = find_blank(suspects_of(lead), inputs);
-    bool is_explained = add_if_found(find_misread_call(call_, passes));
-    if (!is_explained && !blank && failing_[0].first >= kLeastForSibling &&
+    const bool may_guess = work_of(call_) <= kMostWorkForGuesses;
+    bool is_explained = may_guess && add_if_found(find_misread_call(call_, passes));
+    if (may_guess && !is_explained && !blank && failing_[0].first >= kLeastForSibling &&
         (call_.signature->is_elementwise || call_.signature->is_collective)) {
       is_explained = add_if_found(find_sibling(call_, passes));
     }
@@ -172,7 +172,7 @@ class Inquiry {
     for (const auto& [weight, sheet] : failing_) {
       if (auto distortion = find_distortion(suspects_of(sheet))) return add(*distortion, sheet);
     }
-    add_lower_precision(lead);
+    if (may_guess) add_lower_precision(lead);
   }
 
   void add_lower_precision(std::size_t lead) {

@@ -10,7 +10,7 @@
 /// Hypotheses that the results are right for another call. The judge itself tests each.
 namespace opsweep::evidence {
 
-/// Whether the outputs of a call pass. It says no for a call too large to judge so often.
+/// Whether the outputs of a call pass.
 using Passes = std::function<bool(const Call&)>;
 
 /// An attribute or optional input that was ignored or misread, operands that were exchanged, or an

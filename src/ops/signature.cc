@@ -99,22 +99,23 @@ std::size_t Signature::lead() const {
 Shape Signature::call_shape(const std::vector<std::optional<Shape>>& shapes) const {
   if (!broadcasts) return shapes.at(0).value();
   std::optional<Shape> whole = Shape();
+  for (std::size_t i = 0; i < shapes.size() && whole; ++i) {
+    if (shapes[i] && may_broadcast(inputs[i])) whole = broadcast_shape(*whole, *shapes[i]);
+  }
+  if (whole && (!shapes[0] || may_broadcast(inputs[0]) || shapes[0] == whole)) return *whole;
+
   std::vector<std::string> described;
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     if (!shapes[i] || !may_broadcast(inputs[i])) continue;
-    if (whole) whole = broadcast_shape(*whole, *shapes[i]);
     described.push_back(fmt::format("{} has shape {}", inputs[i].name, format_dims(*shapes[i])));
   }
   if (!whole) {
     throw InvalidError(
         fmt::format("{}: {}, which do not broadcast", name, fmt::join(described, " and ")));
   }
-  if (shapes[0] && !may_broadcast(inputs[0]) && shapes[0] != whole) {
-    throw InvalidError(fmt::format("{}: {}, which calls for {}, but {} has shape {}", name,
-                                   fmt::join(described, " and "), format_dims(*whole),
-                                   inputs[0].name, format_dims(*shapes[0])));
-  }
-  return *whole;
+  throw InvalidError(fmt::format("{}: {}, which calls for {}, but {} has shape {}", name,
+                                 fmt::join(described, " and "), format_dims(*whole), inputs[0].name,
+                                 format_dims(*shapes[0])));
 }
 
 Shape Signature::call_shape(const Operands& input_tensors) const {

@@ -100,7 +100,8 @@ void run_and_record(const Plan& plan, Runner& runner, const CaseOptions& case_op
       store.replace_result(run.id, position, std::nullopt);
       return;
     }
-    if (options.reconsider && to_json(result.verdict) != to_json(stored.verdict)) {
+    const bool has_rule = !stored.verdict.rule.empty() || !result.verdict.rule.empty();
+    if (has_rule && to_json(result.verdict) != to_json(stored.verdict)) {
       store.replace_result(run.id, position, result);
     }
     queue.skip(position);

@@ -23,7 +23,7 @@ struct RecordOptions {
   /// What was given to `--backend`, for the commands that reports offer.
   std::string backend_spec;
   Part part;
-  /// If set, may change each result of a resumed run, or return false to have it run again.
+  /// If set, may give each resumed result another rule, or return false to have it run again.
   std::function<bool(Result&)> reconsider;
 };
 

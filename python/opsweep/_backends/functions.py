@@ -71,11 +71,12 @@ class Functions:
                 _torch_ranks().join(device)
         except Error as error:
             raise Error(f"{self.name}: {error}") from None
+        signatures = _core.signatures()
         kernels = {
             op: Kernel(
                 partial(_call, function, self._facts_asked_by(function), _spared(function)),
                 "out" in (_parameters(function) or {}),
-                _keyword_check(op, function),
+                _keyword_check(signatures[op], function),
             )
             for op, function in self.by_operator.items()
         }
@@ -160,12 +161,14 @@ def _spared(function: Function) -> set[str]:
     return ({"mesh", "cluster_axis"} if knows_groups else {"mesh"}) - parameters.keys()
 
 
-def _keyword_check(op: str, function: Function) -> Callable[[Collection[str]], None] | None:
+def _keyword_check(
+    signature: _core.Signature, function: Function
+) -> Callable[[Collection[str]], None] | None:
     """A function implements the optional parts of an operator that it has parameters for."""
     parameters = _parameters(function)
     if parameters is None:
         return None
-    signature = _core.signatures()[op]
+    op = signature.name
     by_position = [each.name for each in signature.inputs if not each.option]
     optional = [each.name for each in signature.inputs if each.option] + [
         each.name

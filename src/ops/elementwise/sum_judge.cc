@@ -88,7 +88,9 @@ class SumJudge final : public OutputJudge {
       } else {
         rule_.accept(chunk.grad()[i], point, term_);
         sums_[own].add(term_);
-        sums_[own].may_leave_range |= rule_.classify(chunk.grad()[i], point, NAN) != Kind::value;
+        if (!sums_[own].may_leave_range) {
+          sums_[own].may_leave_range = rule_.classify(chunk.grad()[i], point, NAN) != Kind::value;
+        }
       }
     });
   }

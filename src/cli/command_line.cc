@@ -154,6 +154,7 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
                           "'asinh_bw dtype=f16 input=patterns' --backend torch --script bug.py");
   smaller.add_option("CASE", options.targets, "A case that fails")->required();
   add_running_options(smaller, options);
+  smaller.remove_option(smaller.get_option("--known"));
   smaller
       .add_option("--script", options.script,
                   "For torch and jax: write a script that needs no opsweep")

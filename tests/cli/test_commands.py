@@ -144,6 +144,7 @@ def test_an_input_file_is_not_overwritten_and_a_changed_one_is_not_resumed(opswe
         (["check", "celu_bw alpha=0"], "no case could run"),
         (["check", "elu_bw shape=1000000x1000000"], "no case could run"),
         (["check", "batch_norm_train shape=4x3 input=1e9"], "no case could run and be judged"),
+        (["shrink", "elu_bw", "--known", "rules.toml"], "--known"),
         (["runs"], "opsweep.db does not exist"),
         ([], "Usage"),
     ],

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from opsweep import Error
 from opsweep._backends.elementwise import CALLS
+from opsweep._script import _confirm
 
 WITHOUT_OPSWEEP = "import runpy, sys; sys.modules['opsweep'] = None; runpy.run_path('bug.py')"
 
@@ -35,6 +37,17 @@ def test_the_script_shows_the_fault_without_opsweep(tmp_path, peer, case, shape,
     assert alone.returncode == 1
     assert "AssertionError" in alone.stderr
     assert "expected:" in alone.stdout
+
+
+def test_an_exception_does_not_confirm_a_crash(tmp_path):
+    script = tmp_path / "bug.py"
+    failure = {"timeout": 10, "result": {"kind": "crash", "reason": "the worker was killed"}}
+    for ending in ("os.abort()", "os._exit(3)"):
+        script.write_text(f"import os\n{ending}\n")
+        _confirm(script, failure)
+    script.write_text("raise ValueError\n")
+    with pytest.raises(Error, match="fails in another way"):
+        _confirm(script, failure)
 
 
 @pytest.mark.parametrize(("peer", "column"), [("torch", 0), ("jax", 1)])

@@ -134,6 +134,10 @@ def _confirm(script: Path, failure: dict[str, Any]) -> None:
     if done.returncode == 0:
         raise Error(f"{script} passes: the fault needs something that the script does not repeat")
     kind, reason = failure["result"]["kind"], failure["result"]["reason"]
-    signs = {"crash": "", "timeout": "Timeout (", "error": reason.partition(":")[0]}
-    if signs.get(kind, "AssertionError") not in done.stderr:
+    if kind == "crash":
+        is_alike = done.returncode < 0 or "Traceback (most recent call last)" not in done.stderr
+    else:
+        signs = {"timeout": "Timeout (", "error": reason.partition(":")[0]}
+        is_alike = signs.get(kind, "AssertionError") in done.stderr
+    if not is_alike:
         raise Error(f"{script} fails in another way:\n{done.stderr}")

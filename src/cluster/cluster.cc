@@ -155,23 +155,26 @@ class ClusterRunner final : public Runner {
 
 }  // namespace
 
-int run_on_all_tasks(PoolOptions pool, const std::string& work,
+int run_on_all_tasks(const PoolOptions& pool, const std::string& work,
                      const std::function<int(const RunnerStarter&)>& command) {
-  pool.jobs = std::max(pool.jobs, 1);
-  std::unique_ptr<Messenger> messenger = join_launched_tasks(pool.jobs);
+  std::unique_ptr<Messenger> messenger = join_launched_tasks();
   if (!messenger) return command(start_workers);
 
   Task task(std::move(messenger), work);
+  const auto for_one_task = [&](PoolOptions options) {
+    options.jobs = std::max(options.jobs, 1);
+    options.processors = share_of_processors(task.membership());
+    return options;
+  };
   if (task.membership().task != kLeader) {
-    for (task.open(pool); task.is_open(); task.step()) pool.check_interrupt();
+    for (task.open(for_one_task(pool)); task.is_open(); task.step()) pool.check_interrupt();
     task.close();
     return 0;
   }
   int status = 0;
   try {
     status = command([&](PoolOptions given) {
-      given.jobs = std::max(given.jobs, 1);
-      return std::make_unique<ClusterRunner>(task, given);
+      return std::make_unique<ClusterRunner>(task, for_one_task(std::move(given)));
     });
   } catch (const std::exception&) {
     task.dismiss_all();

@@ -16,7 +16,7 @@ using RunnerStarter = std::function<std::unique_ptr<Runner>(PoolOptions)>;
 /// to whichever task has room; it may be started once, and run with one set of options. The others
 /// need no sweep file or database, and return zero when it ends. Each task opens the backend with
 /// its own `pool`, and all must have the same backend version and the same `work`.
-int run_on_all_tasks(PoolOptions pool, const std::string& work,
+int run_on_all_tasks(const PoolOptions& pool, const std::string& work,
                      const std::function<int(const RunnerStarter&)>& command);
 
 }  // namespace opsweep::cluster

@@ -58,24 +58,20 @@ void forget_launcher() {
   for (const std::string& name : names) unsetenv(name.c_str());
 }
 
-void share_host(const Membership& member, int jobs) {
-  const int of_host = static_cast<int>(std::thread::hardware_concurrency()) / member.local_tasks;
-  const int threads = std::max(std::min(usable_processors(), of_host) / jobs, 1);
-  for (const char* name : {"OPSWEEP_THREADS", "OMP_NUM_THREADS"}) {
-    setenv(name, std::to_string(threads).c_str(), 0);
-  }
-  setenv("OPSWEEP_LOCAL_TASK", std::to_string(member.local_task).c_str(), 1);
-}
-
 }  // namespace
 
-std::unique_ptr<Messenger> join_launched_tasks(int jobs) {
+std::unique_ptr<Messenger> join_launched_tasks() {
   const std::int64_t tasks = launched_tasks();
   if (tasks < 2) return nullptr;
   std::unique_ptr<Messenger> messenger = open_messenger(tasks);
   forget_launcher();
-  share_host(messenger->membership(), jobs);
+  setenv("OPSWEEP_LOCAL_TASK", std::to_string(messenger->membership().local_task).c_str(), 1);
   return messenger;
+}
+
+int share_of_processors(const Membership& member) {
+  const int of_host = static_cast<int>(std::thread::hardware_concurrency()) / member.local_tasks;
+  return std::max(std::min(usable_processors(), of_host), 1);
 }
 
 }  // namespace opsweep::cluster

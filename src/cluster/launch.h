@@ -8,7 +8,10 @@ namespace opsweep::cluster {
 
 /// Joins the other tasks if mpirun or srun started this process as one of several, and otherwise
 /// returns null. The environment is then as workers should find it: without the launcher's
-/// variables, and with this task's share of the processors. Throws Error.
-std::unique_ptr<Messenger> join_launched_tasks(int jobs);
+/// variables. Throws Error.
+std::unique_ptr<Messenger> join_launched_tasks();
+
+/// How many of its host's processors a task may keep busy.
+int share_of_processors(const Membership& member);
 
 }  // namespace opsweep::cluster

@@ -61,6 +61,8 @@ struct PoolOptions {
   BackendSpec backend;
   /// Cases that run at once. Zero means one for each processor on `cpu`, and otherwise one.
   int jobs = 0;
+  /// What the workers divide among themselves. Zero means all that this process may use.
+  int processors = 0;
   double timeout_seconds = 120;
   /// A shell command that is run after a hang, while no worker is alive, or empty.
   std::string reset_command;

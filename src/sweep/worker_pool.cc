@@ -70,8 +70,9 @@ class WorkerPool final : public Runner {
           fmt::format("max_ranks must be from 1 to {}, not {}", kMaxMeshRanks, options_.max_ranks));
     }
     if (!(options_.timeout_seconds > 0)) throw Error("the timeout must be above zero");
+    if (options_.processors == 0) options_.processors = usable_processors();
     if (options_.jobs == 0) {
-      options_.jobs = options_.backend.target == "cpu" ? usable_processors() : 1;
+      options_.jobs = options_.backend.target == "cpu" ? options_.processors : 1;
     }
     if (options_.max_ranks == 0) {
       options_.max_ranks = options_.backend.needs_python() ? kUsualMaxPythonRanks : kUsualMaxRanks;
@@ -181,8 +182,9 @@ class WorkerPool final : public Runner {
 
   Slot& start_crew(int ranks) {
     Environment environment;
-    if (const int workers = options_.jobs * processes_for(ranks); workers > 1) {
-      const int share = std::max(usable_processors() / workers, 1);
+    const int workers = options_.jobs * processes_for(ranks);
+    if (workers > 1 || options_.processors < usable_processors()) {
+      const int share = std::max(options_.processors / workers, 1);
       environment.defaults = {fmt::format("OPSWEEP_THREADS={}", share),
                               fmt::format("OMP_NUM_THREADS={}", share)};
     }

@@ -160,6 +160,24 @@ typedef struct OpsweepCall {
  * for this many bytes. */
 #define OPSWEEP_MESSAGE_BYTES 1024
 
+/* The memory of a device, for a backend whose kernels cannot reach the host's. Before each call,
+ * opsweep copies the operands there, with their guard zones and poison, and afterwards it copies
+ * all of that back and checks it. Every pointer to elements in a call is then the device's.
+ * opsweep/cuda_backend.h fills this in for CUDA. */
+typedef struct OpsweepMemory {
+  DLDevice device; /* what each DLTensor says */
+  /* Null if there is no room. The address is a multiple of 256. */
+  void* (*allocate)(size_t bytes);
+  void (*release)(void* data);
+  /* These two return once the bytes have arrived. */
+  int (*to_device)(void* device, const void* host, size_t bytes, char* message);
+  int (*to_host)(void* host, const void* device, size_t bytes, char* message);
+  /* Waits for all work on the device. It is called after each `run`, which therefore need not wait.
+   * If it or a copy fails, the device counts as lost: the case is a crash, and a new worker takes
+   * over. */
+  int (*synchronize)(char* message);
+} OpsweepMemory;
+
 typedef struct OpsweepBackend {
   uint32_t interface_version; /* OPSWEEP_INTERFACE_VERSION */
   uint32_t struct_size;       /* sizeof(OpsweepBackend) */
@@ -170,7 +188,8 @@ typedef struct OpsweepBackend {
 
   /* Optional. Called once, first. `device` is what follows the colon in FILE.so:DEVICE, or "". */
   int (*open)(const char* device, char* message);
-  /* Optional. Called before the tensors are filled, so it may look at all but their elements. */
+  /* Optional. Called before the tensors are filled, so it may look at all but their elements. With
+   * device memory, only the alignment of an address means anything yet. */
   int (*supports)(const OpsweepCall* call, char* message);
   /* Writes every element of every wanted output, and returns once they can be read. Padding in
    * the inputs holds rubbish; padding in the outputs may be left or overwritten. */
@@ -179,6 +198,9 @@ typedef struct OpsweepBackend {
   /* An OPSWEEP_LAUNCH_ value. With one process a rank, every rank gets the same calls in the same
    * order, and `supports` must give the same answer on all of them. */
   uint32_t launch;
+
+  /* Null for the host's memory. Read after `open`. */
+  const OpsweepMemory* memory;
 } OpsweepBackend;
 
 /* The one symbol that a backend exports. The structure must outlive the call. */

@@ -16,6 +16,27 @@ namespace {
 
 constexpr std::array<std::string_view, 3> kFileEndings{".so", ".py", ".pickle"};
 
+struct BuiltInPlugin {
+  std::string_view name;
+  std::string_view needs;
+  std::string_view remedy;
+  std::string_view caveat;
+};
+
+constexpr std::string_view kUntried = "compiled, but never run on a GPU by its authors";
+constexpr std::array<BuiltInPlugin, 4> kPlugins{{
+    {"mpi", "Open MPI", "on Debian or Ubuntu, install libopenmpi-dev and openmpi-bin"},
+    {"cuda", "CUDA", "put the nvcc of CUDA 13 on the PATH", kUntried},
+    {"nccl", "CUDA or NCCL", "put the nvcc of CUDA 13 on the PATH, install NCCL", kUntried},
+    {"nvidia", "CUDA, cuDNN or NCCL", "put the nvcc of CUDA 13 on the PATH, install cuDNN and NCCL",
+     kUntried},
+}};
+
+const BuiltInPlugin* find_built_in(std::string_view name) {
+  const auto* const found = std::ranges::find(kPlugins, name, &BuiltInPlugin::name);
+  return found == kPlugins.end() ? nullptr : found;
+}
+
 bool is_file_name(std::string_view text) {
   return std::ranges::any_of(kFileEndings, [&](auto ending) { return text.ends_with(ending); }) ||
          text.find(".so.") != std::string_view::npos;
@@ -78,7 +99,7 @@ BackendSpec BackendSpec::parse(std::string_view text) {
 }
 
 bool BackendSpec::needs_python() const {
-  if (!is_file_name(target)) return target != "cpu" && target != "mpi";
+  if (!is_file_name(target)) return target != "cpu" && find_built_in(target) == nullptr;
   return target.ends_with(".py") || target.ends_with(".pickle");
 }
 
@@ -87,19 +108,30 @@ std::string BackendSpec::to_string() const {
 }
 
 std::vector<std::string> built_in_backends() {
-  return {"cpu", "mpi", "torch", "torch-compile", "jax", "ttnn"};
+  std::vector<std::string> names{"cpu"};
+  for (const BuiltInPlugin& plugin : kPlugins) names.emplace_back(plugin.name);
+  names.insert(names.end(), {"torch", "torch-compile", "jax", "ttnn"});
+  return names;
+}
+
+std::string built_in_plugin(std::string_view name) {
+  if (const auto path = find_plugin(fmt::format("opsweep-{}.so", name))) return *path;
+  const BuiltInPlugin& plugin = *find_built_in(name);
+  throw Error(fmt::format("opsweep was built without {}; {}, and build it again", plugin.needs,
+                          plugin.remedy));
+}
+
+std::string_view caveat_of(const BackendSpec& spec) {
+  const BuiltInPlugin* const plugin = find_built_in(spec.target);
+  const bool is_built = plugin != nullptr && find_plugin(fmt::format("opsweep-{}.so", spec.target));
+  return is_built ? plugin->caveat : "";
 }
 
 std::unique_ptr<Backend> open_native_backend(const BackendSpec& spec) {
   if (spec.target == "cpu") return open_c_backend(cpu_backend(), spec.device);
-  if (spec.target != "mpi") return open_library_backend(spec.target, spec.device);
-  const auto plugin = find_plugin("opsweep-mpi.so");
-  if (!plugin) {
-    throw Error(
-        "opsweep was built without Open MPI; on Debian or Ubuntu, install libopenmpi-dev and "
-        "openmpi-bin, and build it again");
-  }
-  return open_library_backend(*plugin, spec.device);
+  const bool is_built_in = find_built_in(spec.target) != nullptr;
+  return open_library_backend(is_built_in ? built_in_plugin(spec.target) : spec.target,
+                              spec.device);
 }
 
 }  // namespace opsweep

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -57,6 +58,15 @@ class WrongShape : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Thrown by a backend whose device has failed, and is of no more use to this process.
+class DeviceLost : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Thrown when the operands do not fit on a backend's device, which is not the backend's fault.
+class DeviceFull : public std::bad_alloc {};
+
 /// The code under test. Any other std::exception from it is a failure of the kind `error`, whose
 /// reason is the first line of the message; further lines, such as a traceback, are kept as output.
 class Backend {
@@ -73,6 +83,9 @@ class Backend {
 
   /// Writes the wanted outputs. May throw Unsupported too.
   virtual void run(const Call& call) = 0;
+
+  /// Repeats the last call for the sake of its time, so its results need not reach the host.
+  virtual void run_again(const Call& call) { run(call); }
 };
 
 /// Throws Unsupported if an operand of the call lies beyond the backend's abilities.
@@ -92,6 +105,12 @@ struct BackendSpec {
 };
 
 std::vector<std::string> built_in_backends();
+
+/// The file of a built-in backend that is a plug-in. Throws Error if the build lacks it.
+std::string built_in_plugin(std::string_view name);
+
+/// What a user should know before relying on a built-in backend, or nothing.
+std::string_view caveat_of(const BackendSpec& spec);
 
 /// Opens `cpu` or a shared library in this process. Throws Error with the reason if it cannot.
 std::unique_ptr<Backend> open_native_backend(const BackendSpec& spec);

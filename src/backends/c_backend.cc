@@ -3,10 +3,12 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
-#include <array>
 #include <filesystem>
+#include <optional>
 
 #include "backends/c_call.h"
+#include "backends/c_errors.h"
+#include "backends/device_mirror.h"
 #include "opsweep/error.h"
 #include "support/files.h"
 
@@ -16,19 +18,14 @@ namespace {
 // The structure as version 1 of the interface first had it.
 constexpr std::size_t kSmallestTable = offsetof(OpsweepBackend, run) + sizeof(OpsweepBackend::run);
 
-// Calls a function of the backend with room for a message. Returns its code and the message.
-template <class Argument>
-std::pair<int, std::string> call_with_message(int (*function)(Argument, char*), Argument argument) {
-  std::array<char, OPSWEEP_MESSAGE_BYTES + 1> message{};
-  const int code = function(argument, message.data());
-  message.back() = '\0';
-  return {code, message.data()};
-}
-
 // A library built against an earlier header has a shorter structure.
 std::uint32_t launch_of(const OpsweepBackend& table) {
   return table.struct_size > offsetof(OpsweepBackend, launch) ? table.launch
                                                               : OPSWEEP_LAUNCH_SINGLE;
+}
+
+const OpsweepMemory* memory_of(const OpsweepBackend& table) {
+  return table.struct_size > offsetof(OpsweepBackend, memory) ? table.memory : nullptr;
 }
 
 void check_table(const OpsweepBackend& table) {
@@ -50,12 +47,13 @@ class CBackend final : public Backend {
   CBackend(const OpsweepBackend& table, const std::string& device, std::string build)
       : table_(table), device_(device), build_(std::move(build)) {
     check_table(table);
-    if (table.open == nullptr) {
-      if (!device.empty()) throw Error(fmt::format("it has no devices, such as '{}'", device));
-      return;
+    if (table.open != nullptr) {
+      const auto [code, message] = call_with_message(table.open, device.c_str());
+      if (code != OPSWEEP_OK) throw Error(message.empty() ? "its `open` failed" : message);
+    } else if (!device.empty()) {
+      throw Error(fmt::format("it has no devices, such as '{}'", device));
     }
-    const auto [code, message] = call_with_message(table.open, device.c_str());
-    if (code != OPSWEEP_OK) throw Error(message.empty() ? "its `open` failed" : message);
+    if (const OpsweepMemory* memory = memory_of(table)) mirror_.emplace(*memory);
   }
 
   [[nodiscard]] BackendInfo info() const override {
@@ -79,11 +77,32 @@ class CBackend final : public Backend {
     if (table_.supports != nullptr) invoke(table_.supports, call);
   }
 
-  void run(const Call& call) override { invoke(table_.run, call); }
+  void run(const Call& call) override {
+    if (!mirror_) return invoke(table_.run, call);
+    mirror_->upload(call);
+    try {
+      run_again(call);
+    } catch (const Rejected&) {
+      mirror_->download(call);  // a rejection may pass, if the memory is intact
+      throw;
+    }
+    mirror_->download(call);
+  }
+
+  void run_again(const Call& call) override {
+    if (!mirror_) return run(call);
+    try {
+      invoke(table_.run, mirror_->on_device(call));
+    } catch (const std::exception&) {
+      mirror_->synchronize();  // a lost device is the more likely cause, and the graver
+      throw;
+    }
+    mirror_->synchronize();
+  }
 
  private:
-  static void invoke(int (*function)(const OpsweepCall*, char*), const Call& call) {
-    const CCall exported(call);
+  void invoke(int (*function)(const OpsweepCall*, char*), const Call& call) const {
+    const CCall exported(call, mirror_ ? mirror_->device() : DLDevice{kDLCPU, 0});
     const auto [code, message] = call_with_message(function, exported.get());
     if (code == OPSWEEP_UNSUPPORTED) throw Unsupported(message);
     if (code == OPSWEEP_REJECTED) throw Rejected(message);
@@ -95,6 +114,7 @@ class CBackend final : public Backend {
   const OpsweepBackend& table_;
   std::string device_;
   std::string build_;
+  std::optional<DeviceMirror> mirror_;
 };
 
 }  // namespace

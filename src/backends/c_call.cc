@@ -51,7 +51,7 @@ std::optional<Tensor> tensor_from_c(const OpsweepTensor* tensor) {
 
 }  // namespace
 
-CCall::CCall(const Call& call) {
+CCall::CCall(const Call& call, DLDevice device) : device_(device) {
   const Signature& signature = *call.signature;
   for (std::size_t i = 0; i < call.inputs.size(); ++i) {
     inputs_.push_back(add(signature.inputs[i % signature.inputs.size()].name, call.inputs[i]));
@@ -117,7 +117,7 @@ const OpsweepTensor* CCall::add(const std::string& name, const std::optional<Ten
   operand.strides.reserve(1);
   const bool is_strided = placement.is_strided();
   operand.dl = {.data = is_strided ? tensor->address({0, geometry.origin()}) : nullptr,
-                .device = {kDLCPU, 0},
+                .device = device_,
                 .ndim = static_cast<int>(operand.shape.size()),
                 .dtype = {dlpack_code(geometry.dtype()),
                           static_cast<std::uint8_t>(element_bits(geometry.dtype())), 1},

@@ -12,7 +12,8 @@ namespace opsweep {
 /// Owns the C structures of a call, which must outlive it.
 class CCall {
  public:
-  explicit CCall(const Call& call);
+  /// `device` is where the tensors' buffers lie.
+  explicit CCall(const Call& call, DLDevice device = {kDLCPU, 0});
   CCall(const CCall&) = delete;
   CCall& operator=(const CCall&) = delete;
 
@@ -32,6 +33,7 @@ class CCall {
   const OpsweepTensor* add(const std::string& name, const std::optional<Tensor>& tensor);
   const OpsweepMesh* add_mesh(const Call& call);
 
+  DLDevice device_;
   std::deque<Operand> operands_;
   std::deque<OpsweepAttribute> attributes_;
   std::vector<const OpsweepTensor*> inputs_;

@@ -4,10 +4,7 @@
 
 #include "backends/c_call.h"
 #include "backends/c_errors.h"
-#include "kernels/cpu/batch_norm/batch_norm.h"
-#include "kernels/cpu/eigh/eigh.h"
-#include "ops/batch_norm/signatures.h"
-#include "ops/eigh/signatures.h"
+#include "kernels/checked_call.h"
 #include "opsweep/kernels.h"
 
 namespace opsweep {
@@ -16,11 +13,9 @@ namespace {
 int open(const char* device, char* message);
 
 int supports(const OpsweepCall* c_call, char* message) {
-  const int status = report_errors(message, [&] {
-    const Signature& signature = find_signature(c_call->op);
-    if (batch_norm::direction_of(signature)) cpu::check_batch_norm_placements(call_from_c(*c_call));
-    if (eigh::is_eigh(signature)) cpu::check_eigh_placements(call_from_c(*c_call));
-  });
+  // Reading a call takes time, which most small cases need not spend.
+  if (find_signature(c_call->op).is_elementwise) return OPSWEEP_OK;
+  const int status = report_errors(message, [&] { check_native_placements(call_from_c(*c_call)); });
   return status == OPSWEEP_OK ? OPSWEEP_OK : OPSWEEP_UNSUPPORTED;
 }
 

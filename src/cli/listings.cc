@@ -36,6 +36,7 @@ Json describe_op(const Signature& signature) {
 Json describe_backend(const std::string& name, PoolOptions pool) {
   pool.backend = BackendSpec::parse(name);
   Json object{{"name", name}, {"available", true}};
+  if (const auto caveat = caveat_of(pool.backend); !caveat.empty()) object["caveat"] = caveat;
   try {
     const BackendInfo info = start_workers(pool)->backend();
     object.update(
@@ -55,8 +56,10 @@ Json describe_backend(const std::string& name, PoolOptions pool) {
 }
 
 std::string backend_notes(const Json& backend) {
-  if (backend.contains("reason")) return backend.at("reason").get<std::string>();
   std::vector<std::string> notes;
+  for (const char* key : {"reason", "caveat"}) {
+    if (backend.contains(key)) notes.push_back(backend.at(key).get<std::string>());
+  }
   for (const char* key : {"takes", "flushes", "devices"}) {
     const auto names = backend.value(key, std::vector<std::string>());
     if (!names.empty()) notes.push_back(fmt::format("{} {}", key, fmt::join(names, ", ")));

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -171,6 +172,9 @@ struct Call {
   Attributes attributes;
   /// Set in a process that is one rank of a mesh, and holds that rank's operands alone.
   std::optional<std::int64_t> rank;
+  /// In a sweep, the stretch of memory that holds every operand and its guard zones. It starts on a
+  /// page. A backend on another device copies it there and back whole.
+  std::span<std::byte> memory;
 
   // As shown to a person: "x", or "rank 1's x".
   [[nodiscard]] std::string input_name(std::size_t index) const;

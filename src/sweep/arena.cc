@@ -68,6 +68,7 @@ Call Arena::place(const Case& subject, std::optional<std::int64_t> rank) {
     }
   }
   reserve(end);
+  call.memory = {memory_.get(), end};
 
   auto slot = slots_.begin();
   const auto add_views = [&](const std::vector<std::optional<Operand>>& operands, Operands& views) {

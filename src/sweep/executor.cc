@@ -54,6 +54,10 @@ std::optional<Verdict> guarded(const Action& action) {
     return Verdict::of(Status::unsupported, std::string(refusal.what()).substr(0, kLongestReason));
   } catch (const WrongShape& fault) {
     return Verdict::failure(Kind::shape, fault.what());
+  } catch (const DeviceLost& fault) {
+    return Verdict::failure(Kind::crash, fmt::format("the device failed: {}", fault.what()));
+  } catch (const DeviceFull&) {
+    throw;
   } catch (const std::exception& error) {
     const std::string_view message = error.what();
     const std::string_view reason = message.substr(0, std::min(message.find('\n'), kLongestReason));
@@ -203,7 +207,7 @@ std::optional<Verdict> Executor::find_repeat_fault(const Call& call, const Opera
 void Executor::add_time(const Call& call, std::int64_t calls, Verdict& verdict) {
   for (std::int64_t turn = 0; turn < calls; ++turn) {
     const auto start = std::chrono::steady_clock::now();
-    if (auto fault = guarded([&] { backend_.run(call); })) {
+    if (auto fault = guarded([&] { backend_.run_again(call); })) {
       verdict = *fault;
       if (!call.rank) return;
     }

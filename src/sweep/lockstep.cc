@@ -7,11 +7,8 @@
 
 namespace opsweep {
 
-void Lockstep::run(const Call& call) {
-  if (!call.rank) {
-    backend_.run(call);
-    return;
-  }
+void Lockstep::run_in_step(void (Backend::*way)(const Call&), const Call& call) {
+  if (!call.rank) return (backend_.*way)(call);
   // The others may still be inside the call that this rank broke off, and never get ready.
   if (broken_off_) std::rethrow_exception(broken_off_);
   protocol::send_line(channel_, protocol::kReady);
@@ -21,7 +18,7 @@ void Lockstep::run(const Call& call) {
   }
   const auto start = std::chrono::steady_clock::now();
   try {
-    backend_.run(call);
+    (backend_.*way)(call);
   } catch (...) {
     broken_off_ = std::current_exception();
     throw;

@@ -3,14 +3,11 @@
 
 #include "kernels/cpu/batch_norm/batch_norm.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <vector>
 
 #include "kernels/cpu/batch_norm/panel_pass.h"
 #include "kernels/cpu/threads.h"
-#include "opsweep/error.h"
 #include "opsweep/kernels.h"
 
 namespace opsweep::cpu {
@@ -118,27 +115,10 @@ class Job {
   std::vector<double> part_sums_;
 };
 
-template <class Named>
-void check_strided(const Signature& signature, const std::vector<Named>& names,
-                   const Operands& tensors) {
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    if (!tensors[i] || tensors[i]->geometry().placement().is_strided()) continue;
-    throw Error(fmt::format("{}: the native kernel takes no tiles or shards, but {} has {}",
-                            signature.name, names[i].name,
-                            to_string(tensors[i]->geometry().placement())));
-  }
-}
-
 }  // namespace
 }  // namespace batch_norm
 
-void check_batch_norm_placements(const Call& call) {
-  batch_norm::check_strided(*call.signature, call.signature->inputs, call.inputs);
-  batch_norm::check_strided(*call.signature, call.signature->outputs, call.outputs);
-}
-
 void run_batch_norm(const Call& call) {
-  check_batch_norm_placements(call);
   const batch_norm::Problem problem(call);
   if (problem.x->size() > 0) batch_norm::Job(problem).run();
 }

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "ops/signature.h"
+#include "opsweep/backend.h"
+
+namespace opsweep {
+
+/// A copy of a call's whole memory on a backend's device, so that guard zones, poison and alignment
+/// are there as on the host. It keeps its address until a call needs more room.
+///
+/// Any function throws DeviceLost if the device fails.
+class DeviceMirror {
+ public:
+  /// Throws Error if `memory` lacks a function.
+  explicit DeviceMirror(const OpsweepMemory& memory);
+
+  [[nodiscard]] DLDevice device() const { return memory_.device; }
+
+  /// Throws DeviceFull.
+  void upload(const Call& call);
+  /// The call that was uploaded last, with the device's addresses.
+  [[nodiscard]] Call on_device(const Call& call) const;
+  void synchronize() const;
+  void download(const Call& call) const;
+
+ private:
+  const OpsweepMemory& memory_;
+  std::unique_ptr<void, void (*)(void*)> data_;
+  std::size_t capacity_ = 0;
+};
+
+}  // namespace opsweep

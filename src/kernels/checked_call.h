@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+
+#include "ops/signature.h"
+
+/// What the native kernels ask of a call, on any device. Nothing here touches an element.
+namespace opsweep {
+
+/// Fills in the defaults. Throws Error for a call that compute() refuses.
+Call checked_call(std::string_view op, const Operands& inputs, const Operands& outputs,
+                  const Attributes& attributes);
+
+/// Throws Error for tiles or shards in a call of an operator whose kernel takes only strides.
+void check_native_placements(const Call& call);
+
+}  // namespace opsweep

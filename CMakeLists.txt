@@ -20,9 +20,11 @@ if(CCACHE)
 endif()
 
 # Without contraction, inputs and references have the same bits on every processor.
-add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers)
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:C,CXX>:-ffp-contract=off;-Wall;-Wextra;-Wno-missing-field-initializers>")
 
 include(cmake/dependencies.cmake)
+include(cmake/cuda.cmake)
 include(cmake/unity.cmake)
 add_subdirectory(src)
 if(OPSWEEP_PYTHON)

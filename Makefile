@@ -8,7 +8,7 @@ export DENO_NO_UPDATE_CHECK = 1
 WHEEL = build-wheel/dist/opsweep-*.whl
 PYTHON_VERSION = $(shell python3 -c 'import sysconfig; print(sysconfig.get_python_version())')
 BUILD_REQUIRES = import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")
-C_SOURCES = $(shell git ls-files '*.h' '*.c' '*.cc')
+C_SOURCES = $(shell git ls-files '*.h' '*.c' '*.cc' '*.cu' '*.cuh')
 # Into an environment, with extras. Its version alone would not tell pip that the wheel has changed.
 install_wheel = $(1)/bin/pip install --quiet --force-reinstall --no-deps $(WHEEL) && \
   $(1)/bin/pip install --quiet $$(echo $(WHEEL))'$(2)'

@@ -1,5 +1,6 @@
 # Tensors, operators' contracts and the native kernels: usable without the sweep engine.
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS support/*.cc tensor/*.cc ops/*.cc kernels/*.cc)
+list(FILTER kernel_sources EXCLUDE REGEX "/src/kernels/cuda/")
 add_library(opsweep_kernels STATIC ${kernel_sources})
 compile_by_folder(opsweep_kernels)
 target_include_directories(opsweep_kernels PUBLIC ${PROJECT_SOURCE_DIR}/include .)
@@ -39,6 +40,9 @@ set_target_properties(opsweep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINA
 add_subdirectory(cluster/mpi)
 add_subdirectory(backends/mpi)
 add_subdirectory(backends/onednn)
+if(OPSWEEP_CUDA)
+  add_subdirectory(backends/cuda)
+endif()
 
 # `--backend build/opsweep-lapack.so:DRIVER`
 add_library(opsweep-lapack MODULE backends/lapack/lapack_backend.cc)

@@ -28,6 +28,9 @@ add_test_folder(triage opsweep_engine)
 add_test_folder(report opsweep_engine)
 
 add_subdirectory(faults)
+if(OPSWEEP_CUDA)
+  add_subdirectory(cuda)
+endif()
 
 # For the tests of the command in cli/, which pytest runs.
 add_library(unruly MODULE cli/unruly_backend.c)

@@ -27,14 +27,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 // clang-format on
 
 void choose_kernel(std::string_view op, BlockKernel& kernel) {
-  constexpr std::string_view kSuffix = "_bw";
-  const bool is_gradient = op.ends_with(kSuffix);
-  if (is_gradient) op.remove_suffix(kSuffix.size());
-  for (const std::span<const Entry> family : kFamilies) {
-    for (const Entry& entry : family) {
-      if (entry.name == op) return (is_gradient ? entry.make_gradient : entry.make_forward)(kernel);
-    }
-  }
+  if (const Kernel make = find_kernel(op)) make(kernel);
 }
 
 }  // namespace opsweep::cpu::HWY_NAMESPACE

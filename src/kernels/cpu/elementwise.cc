@@ -6,14 +6,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <numeric>
 #include <optional>
 #include <utility>
 
 #include "kernels/cpu/broadcast_sums.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/cpu/walk.h"
+#include "kernels/elementwise_call.h"
 #include "opsweep/error.h"
 #include "tensor/codec.h"
 
@@ -102,24 +101,6 @@ class Port {
   Codec codec_;
 };
 
-// Permutes strided operands alike, so that the leader is walked in the order of its memory.
-void follow_memory_order(const Geometry& leader, Operands& operands) {
-  std::vector<std::size_t> order(leader.shape().size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {},
-                    [&](std::size_t d) { return std::pair(-std::abs(leader.strides()[d]), d); });
-  for (std::optional<Tensor>& tensor : operands) {
-    if (!tensor) continue;
-    Shape shape;
-    Strides strides;
-    for (const std::size_t d : order) {
-      shape.push_back(tensor->shape()[d]);
-      strides.push_back(tensor->geometry().strides()[d]);
-    }
-    tensor = Tensor(Geometry(shape, tensor->dtype(), {.strides = strides}), {tensor->address({})});
-  }
-}
-
 // Each operand has a port, or else is broadcast, is a scalar, or is not used.
 class Loop {
  public:
@@ -163,13 +144,6 @@ class Loop {
   }
 
  private:
-  static float scalar_of(const Call& call, std::size_t index) {
-    const Input& input = call.signature->inputs[index];
-    return static_cast<float>(call.attributes.contains(input.name)
-                                  ? number(call.attributes, input.name)
-                                  : input.if_absent);
-  }
-
   const float* load(std::size_t input, const Block& block, Scratch& scratch) const {
     if (ports_[input]) return ports_[input]->load(block, scratch);
     if (const std::optional<BroadcastReader>& reader = repeated_[input]) {
@@ -230,28 +204,10 @@ void run_elementwise(const Call& call) {
   const BlockKernel kernel =
       make_block_kernel(signature.name, signature.numbers_of(call.attributes));
   if (kernel.run == nullptr) throw Error(fmt::format("{} has no native kernel", signature.name));
-  const auto wanted = std::ranges::find_if(call.outputs, &std::optional<Tensor>::has_value);
-  if (wanted == call.outputs.end()) return;
-  const Geometry& leader = wanted->value().geometry();
-  const Shape shape = signature.call_shape(call.inputs);
-  const std::int64_t size = element_count(shape);
-
-  Operands operands = call.inputs;
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    if ((kernel.reads >> i & 1) == 0) operands[i].reset();
-  }
-  operands.insert(operands.end(), call.outputs.begin(), call.outputs.end());
-  bool tiled = false;
-  bool strided_alike = true;
-  for (const std::optional<Tensor>& tensor : operands) {
-    if (!tensor) continue;
-    tiled |= tensor->geometry().is_tiled() && tensor->size() == size && size > 0;
-    strided_alike &= tensor->geometry().placement().is_strided() && tensor->shape() == shape;
-  }
-  if (strided_alike && !leader.is_contiguous()) follow_memory_order(leader, operands);
-  Loop(call, kernel, operands, leader.shape() == shape ? leader : Geometry(shape, DType::f32),
-       tiled)
-      .run();
+  if (std::ranges::none_of(call.outputs, &std::optional<Tensor>::has_value)) return;
+  auto [operands, outputs, whole, is_tiled] = arrange(call, kernel.reads);
+  operands.insert(operands.end(), outputs.begin(), outputs.end());
+  Loop(call, kernel, operands, whole, is_tiled).run();
 }
 
 }  // namespace opsweep::cpu

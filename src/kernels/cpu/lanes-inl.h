@@ -61,36 +61,7 @@ struct Lanes {
   HWY_INLINE Mask operator==(Lanes other) const { return {raw == other.raw}; }
 };
 
-using Single = Lanes<float>;
-/// Holds every product and quotient of a few f32 values, so that no intermediate overflows.
-using Wide = Lanes<double>;
-
-/// Stands for an operand that a function does not use, and that therefore is never loaded.
-struct Unread {};
-
-/// An operand that takes no part in deduction, so that a number can stand for it.
-template <class Real>
-using LanesOrNumber = std::type_identity_t<Lanes<Real>>;
-
-template <class Real>
-HWY_INLINE Lanes<Real> operator+(double a, Lanes<Real> b) {
-  return Lanes<Real>(a) + b;
-}
-
-template <class Real>
-HWY_INLINE Lanes<Real> operator-(double a, Lanes<Real> b) {
-  return Lanes<Real>(a) - b;
-}
-
-template <class Real>
-HWY_INLINE Lanes<Real> operator*(double a, Lanes<Real> b) {
-  return b * a;
-}
-
-template <class Real>
-HWY_INLINE Lanes<Real> operator/(double a, Lanes<Real> b) {
-  return Lanes<Real>(a) / b;
-}
+#include "kernels/maths/lanes_common-inl.h"
 
 HWY_INLINE Lanes<float> select(Lanes<float>::Mask mask, Lanes<float> yes, Lanes<float> no) {
   return hn::IfThenElse(mask.raw, yes.raw, no.raw);
@@ -104,16 +75,6 @@ HWY_INLINE Lanes<double> select(Lanes<double>::Mask mask, Lanes<double> yes, Lan
 template <class Real>
 HWY_INLINE Lanes<Real> multiply_add(Lanes<Real> a, LanesOrNumber<Real> b, LanesOrNumber<Real> c) {
   return hn::MulAdd(a.raw, b.raw, c.raw);
-}
-
-/// Coefficients from the constant term up.
-template <class Real, class... Higher>
-HWY_INLINE Lanes<Real> polynomial(Lanes<Real> x, double constant, Higher... higher) {
-  if constexpr (sizeof...(higher) == 0) {
-    return constant;
-  } else {
-    return multiply_add(polynomial(x, higher...), x, constant);
-  }
 }
 
 template <class Real>
@@ -154,16 +115,6 @@ HWY_INLINE Lanes<Real> clamp(Lanes<Real> x, LanesOrNumber<Real> low, LanesOrNumb
 #else
   return select(x < low, low, select(x > high, high, x));
 #endif
-}
-
-/// Adding this leaves an integer below 2^22 in the low bits of the sum.
-template <class Real>
-inline constexpr double kIntegerAnchor = 1.5 / std::numeric_limits<Real>::epsilon();
-
-/// To the nearest integer, for |x| < 2^22.
-template <class Real>
-HWY_INLINE Lanes<Real> round(Lanes<Real> x) {
-  return x + kIntegerAnchor<Real> - kIntegerAnchor<Real>;
 }
 
 /// 2^k, for an integer k among the exponents of normal numbers.

@@ -1,13 +1,28 @@
 // The maths of every elementwise kernel. Like each file in this folder it has no include guard and
 // includes no library. A platform includes it in a namespace that defines the vocabulary of
-// kernels/cpu/lanes-inl.h, and these two, which make an Entry of a function and its gradient:
-//
-//     with_slope<value, slope>(name)        the platform multiplies the slopes by grad
-//     with_gradient<value, gradient>(name)  the gradient takes grad first
+// kernels/cpu/lanes-inl.h, a type Kernel, and kKernel<function, is_slope>, which is one.
 //
 // A function takes its operands as lanes, as far as it needs them, and Unread for one that it does
 // not. Then come its other attributes as doubles, or one class that is constructed from them. It
 // returns lanes, or an array of them. Errors in Wide lanes are held to about 2^-26.
+
+struct Entry {
+  std::string_view name;
+  Kernel forward;
+  Kernel gradient;
+};
+
+/// The gradient takes grad first.
+template <auto kValue, auto kGradient>
+constexpr Entry with_gradient(std::string_view name) {
+  return {name, kKernel<kValue, false>, kKernel<kGradient, false>};
+}
+
+/// The platform multiplies the slopes by grad.
+template <auto kValue, auto kSlope>
+constexpr Entry with_slope(std::string_view name) {
+  return {name, kKernel<kValue, false>, kKernel<kSlope, true>};
+}
 
 // clang-format off
 #include "kernels/maths/elementary-inl.h"
@@ -23,3 +38,16 @@
 
 inline constexpr std::array<std::span<const Entry>, 7> kFamilies{
     kPiecewise, kArithmetic, kExponentials, kTrigonometric, kGamma, kSpecial, kActivations};
+
+/// An empty one if there is none of that name.
+inline Kernel find_kernel(std::string_view op) {
+  constexpr std::string_view kSuffix = "_bw";
+  const bool is_gradient = op.ends_with(kSuffix);
+  if (is_gradient) op.remove_suffix(kSuffix.size());
+  for (const std::span<const Entry> family : kFamilies) {
+    for (const Entry& entry : family) {
+      if (entry.name == op) return is_gradient ? entry.gradient : entry.forward;
+    }
+  }
+  return {};
+}

@@ -15,21 +15,24 @@ struct Quarters {
 };
 
 /// 2 / pi in pieces of 28 bits, so that a product with an f32 value is exact.
-inline constexpr std::array kTwoOverPi{0x1.45f306cp-1,  0x1.c9c882ap-29,  0x1.4fe13a8p-59,
-                                       0x1.f47d4d0p-86, 0x1.bb81b6cp-113, 0x1.4acc9e0p-143,
-                                       0x1.0e4107cp-170};
+/// A function, because device code cannot read an array that is a global constant.
+OPSWEEP_LANES std::array<double, 7> two_over_pi() {
+  return {0x1.45f306cp-1,   0x1.c9c882ap-29,  0x1.4fe13a8p-59, 0x1.f47d4d0p-86,
+          0x1.bb81b6cp-113, 0x1.4acc9e0p-143, 0x1.0e4107cp-170};
+}
 
 /// Payne and Hanek's reduction. Each sum is exact until the fraction has all of its leading bits.
 OPSWEEP_SHARED_LANES Quarters reduce_large(Wide x) {
   Quarters angle{0, 0};
-  for (const double piece : kTwoOverPi) angle.add(x * piece);
+  for (const double piece : two_over_pi()) angle.add(x * piece);
   return angle;
 }
 
 OPSWEEP_LANES Quarters reduce(Wide x) {
-  const Wide first = x * kTwoOverPi[0];
+  const std::array pieces = two_over_pi();
+  const Wide first = x * pieces[0];
   const Wide whole = round(first);
-  const Wide fraction = (first - whole) + x * kTwoOverPi[1] + x * (kTwoOverPi[2] + kTwoOverPi[3]);
+  const Wide fraction = (first - whole) + x * pieces[1] + x * (pieces[2] + pieces[3]);
   const auto is_large = abs(x) > 0x1p20;
   if (!is_large.any()) return {whole, fraction};
   const Quarters large = reduce_large(x);

@@ -1,0 +1,30 @@
+# Turns OPSWEEP_CUDA on if the nvcc of CUDA 13 is there, and finds NVIDIA's libraries.
+
+find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+if(CMAKE_CUDA_COMPILER)
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE nvcc_banner)
+  string(REGEX MATCH "release (1[3-9])" nvcc_is_recent "${nvcc_banner}")
+endif()
+include(CMakeDependentOption)
+cmake_dependent_option(OPSWEEP_CUDA "Build the CUDA plug-ins" ON nvcc_is_recent OFF)
+if(NOT OPSWEEP_CUDA)
+  message(STATUS "The CUDA plug-ins will not be built; they need the nvcc of CUDA 13")
+  return()
+endif()
+
+set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "With PTX, for later GPUs")
+set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
+set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+enable_language(CUDA)
+# CMake before 3.25.2 does not know how to ask for it.
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_EXTENSIONS OFF)
+find_package(CUDAToolkit REQUIRED)
+
+foreach(library cudnn nccl)
+  string(TOUPPER ${library} name)
+  find_path(${name}_INCLUDE_DIR ${library}.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  find_library(${name}_LIBRARY ${library} HINTS ${CUDAToolkit_LIBRARY_DIR})
+endforeach()

@@ -1,0 +1,61 @@
+#include "backends/cuda/cuda_backend.h"
+
+#include <fmt/format.h>
+
+#include "backends/c_call.h"
+#include "backends/c_errors.h"
+#include "backends/cpu_backend.h"
+#include "kernels/cuda/compute.h"
+#include "opsweep/cuda_backend.h"
+#include "opsweep/error.h"
+
+namespace opsweep::cuda {
+namespace {
+
+int open(const char* device, char* message);
+
+int run(const OpsweepCall* call, char* message) {
+  return report_errors(message, [&] { compute(call_from_c(*call), nullptr); });
+}
+
+OpsweepBackend& table() {
+  static OpsweepBackend backend{.interface_version = OPSWEEP_INTERFACE_VERSION,
+                                .struct_size = sizeof(OpsweepBackend),
+                                .name = "cuda",
+                                .takes = cpu_backend().takes,
+                                .open = open,
+                                .supports = cpu_backend().supports,
+                                .run = run,
+                                .memory = &opsweep_cuda_memory};
+  return backend;
+}
+
+int open(const char* device, char* message) {
+  return report_errors(message, [&] {
+    open_device(device);
+    static const std::string version = fmt::format(OPSWEEP_VERSION " ({})", device_description());
+    table().version = version.c_str();
+  });
+}
+
+}  // namespace
+
+const OpsweepBackend& backend() { return table(); }
+
+void open_device(const std::string& device) {
+  const auto [code, reason] = call_with_message(opsweep_cuda_open, device.c_str());
+  if (code != OPSWEEP_OK) throw Error(reason);
+}
+
+std::string device_description() {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, current_device()));
+  if (properties.major < 8) {
+    throw Error(fmt::format("{} has compute capability {}.{}, but 8.0 is needed", properties.name,
+                            properties.major, properties.minor));
+  }
+  return fmt::format("{}, CUDA {}.{}", properties.name, CUDART_VERSION / 1000,
+                     CUDART_VERSION % 1000 / 10);
+}
+
+}  // namespace opsweep::cuda

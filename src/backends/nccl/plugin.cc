@@ -1,0 +1,5 @@
+// The backend `nccl`.
+
+#include "backends/cuda/cuda_backend.h"
+
+const OpsweepBackend* opsweep_backend() { return &opsweep::cuda::backend(); }

@@ -1,0 +1,76 @@
+// The backend `nvidia[:GPU][:ROUTINE]`.
+
+#include <fmt/format.h>
+
+#include <cctype>
+
+#include "backends/c_call.h"
+#include "backends/c_errors.h"
+#include "backends/cuda/cuda_backend.h"
+#include "backends/nvidia/libraries.h"
+#include "ops/batch_norm/signatures.h"
+#include "ops/eigh/signatures.h"
+
+namespace opsweep::nvidia {
+namespace {
+
+OpsweepBackend table;
+
+struct Library {
+  void (*check)(const Call&);
+  void (*run)(const Call&);
+};
+
+Library library_for(const Signature& signature) {
+  if (signature.is_collective) return {check_collective, run_collective};
+  if (batch_norm::direction_of(signature)) return {check_batch_norm, run_batch_norm};
+  if (eigh::is_eigh(signature)) return {check_eigh, run_eigh};
+  throw Unsupported("the nvidia backend has batch norm, eigh and collectives only");
+}
+
+int open(const char* device, char* message) {
+  return report_errors(message, [&] {
+    std::string routine = device;
+    std::string gpu;
+    if (std::isdigit(static_cast<unsigned char>(*device)) != 0) {
+      gpu = routine.substr(0, routine.find(':'));
+      routine.erase(0, gpu.size() + 1);
+    }
+    choose_eigh_routine(routine);
+    cuda::open_device(gpu);
+    static const std::string version =
+        fmt::format("cuDNN {}, cuSOLVER {}, NCCL {} ({})", cudnn_version(), cusolver_version(),
+                    nccl_version(), cuda::device_description());
+    table.version = version.c_str();
+  });
+}
+
+int supports(const OpsweepCall* c_call, char* message) {
+  return report_errors(message, [&] {
+    const Call call = call_from_c(*c_call);
+    library_for(*call.signature).check(call);
+  });
+}
+
+int run(const OpsweepCall* c_call, char* message) {
+  return report_errors(message, [&] {
+    const Call call = call_from_c(*c_call);
+    library_for(*call.signature).run(call);
+  });
+}
+
+}  // namespace
+}  // namespace opsweep::nvidia
+
+const OpsweepBackend* opsweep_backend() {
+  namespace nvidia = opsweep::nvidia;
+  nvidia::table = {.interface_version = OPSWEEP_INTERFACE_VERSION,
+                   .struct_size = sizeof(OpsweepBackend),
+                   .name = "nvidia",
+                   .takes = OPSWEEP_TAKES_STRIDES,
+                   .open = nvidia::open,
+                   .supports = nvidia::supports,
+                   .run = nvidia::run,
+                   .memory = opsweep::cuda::backend().memory};
+  return &nvidia::table;
+}

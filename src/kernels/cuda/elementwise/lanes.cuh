@@ -1,0 +1,125 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#include "kernels/cuda/launch.cuh"
+
+// The host has them too, since it takes their addresses.
+#define OPSWEEP_LANES __host__ __device__ __forceinline__
+#define OPSWEEP_SHARED_LANES OPSWEEP_LANES
+
+/// The vocabulary of kernels/cpu/lanes-inl.h, which documents it, with one lane.
+namespace opsweep::cuda::maths {
+
+template <class Real>
+struct Lanes {
+  Real raw;
+
+  OPSWEEP_LANES Lanes(double value) : raw(static_cast<Real>(value)) {}
+
+  struct Mask {
+    bool raw;
+
+    OPSWEEP_LANES Mask operator&(Mask other) const { return {raw && other.raw}; }
+    OPSWEEP_LANES Mask operator|(Mask other) const { return {raw || other.raw}; }
+    OPSWEEP_LANES Mask operator!() const { return {!raw}; }
+    [[nodiscard]] OPSWEEP_LANES bool any() const { return raw; }
+  };
+
+  /// Spares a float the way through double.
+  static OPSWEEP_LANES Lanes of(Real value) {
+    Lanes lanes = 0;
+    lanes.raw = value;
+    return lanes;
+  }
+
+  OPSWEEP_LANES Lanes operator-() const { return of(-raw); }
+  OPSWEEP_LANES Lanes operator+(Lanes other) const { return of(raw + other.raw); }
+  OPSWEEP_LANES Lanes operator-(Lanes other) const { return of(raw - other.raw); }
+  OPSWEEP_LANES Lanes operator*(Lanes other) const { return of(raw * other.raw); }
+  OPSWEEP_LANES Lanes operator/(Lanes other) const { return of(raw / other.raw); }
+  OPSWEEP_LANES Mask operator<(Lanes other) const { return {raw < other.raw}; }
+  OPSWEEP_LANES Mask operator>(Lanes other) const { return {raw > other.raw}; }
+  OPSWEEP_LANES Mask operator<=(Lanes other) const { return {raw <= other.raw}; }
+  OPSWEEP_LANES Mask operator>=(Lanes other) const { return {raw >= other.raw}; }
+  OPSWEEP_LANES Mask operator==(Lanes other) const { return {raw == other.raw}; }
+};
+
+template <class To, class From>
+OPSWEEP_LANES To same_bits(From value) {
+  To result;
+  memcpy(&result, &value, sizeof(To));
+  return result;
+}
+
+#include "kernels/maths/lanes_common-inl.h"
+
+OPSWEEP_LANES Single select(Single::Mask mask, Single yes, Single no) {
+  return Single::of(mask.raw ? yes.raw : no.raw);
+}
+
+OPSWEEP_LANES Wide select(Wide::Mask mask, Wide yes, Wide no) {
+  return mask.raw ? yes.raw : no.raw;
+}
+
+template <class Real>
+OPSWEEP_LANES Lanes<Real> multiply_add(Lanes<Real> a, LanesOrNumber<Real> b, LanesOrNumber<Real> c) {
+  return Lanes<Real>::of(std::fma(a.raw, b.raw, c.raw));
+}
+
+template <class Real>
+OPSWEEP_LANES Lanes<Real> abs(Lanes<Real> x) {
+  return Lanes<Real>::of(std::fabs(x.raw));
+}
+
+template <class Real>
+OPSWEEP_LANES Lanes<Real> sqrt(Lanes<Real> x) {
+  return Lanes<Real>::of(std::sqrt(x.raw));
+}
+
+template <class Real>
+OPSWEEP_LANES Lanes<Real> copysign(LanesOrNumber<Real> size, Lanes<Real> sign) {
+  return Lanes<Real>::of(std::copysign(size.raw, sign.raw));
+}
+
+template <class Real>
+OPSWEEP_LANES typename Lanes<Real>::Mask is_nan(Lanes<Real> x) {
+  return {std::isnan(x.raw)};
+}
+
+template <class Real>
+OPSWEEP_LANES Lanes<Real> floor(Lanes<Real> x) {
+  return Lanes<Real>::of(std::floor(x.raw));
+}
+
+template <class Real>
+OPSWEEP_LANES Lanes<Real> round_to_even(Lanes<Real> x) {
+  return Lanes<Real>::of(std::rint(x.raw));
+}
+
+template <class Real>
+OPSWEEP_LANES Lanes<Real> clamp(Lanes<Real> x, LanesOrNumber<Real> low, LanesOrNumber<Real> high) {
+  return select(x < low, low, select(x > high, high, x));
+}
+
+template <class Real>
+OPSWEEP_LANES Lanes<Real> power_of_two(Lanes<Real> k) {
+  using Limits = std::numeric_limits<Real>;
+  using Bits = std::conditional_t<std::is_same_v<Real, float>, std::uint32_t, std::uint64_t>;
+  const Lanes<Real> biased = k + (kIntegerAnchor<Real> + Limits::max_exponent - 1);
+  return Lanes<Real>::of(same_bits<Real>(same_bits<Bits>(biased.raw) << (Limits::digits - 1)));
+}
+
+OPSWEEP_LANES Wide exponent_of(Wide x) {
+  return static_cast<int>(same_bits<std::uint64_t>(x.raw) >> 52) - 1023;
+}
+
+OPSWEEP_LANES Wide leading_bits(Wide x) {
+  return same_bits<double>(same_bits<std::uint64_t>(x.raw) & ~std::uint64_t{0} << 27);
+}
+
+}  // namespace opsweep::cuda::maths

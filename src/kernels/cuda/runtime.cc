@@ -1,0 +1,72 @@
+#include "kernels/cuda/runtime.h"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <new>
+
+namespace opsweep::cuda {
+namespace {
+
+// The device's own pool gives all its memory back at every synchronisation.
+constexpr std::uint64_t kKeptPoolBytes = std::uint64_t{256} << 20;
+
+cudaMemPool_t workspace_pool() {
+  static std::mutex mutex;
+  static std::map<int, cudaMemPool_t> pools;
+  const int device = current_device();
+  const std::scoped_lock lock(mutex);
+  cudaMemPool_t& pool = pools[device];
+  if (pool == nullptr) {
+    const cudaMemPoolProps properties{
+        .allocType = cudaMemAllocationTypePinned,
+        .location = {.type = cudaMemLocationTypeDevice, .id = device}};
+    check(cudaMemPoolCreate(&pool, &properties));
+    std::uint64_t kept = kKeptPoolBytes;
+    check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept));
+  }
+  return pool;
+}
+
+}  // namespace
+
+void check(cudaError_t status, std::source_location place) {
+  if (status == cudaSuccess) return;
+  static_cast<void>(cudaGetLastError());  // or a later call would find it
+  if (status == cudaErrorMemoryAllocation) throw std::bad_alloc();
+  throw DeviceError(
+      fmt::format("{} ({}), at {}:{}", cudaGetErrorString(status), cudaGetErrorName(status),
+                  std::filesystem::path(place.file_name()).filename().string(), place.line()));
+}
+
+int current_device() {
+  int device = 0;
+  check(cudaGetDevice(&device));
+  return device;
+}
+
+int device_attribute(cudaDeviceAttr attribute) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, attribute, current_device()));
+  return value;
+}
+
+Workspace::Workspace(std::size_t bytes, cudaStream_t stream) : stream_(stream) {
+  if (bytes > 0) check(cudaMallocFromPoolAsync(&data_, bytes, workspace_pool(), stream));
+}
+
+// CUDA has taken a copy of pageable memory by the time it returns.
+Workspace::Workspace(std::span<const std::byte> bytes, cudaStream_t stream)
+    : Workspace(bytes.size(), stream) {
+  if (bytes.empty()) return;
+  check(cudaMemcpyAsync(data_, bytes.data(), bytes.size(), cudaMemcpyHostToDevice, stream));
+}
+
+// This fails only on a lost device, which the next call reports.
+Workspace::~Workspace() {
+  if (data_ != nullptr) static_cast<void>(cudaFreeAsync(data_, stream_));
+}
+
+}  // namespace opsweep::cuda

@@ -1,0 +1,33 @@
+# The CUDA plug-ins again, in build/emulated, with their device code compiled for the host.
+require_package(Boost libboost-context-dev CONFIG COMPONENTS context)
+
+file(GLOB emulator_sources CONFIGURE_DEPENDS emulator/*.cc)
+add_library(cuda_emulator SHARED ${emulator_sources})
+target_include_directories(cuda_emulator PUBLIC .. ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(cuda_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${DLPACK_INCLUDE_DIR})
+target_compile_options(cuda_emulator PRIVATE -O2)
+target_link_libraries(cuda_emulator PRIVATE Boost::context ${CMAKE_DL_LIBS})
+set_target_properties(cuda_emulator PROPERTIES CXX_VISIBILITY_PRESET default)
+
+# A misaligned access, which the host would allow, stops the process.
+add_library(emulated_code INTERFACE)
+target_compile_options(emulated_code INTERFACE
+  "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/emulator/device_code.h" -O1 -fno-strict-aliasing
+  -Wno-unknown-pragmas -fsanitize=alignment -fsanitize-undefined-trap-on-error)
+target_link_libraries(emulated_code INTERFACE cuda_emulator)
+
+get_target_property(device_sources cuda_device SOURCES)
+set_source_files_properties(${device_sources} PROPERTIES LANGUAGE CXX)
+add_library(emulated_device OBJECT ${device_sources})
+target_link_libraries(emulated_device PRIVATE emulated_code)
+
+foreach(name cuda nccl nvidia)
+  if(NOT TARGET ${name}_plugin)
+    continue()
+  endif()
+  add_library(emulated-${name} MODULE)
+  target_link_libraries(emulated-${name} PRIVATE ${name}_plugin cuda_host emulated_device cuda_emulator)
+  target_link_options(emulated-${name} PRIVATE LINKER:--no-undefined)
+  set_target_properties(emulated-${name} PROPERTIES PREFIX "" OUTPUT_NAME opsweep-${name}
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulated)
+endforeach()

@@ -62,16 +62,17 @@ static inline int opsweep_cuda_count(int* count, char* message) {
   if (driver == 0) {
     snprintf(message, OPSWEEP_MESSAGE_BYTES, "no NVIDIA driver is installed");
   } else if (status == cudaErrorInsufficientDriver) {
-    snprintf(message, OPSWEEP_MESSAGE_BYTES, "the NVIDIA driver is for CUDA %d.%d, but %d is needed",
-             driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+    snprintf(message, OPSWEEP_MESSAGE_BYTES,
+             "the NVIDIA driver is for CUDA %d.%d, but %d is needed", driver / 1000,
+             driver % 1000 / 10, CUDART_VERSION / 1000);
   } else {
     opsweep_cuda_check(status, message);
   }
   return OPSWEEP_ERROR;
 }
 
-/* Makes the GPU of that number the current one; "" is GPU 0. */
-static inline int opsweep_cuda_open(const char* device, char* message) {
+/* Reads the number of a GPU that exists; "" is GPU 0. */
+static inline int opsweep_cuda_find(const char* device, int* found, char* message) {
   int count = 0;
   const long number = strtol(device, NULL, 10); /* NOLINT(modernize-use-nullptr) */
   if (device[strspn(device, "0123456789")] != '\0') {
@@ -84,8 +85,15 @@ static inline int opsweep_cuda_open(const char* device, char* message) {
              count - 1);
     return OPSWEEP_ERROR;
   }
-  opsweep_cuda_memory.device.device_id = (int)number;
-  return opsweep_cuda_check(cudaSetDevice((int)number), message);
+  *found = (int)number;
+  return OPSWEEP_OK;
+}
+
+/* Makes that GPU the current one. */
+static inline int opsweep_cuda_open(const char* device, char* message) {
+  int* const number = &opsweep_cuda_memory.device.device_id;
+  if (opsweep_cuda_find(device, number, message) != OPSWEEP_OK) return OPSWEEP_ERROR;
+  return opsweep_cuda_check(cudaSetDevice(*number), message);
 }
 
 #endif

@@ -49,8 +49,8 @@ ElementwiseOperands arrange(Operands inputs, Operands outputs, const Shape& shap
     permute(order, inputs);
     permute(order, outputs);
   }
-  Geometry whole = strided_alike || leader->shape() == shape ? leader->geometry()
-                                                             : Geometry(shape, DType::f32);
+  Geometry whole =
+      strided_alike || leader->shape() == shape ? leader->geometry() : Geometry(shape, DType::f32);
   return {std::move(inputs), std::move(outputs), std::move(whole), is_tiled};
 }
 

@@ -1,4 +1,8 @@
 # The CUDA plug-ins again, in build/emulated, with their device code compiled for the host.
+if(NOT TARGET nvidia_plugin)
+  message(STATUS "Without cuDNN and NCCL, the tests of the CUDA plug-ins will not be built")
+  return()
+endif()
 require_package(Boost libboost-context-dev CONFIG COMPONENTS context)
 
 file(GLOB emulator_sources CONFIGURE_DEPENDS emulator/*.cc)
@@ -21,12 +25,17 @@ set_source_files_properties(${device_sources} PROPERTIES LANGUAGE CXX)
 add_library(emulated_device OBJECT ${device_sources})
 target_link_libraries(emulated_device PRIVATE emulated_code)
 
+file(GLOB stand_in_sources CONFIGURE_DEPENDS stand_ins/*.cc)
+add_library(library_stand_ins OBJECT ${stand_in_sources})
+compile_by_folder(library_stand_ins)
+target_compile_options(library_stand_ins PRIVATE -O1)
+target_include_directories(library_stand_ins SYSTEM PRIVATE ${NCCL_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
+target_link_libraries(library_stand_ins PRIVATE cuda_emulator opsweep_kernels)
+
 foreach(name cuda nccl nvidia)
-  if(NOT TARGET ${name}_plugin)
-    continue()
-  endif()
   add_library(emulated-${name} MODULE)
-  target_link_libraries(emulated-${name} PRIVATE ${name}_plugin cuda_host emulated_device cuda_emulator)
+  target_link_libraries(emulated-${name} PRIVATE ${name}_plugin cuda_host emulated_device
+                        library_stand_ins cuda_emulator)
   target_link_options(emulated-${name} PRIVATE LINKER:--no-undefined)
   set_target_properties(emulated-${name} PROPERTIES PREFIX "" OUTPUT_NAME opsweep-${name}
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulated)

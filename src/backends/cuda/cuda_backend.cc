@@ -32,8 +32,10 @@ OpsweepBackend& table() {
 
 int open(const char* device, char* message) {
   return report_errors(message, [&] {
-    open_device(device);
-    static const std::string version = fmt::format(OPSWEEP_VERSION " ({})", device_description());
+    const int number = find_device(device);
+    open_device(number);
+    static const std::string version =
+        fmt::format(OPSWEEP_VERSION " ({})", device_description(number));
     table().version = version.c_str();
   });
 }
@@ -42,14 +44,21 @@ int open(const char* device, char* message) {
 
 const OpsweepBackend& backend() { return table(); }
 
-void open_device(const std::string& device) {
-  const auto [code, reason] = call_with_message(opsweep_cuda_open, device.c_str());
+int find_device(const std::string& device) {
+  int number = 0;
+  const auto [code, reason] = call_with_message(opsweep_cuda_find, device.c_str(), &number);
   if (code != OPSWEEP_OK) throw Error(reason);
+  return number;
 }
 
-std::string device_description() {
+void open_device(int device) {
+  check(cudaSetDevice(device));
+  opsweep_cuda_memory.device.device_id = device;
+}
+
+std::string device_description(int device) {
   cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, current_device()));
+  check(cudaGetDeviceProperties(&properties, device));
   if (properties.major < 8) {
     throw Error(fmt::format("{} has compute capability {}.{}, but 8.0 is needed", properties.name,
                             properties.major, properties.minor));

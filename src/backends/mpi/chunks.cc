@@ -104,7 +104,7 @@ bool copy_stretch(const Tensor& x, const Box& from, const Tensor& y, const Box& 
   return true;
 }
 
-void join_parts(const std::vector<cpu::Part>& parts, const Shape& extent, const Tensor& y) {
+void join_parts(const std::vector<Part>& parts, const Shape& extent, const Tensor& y) {
   // Shorter rows are quicker without a call of memcpy for each.
   constexpr std::int64_t kShortestRow = 3;
   const std::int64_t row = contiguous_length(y.geometry(), extent);
@@ -118,7 +118,7 @@ void join_parts(const std::vector<cpu::Part>& parts, const Shape& extent, const 
   }
   std::vector<std::pair<const std::byte*, std::byte*>> ends;
   ends.reserve(parts.size());
-  for (const cpu::Part& part : parts) {
+  for (const Part& part : parts) {
     const std::int64_t first = cpu::BoxRuns(y.shape(), part.to, extent).position_of(0);
     ends.emplace_back(part.tensor.address({}), y.address({0, y.geometry().origin() + first}));
   }

@@ -43,6 +43,6 @@ bool copy_stretch(const Tensor& x, const Box& from, const Tensor& y, const Box& 
 
 /// cpu::copy_boxes, for parts that are whole tensors of one geometry. Where they take turns in y,
 /// it writes y from front to back, so that no cache line is fetched once for each part.
-void join_parts(const std::vector<cpu::Part>& parts, const Shape& extent, const Tensor& y);
+void join_parts(const std::vector<Part>& parts, const Shape& extent, const Tensor& y);
 
 }  // namespace opsweep::mpi

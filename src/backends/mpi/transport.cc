@@ -7,7 +7,7 @@
 
 #include "backends/mpi/chunks.h"
 #include "kernels/cpu/collectives/boxes.h"
-#include "kernels/cpu/collectives/transfers.h"
+#include "kernels/transfers.h"
 
 namespace opsweep::mpi {
 namespace {
@@ -23,13 +23,13 @@ class RankCall {
         x_(call.inputs.at(0).value()),
         y_(call.outputs.at(0).value()),
         origin_(collective_.piece.size()),
-        packed_(cpu::message_geometry(collective_, x_.dtype())),
-        sources_(cpu::transfers_to(collective_, rank_)),
+        packed_(message_geometry(collective_, x_.dtype())),
+        sources_(transfers_to(collective_, rank_)),
         exchange_(exchange),
         showcase_(showcase) {
     for (const std::int64_t other : collective_.group(rank_)) {
       if (other == rank_) continue;
-      for (cpu::Transfer& transfer : cpu::transfers_to(collective_, other)) {
+      for (Transfer& transfer : transfers_to(collective_, other)) {
         if (transfer.source == rank_) targets_.push_back({other, std::move(transfer.from)});
       }
     }
@@ -63,9 +63,9 @@ class RankCall {
       };
       cpu::copy_boxes({{x_, chunk.corner, origin_}}, chunk.extent, shown_by(rank_));
       meet_targets();
-      std::vector<cpu::Part> parts;
+      std::vector<Part> parts;
       parts.reserve(sources_.size());
-      for (const cpu::Transfer& transfer : sources_) {
+      for (const Transfer& transfer : sources_) {
         parts.push_back({shown_by(transfer.source), origin_, chunk.moved_by(transfer.to).corner});
       }
       join_parts(parts, chunk.extent, y_);
@@ -137,15 +137,15 @@ class RankCall {
   }
 
   // Straight into y if it can. Otherwise it adds what is to be copied there to `parts`.
-  void receive_for_y(const Box& box, std::int64_t source, std::vector<cpu::Part>& parts) {
+  void receive_for_y(const Box& box, std::int64_t source, std::vector<Part>& parts) {
     const std::optional<Tensor> view = view_in_place(y_, box);
     if (!view) parts.push_back({allocate(box), origin_, box.corner});
     exchange_.receive(view ? *view : parts.back().tensor, source);
   }
 
   void move(const Box& chunk) {
-    std::vector<cpu::Part> parts;
-    for (const cpu::Transfer& transfer : sources_) {
+    std::vector<Part> parts;
+    for (const Transfer& transfer : sources_) {
       const Box box = chunk.moved_by(transfer.to);
       if (transfer.source != rank_) {
         receive_for_y(box, transfer.source, parts);
@@ -160,8 +160,8 @@ class RankCall {
 
   // Completes the round. Returns the chunk of y, in one buffer.
   Tensor reduce(const Box& chunk) {
-    std::vector<cpu::Part> parts;
-    for (const cpu::Transfer& transfer : sources_) {
+    std::vector<Part> parts;
+    for (const Transfer& transfer : sources_) {
       if (transfer.source == rank_) {
         parts.push_back({x_, chunk.moved_by(transfer.from).corner, origin_});
       } else {
@@ -196,12 +196,12 @@ class RankCall {
       const Tensor result = reduce(chunks[first + own]);
       for (const Target& target : targets_) exchange_.send(result, target.rank);
     }
-    std::vector<cpu::Part> parts;
+    std::vector<Part> parts;
     for (std::int64_t owner = 0; owner < count; ++owner) {
       if (owner != own) receive_for_y(chunks[first + owner], group[owner], parts);
     }
     exchange_.wait();
-    for (const cpu::Part& part : parts) cpu::copy_boxes({part}, part.tensor.shape(), y_);
+    for (const Part& part : parts) cpu::copy_boxes({part}, part.tensor.shape(), y_);
   }
 
   collectives::Collective collective_;
@@ -210,7 +210,7 @@ class RankCall {
   const Tensor& y_;
   Shape origin_;
   Geometry packed_;
-  std::vector<cpu::Transfer> sources_;
+  std::vector<Transfer> sources_;
   std::vector<Target> targets_;
   Exchange& exchange_;
   const Showcase& showcase_;

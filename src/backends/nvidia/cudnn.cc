@@ -1,10 +1,178 @@
+#include <cudnn.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <list>
+#include <memory>
+#include <vector>
+
 #include "backends/backend.h"
 #include "backends/nvidia/libraries.h"
+#include "kernels/cuda/runtime.h"
+#include "ops/batch_norm/signatures.h"
 
 namespace opsweep::nvidia {
+namespace {
 
-std::string cudnn_version() { return "unused"; }
-void check_batch_norm(const Call& call) { throw Unsupported(call.signature->name); }
-void run_batch_norm(const Call& call) { check_batch_norm(call); }
+using batch_norm::Direction;
+using batch_norm::Problem;
+
+constexpr float kOne = 1;
+constexpr float kZero = 0;
+
+void check_cudnn(cudnnStatus_t status) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  std::array<char, 512> detail{};
+  cudnnGetLastErrorString(detail.data(), detail.size());
+  const std::string message =
+      fmt::format("cuDNN gave {}\n{}", cudnnGetErrorString(status), detail.data());
+  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) throw Unsupported(message);
+  throw cuda::DeviceError(message);
+}
+
+cudnnHandle_t cudnn_handle() {
+  static cudnnHandle_t handle = [] {
+    cudnnHandle_t made = nullptr;
+    check_cudnn(cudnnCreate(&made));
+    return made;
+  }();
+  return handle;
+}
+
+Strides channels_last_strides(Shape shape) {
+  std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  Strides strides = contiguous_strides(shape);
+  std::rotate(strides.begin() + 1, strides.end() - 1, strides.end());
+  return strides;
+}
+
+// The stride of a dimension of size 1 means nothing.
+bool has_strides(const Tensor& tensor, const Strides& strides) {
+  for (std::size_t d = 0; d < strides.size(); ++d) {
+    if (tensor.shape()[d] > 1 && tensor.geometry().strides()[d] != strides[d]) return false;
+  }
+  return true;
+}
+
+bool is_spatial(const Problem& problem) { return problem.scale->shape().size() == 1; }
+
+Strides strides_of_x(const Problem& problem, const Shape& shape) {
+  return problem.x->geometry().is_contiguous() ? contiguous_strides(shape)
+                                               : channels_last_strides(shape);
+}
+
+class Description {
+ public:
+  Description(DType dtype, const Shape& shape, const Strides& strides) {
+    cudnnTensorDescriptor_t made = nullptr;
+    check_cudnn(cudnnCreateTensorDescriptor(&made));
+    description_.reset(made);
+    const cudnnDataType_t type = dtype == DType::f32   ? CUDNN_DATA_FLOAT
+                                 : dtype == DType::f16 ? CUDNN_DATA_HALF
+                                                       : CUDNN_DATA_BFLOAT16;
+    check_cudnn(
+        cudnnSetTensorNdDescriptor(made, type, static_cast<int>(shape.size()),
+                                   std::vector<int>(shape.begin(), shape.end()).data(),
+                                   std::vector<int>(strides.begin(), strides.end()).data()));
+  }
+
+  [[nodiscard]] cudnnTensorDescriptor_t get() const { return description_.get(); }
+
+ private:
+  std::unique_ptr<cudnnTensorStruct, decltype(&cudnnDestroyTensorDescriptor)> description_{
+      nullptr, cudnnDestroyTensorDescriptor};
+};
+
+void* address_of(const std::optional<Tensor>& tensor) {
+  return tensor ? tensor->address({}) : nullptr;
+}
+
+}  // namespace
+
+std::string cudnn_version() {
+  const std::size_t code = cudnnGetVersion();
+  return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
+}
+
+void check_batch_norm(const Call& call) {
+  const Problem problem(call);
+  const Tensor& x = *problem.x;
+  if (problem.has_activation) throw Unsupported("cuDNN's plain batch norm has no activation");
+  if (problem.direction == Direction::infer && !problem.variance) {
+    throw Unsupported("cuDNN infers from running statistics only");
+  }
+  if (x.shape().size() > 5 || x.size() == 0 || x.size() > std::numeric_limits<int>::max()) {
+    throw Unsupported("cuDNN takes up to 5 dimensions, and from 1 to 2^31 - 1 elements");
+  }
+  if (!is_spatial(problem) && !x.geometry().is_contiguous()) {
+    throw Unsupported("cuDNN's per-activation mode needs a contiguous x");
+  }
+  for (const auto& data : {problem.x, problem.grad, problem.y, problem.dx}) {
+    if (!data ||
+        (data->dtype() == x.dtype() && has_strides(*data, strides_of_x(problem, x.shape()))))
+      continue;
+    throw Unsupported("cuDNN needs x, grad and the result alike, with channels first or last");
+  }
+  for (const Operands* operands : {&call.inputs, &call.outputs}) {
+    for (const std::optional<Tensor>& tensor : *operands) {
+      if (!tensor || tensor->shape().size() == x.shape().size()) continue;
+      if (tensor->dtype() == DType::f32 && tensor->geometry().is_contiguous()) continue;
+      throw Unsupported("cuDNN's parameters and statistics are dense f32");
+    }
+  }
+}
+
+void run_batch_norm(const Call& call) {
+  const Problem problem(call);
+  const cudnnBatchNormMode_t mode =
+      is_spatial(problem) ? CUDNN_BATCHNORM_SPATIAL : CUDNN_BATCHNORM_PER_ACTIVATION;
+  Shape shape = problem.x->shape();
+  shape.resize(std::max<std::size_t>(shape.size(), 4), 1);
+  Shape parameter_shape(shape.size(), 1);
+  std::ranges::copy(problem.scale->shape(), parameter_shape.begin() + 1);
+  const Description data(problem.x->dtype(), shape, strides_of_x(problem, shape));
+  const Description parameters(DType::f32, parameter_shape, contiguous_strides(parameter_shape));
+
+  // cuDNN writes outputs that the case does not want too.
+  std::list<cuda::Workspace> spares;
+  const auto output = [&](const std::optional<Tensor>& wanted, const std::optional<Tensor>& like) {
+    if (wanted || !like) return address_of(wanted);
+    return spares.emplace_back(like->geometry().total_bytes(), nullptr).data<void>();
+  };
+  // It updates running statistics in place.
+  const auto updated = [&](const std::optional<Tensor>& fresh, const std::optional<Tensor>& old) {
+    void* const address = output(fresh, old);
+    if (!old) return address;
+    cuda::check(cudaMemcpyAsync(address, address_of(old), old->geometry().total_bytes(),
+                                cudaMemcpyDeviceToDevice, nullptr));
+    return address;
+  };
+  const void* const x = address_of(problem.x);
+  const void* const scale = address_of(problem.scale);
+  const std::optional<Tensor> saved =
+      problem.saved_mean || problem.saved_inv_std ? problem.scale : std::nullopt;
+  switch (problem.direction) {
+    case Direction::train:
+      return check_cudnn(cudnnBatchNormalizationForwardTraining(
+          cudnn_handle(), mode, &kOne, &kZero, data.get(), x, data.get(),
+          output(problem.y, problem.x), parameters.get(), scale, address_of(problem.bias),
+          problem.momentum, updated(problem.new_running_mean, problem.mean),
+          updated(problem.new_running_var, problem.variance), problem.eps,
+          output(problem.saved_mean, saved), output(problem.saved_inv_std, saved)));
+    case Direction::infer:
+      return check_cudnn(cudnnBatchNormalizationForwardInference(
+          cudnn_handle(), mode, &kOne, &kZero, data.get(), x, data.get(),
+          output(problem.y, problem.x), parameters.get(), scale, address_of(problem.bias),
+          address_of(problem.mean), address_of(problem.variance), problem.eps));
+    case Direction::backward:
+      return check_cudnn(cudnnBatchNormalizationBackward(
+          cudnn_handle(), mode, &kOne, &kZero, &kOne, &kZero, data.get(), x, data.get(),
+          address_of(problem.grad), data.get(), output(problem.dx, problem.x), parameters.get(),
+          scale, output(problem.dscale, problem.scale), output(problem.dbias, problem.scale),
+          problem.eps, address_of(problem.mean), address_of(problem.inv_std)));
+  }
+}
 
 }  // namespace opsweep::nvidia

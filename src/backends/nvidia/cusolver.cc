@@ -1,10 +1,75 @@
+#include "kernels/cuda/eigh/cusolver.h"
+
+#include <cusolver_common.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
 #include "backends/backend.h"
 #include "backends/nvidia/libraries.h"
+#include "kernels/cuda/eigh/eigh.h"
+#include "ops/eigh/signatures.h"
+#include "opsweep/error.h"
+#include "support/text.h"
 
 namespace opsweep::nvidia {
+namespace {
 
-std::string cusolver_version() { return "unused"; }
-void check_eigh(const Call& call) { throw Unsupported(call.signature->name); }
-void run_eigh(const Call& call) { check_eigh(call); }
-void choose_eigh_routine(std::string_view /*name*/) {}
+using cuda::eigh::Routine;
+
+Routine chosen_routine = Routine::syevd;
+
+template <class T>
+std::vector<T> fetched(const T* data, std::int64_t count) {
+  std::vector<T> values(count);
+  cuda::check(cudaMemcpy(values.data(), data, count * sizeof(T), cudaMemcpyDeviceToHost));
+  return values;
+}
+
+// Only a matrix that is not finite may fail; it then gives NaN.
+void check_info(const cuda::eigh::Staged& staged) {
+  const std::vector<int> info = fetched(staged.info, staged.count);
+  const std::vector<double> largest = fetched(staged.largest, staged.count);
+  for (std::int64_t i = 0; i < staged.count; ++i) {
+    if (info[i] == 0 || (info[i] > 0 && std::isinf(largest[i]))) continue;
+    throw Error(
+        fmt::format("cuSOLVER gave info = {} for matrix {}", info[i], staged.first_matrix + i));
+  }
+}
+
+}  // namespace
+
+std::string cusolver_version() {
+  int major = 0;
+  int minor = 0;
+  int patch = 0;
+  if (cusolverGetProperty(MAJOR_VERSION, &major) != CUSOLVER_STATUS_SUCCESS ||
+      cusolverGetProperty(MINOR_VERSION, &minor) != CUSOLVER_STATUS_SUCCESS ||
+      cusolverGetProperty(PATCH_LEVEL, &patch) != CUSOLVER_STATUS_SUCCESS) {
+    throw Error("cuSOLVER does not give its version");
+  }
+  return fmt::format("{}.{}.{}", major, minor, patch);
+}
+
+void choose_eigh_routine(std::string_view name) {
+  // In the order of Routine.
+  const std::vector<std::string> names{"syevd", "syevj", "syev_batched", "syevj_batched"};
+  const auto found = name.empty() ? names.begin() : std::ranges::find(names, name);
+  if (found == names.end()) throw Error(unknown_name("routine", name, names));
+  chosen_routine = static_cast<Routine>(found - names.begin());
+}
+
+void check_eigh(const Call& call) {
+  const eigh::Problem problem(call);
+  if (problem.count() != problem.n) throw Unsupported("these routines of cuSOLVER have no subsets");
+}
+
+void run_eigh(const Call& call) {
+  if (const auto job = cuda::eigh::job_for(call)) {
+    cuda::eigh::solve_with_cusolver(*job, chosen_routine, false, nullptr, check_info);
+  }
+}
+
 }  // namespace opsweep::nvidia

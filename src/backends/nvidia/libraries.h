@@ -22,7 +22,6 @@ void check_eigh(const Call& call);
 void run_eigh(const Call& call);
 
 // NCCL
-std::string nccl_version();
 void check_collective(const Call& call);
 void run_collective(const Call& call);
 

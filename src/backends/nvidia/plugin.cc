@@ -7,6 +7,7 @@
 #include "backends/c_call.h"
 #include "backends/c_errors.h"
 #include "backends/cuda/cuda_backend.h"
+#include "backends/nccl/world.h"
 #include "backends/nvidia/libraries.h"
 #include "ops/batch_norm/signatures.h"
 #include "ops/eigh/signatures.h"
@@ -37,10 +38,9 @@ int open(const char* device, char* message) {
       routine.erase(0, gpu.size() + 1);
     }
     choose_eigh_routine(routine);
-    cuda::open_device(gpu);
     static const std::string version =
         fmt::format("cuDNN {}, cuSOLVER {}, NCCL {} ({})", cudnn_version(), cusolver_version(),
-                    nccl_version(), cuda::device_description());
+                    nccl::version(), nccl::open_device_of_rank(gpu));
     table.version = version.c_str();
   });
 }
@@ -71,6 +71,7 @@ const OpsweepBackend* opsweep_backend() {
                    .open = nvidia::open,
                    .supports = nvidia::supports,
                    .run = nvidia::run,
+                   .launch = OPSWEEP_LAUNCH_RANKS,
                    .memory = opsweep::cuda::backend().memory};
   return &nvidia::table;
 }

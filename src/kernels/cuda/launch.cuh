@@ -51,7 +51,8 @@ void launch(const Body& body, LaunchShape shape, cudaStream_t stream) {
   }
   if (shape.shared_bytes > kSharedBytesWithoutAsking) {
     void (*const function)(Body) = kernel<Body>;
-    check(cudaFuncSetAttribute(reinterpret_cast<const void*>(function), cudaFuncAttributeMaxDynamicSharedMemorySize,
+    check(cudaFuncSetAttribute(reinterpret_cast<const void*>(function),
+                               cudaFuncAttributeMaxDynamicSharedMemorySize,
                                device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)));
   }
   cudaLaunchConfig_t config{};

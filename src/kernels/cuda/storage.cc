@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "opsweep/error.h"
@@ -17,6 +18,11 @@ Strides broadcast_strides(const Shape& own, const Strides& strides, const Shape&
     if (own[own.size() - back] > 1) result[shape.size() - back] = strides[own.size() - back];
   }
   return result;
+}
+
+Strides mapped_strides(const Geometry& geometry) {
+  return geometry.placement().is_strided() ? geometry.strides()
+                                           : contiguous_strides(geometry.shape());
 }
 
 // In the order of Storage::buffers.
@@ -45,6 +51,12 @@ void check_alignment(const std::vector<std::byte*>& buffers, const Geometry& geo
 
 }  // namespace
 
+std::byte* first_element(const Tensor& tensor) {
+  const std::vector<std::byte*> buffers = buffers_of(tensor);
+  check_alignment(buffers, tensor.geometry());
+  return buffers.front();
+}
+
 Storage StorageTables::describe(const Tensor& tensor, const Shape& shape) {
   const Geometry& geometry = tensor.geometry();
   const Placement& placement = geometry.placement();
@@ -60,9 +72,7 @@ Storage StorageTables::describe(const Tensor& tensor, const Shape& shape) {
     storage.buffers =
         tables_.emplace_back(std::as_bytes(std::span(buffers)), stream_).data<std::byte*>();
   }
-  const Strides strides =
-      placement.is_strided() ? geometry.strides() : contiguous_strides(tensor.shape());
-  storage.map = IndexMap(shape, broadcast_strides(tensor.shape(), strides, shape));
+  storage.map = IndexMap(shape, broadcast_strides(tensor.shape(), mapped_strides(geometry), shape));
   if (placement.is_strided()) return storage;
 
   storage.height = Divisor(geometry.matrix().height);
@@ -73,6 +83,13 @@ Storage StorageTables::describe(const Tensor& tensor, const Shape& shape) {
   storage.shards_across = divide_up(geometry.folded().width, geometry.shard_shape().width);
   storage.banks = Divisor(placement.banks);
   return storage;
+}
+
+Storage box_of(Storage whole, const Tensor& tensor, const Shape& corner, const Shape& extent) {
+  const Strides strides = mapped_strides(tensor.geometry());
+  whole.map = IndexMap(extent, strides);
+  whole.start = std::inner_product(corner.begin(), corner.end(), strides.begin(), std::int64_t{0});
+  return whole;
 }
 
 }  // namespace opsweep::cuda

@@ -41,7 +41,7 @@ OPSWEEP_DEVICE Place locate_folded(const Storage& storage, std::int64_t row, std
 }
 
 OPSWEEP_DEVICE Place locate(const Storage& storage, std::int64_t position) {
-  const std::int64_t mapped = offset_of(position, storage.map);
+  const std::int64_t mapped = storage.start + offset_of(position, storage.map);
   const std::int64_t run = run_length(position, storage.map);
   if (storage.is_strided()) return {storage.data, mapped, run};
   const auto [row, column] = divide(mapped, storage.width);

@@ -21,6 +21,8 @@ struct Storage {
   std::byte* const* buffers = nullptr;
   /// To an offset from `data` if the tensor is strided, and otherwise to its own position.
   IndexMap map;
+  /// Added to what `map` gives.
+  std::int64_t start = 0;
 
   // For tiles, shards and banks.
   Divisor height;
@@ -36,6 +38,9 @@ struct Storage {
   }
 };
 
+/// Of a strided tensor. Throws Error if the address is not a multiple of the element's size.
+std::byte* first_element(const Tensor& tensor);
+
 /// Makes Storages, and keeps their tables of buffers for work on `stream` while it lives.
 class StorageTables {
  public:
@@ -50,5 +55,8 @@ class StorageTables {
   cudaStream_t stream_;
   std::list<Workspace> tables_;
 };
+
+/// From the Storage of a whole tensor, one whose positions count through a box of it.
+Storage box_of(Storage whole, const Tensor& tensor, const Shape& corner, const Shape& extent);
 
 }  // namespace opsweep::cuda

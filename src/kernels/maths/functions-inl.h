@@ -1,4 +1,5 @@
-// What a platform's loop can tell from the type of a function. See all-inl.h for how it is included.
+// What a platform's loop can tell from the type of a function. See all-inl.h for how it is
+// included.
 
 template <class T>
 inline constexpr bool kIsLanes = std::is_same_v<T, Single> || std::is_same_v<T, Wide>;

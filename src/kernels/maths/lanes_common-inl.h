@@ -33,7 +33,8 @@ OPSWEEP_LANES Lanes<Real> operator/(double a, Lanes<Real> b) {
 
 /// Coefficients from the constant term up.
 template <class Real, class... Higher>
-OPSWEEP_LANES Lanes<Real> polynomial([[maybe_unused]] Lanes<Real> x, double constant, Higher... higher) {
+OPSWEEP_LANES Lanes<Real> polynomial([[maybe_unused]] Lanes<Real> x, double constant,
+                                     Higher... higher) {
   if constexpr (sizeof...(higher) == 0) {
     return constant;
   } else {

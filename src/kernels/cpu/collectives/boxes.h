@@ -2,19 +2,12 @@
 
 #include <vector>
 
-#include "ops/collectives/collective.h"
+#include "kernels/transfers.h"
 #include "opsweep/tensor.h"
 
 /// Moves and reduces boxes of elements between tensors of any placement, where they lie. Large
 /// ones are shared among the threads. Nothing here reads a tensor's padding.
 namespace opsweep::cpu {
-
-/// A box from the corner `from` of a tensor, bound for the corner `to` of another.
-struct Part {
-  Tensor tensor;
-  Shape from;
-  Shape to;
-};
 
 /// Copies boxes of shape `extent` into y, bit for bit. Parts have y's dtype, except that f32 may
 /// stand for a block float on either side. For a block float, the boxes together cover whole rows

@@ -5,7 +5,7 @@
 
 namespace opsweep::cuda {
 
-/// For a call that has been checked.
+/// For a checked call that has the operands of every rank.
 void run_collective(const Call& call, cudaStream_t stream);
 
 }  // namespace opsweep::cuda

@@ -67,7 +67,8 @@ OPSWEEP_LANES Wide select(Wide::Mask mask, Wide yes, Wide no) {
 }
 
 template <class Real>
-OPSWEEP_LANES Lanes<Real> multiply_add(Lanes<Real> a, LanesOrNumber<Real> b, LanesOrNumber<Real> c) {
+OPSWEEP_LANES Lanes<Real> multiply_add(Lanes<Real> a, LanesOrNumber<Real> b,
+                                       LanesOrNumber<Real> c) {
   return Lanes<Real>::of(std::fma(a.raw, b.raw, c.raw));
 }
 

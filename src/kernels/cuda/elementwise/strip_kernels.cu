@@ -72,8 +72,9 @@ struct StripLoop<kMaths, kIsSlope, Result (*)(Parameters...)> {
 
   // Of the first lane.
   template <std::size_t... kIndices>
-  [[nodiscard]] OPSWEEP_DEVICE auto results([[maybe_unused]] const std::array<Strip, kMaxInputs>& inputs,
-                              std::index_sequence<kIndices...> /*parameters*/) const {
+  [[nodiscard]] OPSWEEP_DEVICE auto results(
+      [[maybe_unused]] const std::array<Strip, kMaxInputs>& inputs,
+      std::index_sequence<kIndices...> /*parameters*/) const {
     return as_array(kMaths(argument<Parameters, kIndices>(inputs)...));
   }
 

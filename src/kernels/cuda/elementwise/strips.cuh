@@ -98,7 +98,9 @@ OPSWEEP_DEVICE Strip unpack(DType dtype, const Packed& packed) {
 
 template <DType kType>
 OPSWEEP_DEVICE uint4 pack_halves(const Strip& values) {
-  const auto pair = [&](int i) { return narrow(kType, values[i]) | narrow(kType, values[i + 1]) << 16; };
+  const auto pair = [&](int i) {
+    return narrow(kType, values[i]) | narrow(kType, values[i + 1]) << 16;
+  };
   return {pair(0), pair(2), pair(4), pair(6)};
 }
 
@@ -121,7 +123,8 @@ OPSWEEP_DEVICE Strip fetch_blocks(DType dtype, const Place& place) {
   const std::uint64_t codes = dtype == DType::bfp8
                                   ? *reinterpret_cast<const std::uint64_t*>(address)
                                   : *reinterpret_cast<const std::uint32_t*>(address);
-  const auto exponent = static_cast<std::uint32_t>(place.buffer[format.exponent_byte(place.offset)]);
+  const auto exponent =
+      static_cast<std::uint32_t>(place.buffer[format.exponent_byte(place.offset)]);
   Strip values{};
 #pragma unroll 1
   for (int i = 0; i < kStripLength; ++i) {
@@ -172,8 +175,8 @@ OPSWEEP_SHARED_DEVICE Packed gather(const Operand& operand, const Walk& walk, st
   for (int i = 0; i < kStripLength; ++i) {
     float value = 0;
     if (i < span.count) {
-      const Place place = is_tile ? locate_folded(storage, span.row, span.column)
-                                  : locate(storage, span.first + i);
+      const Place place =
+          is_tile ? locate_folded(storage, span.row, span.column) : locate(storage, span.first + i);
       if (is_tile || (i == 0 && is_packed(storage.dtype, span, place))) {
         if (is_block_float(storage.dtype)) return pack(fetch_blocks(storage.dtype, place));
         return pack(unpack(storage.dtype, fetch(storage.dtype, place.buffer, place.offset)));

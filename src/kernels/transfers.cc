@@ -1,6 +1,8 @@
-#include "kernels/cpu/collectives/transfers.h"
+#include "kernels/transfers.h"
 
-namespace opsweep::cpu {
+#include <map>
+
+namespace opsweep {
 namespace {
 
 using collectives::Collective;
@@ -73,10 +75,32 @@ std::vector<Transfer> transfers_to(const Collective& collective, std::int64_t ra
   return transfers;
 }
 
+void for_each_result(const Collective& collective, const Call& call,
+                     const std::function<void(const std::vector<Part>&, const Tensor&)>& assemble,
+                     const std::function<void(const Tensor&, const Tensor&)>& copy) {
+  if (element_count(collective.output_shape) == 0) return;
+  std::map<std::int64_t, Tensor> finished;
+  for (std::int64_t rank = 0; rank < collective.mesh.size(); ++rank) {
+    const std::optional<Tensor>& y = call.outputs[rank];
+    if (!y) continue;
+    const auto [twin, is_new] = finished.emplace(collective.first_with_result_of(rank), *y);
+    if (!is_new) {
+      copy(twin->second, *y);
+      continue;
+    }
+    std::vector<Part> parts;
+    for (Transfer& transfer : transfers_to(collective, rank)) {
+      parts.push_back(
+          {*call.inputs[transfer.source], std::move(transfer.from), std::move(transfer.to)});
+    }
+    assemble(parts, *y);
+  }
+}
+
 Geometry message_geometry(const Collective& collective, DType dtype) {
   if (!is_block_float(dtype)) return {collective.piece, dtype};
   if (collective.regroups_blocks()) return {collective.piece, DType::f32};
   return {collective.piece, dtype, {.layout = Layout::tile}};
 }
 
-}  // namespace opsweep::cpu
+}  // namespace opsweep

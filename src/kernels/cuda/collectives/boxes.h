@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "kernels/cuda/runtime.h"
+#include "kernels/transfers.h"
+
+/// Moves and reduces boxes of elements between tensors of any placement on the current device. All
+/// have one dtype, except that f32 may stand for a block float.
+namespace opsweep::cuda {
+
+/// A contiguous tensor for work on `stream`, in f32 for a block float.
+class Scratch {
+ public:
+  Scratch(const Shape& shape, DType dtype, cudaStream_t stream);
+  [[nodiscard]] const Tensor& tensor() const { return tensor_; }
+
+ private:
+  Workspace memory_;
+  Tensor tensor_;
+};
+
+/// Fills y from boxes of shape `extent`: those that cover it, or that are reduced to it, or with
+/// zeros if there are none. y may be one of the parts that are reduced.
+void assemble(const std::vector<Part>& parts, const Shape& extent,
+              std::optional<collectives::Reduction> reduction, const Tensor& y,
+              cudaStream_t stream);
+
+/// Fills y from the box of its shape at a corner of x.
+void copy_box(const Tensor& x, const Shape& corner, const Tensor& y, cudaStream_t stream);
+
+}  // namespace opsweep::cuda

@@ -1,0 +1,215 @@
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/cuda/eigh/rotation.cuh"
+
+namespace opsweep::cuda::eigh {
+
+/// Where a team keeps its matrix in shared memory. An odd order gets a border of zeros.
+template <class T>
+struct TeamMemory {
+  int order;
+
+  /// Odd, so that the entries of a column lie in different banks.
+  [[nodiscard]] constexpr int pitch() const { return order + 1; }
+  [[nodiscard]] constexpr std::size_t bytes() const {
+    const std::size_t used = 2 * order * pitch() * sizeof(T) + order / 2 * sizeof(Rotation<T>) +
+                             order * (sizeof(RealOf<T>) + sizeof(int));
+    return (used + 15) / 16 * 16;
+  }
+};
+
+/// A team is some threads of a warp, or a whole block, that solve one matrix. In each round, the
+/// indices are paired as the players of a tournament are, and all pairs are rotated at once.
+template <class T>
+class Team {
+ public:
+  using Real = RealOf<T>;
+
+  OPSWEEP_DEVICE Team(const Job& job, int size, TeamMemory<T> memory)
+      : job_(job),
+        size_(size),
+        member_(threadIdx.x % size),
+        mask_(size >= kWarpSize ? ~0U : ((1U << size) - 1) << (threadIdx.x % kWarpSize - member_)),
+        n_(static_cast<int>(job.n)),
+        order_(memory.order),
+        pitch_(memory.pitch()),
+        a_(reinterpret_cast<T*>(shared_memory<std::byte>() + threadIdx.x / size * memory.bytes())),
+        v_(a_ + order_ * pitch_),
+        rotations_(reinterpret_cast<Rotation<T>*>(v_ + order_ * pitch_)),
+        w_(reinterpret_cast<Real*>(rotations_ + order_ / 2)),
+        ascending_(reinterpret_cast<int*>(w_ + order_)) {}
+
+  OPSWEEP_DEVICE void solve(std::int64_t index) const {
+    const Real largest = load(Matrix<const T>(job_.a, index));
+    bool is_solved = false;
+    for (int turn = 0; turn < kMostSweeps && !is_solved && !std::isinf(largest); ++turn) {
+      is_solved = true;
+      for (int round = 0; round < order_ - 1; ++round) {
+        if (!any(choose_rotations(round))) continue;
+        is_solved = false;
+        rotate(round);
+        any(false);
+      }
+    }
+    store(index, scaling_for(largest), is_solved);
+  }
+
+ private:
+  struct Pair {
+    int p;
+    int q;
+  };
+
+  // Waits for the whole team, whose writes are then seen. Returns whether any member voted yes.
+  OPSWEEP_DEVICE bool any(bool vote) const {  // NOLINT(modernize-use-nodiscard)
+    if (size_ > kWarpSize) return __syncthreads_or(vote ? 1 : 0) != 0;
+    __syncwarp(mask_);
+    return __any_sync(mask_, vote ? 1 : 0) != 0;
+  }
+
+  // The last index stays in its seat, and the others move round.
+  [[nodiscard]] OPSWEEP_DEVICE Pair pair_of(int round, int seat) const {
+    const int moving = order_ - 1;
+    const int p = round + seat;
+    const int q = round - seat;
+    return {p >= moving ? p - moving : p, seat == 0 ? moving : q < 0 ? q + moving : q};
+  }
+
+  // Only the entries above the diagonal are kept.
+  [[nodiscard]] OPSWEEP_DEVICE T get(int row, int column) const {
+    return row < column ? a_[row * pitch_ + column] : conjugate(a_[column * pitch_ + row]);
+  }
+  OPSWEEP_DEVICE void set(int row, int column, T entry) const {
+    a_[std::min(row, column) * pitch_ + std::max(row, column)] =
+        row < column ? entry : conjugate(entry);
+  }
+
+  // Returns the largest part, by which the matrix is scaled.
+  [[nodiscard]] OPSWEEP_DEVICE Real load(const Matrix<const T>& given) const {
+    for (int i = member_; i < order_ * order_; i += size_) {
+      const int row = i / order_;
+      const int column = i % order_;
+      v_[row * pitch_ + column] = T{row == column ? Real{1} : Real{0}};
+      if (row != column && (row > column) != job_.lower) continue;
+      set(row, column, row < n_ && column < n_ ? given.hermitian(job_.lower, row, column) : T{});
+    }
+    any(false);
+    for (int column = member_; column < order_; column += size_) {
+      w_[column] = 0;
+      for (int row = 0; row <= column; ++row)
+        w_[column] = include_parts(w_[column], get(row, column));
+    }
+    any(false);
+    Real largest = 0;
+    for (int column = 0; column < order_; ++column) largest = std::fmax(largest, w_[column]);
+    any(false);
+    const int power = scaling_for(largest);
+    for (int column = member_; column < order_; column += size_) {
+      for (int row = 0; row < column; ++row) set(row, column, scaled(get(row, column), power));
+      w_[column] = scaled(real_part(get(column, column)), power);
+    }
+    any(false);
+    return largest;
+  }
+
+  // Clears each pair's own entry. Returns whether this member found one to clear.
+  [[nodiscard]] OPSWEEP_DEVICE bool choose_rotations(int round) const {
+    bool has_turned = false;
+    for (int seat = member_; seat < order_ / 2; seat += size_) {
+      const auto [p, q] = pair_of(round, seat);
+      const T entry = get(p, q);
+      rotations_[seat] = {};
+      if (squared_size(entry) <= negligible_square<Real>(n_)) continue;
+      rotations_[seat] = Rotation<T>::clearing(entry, w_[p], w_[q]);
+      set(p, q, T{});
+      has_turned = true;
+    }
+    return has_turned;
+  }
+
+  OPSWEEP_DEVICE void rotate(int round) const {
+    const unsigned seats = order_ / 2;
+    // Each seat meets those up to half way round the table, which takes every two of them once.
+    for (unsigned i = member_; i < seats * (seats - 1) / 2; i += size_) {
+      const unsigned seat = i % seats;
+      const unsigned further = seat + 1 + i / seats;
+      const unsigned other = further < seats ? further : further - seats;
+      const auto [p, q] = pair_of(round, seat);
+      const auto [r, s] = pair_of(round, other);
+      T pr = get(p, r);
+      T ps = get(p, s);
+      T qr = get(q, r);
+      T qs = get(q, s);
+      const Rotation<T> left = rotations_[seat];
+      const Rotation<T> right = rotations_[other];
+      right.turn_columns(pr, ps);
+      right.turn_columns(qr, qs);
+      left.turn_rows(pr, qr);
+      left.turn_rows(ps, qs);
+      set(p, r, pr);
+      set(p, s, ps);
+      set(q, r, qr);
+      set(q, s, qs);
+    }
+    if (job_.v.data == nullptr) return;
+    for (unsigned i = member_; i < seats * n_; i += size_) {
+      const auto [p, q] = pair_of(round, i % seats);
+      T* const row = v_ + i / seats * pitch_;
+      const Rotation<T> rotation = rotations_[i % seats];
+      rotation.turn_columns(row[p], row[q]);
+    }
+  }
+
+  OPSWEEP_DEVICE void store(std::int64_t index, int power, bool is_solved) const {
+    for (int p = member_; p < n_ && is_solved; p += size_) {
+      int rank = 0;
+      for (int q = 0; q < n_; ++q) rank += (q < p ? w_[q] <= w_[p] : w_[q] < w_[p]) ? 1 : 0;
+      ascending_[rank] = p;
+    }
+    any(false);
+    const Matrix<Real> values(job_.w, index);
+    const Matrix<T> vectors(job_.v, index);
+    const int* const wanted = ascending_ + job_.first;
+    const auto count = static_cast<int>(job_.last - job_.first);
+    for (int j = member_; values && j < count; j += size_) {
+      values(0, j) = is_solved ? scaled(w_[wanted[j]], -power) : not_a_number<Real>();
+    }
+    for (int i = member_; vectors && i < n_ * count; i += size_) {
+      const int row = i / count;
+      vectors(row, i % count) =
+          is_solved ? v_[row * pitch_ + wanted[i % count]] : not_a_number<T>();
+    }
+  }
+
+  const Job& job_;
+  int size_;
+  int member_;
+  unsigned mask_;
+  int n_;
+  int order_;
+  int pitch_;
+  T* a_;
+  T* v_;
+  Rotation<T>* rotations_;
+  Real* w_;
+  int* ascending_;
+};
+
+template <class T>
+struct TeamSolver {
+  static constexpr int kMostThreads = 256;
+  Job job;
+  /// A power of two. Above a warp's size, it is the block's.
+  int team_size;
+  TeamMemory<T> memory;
+
+  OPSWEEP_DEVICE void operator()() const {
+    const std::int64_t index =
+        std::int64_t{blockIdx.x} * (blockDim.x / team_size) + threadIdx.x / team_size;
+    if (index < job.batch) Team<T>(job, team_size, memory).solve(index);
+  }
+};
+
+}  // namespace opsweep::cuda::eigh

@@ -17,7 +17,7 @@ void compute(const Call& call, cudaStream_t stream) {
       checked_call(call.signature->name, call.inputs, call.outputs, call.attributes);
   if (call.signature->is_collective) return run_collective(checked, stream);
   if (batch_norm::direction_of(*call.signature)) return run_batch_norm(checked, stream);
-  if (eigh::is_eigh(*call.signature)) return run_eigh(checked, stream);
+  if (opsweep::eigh::is_eigh(*call.signature)) return run_eigh(checked, stream);
   run_elementwise(checked, stream);
 }
 

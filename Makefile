@@ -17,14 +17,18 @@ catch_and_explain = $(CC) -shared -fPIC -O2 -Iinclude examples/$(1).c -lm -o bui
   { build/opsweep run $(2) --backend build/$(1).so --db build/demo.db > /dev/null; [ $$? = 1 ]; } && \
   build/opsweep explain --db build/demo.db
 
-.PHONY: build docs demo test test-build test-peers test-ttnn lint format clean
+.PHONY: build command docs demo test test-build test-peers test-ttnn lint format clean
 
-build:
+# With every plug-in whose libraries are here. Those for CUDA take minutes.
+build: command
+	cmake --build --preset release --target plugins
+
+command:
 	scripts/install-packages build
 	cmake --preset release
-	cmake --build --preset release --target opsweep opsweep-lapack
+	cmake --build --preset release --target opsweep
 
-demo: build
+demo: command
 	build/opsweep run sweeps/sharded_backward.toml --profile strict --db build/demo.db
 	@printf '\nThe native kernels pass. Now two kernels from examples/ that are wrong.\n\n'
 	@$(call catch_and_explain,sharded,sweeps/sharded_backward.toml --suite exponential --set dtype=bf16)

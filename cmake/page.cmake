@@ -2,12 +2,12 @@
 # Run as: cmake -D FOLDER=src/report/page -D OUTPUT=page.cc -P page.cmake
 
 # Each after those that it imports. They become one module, so their top-level names must differ.
-foreach(module dom results plots detail case_list overview matrix main)
+foreach(module dom results plots detail case_list overview matrix timings main)
   file(READ ${FOLDER}/${module}.js text)
   string(REGEX REPLACE "import {[^}]*} from \"[^\"]*\";\n" "" text "${text}")
   string(APPEND script "${text}")
 endforeach()
-foreach(sheet base overview matrix plots case_list)
+foreach(sheet base overview matrix timings plots case_list)
   file(READ ${FOLDER}/${sheet}.css text)
   string(APPEND style "${text}")
 endforeach()

@@ -8,10 +8,14 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${binding_sources})
 compile_by_folder(_core)
 target_link_libraries(_core PRIVATE opsweep_engine)
 add_dependencies(_core rank_plugins)
+if(OPSWEEP_CUDA)
+  add_dependencies(_core cuda_plugins)
+endif()
 
 install(TARGETS _core LIBRARY DESTINATION opsweep COMPONENT python)
 # What opsweep.get_include() offers to the author of a C backend.
 install(FILES ${PROJECT_SOURCE_DIR}/include/opsweep/backend.h
+              ${PROJECT_SOURCE_DIR}/include/opsweep/cuda_backend.h
         DESTINATION opsweep/include/opsweep COMPONENT python)
 install(FILES ${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h
         DESTINATION opsweep/include/dlpack COMPONENT python)

@@ -14,7 +14,7 @@ target_compile_definitions(opsweep_kernels PUBLIC
 
 # Everything else but main(), so that the Python package and the tests can link it too.
 file(GLOB engine_sources CONFIGURE_DEPENDS backends/*.cc sweep/*.cc cluster/*.cc store/*.cc
-     replay/*.cc evidence/*.cc triage/*.cc report/*.cc cli/*.cc)
+     replay/*.cc bench/*.cc evidence/*.cc triage/*.cc report/*.cc cli/*.cc)
 list(FILTER engine_sources EXCLUDE REGEX "/cli/main\\.cc$")
 add_library(opsweep_engine STATIC ${engine_sources})
 compile_by_folder(opsweep_engine)
@@ -49,3 +49,9 @@ add_library(opsweep-lapack MODULE backends/lapack/lapack_backend.cc)
 target_link_libraries(opsweep-lapack PRIVATE opsweep_engine)
 set_target_properties(opsweep-lapack PROPERTIES PREFIX ""
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_custom_target(plugins)
+add_dependencies(plugins opsweep-lapack)
+if(OPSWEEP_CUDA)
+  add_dependencies(plugins cuda_plugins)
+endif()

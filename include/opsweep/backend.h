@@ -176,6 +176,12 @@ typedef struct OpsweepMemory {
    * If it or a copy fails, the device counts as lost: the case is a crash, and a new worker takes
    * over. */
   int (*synchronize)(char* message);
+
+  /* The rest is optional, and for `bench`. This one starts a copy between parts of the device's
+   * memory that do not overlap. Its speed is the ceiling against which kernels are measured. */
+  int (*copy)(void* to, const void* from, size_t bytes, char* message);
+  /* Waits for all work, and gives the seconds since its last call by the device's own clock. */
+  int (*lap)(double* seconds, char* message);
 } OpsweepMemory;
 
 typedef struct OpsweepBackend {

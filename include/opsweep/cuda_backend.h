@@ -48,9 +48,31 @@ static inline int opsweep_cuda_to_host(void* host, const void* device, size_t by
   return opsweep_cuda_check(cudaMemcpy(host, device, bytes, cudaMemcpyDeviceToHost), message);
 }
 
-static OpsweepMemory opsweep_cuda_memory = {{kDLCUDA, 0},         opsweep_cuda_allocate,
-                                            opsweep_cuda_release, opsweep_cuda_to_device,
-                                            opsweep_cuda_to_host, opsweep_cuda_synchronize};
+static inline int opsweep_cuda_copy(void* to, const void* from, size_t bytes, char* message) {
+  return opsweep_cuda_check(cudaMemcpy(to, from, bytes, cudaMemcpyDeviceToDevice), message);
+}
+
+/* An event waits for one stream alone, so the device is drained before it is recorded. */
+static inline int opsweep_cuda_lap(double* seconds, char* message) {
+  static cudaEvent_t events[2];
+  static int laps = 0;
+  cudaEvent_t* const now = &events[laps % 2];
+  float milliseconds = 0;
+  cudaError_t status = cudaDeviceSynchronize();
+  if (status == cudaSuccess && laps < 2) status = cudaEventCreate(now);
+  if (status == cudaSuccess) status = cudaEventRecord(*now, cudaStreamLegacy);
+  if (status == cudaSuccess) status = cudaEventSynchronize(*now);
+  if (status == cudaSuccess && laps > 0) {
+    status = cudaEventElapsedTime(&milliseconds, events[1 - laps % 2], *now);
+  }
+  ++laps;
+  *seconds = milliseconds / 1e3;
+  return opsweep_cuda_check(status, message);
+}
+
+static OpsweepMemory opsweep_cuda_memory = {
+    {kDLCUDA, 0},         opsweep_cuda_allocate,    opsweep_cuda_release, opsweep_cuda_to_device,
+    opsweep_cuda_to_host, opsweep_cuda_synchronize, opsweep_cuda_copy,    opsweep_cuda_lap};
 
 /* Counts the GPUs, or says why there is none. */
 static inline int opsweep_cuda_count(int* count, char* message) {

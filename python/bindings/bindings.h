@@ -20,6 +20,7 @@ namespace nb = nanobind;
 
 void bind_tensors(nb::module_& module);
 void bind_operators(nb::module_& module);
+void bind_gpu(nb::module_& module);
 void bind_engine(nb::module_& module);
 
 }  // namespace opsweep::python

@@ -14,5 +14,6 @@ NB_MODULE(_core, module) {
 
   opsweep::python::bind_tensors(module);
   opsweep::python::bind_operators(module);
+  opsweep::python::bind_gpu(module);
   opsweep::python::bind_engine(module);
 }

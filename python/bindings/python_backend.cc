@@ -34,6 +34,7 @@ BackendInfo read_info(nb::handle adapter) {
     info.flushed.push_back(parse_dtype(name));
   }
   std::ranges::sort(info.flushed);
+  info.memory = nb::cast<std::string>(adapter.attr("memory"));
   const std::vector<std::string> abilities = words(adapter.attr("takes"));
   const auto takes = [&](const char* name) { return std::ranges::count(abilities, name) > 0; };
   info.takes = {.strides = takes("strides"),
@@ -87,11 +88,28 @@ class PythonBackend final : public Backend {
   void check_support(const Call& call) override { forward("check_support", call); }
   void run(const Call& call) override { forward("run", call); }
 
+  Stopwatch stopwatch(const std::vector<Call>& copies) override {
+    const std::shared_ptr<nb::object> watch(new nb::object, [](const nb::object* held) {
+      const nb::gil_scoped_acquire gil;
+      delete held;
+    });
+    in_python([&] { *watch = adapter_.attr("time")(nb::cast(copies, nb::rv_policy::copy)); });
+    return [this, watch](std::int64_t calls) {
+      double seconds = 0;
+      in_python([&] { seconds = nb::cast<double>(watch->attr("time")(calls)); });
+      return seconds;
+    };
+  }
+
  private:
   void forward(const char* method, const Call& call) {
+    in_python([&] { adapter_.attr(method)(nb::cast(call, nb::rv_policy::copy)); });
+  }
+
+  void in_python(const std::function<void()>& action) {
     const nb::gil_scoped_acquire gil;
     try {
-      adapter_.attr(method)(nb::cast(call, nb::rv_policy::copy));
+      action();
     } catch (const nb::python_error& error) {
       if (error.matches(PyExc_KeyboardInterrupt)) {
         interrupt_ = std::current_exception();
@@ -100,6 +118,8 @@ class PythonBackend final : public Backend {
       if (is(error, "Unsupported")) throw Unsupported(message_of(error));
       if (is(error, "Rejected")) throw Rejected(message_of(error));
       if (is(error, "WrongShape")) throw WrongShape(message_of(error));
+      if (is(error, "DeviceLost")) throw DeviceLost(message_of(error));
+      if (is(error, "DeviceFull")) throw DeviceFull();
       throw BackendFailure(is(error, "BackendFailure") ? message_of(error) : error.what());
     }
   }
@@ -112,7 +132,8 @@ class PythonBackend final : public Backend {
 }  // namespace
 
 void bind_backend_protocol(nb::module_& module) {
-  for (const char* name : {"Unsupported", "Rejected", "WrongShape", "BackendFailure"}) {
+  for (const char* name :
+       {"Unsupported", "Rejected", "WrongShape", "BackendFailure", "DeviceLost", "DeviceFull"}) {
     const std::string full_name = std::string("opsweep._core.") + name;
     module.attr(name) = nb::steal(PyErr_NewException(full_name.c_str(), nullptr, nullptr));
   }
@@ -121,6 +142,11 @@ void bind_backend_protocol(nb::module_& module) {
       .def_ro("inputs", &Call::inputs, nb::rv_policy::copy)
       .def_ro("outputs", &Call::outputs, nb::rv_policy::copy)
       .def_ro("rank", &Call::rank)
+      .def_prop_ro("memory",
+                   [](const Call& self) {
+                     return nb::ndarray<nb::memview, std::uint8_t>(
+                         self.memory.data(), {self.memory.size()}, nb::find(self));
+                   })
       .def_prop_ro("attributes", attributes_of);
 }
 

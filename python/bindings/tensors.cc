@@ -81,7 +81,8 @@ PlacementFields placement_fields(const Tensor& tensor) {
           (placement.sharding == Sharding::interleaved ? placement : defaults).banks};
 }
 
-std::pair<Tensor, bool> view(nb::handle source, const std::optional<std::string>& retyped) {
+std::pair<Tensor, bool> view(nb::handle source, const std::optional<std::string>& retyped,
+                             int device_type) {
   auto array = std::make_shared<nb::ndarray<nb::ro>>();
   nb::ndarray<> writable;
   if (nb::try_cast(source, writable, /*convert=*/false)) {
@@ -90,7 +91,7 @@ std::pair<Tensor, bool> view(nb::handle source, const std::optional<std::string>
     throw Error(fmt::format("this {} cannot share its memory through DLPack",
                             nb::inst_name(source).c_str()));
   }
-  if (array->device_type() != nb::device::cpu::value) {
+  if (array->device_type() != device_type) {
     throw Error("it lies on another device; copy it to the CPU first");
   }
   const DType dtype = retyped ? parse_dtype(*retyped) : from_dlpack(array->dtype());
@@ -128,12 +129,13 @@ std::pair<Bytes, std::ptrdiff_t> storage(const Tensor& tensor) {
 }
 
 template <class... Constraints>
-nb::object lend_array(const Tensor& tensor) {
+nb::object lend_array(const Tensor& tensor, std::optional<int> gpu) {
   std::byte* first = first_element(tensor);
   const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
   return nb::cast(nb::ndarray<nb::array_api, Constraints...>(
       first, shape.size(), shape.data(), nb::find(tensor), tensor.geometry().strides().data(),
-      to_dlpack(tensor.dtype()), nb::device::cpu::value));
+      to_dlpack(tensor.dtype()), gpu ? nb::device::cuda::value : nb::device::cpu::value,
+      gpu.value_or(0)));
 }
 
 std::vector<Bytes> buffers(const Tensor& tensor) {
@@ -165,7 +167,18 @@ void bind_tensors(nb::module_& module) {
                 Tensor(Geometry(std::move(shape), parse_dtype(dtype), to_placement(placement)));
           },
           "shape"_a, "dtype"_a, "placement"_a)
-      .def_static("view", view, "array"_a, "dtype"_a = nb::none())
+      .def_static(
+          "view",
+          [](nb::handle array, const std::optional<std::string>& dtype) {
+            return view(array, dtype, nb::device::cpu::value);
+          },
+          "array"_a, "dtype"_a = nb::none())
+      .def_static(
+          "view_on_gpu",
+          [](nb::handle capsule) {
+            return view(capsule, std::nullopt, nb::device::cuda::value).first;
+          },
+          "capsule"_a)
       .def_prop_ro("shape", [](const Tensor& self) { return nb::tuple(nb::cast(self.shape())); })
       .def_prop_ro("dtype", [](const Tensor& self) { return to_string(self.dtype()); })
       .def_prop_ro("size", &Tensor::size)
@@ -184,10 +197,10 @@ void bind_tensors(nb::module_& module) {
       .def("storage", storage)
       .def(
           "dlpack",
-          [](const Tensor& self, bool writable) {
-            return writable ? lend_array(self) : lend_array<nb::ro>(self);
+          [](const Tensor& self, bool writable, std::optional<int> gpu) {
+            return writable ? lend_array(self, gpu) : lend_array<nb::ro>(self, gpu);
           },
-          "writable"_a);
+          "writable"_a, "gpu"_a = nb::none());
 
   module.def("copy", copy, "source"_a, "destination"_a, nb::call_guard<nb::gil_scoped_release>());
   module.def("dtype_name", [](std::string_view text) { return to_string(parse_dtype(text)); });

@@ -43,16 +43,21 @@ def view(array: Any) -> View:
     if is_instance(array, "numpy", "ndarray"):
         return _view_numpy(array)
     if is_instance(array, "torch", "Tensor"):
-        if array.is_neg():
-            raise Error("it is a lazily negated view; call resolve_neg() on it")
-        if array.is_conj():
-            raise Error("it is a lazily conjugated view; call resolve_conj() on it")
         # A write would go behind autograd's back, but a read is harmless.
-        return View(_core.Tensor.view(array.detach())[0], writable=not array.requires_grad)
+        return View(_core.Tensor.view(detached(array))[0], writable=not array.requires_grad)
     if not hasattr(array, "__dlpack__"):
         raise Error(f"expected a NumPy array or a DLPack tensor, not {type(array).__name__}")
     tensor, writable = _core.Tensor.view(array)
     return View(tensor, writable and not is_instance(array, "jax", "Array"))
+
+
+def detached(tensor: Any) -> Any:
+    """A PyTorch tensor in a form that DLPack can describe."""
+    if tensor.is_neg():
+        raise Error("it is a lazily negated view; call resolve_neg() on it")
+    if tensor.is_conj():
+        raise Error("it is a lazily conjugated view; call resolve_conj() on it")
+    return tensor.detach()
 
 
 def _view_numpy(array: Any) -> View:
@@ -75,6 +80,10 @@ def numpy_dtype(dtype: str) -> Any:
 
         return np.dtype(ml_dtypes.bfloat16)
     return np.dtype(LONG_DTYPE_NAMES[dtype])
+
+
+def torch_dtype(dtype: str) -> Any:
+    return getattr(sys.modules["torch"], LONG_DTYPE_NAMES[dtype])
 
 
 def as_numpy(tensor: _core.Tensor) -> Any:

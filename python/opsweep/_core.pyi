@@ -16,6 +16,8 @@ class Unsupported(Exception): ...
 class Rejected(Exception): ...
 class WrongShape(Exception): ...
 class BackendFailure(Exception): ...
+class DeviceLost(Exception): ...
+class DeviceFull(Exception): ...
 
 _Placement: TypeAlias = tuple[str, str, tuple[int, int], str, tuple[int, int] | None, int]
 
@@ -24,6 +26,9 @@ class Tensor:
     @staticmethod
     def view(array: object, dtype: str | None = None) -> tuple[Tensor, bool]:
         """Also says whether the array is writable. `dtype` reinterprets the elements."""
+    @staticmethod
+    def view_on_gpu(capsule: object) -> Tensor:
+        """Its elements must not be touched, but by compute_on_gpu."""
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property
@@ -46,7 +51,7 @@ class Tensor:
         """The core, buffer, first row and first column of each."""
     def storage(self) -> tuple[memoryview, int]:
         """The buffer from the cache line in which it starts, and the first element's byte."""
-    def dlpack(self, writable: bool) -> Any: ...
+    def dlpack(self, writable: bool, gpu: int | None = None) -> Any: ...
 
 def copy(source: Tensor, destination: Tensor) -> None: ...
 def dtype_name(alias: str, /) -> str: ...
@@ -97,6 +102,18 @@ def compute(
     outputs: Sequence[Tensor | None],
     attributes: Mapping[str, float | str],
 ) -> None: ...
+def compute_on_gpu(
+    op: str,
+    inputs: Sequence[Tensor | None],
+    outputs: Sequence[Tensor | None],
+    attributes: Mapping[str, float | str],
+    device: int,
+    stream: int,
+    waits: bool,
+) -> None:
+    """Raises Error for a bad call, and RuntimeError if CUDA fails."""
+
+def allocate_on_gpu(shape: Sequence[int], dtype: str, device: int) -> Tensor: ...
 def thread_count() -> int: ...
 def set_thread_count(threads: int) -> None: ...
 def instruction_sets() -> list[str]: ...
@@ -111,6 +128,8 @@ class Call:
     """Numbers, words, and tuples for lists."""
     rank: int | None
     """Set if the call holds one rank of a collective. Otherwise a collective's holds them all."""
+    memory: memoryview
+    """Every operand with its guard zones, for as long as the operands live."""
 
 # Given a target and a device, returns an opsweep._backends.adapter.Adapter.
 _Opener: TypeAlias = Callable[[str, str], object]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-import sys
 from collections.abc import Callable, Collection
 from inspect import Parameter, Signature
 from typing import Any
@@ -12,6 +11,10 @@ from opsweep import _arrays, _core, _tensor
 from opsweep._arrays import is_instance
 from opsweep._core import Error
 from opsweep._docstrings import docstring
+from opsweep._gpu import Gpu, GpuArray, gpu_of
+from opsweep._host import Host
+
+Processor = Host | Gpu
 
 
 def default_of(signature: _core.Signature, attribute: _core.Attribute) -> float | str | None:
@@ -74,8 +77,9 @@ class _Kernel:
             else given.pop(each.name, None)
             for each in self.inputs
         ]
+        processor = _processor_of(arrays)
         inputs = [
-            None if array is None else self._view(operand.name, array).tensor
+            None if array is None else self._view(processor, operand.name, array).tensor
             for operand, array in zip(self.inputs, arrays, strict=True)
         ]
         attributes = {key: self._attribute(key, v) for key, v in given.items() if v is not None}
@@ -86,10 +90,11 @@ class _Kernel:
         targets = self._check_out(out, wanted)
         for each in existing:
             if each.name in wanted and each.name not in targets:
-                targets[each.name] = self._allocate(each, arrays[each.like], inputs, attributes)
-        outputs = [self._output(each.name, targets.get(each.name)) for each in self.outputs]
+                like = arrays[each.like]
+                targets[each.name] = self._allocate(processor, each, like, inputs, attributes)
+        outputs = [self._output(processor, e.name, targets.get(e.name)) for e in self.outputs]
 
-        _core.compute(self.name, inputs, outputs, attributes)
+        processor.compute(self.name, inputs, outputs, attributes)
 
         results = tuple(_as_kind_of(arrays[e.like], targets.get(e.name), out) for e in existing)
         return results if len(self.outputs) > 1 else results[0]
@@ -102,33 +107,34 @@ class _Kernel:
 
     def _allocate(
         self,
+        processor: Processor,
         output: _core.Output,
         like: Any,
         inputs: list[_core.Tensor | None],
         attributes: dict[str, float | str],
     ) -> Any:
+        own = inputs[output.like]
+        assert own is not None
         if output.has_call_shape and len(inputs) > 1:
-            own, whole = _tensor.view(like).tensor, self.signature.call_shape(inputs)
+            whole = self.signature.call_shape(inputs)
             if list(own.shape) != whole:
-                return _allocate_placed(like, whole, own.dtype)
+                return processor.allocate_placed(like, whole, own.dtype)
         if not output.has_own_shape:
-            return _allocate_like(like)
+            return processor.allocate_like(like)
         index = [each.name for each in self.outputs].index(output.name)
-        shape, dtype = _core.describe_output(
-            self.name, index, _tensor.view(like).tensor, attributes
-        )
-        return _allocate_as(like, shape, dtype)
+        shape, dtype = _core.describe_output(self.name, index, own, attributes)
+        return processor.allocate_as(like, shape, dtype)
 
-    def _view(self, operand: str, array: object) -> _arrays.View:
+    def _view(self, processor: Processor, operand: str, array: object) -> _arrays.View:
         try:
-            return _tensor.view(array)
+            return processor.view(array)
         except Error as error:
             raise Error(f"{self.name}: {operand}: {error}") from None
 
-    def _output(self, operand: str, array: object) -> _core.Tensor | None:
+    def _output(self, processor: Processor, operand: str, array: object) -> _core.Tensor | None:
         if array is None:
             return None
-        tensor, writable = self._view(operand, array)
+        tensor, writable = self._view(processor, operand, array)
         if not writable:
             raise Error(f"{self.name}: out for {operand} is read-only or requires a gradient")
         return tensor
@@ -172,15 +178,16 @@ class _MeshKernel(_Kernel):
         arrays, out = self._by_rank("x", given.pop("x")), given.pop("out", None)
         attributes = {key: self._attribute(key, v) for key, v in given.items() if v is not None}
         attributes.setdefault("mesh", str(len(arrays)))
-        inputs = [self._view(f"rank {rank}'s x", x).tensor for rank, x in enumerate(arrays)]
+        processor = _processor_of(arrays)
+        inputs = [self._view(processor, f"rank {r}'s x", x).tensor for r, x in enumerate(arrays)]
         if out is None:
             shape, dtype = _core.describe_output(self.name, 0, inputs[0], attributes)
-            targets = [_allocate_placed(x, shape, dtype) for x in arrays]
+            targets = [processor.allocate_placed(x, shape, dtype) for x in arrays]
         else:
             targets = self._by_rank("out", out)
-        outputs = [self._output(f"rank {rank}'s y", y) for rank, y in enumerate(targets)]
+        outputs = [self._output(processor, f"rank {r}'s y", y) for r, y in enumerate(targets)]
 
-        _core.compute(self.name, inputs, outputs, attributes)
+        processor.compute(self.name, inputs, outputs, attributes)
 
         return [_as_kind_of(x, y, out) for x, y in zip(arrays, targets, strict=True)]
 
@@ -205,36 +212,15 @@ def _is_number(value: object) -> bool:
     return isinstance(value, numbers.Real) or is_instance(value, "ml_dtypes", "bfloat16")
 
 
-def _allocate_like(array: Any) -> Any:
-    """An array of the same kind, or a Tensor for a kind that cannot be written to."""
-    if is_instance(array, "numpy", "ndarray"):
-        return sys.modules["numpy"].empty_like(array, subok=False)
-    if is_instance(array, "torch", "Tensor"):
-        return sys.modules["torch"].empty_like(array)
-    return _tensor.Tensor(array).zeros_like()
-
-
-def _allocate_as(array: Any, shape: list[int], dtype: str) -> Any:
-    """As _allocate_like, but contiguous, with another shape and dtype."""
-    if is_instance(array, "numpy", "ndarray"):
-        return sys.modules["numpy"].empty(shape, _arrays.numpy_dtype(dtype))
-    if is_instance(array, "torch", "Tensor"):
-        torch_dtype = getattr(sys.modules["torch"], _arrays.LONG_DTYPE_NAMES[dtype])
-        return array.new_empty(shape, dtype=torch_dtype)
-    return _tensor.Tensor.zeros(shape, dtype)
-
-
-def _allocate_placed(array: Any, shape: list[int], dtype: str) -> Any:
-    """As _allocate_as, but a Tensor passes on its layout and sharding."""
-    if not isinstance(array, _tensor.Tensor):
-        return _allocate_as(array, shape, dtype)
-    placement: dict[str, Any] = array.placement._replace(shard_shape=None)._asdict()
-    return _tensor.Tensor.zeros(shape, dtype, **placement)
+def _processor_of(arrays: list[Any]) -> Processor:
+    first = next((each for each in arrays if each is not None), None)
+    device = gpu_of(first)
+    return Host() if device is None else Gpu(first, device)
 
 
 def _as_kind_of(array: Any, result: Any, out: Any) -> Any:
-    """Wraps a Tensor that stood in for `array`'s kind. What the caller passed stays as it is."""
-    if not isinstance(result, _tensor.Tensor) or isinstance(array, _tensor.Tensor):
+    """Wraps a result that stood in for `array`'s kind. What the caller passed stays as it is."""
+    if not isinstance(result, _tensor.Tensor | GpuArray) or isinstance(array, _tensor.Tensor):
         return result
     if any(result is given for given in (out if isinstance(out, tuple | list) else (out,))):
         return result

@@ -14,7 +14,9 @@ _JAX_HOST_DEVICES = "32"
 
 
 def _open_in_worker(target: str, device: str) -> Adapter:
-    """The process is opsweep's own, so it may divide the host among JAX's devices."""
+    """The process is opsweep's own, so it may set JAX up."""
+    # Or the first worker would take three quarters of a GPU.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if target == "jax" and "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", _JAX_HOST_DEVICES)
     return open_backend(target, device)

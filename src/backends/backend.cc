@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <limits>
 
 #include "backends/c_backend.h"
 #include "backends/cpu_backend.h"
+#include "kernels/cpu/streaming.h"
 #include "support/plugins.h"
 #include "support/text.h"
 
@@ -52,6 +54,29 @@ std::optional<std::string_view> missing_ability(const Abilities& takes, const Ge
 }
 
 }  // namespace
+
+Stopwatch Backend::stopwatch(const std::vector<Call>& copies) {
+  return stopwatch_of(copies.size(), [this, copies](std::size_t i) { run(copies[i]); });
+}
+
+// Which kind of store is faster depends on the size and on the machine.
+Stopwatch Backend::ceiling(const std::vector<Call>& copies) {
+  if (info().memory != kHostMemory) throw Unsupported("its device's memory cannot be timed");
+  const auto with = [&](cpu::Stores stores) {
+    return stopwatch_of(copies.size(), [=, traffic = traffic_of(copies.front())](std::size_t i) {
+      cpu::stream(traffic, copies[i].memory.data(), stores);
+    });
+  };
+  return [ways = std::array{with(cpu::Stores::cached), with(cpu::Stores::past_the_caches)}](
+             std::int64_t calls) {
+    double least = std::numeric_limits<double>::infinity();
+    for (const Stopwatch& way : ways) {
+      way(1);
+      least = std::min(least, way(calls));
+    }
+    return least;
+  };
+}
 
 void check_abilities(const BackendInfo& backend, const Call& call) {
   if (call.signature->is_collective) {

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/stopwatch.h"
 #include "ops/signature.h"
 
 namespace opsweep {
@@ -31,6 +32,8 @@ enum class Launch : std::uint8_t {
   mpi_ranks,  ///< one process a rank, under mpirun
 };
 
+inline constexpr std::string_view kHostMemory = "host";
+
 struct BackendInfo {
   std::string name;
   std::string version;
@@ -38,6 +41,8 @@ struct BackendInfo {
   std::vector<DType> flushed;
   Abilities takes;
   Launch launch = Launch::single;
+  /// Where its operands lie, such as "cuda:0".
+  std::string memory{kHostMemory};
 };
 
 /// Thrown by a backend that declines a call.
@@ -84,8 +89,12 @@ class Backend {
   /// Writes the wanted outputs. May throw Unsupported too.
   virtual void run(const Call& call) = 0;
 
-  /// Repeats the last call for the sake of its time, so its results need not reach the host.
-  virtual void run_again(const Call& call) { run(call); }
+  /// For copies of the last call, which it takes in turn. It must end before the next `run`.
+  virtual Stopwatch stopwatch(const std::vector<Call>& copies);
+
+  /// Likewise, for a kernel that moves the call's bytes in the backend's memory and does no more.
+  /// It may overwrite all operands. Throws Unsupported if there is none.
+  virtual Stopwatch ceiling(const std::vector<Call>& copies);
 };
 
 /// Throws Unsupported if an operand of the call lies beyond the backend's abilities.

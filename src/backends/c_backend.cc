@@ -3,12 +3,14 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <deque>
 #include <filesystem>
 #include <optional>
 
 #include "backends/c_call.h"
 #include "backends/c_errors.h"
 #include "backends/device_mirror.h"
+#include "kernels/traffic.h"
 #include "opsweep/error.h"
 #include "support/files.h"
 
@@ -65,6 +67,9 @@ class CBackend final : public Backend {
                                takes(OPSWEEP_TAKES_MESHES), takes(OPSWEEP_TAKES_BROADCASTS)},
                      .launch = static_cast<Launch>(launch_of(table_))};
     info.takes.meshes |= info.launch != Launch::single;
+    if (const auto [type, number] = device(); mirror_) {
+      info.memory = type == kDLCUDA ? fmt::format("cuda:{}", number) : info.name;
+    }
     if (!build_.empty()) info.version += "+" + build_;
     for (int dtype = OPSWEEP_F64; dtype <= OPSWEEP_BFP4; ++dtype) {
       if ((table_.flushes & OPSWEEP_DTYPE_BIT(dtype)) == 0) continue;
@@ -74,35 +79,82 @@ class CBackend final : public Backend {
   }
 
   void check_support(const Call& call) override {
-    if (table_.supports != nullptr) invoke(table_.supports, call);
+    if (table_.supports != nullptr) invoke(table_.supports, CCall(call, device()));
   }
 
   void run(const Call& call) override {
-    if (!mirror_) return invoke(table_.run, call);
+    if (!mirror_) return invoke(table_.run, CCall(call));
     mirror_->upload(call);
     try {
-      run_again(call);
+      start(CCall(mirror_->on_device(call), device()));
     } catch (const Rejected&) {
       mirror_->download(call);  // a rejection may pass, if the memory is intact
       throw;
     }
+    mirror_->synchronize();
     mirror_->download(call);
   }
 
-  void run_again(const Call& call) override {
-    if (!mirror_) return run(call);
-    try {
-      invoke(table_.run, mirror_->on_device(call));
-    } catch (const std::exception&) {
-      mirror_->synchronize();  // a lost device is the more likely cause, and the graver
-      throw;
-    }
-    mirror_->synchronize();
+  Stopwatch stopwatch(const std::vector<Call>& copies) override {
+    const auto staged = stage(copies);
+    return with_device_clock(stopwatch_of(
+        copies.size(), [this, staged](std::size_t i) { start((*staged)[i].exported); }));
+  }
+
+  Stopwatch ceiling(const std::vector<Call>& copies) override {
+    if (!mirror_) return Backend::ceiling(copies);
+    const std::size_t half = traffic_of(copies.front()).total() / 2;
+    return with_device_clock(stopwatch_of(copies.size(), [staged = stage(copies), half](auto i) {
+      (*staged)[i].mirror.value().copy_within(half);
+    }));
   }
 
  private:
-  void invoke(int (*function)(const OpsweepCall*, char*), const Call& call) const {
-    const CCall exported(call, mirror_ ? mirror_->device() : DLDevice{kDLCPU, 0});
+  // A call that can start at once.
+  struct Staged {
+    std::optional<DeviceMirror> mirror;
+    Call call;
+    CCall exported;
+
+    Staged(const Call& on_host, const OpsweepMemory* memory, DLDevice device)
+        : call(uploaded(on_host, memory)), exported(call, device) {}
+
+    Call uploaded(const Call& on_host, const OpsweepMemory* memory) {
+      if (memory == nullptr) return on_host;
+      mirror.emplace(*memory).upload(on_host);
+      return mirror->on_device(on_host);
+    }
+  };
+
+  [[nodiscard]] std::shared_ptr<std::deque<Staged>> stage(const std::vector<Call>& copies) const {
+    auto staged = std::make_shared<std::deque<Staged>>();
+    for (const Call& call : copies) staged->emplace_back(call, memory_of(table_), device());
+    return staged;
+  }
+
+  // A device gets all calls of a sample before anything waits for it.
+  [[nodiscard]] Stopwatch with_device_clock(Stopwatch starts) const {
+    if (!mirror_) return starts;
+    return [this, starts = std::move(starts)](std::int64_t calls) {
+      return mirror_.value().time([&] { starts(calls); });
+    };
+  }
+
+  [[nodiscard]] DLDevice device() const {
+    return mirror_ ? mirror_->device() : DLDevice{kDLCPU, 0};
+  }
+
+  void start(const CCall& call) const {
+    try {
+      invoke(table_.run, call);
+    } catch (const std::exception&) {
+      if (mirror_)
+        mirror_->synchronize();  // a lost device is the more likely cause, and the graver
+      throw;
+    }
+  }
+
+  static void invoke(int (*function)(const OpsweepCall*, char*), const CCall& exported) {
     const auto [code, message] = call_with_message(function, exported.get());
     if (code == OPSWEEP_UNSUPPORTED) throw Unsupported(message);
     if (code == OPSWEEP_REJECTED) throw Rejected(message);

@@ -8,6 +8,7 @@ namespace opsweep {
 namespace {
 
 constexpr std::int64_t kMirrorGrain = 1 << 20;
+constexpr std::int64_t kDeviceAlignment = 256;
 
 template <class Function, class... Arguments>
 void call_device(Function function, Arguments... arguments) {
@@ -41,22 +42,30 @@ void DeviceMirror::upload(const Call& call) {
 }
 
 Call DeviceMirror::on_device(const Call& call) const {
-  Call moved = call;
-  moved.memory = {static_cast<std::byte*>(data_.get()), call.memory.size()};
-  for (Operands* operands : {&moved.inputs, &moved.outputs}) {
-    for (std::optional<Tensor>& tensor : *operands) {
-      if (!tensor) continue;
-      std::vector<std::byte*> buffers(tensor->geometry().buffer_count());
-      for (std::size_t i = 0; i < buffers.size(); ++i) {
-        buffers[i] = moved.memory.data() + (tensor->buffer(i).data() - call.memory.data());
-      }
-      tensor = Tensor(tensor->geometry(), std::move(buffers));
-    }
-  }
-  return moved;
+  return call.moved_to(static_cast<std::byte*>(data_.get()));
 }
 
 void DeviceMirror::synchronize() const { call_device(memory_.synchronize); }
+
+void DeviceMirror::copy_within(std::size_t bytes) const {
+  if (memory_.copy == nullptr) throw Unsupported("its `memory` has no `copy`");
+  auto* const first = static_cast<std::byte*>(data_.get());
+  call_device(memory_.copy, first + round_up(bytes, kDeviceAlignment), first, bytes);
+}
+
+double DeviceMirror::time(const std::function<void()>& work) const {
+  if (memory_.lap == nullptr) {
+    return stopwatch_of(1, [&](std::size_t /*copy*/) {
+      work();
+      synchronize();
+    })(1);
+  }
+  double seconds = 0;
+  call_device(memory_.lap, &seconds);
+  work();
+  call_device(memory_.lap, &seconds);
+  return seconds;
+}
 
 void DeviceMirror::download(const Call& call) const {
   call_device(memory_.to_host, call.memory.data(), data_.get(), call.memory.size());

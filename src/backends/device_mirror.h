@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 
 #include "ops/signature.h"
@@ -25,6 +26,11 @@ class DeviceMirror {
   [[nodiscard]] Call on_device(const Call& call) const;
   void synchronize() const;
   void download(const Call& call) const;
+
+  /// Starts a copy of at most half of what was uploaded onto the other half. Throws Unsupported.
+  void copy_within(std::size_t bytes) const;
+  /// The seconds until all that `work` starts on an idle device is done.
+  [[nodiscard]] double time(const std::function<void()>& work) const;
 
  private:
   const OpsweepMemory& memory_;

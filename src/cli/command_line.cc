@@ -52,7 +52,7 @@ void add_format(CLI::App& command, Options& options) {
 void add_running_options(CLI::App& command, Options& options) {
   command
       .add_option("--backend", options.backend,
-                  "cpu, mpi, torch, torch-compile, jax, ttnn, FILE.so or FILE.py")
+                  "One that `opsweep backends` lists, FILE.so or FILE.py")
       ->option_text("NAME[:DEVICE]");
   command.add_option("--profile", options.profile, "How strictly to judge")
       ->option_text("standard|strict");
@@ -77,6 +77,33 @@ void add_running_options(CLI::App& command, Options& options) {
                   "The most processes for a backend that runs once a rank")
       ->check(CLI::Range(std::int64_t{1}, kMaxMeshRanks))
       ->option_text("N");
+}
+
+void add_suite_choice(CLI::App& command, Options& options) {
+  command.add_option("--suite", options.suites, "Run only the suites of these names")
+      ->option_text("A,B")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
+void add_timing_options(CLI::App& command, Options& options) {
+  ContestOptions& contest = options.contest;
+  command.add_option("--backend", options.reports.backends, "May be given again (default cpu)")
+      ->option_text("NAME[:DEVICE]")
+      ->allow_extra_args(false);
+  command.add_option("--rounds", contest.rounds, "Samples of each backend (default 9)")
+      ->check(CLI::Range(1, 10'000))
+      ->option_text("N");
+  command.add_option("--sample-seconds", contest.sample_seconds, "For each sample (default 0.02)")
+      ->check(CLI::Range(0.0, 60.0))
+      ->option_text("SECONDS");
+  command
+      .add_option_function<std::string>(
+          "--buffers",
+          [&](const std::string& kind) { contest.rotates = lower_case(kind) == "rotating"; },
+          "The same operands in every call (the default), or copies that no cache holds")
+      ->check(CLI::IsMember({"warm", "rotating"}, CLI::ignore_case))
+      ->option_text("warm|rotating");
 }
 
 void add_storing_options(CLI::App& command, Options& options) {
@@ -124,10 +151,7 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
   sweep.add_option("FILE.toml|OP", options.targets, "Sweep files, operators or patterns")
       ->required();
   add_running_options(sweep, options);
-  sweep.add_option("--suite", options.suites, "Run only the suites of these names")
-      ->option_text("A,B")
-      ->delimiter(',')
-      ->allow_extra_args(false);
+  add_suite_choice(sweep, options);
   add_storing_options(sweep, options);
 
   CLI::App& logs = add("replay", "Run the cases in MIOpen logs, benchdnn lines or case lines",
@@ -144,6 +168,18 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
   one.add_option("--save", options.save_to, "Save inputs, results and references as .npy files")
       ->option_text("FOLDER");
   one.add_option("--db", options.database, "Store the result here")->option_text("FILE");
+
+  CLI::App& timing =
+      add("bench", "Check cases, then time them on backends side by side", bench,
+          "'elu_bw shape=512x512' --backend cpu --backend torch --set dtype=f32,bf16");
+  timing.add_option("CASE|FILE.toml|OP", options.targets, "As for run")->required();
+  add_running_options(timing, options);
+  add_suite_choice(timing, options);
+  add_storing_options(timing, options);
+  for (const char* name : {"--backend", "--jobs", "--resume", "--part", "--alone"}) {
+    timing.remove_option(timing.get_option(name));
+  }
+  add_timing_options(timing, options);
 
   CLI::App& causes =
       add("explain", "Group a run's failures into causes", explain, "--db nightly.db");

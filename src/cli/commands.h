@@ -4,8 +4,11 @@
 #include <string_view>
 #include <vector>
 
+#include "bench/contest.h"
 #include "cluster/cluster.h"
+#include "report/tally.h"
 #include "store/store.h"
+#include "sweep/plan.h"
 #include "sweep/runner.h"
 
 /// The commands, with their options parsed. Each returns the exit status, or throws Error.
@@ -15,7 +18,7 @@ inline constexpr int kNothingUnexpected = 0;
 inline constexpr int kFindings = 1;
 inline constexpr int kCannotRun = 2;
 
-/// Of `diff`, `support` and `report`.
+/// Of `diff`, `support` and `report`; `backends` is also that of `bench`.
 struct ReportOptions {
   std::vector<std::string> runs;
   std::vector<std::string> backends;
@@ -52,6 +55,7 @@ struct Options {
   bool json = false;
   bool alone = false;
   ReportOptions reports;
+  ContestOptions contest;
   PoolOptions pool;
   cluster::RunnerStarter start_runner = start_workers;
 };
@@ -59,6 +63,7 @@ struct Options {
 int run(const Options& options);
 int replay_logs(const Options& options);
 int check(const Options& options);
+int bench(const Options& options);
 int explain(const Options& options);
 int shrink(const Options& options);
 int merge(const Options& options);
@@ -71,6 +76,12 @@ int list_backends(const Options& options);
 
 /// Under mpirun or srun, the first task runs the command and the others take cases from it.
 int share_among_tasks(const Options& options, int (*command)(const Options&));
+
+/// Adds --suite, --set and --repeat to the request.
+Plan make_plan(PlanRequest request, const Options& options);
+/// What --dry-run does.
+int list_cases(const Plan& plan, const Options& options);
+int exit_status(const Tally& tally);
 
 /// The canonical line of the case that the targets spell, after --set and --repeat.
 std::string one_case(const Options& options);

@@ -27,15 +27,6 @@ namespace {
 constexpr std::int64_t kFailuresShown = 2;
 constexpr std::size_t kCausesShown = 3;
 
-Plan make_plan(PlanRequest request, const Options& options) {
-  request.suites = options.suites;
-  for (const std::string& text : options.overrides)
-    request.overrides.push_back(parse_override(text));
-  if (options.repeat > 0) request.overrides.push_back({"repeat", {std::to_string(options.repeat)}});
-  request.check_interrupt = options.pool.check_interrupt;
-  return Plan(request);
-}
-
 std::unique_ptr<KnownRunner> make_runner(const Options& options) {
   std::vector<KnownRule> rules = read_known_files(options.known_files);
   PoolOptions pool = options.pool;
@@ -77,32 +68,6 @@ void report_causes(std::int64_t run, const Options& options) {
       options.database.empty() ? "" : " --db " + shell_word(options.database);
   print(fmt::format("{}\nFor commands to go on with: opsweep explain --run {}{}\n",
                     format_causes(causes, kCausesShown, std::nullopt), run, printable(database)));
-}
-
-int exit_status(const Tally& tally) {
-  if (tally.count(Status::fail) > 0) return kFindings;
-  if (tally.any_judged()) return kNothingUnexpected;
-  fmt::print(stderr, "opsweep: no case could run and be judged\n");
-  return kCannotRun;
-}
-
-int list_cases(const Plan& plan, const Options& options) {
-  std::int64_t cases = 0;
-  std::int64_t invalid = 0;
-  const auto list = [&](const std::string& line) {
-    options.pool.check_interrupt();
-    const Case subject = parse_case(line);
-    ++cases;
-    nlohmann::ordered_json object{{"case", line}, {"op", subject.op->name()}};
-    if (subject.invalid) {
-      ++invalid;
-      object.update({{"status", "invalid"}, {"reason", *subject.invalid}});
-    }
-    options.json ? print_json(object) : print(printable(line) + '\n');
-  };
-  for_each_distinct_case(plan, list, Part::parse(options.part));
-  fmt::print(stderr, "{} cases, {} of them invalid\n", cases, invalid);
-  return kNothingUnexpected;
 }
 
 std::string describe_start(const RunStart& start, const BackendInfo& backend, Profile profile,
@@ -180,6 +145,41 @@ void report_reading(const replay::Replay& replay, const Options& options) {
 }
 
 }  // namespace
+
+Plan make_plan(PlanRequest request, const Options& options) {
+  request.suites = options.suites;
+  for (const std::string& text : options.overrides)
+    request.overrides.push_back(parse_override(text));
+  if (options.repeat > 0) request.overrides.push_back({"repeat", {std::to_string(options.repeat)}});
+  request.check_interrupt = options.pool.check_interrupt;
+  return Plan(request);
+}
+
+int exit_status(const Tally& tally) {
+  if (tally.count(Status::fail) > 0) return kFindings;
+  if (tally.any_judged()) return kNothingUnexpected;
+  fmt::print(stderr, "opsweep: no case could run and be judged\n");
+  return kCannotRun;
+}
+
+int list_cases(const Plan& plan, const Options& options) {
+  std::int64_t cases = 0;
+  std::int64_t invalid = 0;
+  const auto list = [&](const std::string& line) {
+    options.pool.check_interrupt();
+    const Case subject = parse_case(line);
+    ++cases;
+    nlohmann::ordered_json object{{"case", line}, {"op", subject.op->name()}};
+    if (subject.invalid) {
+      ++invalid;
+      object.update({{"status", "invalid"}, {"reason", *subject.invalid}});
+    }
+    options.json ? print_json(object) : print(printable(line) + '\n');
+  };
+  for_each_distinct_case(plan, list, Part::parse(options.part));
+  fmt::print(stderr, "{} cases, {} of them invalid\n", cases, invalid);
+  return kNothingUnexpected;
+}
 
 int run(const Options& options) {
   JUnitFile junit = open_junit(options);

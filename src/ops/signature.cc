@@ -295,6 +295,22 @@ std::string Signature::to_string() const {
   return fmt::format("{}({}) -> {}", name, fmt::join(parameters, ", "), fmt::join(results, ", "));
 }
 
+Call Call::moved_to(std::byte* start, const std::shared_ptr<void>& owner) const {
+  Call moved = *this;
+  moved.memory = {start, memory.size()};
+  for (Operands* operands : {&moved.inputs, &moved.outputs}) {
+    for (std::optional<Tensor>& tensor : *operands) {
+      if (!tensor) continue;
+      std::vector<std::byte*> buffers(tensor->geometry().buffer_count());
+      for (std::size_t i = 0; i < buffers.size(); ++i) {
+        buffers[i] = start + (tensor->buffer(i).data() - memory.data());
+      }
+      tensor = Tensor(tensor->geometry(), std::move(buffers), owner);
+    }
+  }
+  return moved;
+}
+
 std::string Call::input_name(std::size_t index) const {
   const std::vector<Input>& declared = signature->inputs;
   return operand_name(*this, index / declared.size(), declared[index % declared.size()].name);

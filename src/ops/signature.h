@@ -176,6 +176,9 @@ struct Call {
   /// page. A backend on another device copies it there and back whole.
   std::span<std::byte> memory;
 
+  /// The same call on a copy of `memory` that starts there. `owner` keeps that alive.
+  [[nodiscard]] Call moved_to(std::byte* start, const std::shared_ptr<void>& owner = {}) const;
+
   // As shown to a person: "x", or "rank 1's x".
   [[nodiscard]] std::string input_name(std::size_t index) const;
   [[nodiscard]] std::string output_name(std::size_t index) const;

@@ -7,6 +7,7 @@
 
 #include "evidence/json_numbers.h"
 #include "report/table.h"
+#include "report/timing_text.h"
 
 namespace opsweep {
 namespace {
@@ -20,6 +21,7 @@ std::string_view meaning_of(Change change) {
     case Change::graver_kind: return "failing in a graver way";
     case Change::lost: return "passing before, and not judged now";
     case Change::less_accurate: return "with over twice the error, or twice the wrong elements";
+    case Change::slower: return "slower by more than a tenth, beyond the spread";
     case Change::profile: return "with a change that the profiles alone could explain";
     case Change::hidden: return "failing before, and not judged now, which is no fix";
     case Change::missing: return "only in the old run";
@@ -28,6 +30,7 @@ std::string_view meaning_of(Change change) {
     case Change::fixed: return "failing before, and passing now";
     case Change::gained: return "not judged before, and passing now";
     case Change::more_accurate: return "with under half the error, or half the wrong elements";
+    case Change::faster: return "faster by more than a tenth, beyond the spread";
     case Change::added: return "only in the new run";
   }
   return {};
@@ -40,6 +43,7 @@ nlohmann::ordered_json outcome_to_json(const std::optional<Outcome>& outcome) {
   if (!outcome->reason.empty()) object["reason"] = outcome->reason;
   if (outcome->wrong > 0) object["wrong"] = outcome->wrong;
   if (outcome->worst_error) object["worst_error"] = real_to_json(*outcome->worst_error);
+  if (outcome->call_seconds) object["call_seconds"] = *outcome->call_seconds;
   return object;
 }
 
@@ -49,11 +53,15 @@ std::string describe_outcome(const std::optional<Outcome>& outcome) {
   if (outcome->kind) details.emplace_back(to_string(*outcome->kind));
   if (outcome->wrong > 0) details.push_back(fmt::format("{} wrong", outcome->wrong));
   if (outcome->worst_error) details.push_back(fmt::format("error {:.3g}", *outcome->worst_error));
+  if (outcome->call_seconds) details.push_back(format_seconds(*outcome->call_seconds));
   if (details.empty()) return std::string(to_string(outcome->status));
   return fmt::format("{} ({})", to_string(outcome->status), fmt::join(details, ", "));
 }
 
-double change_of_error(const Difference& difference) {
+double size_of_change(const Difference& difference) {
+  if (difference.change == Change::slower || difference.change == Change::faster) {
+    return std::abs(std::log(*difference.after->call_seconds / *difference.before->call_seconds));
+  }
   if (difference.change != Change::less_accurate && difference.change != Change::more_accurate) {
     return 0;
   }
@@ -92,7 +100,7 @@ void DiffSummary::add(const Difference& difference) {
   ++group.count;
   ++group.by_op[op];
   Difference& example = group.examples.try_emplace(op, difference).first->second;
-  if (change_of_error(difference) > change_of_error(example)) example = difference;
+  if (size_of_change(difference) > size_of_change(example)) example = difference;
 }
 
 std::string DiffSummary::describe(Change change, const Group& group) {
@@ -121,6 +129,12 @@ std::string DiffSummary::text(const StoredRun& before, const StoredRun& after,
                               const DiffTotals& totals) const {
   std::string text = fmt::format("Old: {}\nNew: {}\n", describe_side(before), describe_side(after));
   for (const auto& [change, group] : groups_) text += '\n' + describe(change, group);
+  if (totals.timed_in_both > 0) {
+    text +=
+        fmt::format("\nOver {} timed in both, a call takes {:.2f} times as long (geometric mean).",
+                    counted(totals.timed_in_both, "case"),
+                    std::exp(totals.log_slowdown / static_cast<double>(totals.timed_in_both)));
+  }
   text += fmt::format("\n{} in common, {} judged in both", counted(totals.common, "case"),
                       totals.judged_in_both);
   if (totals.regressions > 0)

@@ -36,6 +36,13 @@ std::string script_json(const nlohmann::ordered_json& json) {
   return text;
 }
 
+std::string timing_fields(const Verdict& verdict) {
+  if (!verdict.timing || !verdict.call_seconds) return {};
+  const Timing& timing = *verdict.timing;
+  return fmt::format(",[{:.4g},{:.2g},{},{:.4g},{}]", *verdict.call_seconds, timing.spread,
+                     timing.bytes, timing.ceiling_seconds.value_or(0), timing.rotates);
+}
+
 // A JSON array that grows as text.
 class JsonList {
  public:
@@ -143,10 +150,11 @@ class PageData {
       end = line.find(' ', start);
       words.push_back(text_index(line.substr(start, end - start)));
     }
-    page_ << fmt::format("{}[{},{},{},{},{},{},{},[{}]]", cases_++ == 0 ? "" : ",\n", run,
+    page_ << fmt::format("{}[{},{},{},{},{},{},{},[{}]{}]", cases_++ == 0 ? "" : ",\n", run,
                          text_index(to_string(verdict.status)),
                          text_index(verdict.kind ? to_string(*verdict.kind) : ""), error,
-                         text_index(reason), details, cause, fmt::join(words, ","));
+                         text_index(reason), details, cause, fmt::join(words, ","),
+                         timing_fields(verdict));
   }
 
   std::ostream& page_;

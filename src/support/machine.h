@@ -10,6 +10,12 @@ int usable_processors();
 
 std::uint64_t physical_memory_bytes();
 
+/// Of this process: those that are on a processor or wait for one, the caller included.
+int running_threads();
+
+/// How often this process has waited for a page to be mapped.
+std::int64_t page_faults();
+
 /// Host name, processor model and operating system, on one line.
 std::string describe_machine();
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -84,6 +85,18 @@ Call Arena::place(const Case& subject, std::optional<std::int64_t> rank) {
   add_views(subject.inputs, call.inputs);
   add_views(subject.outputs, call.outputs);
   return call;
+}
+
+std::vector<Call> Arena::copy(const Call& call, std::int64_t count) {
+  const std::int64_t pitch = round_up(std::ssize(call.memory), getpagesize());
+  slots_.clear();
+  reserve(count * pitch);
+  std::vector<Call> copies;
+  for (std::int64_t i = 0; i < count; ++i) {
+    std::ranges::copy(call.memory, memory_.get() + i * pitch);
+    copies.push_back(call.moved_to(memory_.get() + i * pitch, memory_));
+  }
+  return copies;
 }
 
 void Arena::reserve(std::size_t bytes) {

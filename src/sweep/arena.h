@@ -19,6 +19,9 @@ class Arena {
   /// every rank, or of the one that is given. Throws std::bad_alloc.
   Call place(const Case& subject, std::optional<std::int64_t> rank = {});
 
+  /// Holds that many copies of another arena's call instead. Throws std::bad_alloc.
+  std::vector<Call> copy(const Call& call, std::int64_t count);
+
   void write_guards() const;
 
   /// Says where a guard zone has been written to, if one has.

@@ -359,4 +359,22 @@ Case parse_case(std::string_view line) {
   return make_case(find_operator(words.op), words.settings);
 }
 
+Call outline_of(const Case& subject) {
+  const auto outline = [](const std::vector<std::optional<Operand>>& operands) {
+    Operands tensors;
+    for (const std::optional<Operand>& operand : operands) {
+      std::optional<Tensor>& tensor = tensors.emplace_back();
+      if (!operand) continue;
+      const Geometry& geometry = operand->geometry;
+      tensor.emplace(geometry, std::vector<std::byte*>(geometry.buffer_count()));
+    }
+    return tensors;
+  };
+  return {.signature = &subject.op->signature(),
+          .inputs = outline(subject.inputs),
+          .outputs = outline(subject.outputs),
+          .attributes = subject.attributes,
+          .rank = 0};
+}
+
 }  // namespace opsweep

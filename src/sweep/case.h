@@ -51,4 +51,7 @@ struct Case {
 Case make_case(const Operator& op, const Settings& settings);
 Case parse_case(std::string_view line);
 
+/// The call of a valid case, or of its first rank, with no memory behind its tensors.
+Call outline_of(const Case& subject);
+
 }  // namespace opsweep

@@ -44,9 +44,25 @@ double bytes_needed(const Case& subject) {
   return bytes;
 }
 
-// A verdict if the action, which is a call into the backend, throws.
-template <class Action>
-std::optional<Verdict> guarded(const Action& action) {
+class InProcessRunner final : public Runner {
+ public:
+  explicit InProcessRunner(std::unique_ptr<Backend> backend)
+      : backend_(std::move(backend)), executor_(*backend_) {}
+
+  [[nodiscard]] const BackendInfo& backend() const override { return executor_.backend(); }
+
+  void run(const CaseOptions& options, const JobSource& next, const VerdictSink& done) override {
+    while (const std::optional<Job> job = next()) done(*job, executor_.run(*job, options));
+  }
+
+ private:
+  std::unique_ptr<Backend> backend_;
+  Executor executor_;
+};
+
+}  // namespace
+
+std::optional<Verdict> guarded(const std::function<void()>& action) {
   try {
     action();
     return std::nullopt;
@@ -66,24 +82,6 @@ std::optional<Verdict> guarded(const Action& action) {
     return verdict;
   }
 }
-
-class InProcessRunner final : public Runner {
- public:
-  explicit InProcessRunner(std::unique_ptr<Backend> backend)
-      : backend_(std::move(backend)), executor_(*backend_) {}
-
-  [[nodiscard]] const BackendInfo& backend() const override { return executor_.backend(); }
-
-  void run(const CaseOptions& options, const JobSource& next, const VerdictSink& done) override {
-    while (const std::optional<Job> job = next()) done(*job, executor_.run(*job, options));
-  }
-
- private:
-  std::unique_ptr<Backend> backend_;
-  Executor executor_;
-};
-
-}  // namespace
 
 Verdict verdict_of(Comparison comparison, bool detailed) {
   Verdict verdict{std::move(comparison)};
@@ -105,6 +103,8 @@ bool has_results(const std::optional<Verdict>& fault) {
 }
 
 Verdict Executor::run(const Job& job, const CaseOptions& options) {
+  if (job.sample && held_ && held_->line == job.line) return take_sample(job.sample->calls);
+  held_.reset();
   const auto start = std::chrono::steady_clock::now();
   const Case subject = parse_case(job.line);
   if (subject.invalid) return Verdict::of(Status::invalid, *subject.invalid);
@@ -113,6 +113,10 @@ Verdict Executor::run(const Job& job, const CaseOptions& options) {
     if (bytes_needed(subject) > static_cast<double>(physical_memory_bytes()))
       throw std::bad_alloc();
     const Call call = arena_.place(subject, subject.ranks > 0 ? job.rank : std::nullopt);
+    if (job.sample && job.sample->is_of_ceiling) {
+      fill_pattern(call.memory, kFinitePoison);  // untouched pages would all be one page of zeros
+      return hold_for_samples(job, call, {});
+    }
     const auto refusal = guarded([&] {
       check_abilities(info_, call);
       backend_.check_support(call);
@@ -125,7 +129,10 @@ Verdict Executor::run(const Job& job, const CaseOptions& options) {
                           : subject.calls.total > 1 ? &Executor::run_stream
                                                     : &Executor::run_valid;
       verdict = (this->*course)(subject, call, options, job.diagnoses);
-      if (verdict.elements > 0 || call.rank) add_time(call, job.timed_calls, verdict);
+      // A rank that has nothing to judge goes on too, since the others would wait for it.
+      const bool may_be_timed = verdict.elements > 0 || (call.rank && is_pass(verdict.status));
+      if (may_be_timed && job.timed_calls > 0) add_quickest_time(call, job.timed_calls, verdict);
+      if (may_be_timed && job.sample) verdict = hold_for_samples(job, call, std::move(verdict));
     }
   } catch (const std::bad_alloc&) {
     verdict = Verdict::of(Status::inconclusive,
@@ -202,20 +209,6 @@ std::optional<Verdict> Executor::find_repeat_fault(const Call& call, const Opera
   return Verdict::failure(
       Kind::nondeterministic,
       fmt::format("call {} on the same inputs differs from the first: {}", turn, *difference));
-}
-
-void Executor::add_time(const Call& call, std::int64_t calls, Verdict& verdict) {
-  for (std::int64_t turn = 0; turn < calls; ++turn) {
-    const auto start = std::chrono::steady_clock::now();
-    if (auto fault = guarded([&] { backend_.run_again(call); })) {
-      verdict = *fault;
-      if (!call.rank) return;
-    }
-    if (verdict.elements == 0) continue;
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    verdict.call_seconds =
-        std::min(verdict.call_seconds.value_or(elapsed.count()), elapsed.count());
-  }
 }
 
 void Executor::prepare_inputs(const Case& subject, std::uint64_t seed, const Call& call) {

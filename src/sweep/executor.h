@@ -11,6 +11,9 @@ Verdict verdict_of(Comparison comparison, bool detailed);
 /// Whether a call with this fault, or none, got as far as writing its outputs.
 bool has_results(const std::optional<Verdict>& fault);
 
+/// A verdict if the action, which is a call into the backend, throws.
+std::optional<Verdict> guarded(const std::function<void()>& action);
+
 /// Takes one case at a time from its line to its verdict, on a backend in this process.
 class Executor {
  public:
@@ -41,7 +44,9 @@ class Executor {
                          bool diagnoses);
   static std::optional<Verdict> find_repeat_fault(const Call& call, const Operands& first_outputs,
                                                   std::int64_t turn);
-  void add_time(const Call& call, std::int64_t calls, Verdict& verdict);
+  void add_quickest_time(const Call& call, std::int64_t calls, Verdict& verdict);
+  Verdict hold_for_samples(const Job& job, const Call& call, Verdict verdict);
+  Verdict take_sample(std::int64_t calls);
   void prepare_inputs(const Case& subject, std::uint64_t seed, const Call& call);
   /// Nothing if there are results to judge. A pass if the backend rejects the inputs, and
   /// `may_reject` agrees.
@@ -53,6 +58,15 @@ class Executor {
   Hooks hooks_;
   Arena arena_;
   InputSnapshot snapshot_;
+
+  /// The case of which samples are being taken.
+  struct Held {
+    std::string line;
+    Verdict verdict;
+    Stopwatch stopwatch;
+  };
+  Arena rotation_;
+  std::optional<Held> held_;
 };
 
 }  // namespace opsweep

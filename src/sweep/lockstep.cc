@@ -1,14 +1,24 @@
 #include "sweep/lockstep.h"
 
-#include <algorithm>
-#include <chrono>
-
 #include "sweep/protocol.h"
 
 namespace opsweep {
 
-void Lockstep::run_in_step(void (Backend::*way)(const Call&), const Call& call) {
-  if (!call.rank) return (backend_.*way)(call);
+void Lockstep::run(const Call& call) {
+  call.rank ? in_step([&] { backend_.run(call); }) : backend_.run(call);
+}
+
+Stopwatch Lockstep::stopwatch(const std::vector<Call>& copies) {
+  Stopwatch own = backend_.stopwatch(copies);
+  if (!copies.front().rank) return own;
+  return [this, own](std::int64_t calls) {
+    double seconds = 0;
+    in_step([&] { seconds = own(calls); });
+    return seconds;
+  };
+}
+
+void Lockstep::in_step(const std::function<void()>& action) {
   // The others may still be inside the call that this rank broke off, and never get ready.
   if (broken_off_) std::rethrow_exception(broken_off_);
   protocol::send_line(channel_, protocol::kReady);
@@ -16,20 +26,12 @@ void Lockstep::run_in_step(void (Backend::*way)(const Call&), const Call& call) 
     broken_off_ = std::make_exception_ptr(Unsupported("another rank has ended the case"));
     std::rethrow_exception(broken_off_);
   }
-  const auto start = std::chrono::steady_clock::now();
   try {
-    (backend_.*way)(call);
+    action();
   } catch (...) {
     broken_off_ = std::current_exception();
     throw;
   }
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  quickest_call_ = std::min(quickest_call_.value_or(elapsed.count()), elapsed.count());
-}
-
-void Lockstep::forget_calls() {
-  broken_off_ = nullptr;
-  quickest_call_.reset();
 }
 
 }  // namespace opsweep

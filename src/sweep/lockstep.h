@@ -1,7 +1,7 @@
 #pragma once
 
 #include <exception>
-#include <optional>
+#include <functional>
 
 #include "backends/backend.h"
 
@@ -15,20 +15,19 @@ class Lockstep final : public Backend {
 
   [[nodiscard]] BackendInfo info() const override { return backend_.info(); }
   void check_support(const Call& call) override { backend_.check_support(call); }
-  void run(const Call& call) override { run_in_step(&Backend::run, call); }
-  void run_again(const Call& call) override { run_in_step(&Backend::run_again, call); }
+  void run(const Call& call) override;
+  Stopwatch stopwatch(const std::vector<Call>& copies) override;
+  Stopwatch ceiling(const std::vector<Call>& copies) override { return backend_.ceiling(copies); }
 
-  /// In seconds, without the wait for the other ranks to be ready.
-  [[nodiscard]] std::optional<double> quickest_call() const { return quickest_call_; }
-  void forget_calls();
+  /// Before each case.
+  void forget_calls() { broken_off_ = nullptr; }
 
  private:
-  void run_in_step(void (Backend::*way)(const Call&), const Call& call);
+  void in_step(const std::function<void()>& action);
 
   Backend& backend_;
   int channel_;
   std::exception_ptr broken_off_;  // what ended a call of the case in hand
-  std::optional<double> quickest_call_;
 };
 
 }  // namespace opsweep

@@ -39,7 +39,8 @@ std::string write_info(const BackendInfo& info) {
                     {"takes",
                      {takes.strides, takes.tiles, takes.shards, takes.block_floats, takes.meshes,
                       takes.broadcasts}},
-                    {"launch", info.launch}});
+                    {"launch", info.launch},
+                    {"memory", info.memory}});
 }
 
 BackendInfo read_info(std::string_view line) {
@@ -49,17 +50,21 @@ BackendInfo read_info(std::string_view line) {
           json.at("version").get<std::string>(),
           json.at("flushed").get<std::vector<DType>>(),
           {takes[0], takes[1], takes[2], takes[3], takes[4], takes[5]},
-          json.at("launch").get<Launch>()};
+          json.at("launch").get<Launch>(),
+          json.at("memory").get<std::string>()};
 }
 
 std::string write_case(const Job& job, const CaseOptions& options) {
-  return json_line({{"case", job.line},
-                    {"timed_calls", job.timed_calls},
-                    {"diagnoses", job.diagnoses},
-                    {"rank", job.rank ? Json(*job.rank) : Json()},
-                    {"profile", options.profile},
-                    {"detailed", options.detailed},
-                    {"save_to", options.save_to}});
+  const std::optional<SampleRequest>& sample = job.sample;
+  return json_line(
+      {{"case", job.line},
+       {"sample", sample ? Json{sample->calls, sample->rotates, sample->is_of_ceiling} : Json()},
+       {"timed_calls", job.timed_calls},
+       {"diagnoses", job.diagnoses},
+       {"rank", job.rank ? Json(*job.rank) : Json()},
+       {"profile", options.profile},
+       {"detailed", options.detailed},
+       {"save_to", options.save_to}});
 }
 
 std::pair<Job, CaseOptions> read_case(std::string_view line) {
@@ -67,6 +72,9 @@ std::pair<Job, CaseOptions> read_case(std::string_view line) {
   Job job{.line = json.at("case").get<std::string>(),
           .timed_calls = json.at("timed_calls").get<std::int64_t>(),
           .diagnoses = json.at("diagnoses").get<bool>()};
+  if (const Json& sample = json.at("sample"); !sample.is_null()) {
+    job.sample = {sample[0].get<std::int64_t>(), sample[1].get<bool>(), sample[2].get<bool>()};
+  }
   if (!json.at("rank").is_null()) job.rank = json.at("rank").get<int>();
   return {std::move(job),
           CaseOptions{json.at("profile").get<Profile>(), json.at("detailed").get<bool>(),

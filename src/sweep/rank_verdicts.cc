@@ -20,7 +20,9 @@ Verdict join_ranks(const Case& subject, const std::vector<Verdict>& ranks) {
   Verdict verdict{collectives::join(collective, comparisons)};
   if (!verdict.reason.empty()) verdict.status = verdict.kind ? Status::fail : Status::inconclusive;
   for (const Verdict& rank : ranks) {
-    verdict.call_seconds = std::max(verdict.call_seconds, rank.call_seconds);
+    if (rank.call_seconds <= verdict.call_seconds) continue;
+    verdict.call_seconds = rank.call_seconds;
+    verdict.timing = rank.timing;
   }
   if (verdict.wrong == 0) return verdict;
   std::vector<RankEvidence> evidence;

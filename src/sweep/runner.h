@@ -26,6 +26,7 @@ struct Job {
   std::string line;
   /// How many more calls to make, once the case is judged, to find the time of one.
   std::int64_t timed_calls = 0;
+  std::optional<SampleRequest> sample;
   /// Whether a failure is looked into for `explain`.
   bool diagnoses = true;
   /// The rank that a worker stands for, where each rank of the mesh has its own. Runners set it.
@@ -69,6 +70,8 @@ struct PoolOptions {
   /// For a backend that runs once a rank, the most workers alive at once, and so the largest mesh.
   /// Zero means 32, or 20 for a backend in Python.
   int max_ranks = 0;
+  /// For the workers, as NAME=VALUE. They give way to this process's own.
+  std::vector<std::string> variables;
   /// Called at least ten times a second while waiting. It throws to stop the run.
   std::function<void()> check_interrupt = [] {};
 };

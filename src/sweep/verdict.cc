@@ -57,6 +57,29 @@ Element element_from_json(const Json& json) {
   return element;
 }
 
+Json timing_to_json(const Timing& timing) {
+  Json json{{"spread", timing.spread},
+            {"samples", timing.samples},
+            {"calls_per_sample", timing.calls_per_sample},
+            {"bytes", timing.bytes},
+            {"buffers", timing.rotates ? "rotating" : "warm"}};
+  if (timing.ceiling_seconds) json["ceiling_seconds"] = *timing.ceiling_seconds;
+  if (timing.maps_pages) json["maps_pages"] = true;
+  return json;
+}
+
+Timing timing_from_json(const Json& json) {
+  Timing timing{.spread = json.at("spread").get<double>(),
+                .samples = json.at("samples").get<std::int64_t>(),
+                .calls_per_sample = json.at("calls_per_sample").get<std::int64_t>(),
+                .bytes = json.at("bytes").get<std::int64_t>(),
+                .rotates = json.at("buffers") == "rotating",
+                .maps_pages = json.value("maps_pages", false)};
+  if (json.contains("ceiling_seconds"))
+    timing.ceiling_seconds = json.at("ceiling_seconds").get<double>();
+  return timing;
+}
+
 }  // namespace
 
 std::string_view to_string(Status status) { return status_names().name(status); }
@@ -94,6 +117,7 @@ Json to_json(const Verdict& verdict) {
   if (!verdict.output.empty()) json["output"] = verdict.output;
   json["seconds"] = verdict.seconds;
   if (verdict.call_seconds) json["call_seconds"] = *verdict.call_seconds;
+  if (verdict.timing) json["timing"] = timing_to_json(*verdict.timing);
   return json;
 }
 
@@ -128,6 +152,7 @@ Verdict verdict_from_json(const Json& json) {
   verdict.output = json.value("output", "");
   verdict.seconds = json.value("seconds", 0.0);
   if (json.contains("call_seconds")) verdict.call_seconds = json.at("call_seconds").get<double>();
+  if (json.contains("timing")) verdict.timing = timing_from_json(json.at("timing"));
   return verdict;
 }
 

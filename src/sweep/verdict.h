@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ops/comparison.h"
+#include "sweep/timing.h"
 
 namespace opsweep {
 
@@ -27,8 +28,10 @@ struct Verdict : Comparison {
   /// For a failure, its traceback and the end of what the backend printed.
   std::string output;
   double seconds = 0;
-  /// The quickest call into the backend, if the job asked for a time.
+  /// Of a call into the backend, if the job asked for it: the quickest, or with `timing` the
+  /// median.
   std::optional<double> call_seconds;
+  std::optional<Timing> timing;
   /// Of one rank's results, where all ranks must have the same.
   std::optional<std::uint64_t> digest;
   /// For a failure whose results could be judged, or else null.

@@ -110,9 +110,7 @@ std::string next_order(int channel) {
   const auto run = [&](const std::string& order) {
     const auto [job, options] = protocol::read_case(order);
     backend.forget_calls();
-    Verdict verdict = executor.run(job, options);
-    if (job.rank && verdict.call_seconds) verdict.call_seconds = backend.quickest_call();
-    return verdict;
+    return executor.run(job, options);
   };
   while (true) {
     protocol::send_line(channel, protocol::write_verdict(run(next_order(channel))));

@@ -42,23 +42,6 @@ struct Slot {
 
 int processes_for(int ranks) { return std::max(ranks, 1); }
 
-// As check_abilities needs it: one rank's call, without memory.
-Call outline_of(const Case& subject) {
-  const auto outline = [](const std::vector<std::optional<Operand>>& operands) {
-    Operands tensors;
-    for (const std::optional<Operand>& operand : operands) {
-      if (!operand) continue;
-      const Geometry& geometry = operand->geometry;
-      tensors.emplace_back(Tensor(geometry, std::vector<std::byte*>(geometry.buffer_count())));
-    }
-    return tensors;
-  };
-  return {.signature = &subject.op->signature(),
-          .inputs = outline(subject.inputs),
-          .outputs = outline(subject.outputs),
-          .rank = 0};
-}
-
 class WorkerPool final : public Runner {
  public:
   explicit WorkerPool(PoolOptions options) : options_(std::move(options)) {
@@ -181,12 +164,12 @@ class WorkerPool final : public Runner {
   }
 
   Slot& start_crew(int ranks) {
-    Environment environment;
+    Environment environment{.defaults = options_.variables};
     const int workers = options_.jobs * processes_for(ranks);
     if (workers > 1 || options_.processors < usable_processors()) {
       const int share = std::max(options_.processors / workers, 1);
-      environment.defaults = {fmt::format("OPSWEEP_THREADS={}", share),
-                              fmt::format("OMP_NUM_THREADS={}", share)};
+      environment.defaults.push_back(fmt::format("OPSWEEP_THREADS={}", share));
+      environment.defaults.push_back(fmt::format("OMP_NUM_THREADS={}", share));
     }
     slots_.push_back({ranks == 0 ? start_lone_worker(options_, environment)
                                  : start_rank_group(options_, environment, backend().launch, ranks),

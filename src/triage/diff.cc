@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <unordered_map>
 
 #include "support/text.h"
@@ -13,6 +14,8 @@ namespace {
 constexpr double kChangeFactor = 2;
 // One ULP of the usual budget of 16. Below this, errors are the luck of the last rounding.
 constexpr double kRoundingLuck = 1.0 / 16;
+// Runs at different times differ by this share, however steady each one's own samples are.
+constexpr double kLeastChangeOfTime = 0.1;
 
 const NameTable<Change>& change_names() {
   using enum Change;
@@ -21,6 +24,7 @@ const NameTable<Change>& change_names() {
                                                   {"graver-kind", graver_kind},
                                                   {"lost", lost},
                                                   {"less-accurate", less_accurate},
+                                                  {"slower", slower},
                                                   {"profile", profile},
                                                   {"hidden", hidden},
                                                   {"missing", missing},
@@ -29,12 +33,27 @@ const NameTable<Change>& change_names() {
                                                   {"fixed", fixed},
                                                   {"gained", gained},
                                                   {"more-accurate", more_accurate},
+                                                  {"faster", faster},
                                                   {"added", added}});
   return table;
 }
 
 Outcome outcome_of(const Verdict& verdict) {
-  return {verdict.status, verdict.kind, verdict.worst_error, verdict.wrong, verdict.reason};
+  return {verdict.status, verdict.kind,   verdict.worst_error,
+          verdict.wrong,  verdict.reason, verdict.timing ? verdict.call_seconds : std::nullopt,
+          verdict.timing};
+}
+
+// The new time over the old, if both were taken in the same way.
+std::optional<double> slowdown_of(const Outcome& before, const Outcome& after) {
+  if (!before.timing || !after.timing || before.timing->rotates != after.timing->rotates) return {};
+  return after.call_seconds.value() / before.call_seconds.value();
+}
+
+std::optional<Change> classify_times(const Outcome& before, const Outcome& after, double slowdown) {
+  const double noise = before.timing.value().spread + after.timing.value().spread;
+  if (std::max(slowdown, 1 / slowdown) <= 1 + kLeastChangeOfTime + noise) return std::nullopt;
+  return slowdown > 1 ? Change::slower : Change::faster;
 }
 
 bool is_worse(const Outcome& a, const Outcome& b) {
@@ -122,13 +141,20 @@ DiffTotals diff_runs(const StoredRun& before, const StoredRun& after,
     strictness = is_strict ? Strictness::stricter : Strictness::laxer;
   }
   DiffTotals totals;
-  const auto compare = [&](const std::string& line, std::optional<Outcome> old,
-                           std::optional<Outcome> now) {
-    const std::optional<Change> change = classify_change(old, now, strictness);
-    if (!change) return;
-    const bool is_regression = regressions.contains(*change);
-    totals.regressions += is_regression ? 1 : 0;
-    visit({line, *change, is_regression, std::move(old), std::move(now)});
+  const auto compare = [&](const std::string& line, const std::optional<Outcome>& old,
+                           const std::optional<Outcome>& now) {
+    const auto report = [&](std::optional<Change> change) {
+      if (!change) return;
+      const bool is_regression = regressions.contains(*change);
+      totals.regressions += is_regression ? 1 : 0;
+      visit({line, *change, is_regression, old, now});
+    };
+    report(classify_change(old, now, strictness));
+    if (const auto slowdown = old && now ? slowdown_of(*old, *now) : std::nullopt) {
+      ++totals.timed_in_both;
+      totals.log_slowdown += std::log(*slowdown);
+      report(classify_times(*old, *now, *slowdown));
+    }
   };
 
   std::unordered_map<std::string, Outcome> unmatched;
@@ -153,6 +179,9 @@ DiffTotals diff_runs(const StoredRun& before, const StoredRun& after,
     });
   }
   totals.doubt = doubt_about(before, after, totals);
+  if (totals.doubt.empty() && regressions.contains(Change::slower) && totals.timed_in_both == 0) {
+    totals.doubt = "`bench` has timed no case in both runs with the same --buffers";
+  }
   return totals;
 }
 

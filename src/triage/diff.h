@@ -18,6 +18,7 @@ enum class Change : std::uint8_t {
   graver_kind,
   lost,
   less_accurate,
+  slower,
   profile,
   hidden,
   missing,
@@ -26,6 +27,7 @@ enum class Change : std::uint8_t {
   fixed,
   gained,
   more_accurate,
+  faster,
   added,
 };
 
@@ -39,6 +41,9 @@ struct Outcome {
   std::optional<double> worst_error;
   std::int64_t wrong = 0;
   std::string reason;
+  /// Both or neither.
+  std::optional<double> call_seconds;
+  std::optional<Timing> timing;
 
   [[nodiscard]] bool passes() const { return is_pass(status); }
   [[nodiscard]] bool fails() const { return status == Status::fail || status == Status::known; }
@@ -63,6 +68,9 @@ struct DiffTotals {
   std::int64_t common = 0;
   std::int64_t judged_in_both = 0;
   std::int64_t regressions = 0;
+  std::int64_t timed_in_both = 0;
+  /// Over those: the sum of the logarithms of the new time over the old.
+  double log_slowdown = 0;
   /// Why a lack of regressions would prove nothing, or empty.
   std::string doubt;
 };
@@ -70,7 +78,8 @@ struct DiffTotals {
 /// The changes that are regressions unless the user says otherwise.
 std::set<Change> usual_regressions(const RunRecord& before, const RunRecord& after);
 
-/// Visits the cases that changed, in the new run's order and then the old one's.
+/// Visits the cases that changed, in the new run's order and then the old one's. One whose time
+/// has changed is visited for that apart from any other change.
 DiffTotals diff_runs(const StoredRun& before, const StoredRun& after,
                      const std::set<Change>& regressions,
                      const std::function<void(const Difference&)>& visit);

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from opsweep import _core, _tensor
 from opsweep._backends.framework import Framework, is_irregular
-from opsweep._core import BackendFailure, Error, Rejected, Unsupported, WrongShape
+from opsweep._backends.stopwatch import Staged, Stopwatch
+from opsweep._core import BackendFailure, DeviceFull, DeviceLost, Error, Rejected, Unsupported, WrongShape
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,12 @@ class Kernel:
     takes_out: bool = False
     check_keywords: Callable[[Collection[str]], None] | None = None
     """Given the names of a call's optional inputs and attributes, may raise Unsupported."""
+    stage: Callable[[Request], Staged] | None = None
+    """Does what `bench` should not time, and returns the rest."""
+
+    @classmethod
+    def staged(cls, stage: Callable[[Request], Staged]) -> Kernel:
+        return cls(lambda request: stage(request)(), stage=stage)
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,10 @@ class Adapter:
     def takes(self) -> list[str]:
         return [*self.supports, *(["strides"] if self.framework.has_strides else [])]
 
+    @property
+    def memory(self) -> str:
+        return self.framework.memory
+
     def check_support(self, call: _core.Call) -> None:
         kernel = self.kernels.get(call.signature.name)
         if kernel is None:
@@ -79,19 +92,41 @@ class Adapter:
 
     def run(self, call: _core.Call) -> None:
         kernel = self.kernels[call.signature.name]
+        with self._explaining(call), self.framework.session(call) as lend:
+            results = kernel.run(_make_request(call, lend, kernel.takes_out))
+            if not kernel.takes_out:
+                (self._store_mesh if _holds_mesh(call) else self._store)(results, call)
+
+    def time(self, calls: list[_core.Call]) -> Stopwatch:
+        """Gives the engine a stopwatch for copies of a call that has run."""
+        kernel = self.kernels[calls[0].signature.name]
+        with self._explaining(calls[0]), ExitStack() as sessions:
+            staged = []
+            for call in calls:
+                lend = sessions.enter_context(self.framework.session(call))
+                request = _make_request(call, lend, kernel.takes_out)
+                staged.append(kernel.stage(request) if kernel.stage else partial(kernel.run, request))
+            return Stopwatch(
+                staged, self.framework, partial(self._explaining, calls[0]), sessions.pop_all()
+            )
+
+    @contextmanager
+    def _explaining(self, call: _core.Call) -> Iterator[None]:
+        """Turns what a kernel raises into one of the engine's exceptions."""
         try:
-            with self.framework.session() as lend:
-                results = kernel.run(_make_request(call, lend, kernel.takes_out))
-                if not kernel.takes_out:
-                    (self._store_mesh if _holds_mesh(call) else self._store)(results, call)
+            yield
         except NotImplementedError as error:
             reason = str(error).partition("\n")[0]
             raise Unsupported(reason or f"{call.signature.name} is not implemented") from None
-        except (WrongShape, KeyboardInterrupt):
+        except (WrongShape, DeviceFull, KeyboardInterrupt):
             raise
         except BaseException as error:  # Also SystemExit, and pytest's outcomes.
-            failure = Rejected if _is_rejection(error) else BackendFailure
-            raise failure(describe_exception(error)) from None
+            description = describe_exception(error)
+            try:
+                self.framework.check_device()
+            except Exception:
+                raise DeviceLost(description.partition("\n")[0]) from None
+            raise (Rejected if _is_rejection(error) else BackendFailure)(description) from None
 
     def _store(self, results: object, call: _core.Call) -> None:
         values = list(results) if isinstance(results, tuple | list) else [results]
@@ -128,7 +163,10 @@ def describe_exception(error: BaseException) -> str:
     """A line "Type: message", then the traceback from the first frame outside this package."""
     package = Path(__file__).parents[1]
     frames = error.__traceback__
-    while frames and package in Path(frames.tb_frame.f_code.co_filename).parents:
+    while frames and (
+        package in Path(frames.tb_frame.f_code.co_filename).parents
+        or frames.tb_frame.f_globals.get("__name__") == "contextlib"
+    ):
         frames = frames.tb_next
     message = str(error).strip().partition("\n")[0]
     headline = f"{type(error).__name__}: {message}" if message else type(error).__name__

@@ -21,16 +21,24 @@ class Framework(Protocol):
     is_mutable: bool
     flushes: tuple[str, ...]
     """The types whose subnormals the framework itself turns into zero."""
+    memory: str
+    """Where its arrays lie: "host", or a device such as "cuda:0"."""
 
     def check_support(self, tensor: _core.Tensor) -> None:
         """Raises Unsupported if no array can stand for this row-major tensor."""
 
-    def session(self) -> AbstractContextManager[Lender]:
+    def session(self, call: _core.Call) -> AbstractContextManager[Lender]:
         """Surrounds one call, and gives the function that turns a tensor into an array. Whatever
         was written to those arrays is in the tensors when the session ends."""
 
     def to_host(self, result: object) -> object:
         """A finished result on the CPU. Anything but one of its arrays is returned as it is."""
+
+    def wait(self, results: object) -> None:
+        """Returns once what a kernel gave back has been computed."""
+
+    def check_device(self) -> None:
+        """Raises an exception of any kind if the device can do no more work."""
 
 
 def is_irregular(tensor: _core.Tensor) -> bool:

@@ -18,7 +18,6 @@ class Arrays:
     version = str(jax.__version__)
     has_strides = False
     is_mutable = False
-    flushes: tuple[str, ...] = ("f64", "f32", "bf16")
 
     def __init__(self, device: str) -> None:
         """`device` is PLATFORM[:INDEX], or empty for the one that JAX would choose."""
@@ -27,13 +26,18 @@ class Arrays:
             self.device = jax.devices(platform or None)[int(index or 0)]
         except (RuntimeError, ValueError, IndexError) as error:
             raise Error(f"JAX cannot use the device '{device}': {error}") from None
+        platform = self.device.platform
+        # XLA keeps subnormals on a GPU, unless it is given --xla_gpu_ftz.
+        self.flushes: tuple[str, ...] = () if platform == "gpu" else ("f64", "f32", "bf16")
+        kind = str(self.device).partition(":")[0] if platform == "gpu" else platform
+        self.memory = "host" if platform == "cpu" else f"{kind}:{self.device.id}"
 
     def check_support(self, tensor: _core.Tensor) -> None:
         if is_irregular(tensor):
             raise Unsupported("JAX has no strides or storage offsets")
 
     @contextmanager
-    def session(self) -> Iterator[Lender]:
+    def session(self, call: _core.Call) -> Iterator[Lender]:
         with ExitStack() as settings:
             settings.enter_context(jax.default_device(self.device))
 
@@ -46,3 +50,9 @@ class Arrays:
 
     def to_host(self, result: object) -> object:
         return np.asarray(result) if isinstance(result, jax.Array | np.generic) else result
+
+    def wait(self, results: object) -> None:
+        jax.block_until_ready(results)
+
+    def check_device(self) -> None:
+        np.asarray(jax.device_put(np.ones(1, np.float32), self.device) + 1)

@@ -18,6 +18,7 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from opsweep._backends.adapter import Kernel, Request
+from opsweep._backends.stopwatch import Staged
 
 Axes = tuple[str, ...]
 
@@ -88,7 +89,7 @@ def _compile(
     )
 
 
-def _run(function: Callable[..., Any], devices: list[Any], request: Request) -> object:
+def _stage(function: Callable[..., Any], devices: list[Any], request: Request) -> Staged:
     attributes: dict[str, Any] = dict(request.attributes)
     shape = attributes.pop("mesh")
     if math.prod(shape) > len(devices):
@@ -96,8 +97,15 @@ def _run(function: Callable[..., Any], devices: list[Any], request: Request) -> 
     mesh = Mesh(np.array(devices[: math.prod(shape)]).reshape(shape), _AXES[: len(shape)])
     sharding = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
     stacked = jax.device_put(np.stack(request.arguments[0]), sharding)
-    results = np.asarray(_compile(function, sharding, tuple(attributes.items()))(stacked))
-    return [results[rank, ...] for rank in range(mesh.size)]
+    return partial(_compile(function, sharding, tuple(attributes.items())), stacked)
+
+
+def _kernel(stage: Callable[[Request], Staged]) -> Kernel:
+    def run(request: Request) -> object:
+        results = np.asarray(stage(request)())
+        return [results[rank, ...] for rank in range(len(results))]
+
+    return Kernel(run, stage=stage)
 
 
 def kernels(first_device: Any) -> dict[str, Kernel]:
@@ -112,4 +120,4 @@ def kernels(first_device: Any) -> dict[str, Kernel]:
         "mesh_shard": _mesh_shard,
         "reduce_scatter": _reduce_scatter,
     }
-    return {op: Kernel(partial(_run, function, devices)) for op, function in functions.items()}
+    return {op: _kernel(partial(_stage, function, devices)) for op, function in functions.items()}

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from opsweep._backends.adapter import Kernel, Request
+from opsweep._backends.stopwatch import Staged
 
 
 def _is_hermitian(a: Any) -> bool:
@@ -17,22 +18,23 @@ def _is_hermitian(a: Any) -> bool:
     return bool(np.array_equal(host, host.swapaxes(-1, -2).conj(), equal_nan=True))
 
 
-def _run(with_vectors: bool, request: Request) -> object:
+def _stage(with_vectors: bool, request: Request) -> Staged:
     (a,) = request.arguments
     attributes = request.attributes
     # By default JAX averages the triangles. A user with a whole matrix keeps that default, and one
     # with a single triangle has to turn it off.
     symmetrize = _is_hermitian(a)
     if attributes.keys() & {"first", "last"}:
-        v, w = jax.lax.linalg.eigh(
+        solve_subset = partial(
+            jax.lax.linalg.eigh,
             a,
             lower=attributes["uplo"] == "L",
             symmetrize_input=symmetrize,
             subset_by_index=_subset(request, a.shape[-1]),
         )
-        return (w, v) if with_vectors else w
+        return lambda: solve_subset()[::-1] if with_vectors else solve_subset()[1]
     solve = jnp.linalg.eigh if with_vectors else jnp.linalg.eigvalsh
-    return solve(a, UPLO=attributes["uplo"], symmetrize_input=symmetrize)
+    return partial(solve, a, UPLO=attributes["uplo"], symmetrize_input=symmetrize)
 
 
 def _subset(request: Request, n: int) -> tuple[int, int]:
@@ -42,4 +44,4 @@ def _subset(request: Request, n: int) -> tuple[int, int]:
     return first, last
 
 
-KERNELS = {"eigh": Kernel(partial(_run, True)), "eigvalsh": Kernel(partial(_run, False))}
+KERNELS = {"eigh": Kernel.staged(partial(_stage, True)), "eigvalsh": Kernel.staged(partial(_stage, False))}

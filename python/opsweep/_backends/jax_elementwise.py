@@ -11,6 +11,7 @@ import jax.numpy as jnp
 
 from opsweep._backends import elementwise
 from opsweep._backends.adapter import Kernel, Request
+from opsweep._backends.stopwatch import Staged
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def _compile_gradient(program: _Program) -> Any:
     return jax.jit(gradients)
 
 
-def _run(name: str, request: Request) -> object:
+def _stage(name: str, request: Request) -> Staged:
     inputs = request.signature.inputs
     required = [each.name for each in inputs if not each.option]
     named = request.inputs
@@ -80,13 +81,18 @@ def _run(name: str, request: Request) -> object:
         tuple(inputs[output.like].name for output, wanted in outputs if wanted),
     )
     if grad is None:
-        return _compile_forward(program)(arrays)
-    gradients = iter(_compile_gradient(program)(grad, arrays))
-    return [next(gradients) if wanted else None for wanted in request.wanted]
+        return partial(_compile_forward(program), arrays)
+    compiled = _compile_gradient(program)
+
+    def backward() -> list[Any]:
+        gradients = iter(compiled(grad, arrays))
+        return [next(gradients) if wanted else None for wanted in request.wanted]
+
+    return backward
 
 
 KERNELS = {
-    name + suffix: Kernel(partial(_run, name))
+    name + suffix: Kernel.staged(partial(_stage, name))
     for name in elementwise.CALLS
     for suffix in ("", "_bw")
 }

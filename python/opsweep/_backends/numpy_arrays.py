@@ -17,6 +17,7 @@ class Arrays:
     has_strides = True
     is_mutable = True
     flushes: tuple[str, ...] = ()
+    memory = "host"
 
     def __init__(self, device: str) -> None:
         if device not in ("", "cpu"):
@@ -26,7 +27,7 @@ class Arrays:
         """NumPy can view every row-major tensor."""
 
     @contextmanager
-    def session(self) -> Iterator[Lender]:
+    def session(self, call: _core.Call) -> Iterator[Lender]:
         # Cases overflow on purpose, and a warning could be configured to raise.
         with np.errstate(all="ignore"):
             yield _arrays.as_numpy
@@ -34,3 +35,9 @@ class Arrays:
     def to_host(self, result: object) -> object:
         # Arithmetic on arrays of rank 0 gives scalars.
         return np.asarray(result) if isinstance(result, np.generic) else result
+
+    def wait(self, results: object) -> None:
+        """NumPy's results are finished."""
+
+    def check_device(self) -> None:
+        """The host cannot be lost."""

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from opsweep import _core
-from opsweep._arrays import LONG_DTYPE_NAMES
+from opsweep._arrays import torch_dtype
 from opsweep._backends.framework import Lender
-from opsweep._core import Error, Unsupported
+from opsweep._core import DeviceFull, Error, Unsupported
 
 
 class Arrays:
@@ -22,34 +22,54 @@ class Arrays:
 
     def __init__(self, device: str) -> None:
         try:
-            self._device = torch.device(device or "cpu")
-            torch.zeros(1, device=self._device).cpu()
+            self._device = torch.empty(0, device=device or "cpu").device
+            self.check_device()
         except Exception as error:  # The type depends on the device and the build.
             reason = str(error).partition("\n")[0]
             raise Error(f"PyTorch cannot use the device '{device}': {reason}") from None
+        self.memory = "host" if self._device.type == "cpu" else str(self._device)
 
     def check_support(self, tensor: _core.Tensor) -> None:
         if any(stride < 0 for stride in tensor.strides):
             raise Unsupported("PyTorch has no negative strides")
 
     @contextmanager
-    def session(self) -> Iterator[Lender]:
+    def session(self, call: _core.Call) -> Iterator[Lender]:
         mirrors = []
 
+        def mirror_of(host: Any) -> Any:
+            try:
+                mirror = host.to(self._device, copy=self.memory != "host")
+            except torch.cuda.OutOfMemoryError:
+                raise DeviceFull from None
+            if mirror is not host:
+                mirrors.append((host, mirror))
+            return mirror
+
+        # A GPU gets the guard zones too. On other devices a storage cannot be part of another.
+        whole = None
+        if self.memory.startswith("cuda") and len(call.memory) > 0:
+            whole = torch.frombuffer(call.memory, dtype=torch.uint8)
+            whole_mirror = mirror_of(whole).untyped_storage()
+
         def lend(tensor: _core.Tensor) -> Any:
-            dtype = getattr(torch, LONG_DTYPE_NAMES[tensor.dtype])
+            dtype = torch_dtype(tensor.dtype)
             if tensor.size == 0:
                 return torch.empty(tensor.shape, dtype=dtype, device=self._device)
             # The whole storage moves to a device, so that strides, offset and poison go along.
             storage, first_byte = tensor.storage()
             host = torch.frombuffer(storage, dtype=dtype)
-            mirror = host.to(self._device)
-            if mirror is not host:
-                mirrors.append((host, mirror))
+            if whole is None:
+                mirror = mirror_of(host)
+            else:
+                start = host.data_ptr() - whole.data_ptr()
+                part = whole_mirror[start : start + len(storage)]
+                mirror = torch.empty(0, dtype=dtype, device=self._device).set_(part)
             offset = first_byte // host.element_size()
             return mirror.as_strided(tensor.shape, tensor.strides, offset).detach()
 
         yield lend
+        self.wait(None)
         for host, mirror in mirrors:
             host.copy_(mirror)
 
@@ -59,3 +79,13 @@ class Arrays:
         # Autograd's efficient zeros have no memory until they are cloned.
         result = result.detach().cpu().resolve_neg().resolve_conj()
         return result.clone() if result._is_zerotensor() else result
+
+    def wait(self, results: object) -> None:
+        """For every stream, since a kernel may use its own."""
+        if self._device.type == "cuda":
+            torch.cuda.synchronize(self._device)
+        elif self._device.type != "cpu":
+            self.check_device()
+
+    def check_device(self) -> None:
+        torch.ones(1, device=self._device).cpu()

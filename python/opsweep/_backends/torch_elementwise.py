@@ -11,15 +11,16 @@ import torch
 from opsweep._backends import elementwise
 from opsweep._backends.adapter import Kernel, Request
 from opsweep._backends.elementwise import Function
+from opsweep._backends.stopwatch import Staged
 
 Prepare = Callable[[Function, Request], Function]
 
 
 def kernels(prepare: Prepare) -> dict[str, Kernel]:
     return {
-        name + suffix: Kernel(partial(run, prepare, name))
+        name + suffix: Kernel.staged(partial(stage, prepare, name))
         for name in elementwise.CALLS
-        for suffix, run in (("", _forward), ("_bw", _gradient))
+        for suffix, stage in (("", _forward), ("_bw", _gradient))
     }
 
 
@@ -52,14 +53,17 @@ def _inputs(request: Request) -> list[Any]:
     return inputs
 
 
-def _forward(prepare: Prepare, name: str, request: Request) -> object:
+def _forward(prepare: Prepare, name: str, request: Request) -> Staged:
     operands = _inputs(request)
-    result = prepare(_by_position(name, tuple(request.optional)), request)(*operands)
+    call = partial(prepare(_by_position(name, tuple(request.optional)), request), *operands)
     is_mixed = len({each.dtype for each in operands if _is_floating(each)}) > 1
-    return result.to(operands[request.signature.outputs[0].like].dtype) if is_mixed else result
+    if not is_mixed:
+        return call
+    return lambda: call().to(operands[request.signature.outputs[0].like].dtype)
 
 
-def _gradient(prepare: Prepare, name: str, request: Request) -> object:
+def _gradient(prepare: Prepare, name: str, request: Request) -> Staged:
+    """Runs the forward pass, and leaves the backward one."""
     grad, *operands = _inputs(request)
     leaves = [
         operands[output.like - 1].requires_grad_()
@@ -73,5 +77,10 @@ def _gradient(prepare: Prepare, name: str, request: Request) -> object:
         if dtype != _common_dtype(*operands):
             operands = [each.to(dtype) if _is_floating(each) else each for each in operands]
         result = prepare(_by_position(name, tuple(request.optional)), request)(*operands)
-        gradients = iter(torch.autograd.grad(result, leaves, grad.to(result.dtype)))
-    return [next(gradients) if wanted else None for wanted in request.wanted]
+    grad = grad.to(result.dtype)
+
+    def backward() -> list[Any]:
+        gradients = iter(torch.autograd.grad(result, leaves, grad, retain_graph=True))
+        return [next(gradients) if wanted else None for wanted in request.wanted]
+
+    return backward

@@ -41,17 +41,24 @@ class _Tensors:
     is_mutable = True
     # As the package's own models of the hardware do.
     flushes: tuple[str, ...] = ("f32", "bf16")
+    memory = "ttnn"
 
     def check_support(self, tensor: _core.Tensor) -> None:
         if is_irregular(tensor):
             raise Unsupported("TT-NN has no tensors that start at an offset")
 
     @contextmanager
-    def session(self) -> Iterator[Lender]:
+    def session(self, call: _core.Call) -> Iterator[Lender]:
         yield Tensor._adopt
 
     def to_host(self, result: object) -> object:
         return result
+
+    def wait(self, results: object) -> None:
+        """A kernel has read its results back by the time it returns."""
+
+    def check_device(self) -> None:
+        """A chip that fails hangs, which the timeout finds."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import { badge, copyable, count, digits, element, words } from "./dom.js";
 import { drawEvidence } from "./plots.js";
-import { commandFor, labelOf, lineOf, report } from "./results.js";
+import { commandFor, describeTiming, labelOf, lineOf, report } from "./results.js";
 
 function worstElements(worst) {
   const row = (tag, texts) => element("tr", {}, texts.map((text) => element(tag, {}, text)));
@@ -23,6 +23,7 @@ export function describeCase(item) {
   const detail = report.details[item.detail];
   const facts = [labelOf(report.runs[item.run])];
   if (item.error !== null) facts.push(`worst error ${digits(item.error)} × the bound`);
+  if (item.timing) facts.push(describeTiming(item.timing));
   if (detail?.elements) facts.push(count(detail.elements, "element"));
   if (detail?.pcc) facts.push(`PCC ${digits(detail.pcc, 6)}`);
   if (detail?.rule) facts.push(`rule at ${detail.rule}`);

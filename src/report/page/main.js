@@ -1,8 +1,10 @@
 import { showCaseList } from "./case_list.js";
 import { showMatrix } from "./matrix.js";
 import { showCauses, showRuns } from "./overview.js";
+import { showTimings } from "./timings.js";
 
 showRuns();
 showCauses();
 showMatrix();
+showTimings();
 showCaseList();

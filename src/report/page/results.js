@@ -1,6 +1,6 @@
 // The data that src/report/html.cc writes, and questions about it.
 
-import { byId, real } from "./dom.js";
+import { byId, digits, real } from "./dom.js";
 
 export const report = JSON.parse(byId("data").textContent);
 
@@ -14,9 +14,13 @@ export const STATUSES = [
   "invalid",
 ];
 
+function readTiming([seconds, spread, bytes, ceiling, rotates]) {
+  return { seconds, spread, bytes, ceiling, rotates };
+}
+
 // The text of a case is held as indices into report.texts, which has each word and reason once.
 export const cases = report.cases.map((
-  [run, status, kind, error, reason, detail, cause, words],
+  [run, status, kind, error, reason, detail, cause, words, timing],
 ) => ({
   run,
   status: report.texts[status],
@@ -26,6 +30,7 @@ export const cases = report.cases.map((
   detail,
   cause,
   words,
+  timing: timing && readTiming(timing),
   op: report.texts[words[0]],
   dtype: report.texts[words.find((word) => report.texts[word].startsWith("dtype="))]?.slice(6) ??
     "",
@@ -41,6 +46,16 @@ export function lineOf(item) {
 export function labelOf(run) {
   const isShared = report.runs.some((other) => other !== run && other.backend === run.backend);
   return isShared ? `${run.backend} (run ${run.id})` : run.backend;
+}
+
+export function duration(seconds) {
+  const [scale, unit] = seconds < 1e-3 ? [1e6, "µs"] : seconds < 1 ? [1e3, "ms"] : [1, "s"];
+  return `${digits(seconds * scale, 3)} ${unit}`;
+}
+
+export function describeTiming({ seconds, spread, bytes, rotates }) {
+  return `${duration(seconds)} a call, spread ${Math.round(100 * spread)}%, ` +
+    `${digits(bytes / seconds / 1e9, 3)} GB/s, ${rotates ? "rotating" : "warm"} buffers`;
 }
 
 function quoteForShell(word) {

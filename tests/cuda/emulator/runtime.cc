@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -102,6 +103,10 @@ cudaError_t report(cudaError_t status) {
 
 using namespace opsweep::emulator;
 
+struct CUevent_st {  // NOLINT(readability-identifier-naming): CUDA's name
+  std::chrono::steady_clock::time_point time;
+};
+
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
 cudaError_t cudaGetLastError() {
@@ -164,6 +169,20 @@ cudaError_t cudaFuncSetAttribute(const void* /*kernel*/, cudaFuncAttribute /*nam
 
 cudaError_t cudaDeviceSynchronize() { return health(); }
 cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) { return health(); }
+
+cudaError_t cudaEventCreate(cudaEvent_t* event) {
+  *event = new CUevent_st;
+  return health();
+}
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t /*stream*/) {
+  event->time = std::chrono::steady_clock::now();
+  return health();
+}
+cudaError_t cudaEventSynchronize(cudaEvent_t /*event*/) { return health(); }
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count();
+  return health();
+}
 
 cudaError_t cudaMalloc(void** data, std::size_t bytes) { return allocate(data, bytes); }
 cudaError_t cudaFree(void* data) { return release(data); }

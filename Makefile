@@ -17,7 +17,7 @@ catch_and_explain = $(CC) -shared -fPIC -O2 -Iinclude examples/$(1).c -lm -o bui
   { build/opsweep run $(2) --backend build/$(1).so --db build/demo.db > /dev/null; [ $$? = 1 ]; } && \
   build/opsweep explain --db build/demo.db
 
-.PHONY: build command docs demo test test-build test-peers test-ttnn lint format clean
+.PHONY: build command docs demo test test-build test-peers test-ttnn gpu-bundle gpu-check lint format clean
 
 # With every plug-in whose libraries are here. Those for CUDA take minutes.
 build: command
@@ -46,7 +46,7 @@ docs: test-build
 
 test: test-build
 	ctest --preset test --parallel 2
-	.venv/bin/pytest --quiet
+	.venv/bin/pytest --quiet --numprocesses 2
 
 test-build: .venv/ready
 	scripts/install-packages build test
@@ -70,13 +70,14 @@ test-build: .venv/ready
 	@command -v micromamba >/dev/null || { echo "The tests against peers need micromamba."; exit 1; }
 	@echo "Installing PyTorch, JAX and oneDNN from conda-forge into .peers"
 	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/.peers/python \
-	  python=$(PYTHON_VERSION) pytorch-cpu=2.10 jax=0.10.2 mpmath pytest pip
+	  python=$(PYTHON_VERSION) pytorch-cpu=2.10 jax=0.10.2 mpmath pytest pytest-xdist pip
 	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/.peers/onednn 'onednn=3.*=omp*'
 	touch $@
 
 test-peers: .peers/ready test-build
 	$(call install_wheel,.peers/python)
-	OPSWEEP_ONEDNN_PLUGIN=$(CURDIR)/build/opsweep-onednn.so .peers/python/bin/pytest --quiet tests/peers
+	OPSWEEP_ONEDNN_PLUGIN=$(CURDIR)/build/opsweep-onednn.so .peers/python/bin/pytest --quiet \
+	  --numprocesses 2 --dist loadfile tests/peers
 
 # Outside CI, for its size. TT-NN has no wheel for Python 3.11, so the package is built again.
 .ttnn/ready:
@@ -90,6 +91,24 @@ test-ttnn: .ttnn/ready
 	scripts/install-packages build
 	.ttnn/bin/pip install --quiet --config-settings build-dir=build-ttnn .
 	.ttnn/bin/pytest --quiet tests/ttnn
+
+# For a machine that has a GPU but no network: see docs/cuda.md.
+GPU_PYTHON ?= 3.12
+.gpu/$(GPU_PYTHON)/ready:
+	@command -v micromamba >/dev/null || { echo "The bundle needs micromamba."; exit 1; }
+	@echo "Installing Python $(GPU_PYTHON) and auditwheel from conda-forge into .gpu"
+	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/$(@D) \
+	  python=$(GPU_PYTHON) pip auditwheel patchelf
+	touch $@
+
+gpu-bundle: .gpu/$(GPU_PYTHON)/ready
+	scripts/install-packages build
+	scripts/make-gpu-bundle $(<D)
+
+# With the bundle if there is one, and otherwise with the package that python3 has.
+gpu-check:
+	@if [ -d dist/opsweep-gpu ]; then $(MAKE) --no-print-directory -C dist/opsweep-gpu; \
+	  else python3 benchmarks/gpu_check.py $(OPTIONS); fi
 
 lint: test-build
 	scripts/install-packages lint
@@ -109,4 +128,4 @@ format: test-build
 	.venv/bin/deno fmt --quiet
 
 clean:
-	rm -rf build build-wheel build-ttnn .venv .peers .ttnn
+	rm -rf build build-wheel build-ttnn build-gpu dist .venv .peers .ttnn .gpu

@@ -38,3 +38,10 @@ def store_run(opsweep, results, database="opsweep.db", **fields):
                 " VALUES (?, ?, ?, ?, ?, ?, ?)",
                 (run, position, *row),
             )
+
+
+def timed(seconds, **fields):
+    """A pass as `bench` stores it."""
+    timing = {"spread": 0.01, "samples": 9, "calls_per_sample": 1, "bytes": 10**6}
+    timing |= {"buffers": "warm", "ceiling_seconds": 5e-4, **fields}
+    return {"status": "pass", "call_seconds": seconds, "timing": timing}

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from stored_runs import HOSTILE, store_run, verdict
+from stored_runs import HOSTILE, store_run, timed, verdict
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,11 @@ def test_a_real_fault_is_explained_and_drawn_and_its_command_fails_again(opsweep
     (cause,) = opsweep.json("explain")[1]
     page = open_report()
 
-    assert page.locator("section > h2").all_text_contents() == ["Causes", "Operators", "Cases"]
+    assert page.locator("section > h2:visible").all_text_contents() == [
+        "Causes",
+        "Operators",
+        "Cases",
+    ]
     expect(page.locator(".cause h3")).to_contain_text(cause["when"])
     for drawn in ("rect.wrong", "rect.right", "path.tile", "path.shard", "path.bound"):
         assert page.locator(f".cause {drawn}").first.evaluate("shape => shape.getBBox().width") > 0
@@ -138,3 +142,21 @@ def test_only_a_sample_of_like_failures_is_kept_in_full(opsweep, open_report):
     page.locator("#case-list button").last.click()
     expect(page.locator("#detail .reason")).to_have_text(reason[:240] + "...")
     expect(page.locator("#detail pre")).to_have_count(0)
+
+
+def test_stored_times_stand_side_by_side(opsweep, open_report):
+    lines = ["elu_bw shape=1 dtype=f32", "elu_bw shape=1 dtype=bf16"]
+    store_run(opsweep, dict.fromkeys(lines, timed(1e-3)))
+    wrong = timed(2.5e-5) | verdict("fail value 3")
+    store_run(opsweep, dict(zip(lines, [wrong, "unsupported"], strict=True)), backend="other")
+    page = open_report()
+
+    cells = page.locator("#timings tbody td")
+    assert sorted(cells.all_text_contents()) == [
+        *["1 ms50% of ceiling"] * 2,
+        "25 µs2000% of ceilingwrong",
+        "unsupported",
+    ]
+    expect(page.locator("#detail")).to_contain_text("25 µs a call, spread 1%, 40 GB/s")
+    page.get_by_label("Search the timings").fill("bf16")
+    expect(cells).to_have_count(2)

@@ -40,3 +40,22 @@ foreach(name cuda nccl nvidia)
   set_target_properties(emulated-${name} PROPERTIES PREFIX "" OUTPUT_NAME opsweep-${name}
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulated)
 endforeach()
+
+# A user's plug-in, by nvcc and for the emulator. The host's compiler cannot read <<<...>>>.
+foreach(source ${PROJECT_SOURCE_DIR}/examples/cuda_plugin.cu ${CMAKE_CURRENT_SOURCE_DIR}/unruly.cu)
+  cmake_path(GET source STEM name)
+  add_library(${name}_by_nvcc MODULE ${source})
+  target_include_directories(${name}_by_nvcc PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${name}_by_nvcc PRIVATE CUDA::cudart_static)
+  set_target_properties(${name}_by_nvcc PROPERTIES PREFIX "" EXPORT_COMPILE_COMMANDS OFF)
+
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  file(READ ${source} text)
+  string(REGEX REPLACE "([a-z_]+)<<<([^,]*),([^>]*)>>>([^;]*)"
+         "opsweep::emulator::launch({dim3(\\2), dim3(\\3)}, [\&] { \\1\\4; })" text "${text}")
+  file(CONFIGURE OUTPUT ${name}.cc CONTENT "${text}" @ONLY)
+  add_library(emulated_${name} MODULE ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc)
+  target_link_libraries(emulated_${name} PRIVATE emulated_code)
+  set_target_properties(emulated_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulated)
+endforeach()

@@ -1,9 +1,14 @@
 import json
+import shutil
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
+from emulated import EMULATED
+
+import opsweep
 
 
 @pytest.fixture
@@ -38,3 +43,16 @@ def opsweep_json(python):
         return done.returncode, [json.loads(line) for line in done.stdout.splitlines()]
 
     return run
+
+
+@pytest.fixture
+def emulated_package(tmp_path, monkeypatch):
+    """Gives new interpreters a copy of the package whose CUDA plug-ins emulate two GPUs."""
+    folder = tmp_path / "site"
+    package = Path(opsweep.__file__).parent
+    shutil.copytree(package, folder / "opsweep")
+    for plugin in EMULATED.glob("opsweep-*.so"):
+        shutil.copy(plugin, folder / "opsweep")
+    monkeypatch.setenv("PYTHONPATH", f"{folder}:{Path(__file__).parents[1] / 'testing'}")
+    monkeypatch.setenv("OPSWEEP_EMULATED_GPUS", "2")
+    return folder

@@ -14,7 +14,15 @@ from typing import Any
 from opsweep import _core, _tensor
 from opsweep._backends.framework import Framework, is_irregular
 from opsweep._backends.stopwatch import Staged, Stopwatch
-from opsweep._core import BackendFailure, DeviceFull, DeviceLost, Error, Rejected, Unsupported, WrongShape
+from opsweep._core import (
+    BackendFailure,
+    DeviceFull,
+    DeviceLost,
+    Error,
+    Rejected,
+    Unsupported,
+    WrongShape,
+)
 
 
 @dataclass(frozen=True)
@@ -105,7 +113,9 @@ class Adapter:
             for call in calls:
                 lend = sessions.enter_context(self.framework.session(call))
                 request = _make_request(call, lend, kernel.takes_out)
-                staged.append(kernel.stage(request) if kernel.stage else partial(kernel.run, request))
+                staged.append(
+                    kernel.stage(request) if kernel.stage else partial(kernel.run, request)
+                )
             return Stopwatch(
                 staged, self.framework, partial(self._explaining, calls[0]), sessions.pop_all()
             )

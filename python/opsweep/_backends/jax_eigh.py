@@ -44,4 +44,7 @@ def _subset(request: Request, n: int) -> tuple[int, int]:
     return first, last
 
 
-KERNELS = {"eigh": Kernel.staged(partial(_stage, True)), "eigvalsh": Kernel.staged(partial(_stage, False))}
+KERNELS = {
+    "eigh": Kernel.staged(partial(_stage, True)),
+    "eigvalsh": Kernel.staged(partial(_stage, False)),
+}

@@ -19,6 +19,8 @@ target_include_directories(cuda_device PRIVATE ${PROJECT_SOURCE_DIR}/include ${P
 # Without contraction, the device computes the bits that the emulator does.
 target_compile_options(cuda_device PRIVATE --expt-relaxed-constexpr -fmad=false
                        -Xcompiler=-ffp-contract=off -Xptxas=--warn-on-spills)
+# clang-tidy reads these files as tests/cuda compiles them.
+set_target_properties(cuda_device PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_custom_target(cuda_plugins)
 function(add_cuda_plugin name)

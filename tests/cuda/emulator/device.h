@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 
 #pragma GCC visibility push(default)
@@ -26,6 +27,14 @@ void lose_device(const char* reason);
 
 /// Keeps an error for cudaGetLastError, and returns it.
 cudaError_t report(cudaError_t status);
+
+/// For tests in Python, which find it by its name.
+struct History {
+  std::int64_t gpu_of_last_launch;
+  cudaStream_t stream_of_last_launch;
+  std::int64_t waits_for_streams;
+};
+extern "C" History opsweep_emulated_history;
 
 }  // namespace opsweep::emulator
 

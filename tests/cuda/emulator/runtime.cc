@@ -76,6 +76,8 @@ cudaError_t release(void* data) {
 
 }  // namespace
 
+History opsweep_emulated_history{};
+
 cudaError_t on_device(const std::function<void()>& work) {
   if (reason_for_loss != nullptr) return health();
   if (depth_of_work++ == 0) protect(PROT_READ | PROT_WRITE);
@@ -168,7 +170,10 @@ cudaError_t cudaFuncSetAttribute(const void* /*kernel*/, cudaFuncAttribute /*nam
 }
 
 cudaError_t cudaDeviceSynchronize() { return health(); }
-cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) { return health(); }
+cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
+  ++opsweep_emulated_history.waits_for_streams;
+  return health();
+}
 
 cudaError_t cudaEventCreate(cudaEvent_t* event) {
   *event = new CUevent_st;

@@ -35,5 +35,5 @@ def on_jax(grad: Any, x: Any) -> Any:
 if __name__ == "__main__":
     inputs = np.random.default_rng(0).normal(size=(2, 513, 1025)).astype(np.float32)
     result = {"torch": on_torch, "cupy": on_cupy, "jax": on_jax}[sys.argv[1]](*inputs)
-    # Each side may be off by the strict profile's bound, which is below 4 ULPs.
+    # Each side may be off by the strict profile's 4 ULPs.
     np.testing.assert_allclose(result, opsweep.ops.elu_bw(*inputs), rtol=8 * 2.0**-23, strict=True)

@@ -126,9 +126,11 @@ class Check:
 
     def benchmarks(self) -> Iterator[tuple[str, Step]]:
         solvers = [f"nvidia:{each}" for each in SOLVERS if each.endswith("batched")]
+        solvers += [] if self.is_rehearsal else ["torch:cuda"]
+        modes = ["nvidia", "nvidia:persistent"]
         yield "elementwise over a device copy", partial(self.speed, "elementwise", [], 0.9)
         yield "ternary gradients over autograd", partial(self.speed, "ternary", ["torch:cuda"], 2)
-        yield "batch norm over cuDNN", partial(self.speed, "batch_norm", ["nvidia"], 1)
+        yield "batch norm over cuDNN", partial(self.speed, "batch_norm", modes, 1)
         yield "batched eigh over cuSOLVER", partial(self.speed, "eigh", solvers, 3)
 
 

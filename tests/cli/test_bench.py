@@ -29,7 +29,7 @@ def test_each_backend_gets_a_time_a_ceiling_and_a_stored_run(opsweep):
 
 
 def test_a_wrong_result_is_timed_but_marked_and_left_out_of_the_summary(opsweep):
-    case = "elu_bw shape=2x70x90 layout=tile grid=3x2 shard=block"
+    case = "elu_bw shape=3x33x65 layout=tile grid=3x2 shard=height"
     wrong = opsweep.fault("sharded_before_padding")
     done = opsweep.text("bench", case, "--backend", "cpu", "--backend", wrong, *BRIEF)
     timing, summary = (line.split() for line in done.stdout.splitlines() if str(wrong) in line)

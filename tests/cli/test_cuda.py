@@ -98,12 +98,9 @@ def test_a_case_too_large_for_the_device_is_inconclusive(opsweep, monkeypatch):
 def test_the_example_has_a_right_kernel_and_one_that_overruns(opsweep):
     example = EMULATED / "cuda_plugin.so"
     assert passes_by_operator(sweep(opsweep, example, "relu_bw"))["relu_bw"] > 50
-    lengths = ["square_bw", "--suite", "constant", "--set", "shape=128,129"]
-    _, results = opsweep.json("run", *lengths, "--set", "dtype=f32", "--backend", example)
-    assert {("shape=128 " in each["case"], each.get("kind")) for each in results} == {
-        (True, None),
-        (False, "overrun"),
-    }
+    lengths = ["square_bw dtype=f32", "--set", "shape=128,129"]
+    _, results = opsweep.json("run", *lengths, "--backend", example)
+    assert [each.get("kind") for each in results] == [None, "overrun"]
 
 
 @pytest.mark.parametrize(

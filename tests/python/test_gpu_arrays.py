@@ -62,3 +62,13 @@ def test_operands_in_two_memories_are_refused(with_gpus):
         with pytest.raises(opsweep.Error, match="another device"):
             opsweep.Tensor(DeviceArray(host))
     """)
+
+
+def test_a_call_that_a_graph_could_not_replay_is_refused(with_gpus, monkeypatch):
+    monkeypatch.setenv("OPSWEEP_EMULATED_CAPTURE", "16")
+    with_gpus("""
+        x = install_cupy(stream=16).ndarray(np.float32([-1, 2]), gpu=1)
+        opsweep.ops.relu(x)
+        with pytest.raises(RuntimeError, match="cannot be part of a CUDA graph"):
+            opsweep.ops.all_reduce([x, x])
+    """)

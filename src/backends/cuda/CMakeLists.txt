@@ -18,7 +18,7 @@ add_library(cuda_device OBJECT ${device_sources})
 target_include_directories(cuda_device PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 # Without contraction, the device computes the bits that the emulator does.
 target_compile_options(cuda_device PRIVATE --expt-relaxed-constexpr -fmad=false
-                       -Xcompiler=-ffp-contract=off -Xptxas=--warn-on-spills)
+                       -Xcompiler=-ffp-contract=off -Xptxas=--warn-on-spills --compress-mode=size)
 # clang-tidy reads these files as tests/cuda compiles them.
 set_target_properties(cuda_device PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 

@@ -53,6 +53,7 @@ int find_device(const std::string& device) {
 
 void open_device(int device) {
   check(cudaSetDevice(device));
+  keep_all_workspaces();
   opsweep_cuda_memory.device.device_id = device;
 }
 

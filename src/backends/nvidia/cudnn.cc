@@ -21,6 +21,9 @@ using batch_norm::Problem;
 
 constexpr float kOne = 1;
 constexpr float kZero = 0;
+constexpr cudnnBatchNormOps_t kNoFusion = CUDNN_BATCHNORM_OPS_BN;
+
+cudnnBatchNormMode_t training_mode = CUDNN_BATCHNORM_SPATIAL;
 
 void check_cudnn(cudnnStatus_t status) {
   if (status == CUDNN_STATUS_SUCCESS) return;
@@ -89,7 +92,26 @@ void* address_of(const std::optional<Tensor>& tensor) {
   return tensor ? tensor->address({}) : nullptr;
 }
 
+// Memory of the size that one of cuDNN's functions asks for.
+class Scratch {
+ public:
+  template <class Query, class... Arguments>
+  Scratch(Query query, cudnnBatchNormMode_t mode, Arguments... arguments) {
+    check_cudnn(query(cudnn_handle(), mode, kNoFusion, arguments..., &bytes_));
+    memory_.emplace(bytes_, nullptr);
+  }
+
+  [[nodiscard]] void* data() const { return memory_->data(); }
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+
+ private:
+  std::size_t bytes_ = 0;
+  std::optional<cuda::Workspace> memory_;
+};
+
 }  // namespace
+
+void prefer_persistent_mode() { training_mode = CUDNN_BATCHNORM_SPATIAL_PERSISTENT; }
 
 std::string cudnn_version() {
   const std::size_t code = cudnnGetVersion();
@@ -126,8 +148,10 @@ void check_batch_norm(const Call& call) {
 
 void run_batch_norm(const Call& call) {
   const Problem problem(call);
-  const cudnnBatchNormMode_t mode =
-      is_spatial(problem) ? CUDNN_BATCHNORM_SPATIAL : CUDNN_BATCHNORM_PER_ACTIVATION;
+  const bool infers = problem.direction == Direction::infer;
+  const cudnnBatchNormMode_t mode = !is_spatial(problem) ? CUDNN_BATCHNORM_PER_ACTIVATION
+                                    : infers             ? CUDNN_BATCHNORM_SPATIAL
+                                                         : training_mode;
   Shape shape = problem.x->shape();
   shape.resize(std::max<std::size_t>(shape.size(), 4), 1);
   Shape parameter_shape(shape.size(), 1);
@@ -151,28 +175,37 @@ void run_batch_norm(const Call& call) {
   };
   const void* const x = address_of(problem.x);
   const void* const scale = address_of(problem.scale);
+  if (infers) {
+    return check_cudnn(cudnnBatchNormalizationForwardInference(
+        cudnn_handle(), mode, &kOne, &kZero, data.get(), x, data.get(),
+        output(problem.y, problem.x), parameters.get(), scale, address_of(problem.bias),
+        address_of(problem.mean), address_of(problem.variance), problem.eps));
+  }
+  // Only a fused activation leaves anything there for the backward pass.
+  const Scratch reserve(cudnnGetBatchNormalizationTrainingExReserveSpaceSize, mode, nullptr,
+                        data.get());
+  if (problem.direction == Direction::backward) {
+    const Scratch work(cudnnGetBatchNormalizationBackwardExWorkspaceSize, mode, data.get(), nullptr,
+                       data.get(), nullptr, data.get(), parameters.get(), nullptr);
+    return check_cudnn(cudnnBatchNormalizationBackwardEx(
+        cudnn_handle(), mode, kNoFusion, &kOne, &kZero, &kOne, &kZero, data.get(), x, nullptr,
+        nullptr, data.get(), address_of(problem.grad), nullptr, nullptr, data.get(),
+        output(problem.dx, problem.x), parameters.get(), scale, nullptr,
+        output(problem.dscale, problem.scale), output(problem.dbias, problem.scale), problem.eps,
+        address_of(problem.mean), address_of(problem.inv_std), nullptr, work.data(), work.bytes(),
+        reserve.data(), reserve.bytes()));
+  }
+  const Scratch work(cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize, mode, data.get(),
+                     data.get(), data.get(), parameters.get(), nullptr);
   const std::optional<Tensor> saved =
       problem.saved_mean || problem.saved_inv_std ? problem.scale : std::nullopt;
-  switch (problem.direction) {
-    case Direction::train:
-      return check_cudnn(cudnnBatchNormalizationForwardTraining(
-          cudnn_handle(), mode, &kOne, &kZero, data.get(), x, data.get(),
-          output(problem.y, problem.x), parameters.get(), scale, address_of(problem.bias),
-          problem.momentum, updated(problem.new_running_mean, problem.mean),
-          updated(problem.new_running_var, problem.variance), problem.eps,
-          output(problem.saved_mean, saved), output(problem.saved_inv_std, saved)));
-    case Direction::infer:
-      return check_cudnn(cudnnBatchNormalizationForwardInference(
-          cudnn_handle(), mode, &kOne, &kZero, data.get(), x, data.get(),
-          output(problem.y, problem.x), parameters.get(), scale, address_of(problem.bias),
-          address_of(problem.mean), address_of(problem.variance), problem.eps));
-    case Direction::backward:
-      return check_cudnn(cudnnBatchNormalizationBackward(
-          cudnn_handle(), mode, &kOne, &kZero, &kOne, &kZero, data.get(), x, data.get(),
-          address_of(problem.grad), data.get(), output(problem.dx, problem.x), parameters.get(),
-          scale, output(problem.dscale, problem.scale), output(problem.dbias, problem.scale),
-          problem.eps, address_of(problem.mean), address_of(problem.inv_std)));
-  }
+  check_cudnn(cudnnBatchNormalizationForwardTrainingEx(
+      cudnn_handle(), mode, kNoFusion, &kOne, &kZero, data.get(), x, nullptr, nullptr, data.get(),
+      output(problem.y, problem.x), parameters.get(), scale, address_of(problem.bias),
+      problem.momentum, updated(problem.new_running_mean, problem.mean),
+      updated(problem.new_running_var, problem.variance), problem.eps,
+      output(problem.saved_mean, saved), output(problem.saved_inv_std, saved), nullptr, work.data(),
+      work.bytes(), reserve.data(), reserve.bytes()));
 }
 
 }  // namespace opsweep::nvidia

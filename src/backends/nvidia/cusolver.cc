@@ -12,7 +12,6 @@
 #include "kernels/cuda/eigh/eigh.h"
 #include "ops/eigh/signatures.h"
 #include "opsweep/error.h"
-#include "support/text.h"
 
 namespace opsweep::nvidia {
 namespace {
@@ -53,13 +52,7 @@ std::string cusolver_version() {
   return fmt::format("{}.{}.{}", major, minor, patch);
 }
 
-void choose_eigh_routine(std::string_view name) {
-  // In the order of Routine.
-  const std::vector<std::string> names{"syevd", "syevj", "syev_batched", "syevj_batched"};
-  const auto found = name.empty() ? names.begin() : std::ranges::find(names, name);
-  if (found == names.end()) throw Error(unknown_name("routine", name, names));
-  chosen_routine = static_cast<Routine>(found - names.begin());
-}
+void choose_eigh_routine(Routine routine) { chosen_routine = routine; }
 
 void check_eigh(const Call& call) {
   const eigh::Problem problem(call);

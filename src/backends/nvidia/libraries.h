@@ -1,8 +1,8 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
+#include "kernels/cuda/eigh/cusolver.h"
 #include "ops/signature.h"
 
 /// NVIDIA's libraries, called as they come, on the current device and the default stream. Each
@@ -11,13 +11,14 @@ namespace opsweep::nvidia {
 
 // cuDNN
 std::string cudnn_version();
+/// From now on, training and its gradient ask for CUDNN_BATCHNORM_SPATIAL_PERSISTENT.
+void prefer_persistent_mode();
 void check_batch_norm(const Call& call);
 void run_batch_norm(const Call& call);
 
 // cuSOLVER
 std::string cusolver_version();
-/// Chooses a routine by name, or the usual one for "". Throws Error for any other name.
-void choose_eigh_routine(std::string_view name);
+void choose_eigh_routine(cuda::eigh::Routine routine);
 void check_eigh(const Call& call);
 void run_eigh(const Call& call);
 

@@ -1,7 +1,8 @@
-// The backend `nvidia[:GPU][:ROUTINE]`.
+// The backend `nvidia[:GPU][:VARIANT]`.
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cctype>
 
 #include "backends/c_call.h"
@@ -11,6 +12,7 @@
 #include "backends/nvidia/libraries.h"
 #include "ops/batch_norm/signatures.h"
 #include "ops/eigh/signatures.h"
+#include "support/text.h"
 
 namespace opsweep::nvidia {
 namespace {
@@ -29,15 +31,25 @@ Library library_for(const Signature& signature) {
   throw Unsupported("the nvidia backend has batch norm, eigh and collectives only");
 }
 
+void choose_variant(const std::string& name) {
+  // The solvers are in the order of Routine.
+  const std::vector<std::string> names{"syevd", "syevj", "syev_batched", "syevj_batched",
+                                       "persistent"};
+  const auto found = name.empty() ? names.begin() : std::ranges::find(names, name);
+  if (found == names.end()) throw Error(unknown_name("variant", name, names));
+  if (*found == names.back()) return prefer_persistent_mode();
+  choose_eigh_routine(static_cast<cuda::eigh::Routine>(found - names.begin()));
+}
+
 int open(const char* device, char* message) {
   return report_errors(message, [&] {
-    std::string routine = device;
+    std::string variant = device;
     std::string gpu;
     if (std::isdigit(static_cast<unsigned char>(*device)) != 0) {
-      gpu = routine.substr(0, routine.find(':'));
-      routine.erase(0, gpu.size() + 1);
+      gpu = variant.substr(0, variant.find(':'));
+      variant.erase(0, gpu.size() + 1);
     }
-    choose_eigh_routine(routine);
+    choose_variant(variant);
     static const std::string version =
         fmt::format("cuDNN {}, cuSOLVER {}, NCCL {} ({})", cudnn_version(), cusolver_version(),
                     nccl::version(), nccl::open_device_of_rank(gpu));

@@ -63,6 +63,16 @@ void launch(const Body& body, LaunchShape shape, cudaStream_t stream) {
   check(cudaLaunchKernelEx(&config, kernel<Body>, body));
 }
 
+/// How many blocks of this shape the whole GPU runs at once.
+template <class Body>
+std::int64_t resident_blocks(LaunchShape shape) {
+  void (*const function)(Body) = kernel<Body>;
+  int blocks = 0;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+      &blocks, reinterpret_cast<const void*>(function), shape.threads, shape.shared_bytes));
+  return std::int64_t{blocks} * device_attribute(cudaDevAttrMultiProcessorCount);
+}
+
 /// With at least `count` threads. The body must skip the numbers beyond.
 template <class Body>
 void launch_threads(const Body& body, std::int64_t count, cudaStream_t stream) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <filesystem>
+#include <limits>
 #include <map>
 #include <mutex>
 #include <new>
@@ -47,6 +48,11 @@ int current_device() {
   return device;
 }
 
+void keep_all_workspaces() {
+  std::uint64_t kept = std::numeric_limits<std::uint64_t>::max();
+  check(cudaMemPoolSetAttribute(workspace_pool(), cudaMemPoolAttrReleaseThreshold, &kept));
+}
+
 int device_attribute(cudaDeviceAttr attribute) {
   int value = 0;
   check(cudaDeviceGetAttribute(&value, attribute, current_device()));
@@ -61,6 +67,11 @@ Workspace::Workspace(std::size_t bytes, cudaStream_t stream) : stream_(stream) {
 Workspace::Workspace(std::span<const std::byte> bytes, cudaStream_t stream)
     : Workspace(bytes.size(), stream) {
   if (bytes.empty()) return;
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(stream, &capture));
+  // A graph would keep the address of the bytes instead.
+  if (capture != cudaStreamCaptureStatusNone)
+    throw DeviceError("this call cannot be part of a CUDA graph");
   check(cudaMemcpyAsync(data_, bytes.data(), bytes.size(), cudaMemcpyHostToDevice, stream));
 }
 

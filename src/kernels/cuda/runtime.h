@@ -25,6 +25,9 @@ void check(cudaError_t status, std::source_location place = std::source_location
 int current_device();
 int device_attribute(cudaDeviceAttr attribute);
 
+/// For a process that has the GPU to itself: freed workspaces are never given back to the driver.
+void keep_all_workspaces();
+
 /// Device memory for the work that is put on `stream` while this object lives. It is aligned to 256
 /// bytes and not cleared, and neither taking it nor giving it back waits for the device.
 class Workspace {

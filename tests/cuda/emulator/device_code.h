@@ -58,6 +58,8 @@ T __shfl_down_sync(unsigned mask, T value, unsigned distance, int width = 32) {
 
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
+inline long long __double_as_longlong(double value) { return std::bit_cast<long long>(value); }
+inline void atomicMax(long long* place, long long value) { *place = std::max(*place, value); }
 inline int __clzll(long long x) { return std::countl_zero(static_cast<std::uint64_t>(x)); }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
   return static_cast<__uint128_t>(a) * b >> 64;

@@ -1,5 +1,6 @@
-// As much of the CUDA runtime as the project calls. OPSWEEP_EMULATED_GPUS sets the number of GPUs
-// and OPSWEEP_EMULATED_BYTES the largest allocation.
+// As much of the CUDA runtime as the project calls. OPSWEEP_EMULATED_GPUS sets the number of GPUs,
+// OPSWEEP_EMULATED_BYTES the largest allocation, and OPSWEEP_EMULATED_CAPTURE a stream that is
+// being captured in a graph.
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -169,9 +170,23 @@ cudaError_t cudaFuncSetAttribute(const void* /*kernel*/, cudaFuncAttribute /*nam
   return report(std::cmp_greater(bytes, kMostSharedBytes) ? cudaErrorInvalidValue : cudaSuccess);
 }
 
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* /*kernel*/,
+                                                          int /*threads*/,
+                                                          std::size_t /*shared_bytes*/) {
+  *blocks = 4;
+  return health();
+}
+
 cudaError_t cudaDeviceSynchronize() { return health(); }
 cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
   ++opsweep_emulated_history.waits_for_streams;
+  return health();
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  const bool captures =
+      reinterpret_cast<std::intptr_t>(stream) == setting("OPSWEEP_EMULATED_CAPTURE", -1);
+  *status = captures ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
   return health();
 }
 

@@ -165,6 +165,10 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const std::function<void()>
       config.dynamicSmemBytes > kMostSharedBytes) {
     return report(cudaErrorInvalidConfiguration);
   }
+  int gpu = 0;
+  cudaGetDevice(&gpu);
+  opsweep_emulated_history.gpu_of_last_launch = gpu;
+  opsweep_emulated_history.stream_of_last_launch = config.stream;
   static unsigned turn = 0;
   const bool backwards = ++turn % 2 == 0;
   return on_device([&] {

@@ -20,7 +20,7 @@ class NormCall {
   NormCall(cudnnBatchNormMode_t mode, cudnnTensorDescriptor_t parameters, double eps)
       : parameters_(*parameters->geometry), attributes_{{"eps", eps}} {
     const Shape shape = parameters_.shape();
-    const bool is_spatial = mode == CUDNN_BATCHNORM_SPATIAL;
+    const bool is_spatial = mode != CUDNN_BATCHNORM_PER_ACTIVATION;
     if (!is_spatial) attributes_["mode"] = "per_activation";
     parameters_ = {{shape.begin() + 1, is_spatial ? shape.begin() + 2 : shape.end()},
                    parameters_.dtype()};
@@ -54,6 +54,20 @@ class NormCall {
   Attributes attributes_;
   bool is_valid_;
 };
+
+constexpr std::size_t kWorkBytes = 300;
+constexpr std::size_t kReserveBytes = 20;
+
+cudnnStatus_t ask_for(std::size_t bytes, std::size_t* answer) {
+  *answer = bytes;
+  return CUDNN_STATUS_SUCCESS;
+}
+
+bool has_room(const void* work, std::size_t work_bytes, const void* reserve,
+              std::size_t reserve_bytes) {
+  return work_bytes >= kWorkBytes && is_device_memory(work, work_bytes) &&
+         reserve_bytes >= kReserveBytes && is_device_memory(reserve, reserve_bytes);
+}
 
 bool overwrites(const void* alpha, const void* beta) {
   return *static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0;
@@ -95,12 +109,33 @@ cudnnStatus_t cudnnSetTensorNdDescriptor(cudnnTensorDescriptor_t description, cu
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBatchNormalizationForwardTraining(
-    cudnnHandle_t, cudnnBatchNormMode_t mode, const void* alpha, const void* beta,
-    cudnnTensorDescriptor_t x_description, const void* x, cudnnTensorDescriptor_t y_description,
-    void* y, cudnnTensorDescriptor_t parameters, const void* scale, const void* bias, double factor,
-    void* running_mean, void* running_var, double eps, void* saved_mean, void* saved_inv_std) {
-  if (!overwrites(alpha, beta) || (saved_mean == nullptr) != (saved_inv_std == nullptr)) {
+cudnnStatus_t cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize(
+    cudnnHandle_t, cudnnBatchNormMode_t, cudnnBatchNormOps_t, cudnnTensorDescriptor_t,
+    cudnnTensorDescriptor_t, cudnnTensorDescriptor_t, cudnnTensorDescriptor_t,
+    cudnnActivationDescriptor_t, size_t* bytes) {
+  return ask_for(kWorkBytes, bytes);
+}
+cudnnStatus_t cudnnGetBatchNormalizationBackwardExWorkspaceSize(
+    cudnnHandle_t, cudnnBatchNormMode_t, cudnnBatchNormOps_t, cudnnTensorDescriptor_t,
+    cudnnTensorDescriptor_t, cudnnTensorDescriptor_t, cudnnTensorDescriptor_t,
+    cudnnTensorDescriptor_t, cudnnTensorDescriptor_t, cudnnActivationDescriptor_t, size_t* bytes) {
+  return ask_for(kWorkBytes, bytes);
+}
+cudnnStatus_t cudnnGetBatchNormalizationTrainingExReserveSpaceSize(
+    cudnnHandle_t, cudnnBatchNormMode_t, cudnnBatchNormOps_t, cudnnActivationDescriptor_t,
+    cudnnTensorDescriptor_t, size_t* bytes) {
+  return ask_for(kReserveBytes, bytes);
+}
+
+cudnnStatus_t cudnnBatchNormalizationForwardTrainingEx(
+    cudnnHandle_t, cudnnBatchNormMode_t mode, cudnnBatchNormOps_t, const void* alpha,
+    const void* beta, cudnnTensorDescriptor_t x_description, const void* x, cudnnTensorDescriptor_t,
+    const void*, cudnnTensorDescriptor_t y_description, void* y, cudnnTensorDescriptor_t parameters,
+    const void* scale, const void* bias, double factor, void* running_mean, void* running_var,
+    double eps, void* saved_mean, void* saved_inv_std, cudnnActivationDescriptor_t, void* work,
+    size_t work_bytes, void* reserve, size_t reserve_bytes) {
+  if (!has_room(work, work_bytes, reserve, reserve_bytes) || !overwrites(alpha, beta) ||
+      (saved_mean == nullptr) != (saved_inv_std == nullptr)) {
     return CUDNN_STATUS_BAD_PARAM;
   }
   NormCall call(mode, parameters, eps);
@@ -132,15 +167,17 @@ cudnnStatus_t cudnnBatchNormalizationForwardInference(
                   {call.data(y_description, y)});
 }
 
-cudnnStatus_t cudnnBatchNormalizationBackward(
-    cudnnHandle_t, cudnnBatchNormMode_t mode, const void* alpha, const void* beta,
-    const void* parameter_alpha, const void* parameter_beta, cudnnTensorDescriptor_t x_description,
-    const void* x, cudnnTensorDescriptor_t grad_description, const void* grad,
+cudnnStatus_t cudnnBatchNormalizationBackwardEx(
+    cudnnHandle_t, cudnnBatchNormMode_t mode, cudnnBatchNormOps_t, const void* alpha,
+    const void* beta, const void* parameter_alpha, const void* parameter_beta,
+    cudnnTensorDescriptor_t x_description, const void* x, cudnnTensorDescriptor_t, const void*,
+    cudnnTensorDescriptor_t grad_description, const void* grad, cudnnTensorDescriptor_t, void*,
     cudnnTensorDescriptor_t dx_description, void* dx, cudnnTensorDescriptor_t parameters,
-    const void* scale, void* dscale, void* dbias, double eps, const void* mean,
-    const void* inv_std) {
-  if (!overwrites(alpha, beta) || !overwrites(parameter_alpha, parameter_beta) ||
-      dscale == nullptr || dbias == nullptr) {
+    const void* scale, const void*, void* dscale, void* dbias, double eps, const void* mean,
+    const void* inv_std, cudnnActivationDescriptor_t, void* work, size_t work_bytes, void* reserve,
+    size_t reserve_bytes) {
+  if (!has_room(work, work_bytes, reserve, reserve_bytes) || !overwrites(alpha, beta) ||
+      !overwrites(parameter_alpha, parameter_beta) || dscale == nullptr || dbias == nullptr) {
     return CUDNN_STATUS_BAD_PARAM;
   }
   NormCall call(mode, parameters, eps);

@@ -27,7 +27,7 @@ template <class T>
 cusolverStatus_t solve(const Matrices& given, void* a, void* w, int* info, bool has_workspace) {
   using Real = cpu::eigh::RealOf<T>;
   const std::int64_t n = given.n;
-  if (!has_workspace || given.lda != n || given.count > 65535 ||
+  if (!has_workspace || given.lda != n || given.count > 31'000 ||
       !is_device_memory(a, given.count * n * n * sizeof(T)) ||
       !is_device_memory(w, given.count * n * sizeof(Real)) ||
       !is_device_memory(info, given.count * sizeof(int))) {

@@ -23,8 +23,6 @@ using opsweep::batch_norm::Problem;
 constexpr std::int64_t kLeastAccessesOfAThread = 16;
 // Bounds what a part's centre can cancel.
 constexpr std::int64_t kLongestPart = 1 << 20;
-// With as many blocks for each multiprocessor, the last round of them wastes little.
-constexpr std::int64_t kBlocksOfAMultiprocessor = 4;
 
 // The dimensions of x that number its statistics, and the others; each with the longest stride
 // first.
@@ -134,12 +132,21 @@ void share_out(Plan& plan, bool statistics_are_innermost) {
   plan.threads = power_of_two(plan.across * wanted_rows, kWarpSize, kMostBlockThreads);
   plan.groups = Divisor(divide_up(columns, plan.across));
 
-  const std::int64_t wanted_blocks =
-      kBlocksOfAMultiprocessor * device_attribute(cudaDevAttrMultiProcessorCount);
-  const std::int64_t parts = std::min(divide_up(wanted_blocks, plan.groups.value),
-                                      divide_up(wanted_rows, plan.threads / plan.across));
+  // Rounded down, since a few blocks too many would take a whole second round.
+  const std::int64_t parts =
+      std::clamp<std::int64_t>(resident_blocks(plan) / plan.groups.value, 1,
+                               divide_up(wanted_rows, plan.threads / plan.across));
   plan.part_length = std::min(round_up(divide_up(plan.values, parts), kQuadLength), kLongestPart);
   plan.parts = divide_up(plan.values, plan.part_length);
+}
+
+// A block for each statistic, whose threads divide its parts.
+Plan for_merging(Plan plan) {
+  plan.access = Access::element;
+  plan.across = 1;
+  plan.threads = power_of_two(plan.parts, kWarpSize, kMostBlockThreads);
+  plan.groups = Divisor(plan.statistics);
+  return plan;
 }
 
 }  // namespace
@@ -163,7 +170,8 @@ void run_batch_norm(const Call& call, cudaStream_t stream) {
   // In one launch, a block may still find its values in the cache when it comes back to them.
   if (plan.parts == 1) return launch_steps(plan, steps, stream);
   for (unsigned step = 1; step <= kWrite; step *= 2) {
-    if ((steps & step) != 0) launch_steps(plan, step, stream);
+    if ((steps & step) == 0) continue;
+    launch_steps((step & kStepsOverValues) != 0 ? plan : for_merging(plan), step, stream);
   }
 }
 

@@ -42,6 +42,8 @@ enum Step : std::uint8_t {
   kWrite = 16,
 };
 
+inline constexpr unsigned kStepsOverValues = kSumMoments | kSumGradients | kWrite;
+
 struct Sums {
   double first;
   double second;
@@ -90,5 +92,8 @@ struct Plan {
 
 /// With several parts, a launch can take only one step, or blocks would have to wait for others.
 void launch_steps(const Plan& plan, unsigned steps, cudaStream_t stream);
+
+/// How many of the plan's blocks the GPU runs at once. Its parts need not be set yet.
+std::int64_t resident_blocks(const Plan& plan);
 
 }  // namespace opsweep::cuda::batch_norm

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <type_traits>
 
 #include "kernels/cuda/batch_norm/quads.cuh"
 #include "kernels/cuda/batch_norm/terms.cuh"
@@ -241,24 +242,37 @@ struct Steps {
   }
 };
 
-template <Access kAccess>
-void launch_as(const Plan& plan, unsigned steps, cudaStream_t stream) {
-  const bool visits_values = (steps & (kSumMoments | kSumGradients | kWrite)) != 0;
-  const LaunchShape shape{plan.groups.value * (visits_values ? plan.parts : 1), plan.threads,
-                          sizeof(Sums) * Share<kAccess>::kStatistics * plan.threads};
-  if (plan.grad.data == nullptr) return launch(Steps<kAccess, false>{steps, plan}, shape, stream);
-  launch(Steps<kAccess, true>{steps, plan}, shape, stream);
+// Calls `use` with the plan's kernel, and the shape of one block.
+template <class Use>
+auto with_kernel(const Plan& plan, unsigned steps, const Use& use) {
+  const auto with = [&](auto access) {
+    constexpr Access kAccess = decltype(access)::value;
+    const LaunchShape block{1, plan.threads,
+                            sizeof(Sums) * Share<kAccess>::kStatistics * plan.threads};
+    if (plan.grad.data == nullptr) return use(Steps<kAccess, false>{steps, plan}, block);
+    return use(Steps<kAccess, true>{steps, plan}, block);
+  };
+  if (plan.access == Access::element)
+    return with(std::integral_constant<Access, Access::element>());
+  if (plan.access == Access::quad_of_values) {
+    return with(std::integral_constant<Access, Access::quad_of_values>());
+  }
+  return with(std::integral_constant<Access, Access::quad_of_statistics>());
 }
 
 }  // namespace
 
 void launch_steps(const Plan& plan, unsigned steps, cudaStream_t stream) {
-  switch (plan.access) {
-    case Access::element: return launch_as<Access::element>(plan, steps, stream);
-    case Access::quad_of_values: return launch_as<Access::quad_of_values>(plan, steps, stream);
-    case Access::quad_of_statistics:
-      return launch_as<Access::quad_of_statistics>(plan, steps, stream);
-  }
+  with_kernel(plan, steps, [&](const auto& body, LaunchShape shape) {
+    shape.blocks = plan.groups.value * ((steps & kStepsOverValues) != 0 ? plan.parts : 1);
+    launch(body, shape, stream);
+  });
+}
+
+std::int64_t resident_blocks(const Plan& plan) {
+  return with_kernel(plan, 0, [](const auto& body, LaunchShape block) {
+    return cuda::resident_blocks<std::remove_cvref_t<decltype(body)>>(block);
+  });
 }
 
 }  // namespace opsweep::cuda::batch_norm

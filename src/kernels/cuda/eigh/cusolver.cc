@@ -16,9 +16,9 @@
 namespace opsweep::cuda::eigh {
 namespace {
 
-// The batched routines index with ints, refuse 65,536 matrices, and take a workspace of many times
-// the matrices' size.
-constexpr std::int64_t kMostMatricesOfAGroup = 1 << 15;
+// The batched routines index with ints, and take a workspace of many times the matrices' size.
+// Users of XsyevBatched report that it refuses a little under 32,000 matrices.
+constexpr std::int64_t kMostMatricesOfAGroup = 1 << 14;
 constexpr std::int64_t kMostEntriesOfAGroup = 1 << 24;
 
 void check_solver(cusolverStatus_t status, const char* action) {

@@ -5,18 +5,21 @@
 namespace opsweep::cuda::eigh {
 namespace {
 
-// A block for each matrix.
+// A block for each slice of a matrix.
 template <class T>
 struct Measure {
   static constexpr int kMostThreads = 256;
   Job job;
   Staged staged;
   Divisor n;
+  Divisor slices;
 
   OPSWEEP_DEVICE void operator()() const {
-    const Matrix<const T> a(job.a, staged.first_matrix + blockIdx.x);
+    const auto [matrix, slice] = divide(blockIdx.x, slices);
+    const Matrix<const T> a(job.a, staged.first_matrix + matrix);
     RealOf<T> largest = 0;
-    for (std::int64_t i = threadIdx.x; i < job.n * job.n; i += kMostThreads) {
+    for (std::int64_t i = slice * kMostThreads + threadIdx.x; i < job.n * job.n;
+         i += slices.value * kMostThreads) {
       const auto [row, column] = divide(i, n);
       if (row != column && (row > column) != job.lower) continue;
       largest = include_parts(largest, a.hermitian(job.lower, row, column));
@@ -26,7 +29,8 @@ struct Measure {
     if (threadIdx.x != 0) return;
     double all = 0;
     for (int i = 0; i < kMostThreads; ++i) all = std::fmax(all, shared_memory<double>()[i]);
-    staged.largest[blockIdx.x] = all;
+    // Numbers that are not negative have the order of their bits.
+    atomicMax(reinterpret_cast<long long*>(staged.largest + matrix), __double_as_longlong(all));
   }
 };
 
@@ -78,10 +82,14 @@ void copy(const Job& job, const Staged& staged, bool is_inward, cudaStream_t str
 }  // namespace
 
 void stage(const Job& job, const Staged& staged, cudaStream_t stream) {
+  constexpr std::int64_t kEntriesOfASlice = 4096;
+  const Divisor slices(job.n * job.n / kEntriesOfASlice);
+  check(cudaMemsetAsync(staged.largest, 0, staged.count * sizeof(double), stream));
   with_entry_type(job.dtype, [&](auto entry) {
     using Body = Measure<decltype(entry)>;
-    launch(Body{job, staged, Divisor(job.n)},
-           {staged.count, Body::kMostThreads, Body::kMostThreads * sizeof(double)}, stream);
+    launch(Body{job, staged, Divisor(job.n), slices},
+           {staged.count * slices.value, Body::kMostThreads, Body::kMostThreads * sizeof(double)},
+           stream);
   });
   copy(job, staged, true, stream);
 }

@@ -35,6 +35,7 @@ class Team {
         n_(static_cast<int>(job.n)),
         order_(memory.order),
         pitch_(memory.pitch()),
+        inverse_of_seats_((1U << 19) / (order_ / 2) + 1),
         a_(reinterpret_cast<T*>(shared_memory<std::byte>() + threadIdx.x / size * memory.bytes())),
         v_(a_ + order_ * pitch_),
         rotations_(reinterpret_cast<Rotation<T>*>(v_ + order_ * pitch_)),
@@ -129,12 +130,17 @@ class Team {
     return has_turned;
   }
 
+  // i / seats, which is exact while i times seats is below 2^19.
+  [[nodiscard]] OPSWEEP_DEVICE unsigned over_seats(unsigned i) const {
+    return i * inverse_of_seats_ >> 19;
+  }
+
   OPSWEEP_DEVICE void rotate(int round) const {
     const unsigned seats = order_ / 2;
     // Each seat meets those up to half way round the table, which takes every two of them once.
     for (unsigned i = member_; i < seats * (seats - 1) / 2; i += size_) {
-      const unsigned seat = i % seats;
-      const unsigned further = seat + 1 + i / seats;
+      const unsigned seat = i - over_seats(i) * seats;
+      const unsigned further = seat + 1 + over_seats(i);
       const unsigned other = further < seats ? further : further - seats;
       const auto [p, q] = pair_of(round, seat);
       const auto [r, s] = pair_of(round, other);
@@ -155,9 +161,10 @@ class Team {
     }
     if (job_.v.data == nullptr) return;
     for (unsigned i = member_; i < seats * n_; i += size_) {
-      const auto [p, q] = pair_of(round, i % seats);
-      T* const row = v_ + i / seats * pitch_;
-      const Rotation<T> rotation = rotations_[i % seats];
+      const unsigned seat = i - over_seats(i) * seats;
+      const auto [p, q] = pair_of(round, seat);
+      T* const row = v_ + over_seats(i) * pitch_;
+      const Rotation<T> rotation = rotations_[seat];
       rotation.turn_columns(row[p], row[q]);
     }
   }
@@ -190,6 +197,7 @@ class Team {
   int n_;
   int order_;
   int pitch_;
+  unsigned inverse_of_seats_;
   T* a_;
   T* v_;
   Rotation<T>* rotations_;

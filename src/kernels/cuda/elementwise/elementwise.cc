@@ -44,6 +44,20 @@ Access access_for(const Geometry& geometry, const Storage& storage, const Walk& 
                                                                   : Access::located;
 }
 
+std::optional<DType> dense_type_of(const Pass& pass) {
+  std::optional<DType> found;
+  for (const std::span<const Operand> operands :
+       {std::span<const Operand>(pass.inputs), {pass.outputs}}) {
+    for (const Operand& operand : operands) {
+      if (operand.access == Access::none || operand.access == Access::constant) continue;
+      const DType dtype = operand.storage.dtype;
+      if (operand.access != Access::linear || found.value_or(dtype) != dtype) return std::nullopt;
+      found = dtype;
+    }
+  }
+  return pass.keeps_wide ? std::nullopt : found;
+}
+
 // Sets the walk and the tensors of a pass. Every output has the whole shape.
 void lay_out(Pass& pass, const ElementwiseOperands& operands, StorageTables& tables) {
   pass.walk = walk_for(operands.whole, operands.is_tiled);
@@ -56,6 +70,7 @@ void lay_out(Pass& pass, const ElementwiseOperands& operands, StorageTables& tab
   };
   describe(operands.inputs, pass.inputs);
   describe(operands.outputs, pass.outputs);
+  pass.dense_type = dense_type_of(pass);
 }
 
 // The terms of an output that is summed.

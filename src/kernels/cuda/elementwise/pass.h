@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -53,6 +54,8 @@ struct Pass {
   /// Where these are set, a kernel that `keeps_wide` stores its results unrounded, by position.
   std::array<double*, kMaxOutputs> wide{};
   bool keeps_wide = false;
+  /// Set if every operand that is used is `linear` and of this one floating type.
+  std::optional<DType> dense_type;
 };
 
 struct StripKernel {

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "kernels/cuda/elementwise/dense_loop.cuh"
 #include "kernels/cuda/elementwise/lanes.cuh"
 #include "kernels/cuda/elementwise/strips.cuh"
 
@@ -58,6 +59,7 @@ struct StripLoop<kMaths, kIsSlope, Result (*)(Parameters...)> {
 
   Pass pass;
   Constants<Parameters...> constants;
+  std::int64_t first_strip = 0;
 
   template <class T, std::size_t kIndex>
   [[nodiscard]] OPSWEEP_DEVICE T argument(const std::array<Strip, kMaxInputs>& inputs) const {
@@ -105,14 +107,9 @@ struct StripLoop<kMaths, kIsSlope, Result (*)(Parameters...)> {
     return inputs;
   }
 
-  OPSWEEP_DEVICE void operator()() const {
-    const std::int64_t strip = thread_number();
-    if (strip >= pass.walk.strips) return;
-    const bool is_whole = strip < pass.walk.whole_strips;
-    std::array<Strip, kMaxInputs> inputs = load(strip, is_whole);
+  [[nodiscard]] OPSWEEP_DEVICE std::array<Strip, Form::kOutputs> compute(
+      std::array<Strip, kMaxInputs> inputs, Span kept) const {
     std::array<Strip, Form::kOutputs> outputs{};
-    Span kept{0, 0};
-    if (Form::kKeepsWide && pass.keeps_wide) kept = span_of(pass.walk, strip);
 #pragma unroll kUnrolled
     for (int lane = 0; lane < kStripLength; ++lane) {
       const auto values = results(inputs, std::index_sequence_for<Parameters...>());
@@ -127,6 +124,16 @@ struct StripLoop<kMaths, kIsSlope, Result (*)(Parameters...)> {
 #pragma unroll
       for (int i = 0; i < kMaxInputs; ++i) shift_in(inputs[i], 0);
     }
+    return outputs;
+  }
+
+  OPSWEEP_DEVICE void operator()() const {
+    const std::int64_t strip = first_strip + thread_number();
+    if (strip >= pass.walk.strips) return;
+    const bool is_whole = strip < pass.walk.whole_strips;
+    Span kept{0, 0};
+    if (Form::kKeepsWide && pass.keeps_wide) kept = span_of(pass.walk, strip);
+    const auto outputs = compute(load(strip, is_whole), kept);
 #pragma unroll
     for (std::size_t k = 0; k < Form::kOutputs; ++k) {
       const Operand& output = pass.outputs[k];
@@ -139,7 +146,12 @@ struct StripLoop<kMaths, kIsSlope, Result (*)(Parameters...)> {
   }
 
   static void start(const Pass& pass, std::span<const double> numbers, cudaStream_t stream) {
-    launch_threads(StripLoop{pass, Constants<Parameters...>(numbers)}, pass.walk.strips, stream);
+    StripLoop loop{pass, Constants<Parameters...>(numbers)};
+    // Only short maths can keep up with memory.
+    if constexpr (std::is_same_v<V, Single>) {
+      if (pass.dense_type) loop.first_strip = DenseLoop<StripLoop>::start(loop, stream);
+    }
+    launch_threads(loop, pass.walk.strips - loop.first_strip, stream);
   }
 
   static constexpr StripKernel entry() { return {start, Form::kReads, Form::kKeepsWide}; }

@@ -20,15 +20,19 @@ constexpr std::int64_t kAlignment = 64;
 constexpr std::int64_t kFenceBytes = 2 << 20;
 // NaN as f32, f16 and bf16, so that a read past a buffer shows too. It differs from the poison of
 // padding and of outputs, so that copying either into a guard is seen.
-constexpr std::uint16_t kGuardPattern = 0x7FED;
+constexpr std::uint16_t kInputGuardPattern = 0x7FED;
+// Arithmetic keeps the bits of a NaN, so a loop that runs too far would write an input's guard over
+// an equal one. This is a small number instead, which adding to it changes too.
+constexpr std::uint16_t kOutputGuardPattern = 0x1234;
 
-const std::array<std::byte, kGuardBytes>& intact_guard() {
-  static const auto guard = [] {
-    std::array<std::byte, kGuardBytes> bytes{};
-    fill_pattern(bytes, kGuardPattern);
+const std::array<std::byte, kGuardBytes>& intact_guard(bool of_output) {
+  static const auto guards = [] {
+    std::array<std::array<std::byte, kGuardBytes>, 2> bytes{};
+    fill_pattern(bytes[0], kInputGuardPattern);
+    fill_pattern(bytes[1], kOutputGuardPattern);
     return bytes;
   }();
-  return guard;
+  return guards[of_output ? 1 : 0];
 }
 
 std::string buffer_name(const std::string& name, const Placement& placement, std::size_t buffer) {
@@ -62,8 +66,8 @@ Call Arena::place(const Case& subject, std::optional<std::int64_t> rank) {
       for (std::size_t i = 0; i < geometry.buffer_count(); ++i) {
         const std::size_t offset = round_up(end + kGuardBytes, kAlignment) +
                                    storage_bytes(geometry.dtype(), operand->offset);
-        slots_.push_back(
-            {buffer_name(name, geometry.placement(), i), offset, geometry.buffer_bytes(i)});
+        slots_.push_back({buffer_name(name, geometry.placement(), i), offset,
+                          geometry.buffer_bytes(i), operands == &subject.outputs});
         end = offset + slots_.back().bytes + kGuardBytes;
       }
     }
@@ -125,14 +129,14 @@ std::span<std::byte> Arena::guard_after(const Slot& slot) const {
 
 void Arena::write_guards() const {
   for (const Slot& slot : slots_) {
-    std::ranges::copy(intact_guard(), guard_before(slot).begin());
-    std::ranges::copy(intact_guard(), guard_after(slot).begin());
+    std::ranges::copy(intact_guard(slot.is_output), guard_before(slot).begin());
+    std::ranges::copy(intact_guard(slot.is_output), guard_after(slot).begin());
   }
 }
 
 std::optional<std::string> Arena::find_overrun() const {
-  const auto& intact = intact_guard();
   for (const Slot& slot : slots_) {
+    const auto& intact = intact_guard(slot.is_output);
     for (const bool after : {false, true}) {
       const std::span<std::byte> guard = after ? guard_after(slot) : guard_before(slot);
       if (std::memcmp(guard.data(), intact.data(), kGuardBytes) == 0) continue;

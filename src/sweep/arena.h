@@ -32,6 +32,7 @@ class Arena {
     std::string name;
     std::size_t offset;
     std::size_t bytes;
+    bool is_output;
   };
 
   void reserve(std::size_t bytes);

@@ -38,6 +38,17 @@ TEST(Executor, FindsOneByteOutsideABuffer) {
               HasSubstr("overrun"));
 }
 
+TEST(Executor, FindsALoopThatRunsTooFarOnEveryOperand) {
+  for (const bool accumulates : {false, true}) {
+    const auto one_more = [=](const Call& call) {
+      const float x = reinterpret_cast<const float*>(call.inputs[1]->address({}))[5];
+      float& result = reinterpret_cast<float*>(dx(call))[5];
+      result = accumulates ? result + 0.001F : 2 * x;
+    };
+    EXPECT_THAT(outcome("elu_bw shape=5", one_more), HasSubstr("overrun")) << accumulates;
+  }
+}
+
 TEST(Executor, GuardsEveryShardAndTheGapsBetweenElements) {
   EXPECT_THAT(outcome("elu_bw shape=64x64 layout=tile shard=block grid=2x2",
                       [](const Call& call) { dx(call, 1)[4096] = std::byte{0}; }),

@@ -19,7 +19,8 @@ def test_without_a_gpu_it_says_why_and_checks_nothing(python, monkeypatch):
 
 def test_a_row_is_ok_only_if_its_check_ran_and_passed(python, emulated_package, monkeypatch):
     tools = {
-        "compute-sanitizer": '[ "$1" = --tool=memcheck ] && shift 2 && exec "$@"; echo 1 error; exit 1',
+        "compute-sanitizer": '[ "$1" = --tool=memcheck ] && shift 2 && exec "$@"\n'
+        "echo 1 error; exit 1",
         "nvcc": "echo no compiler; exit 1",
     }
     for name, script in tools.items():

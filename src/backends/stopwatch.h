@@ -12,7 +12,7 @@ using Stopwatch = std::function<double(std::int64_t calls)>;
 
 /// By the host's clock. `call` gets each number below `copies` in turn.
 template <class Action>
-Stopwatch stopwatch_of(std::size_t copies, Action call) {
+Stopwatch stopwatch_of(std::size_t copies, const Action& call) {
   return [copies, call, next = std::size_t{0}](std::int64_t calls) mutable {
     const auto start = std::chrono::steady_clock::now();
     for (; calls > 0; --calls, next = (next + 1) % copies) call(next);

@@ -14,6 +14,7 @@
 #include "tensor/codec.h"
 #include "tensor/exact_values.h"
 #include "tensor/raw_elements.h"
+#include "tensor/retile.h"
 
 namespace opsweep {
 namespace {
@@ -170,6 +171,8 @@ void copy(const Tensor& source, const Tensor& destination) {
       std::memcpy(destination.address(to.locate_tile(tile)), source.address(from.locate_tile(tile)),
                   storage_bytes(to.dtype(), kTileElements));
     }
+  } else if ((from.is_tiled() && to.is_contiguous()) || (from.is_contiguous() && to.is_tiled())) {
+    retile(source, destination);
   } else if (to.is_contiguous()) {
     read_raw(source, 0, to.size(), destination.address({}));
   } else if (from.is_contiguous()) {

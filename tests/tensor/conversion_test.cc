@@ -58,6 +58,15 @@ TEST(Copies, KeepTheBitsOfEveryPatternAndOfIntegers) {
   }
 }
 
+TEST(Copies, ToAndFromTilesKeepLargeRaggedTensors) {
+  for (const Shape& shape : {Shape{3, 1061, 1044}, Shape{2, 1040, 1601}}) {
+    const Tensor plain = tensor_of(counting(element_count(shape)), {shape, DType::f32});
+    const Tensor tiles = plain.to(DType::f32, tiled(Sharding::block, {3, 2}));
+    EXPECT_TRUE(tiles.values() == plain.values());
+    EXPECT_TRUE(tiles.to(DType::f32).values() == plain.values());
+  }
+}
+
 TEST(Copies, WorkAtEveryRank) {
   for (std::size_t rank = 0; rank <= kMaxRank; ++rank) {
     Shape shape(rank, 1);

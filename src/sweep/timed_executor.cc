@@ -24,6 +24,14 @@ void await_idle_threads() {
   }
 }
 
+// A wrong result is still wrong if the backend then declines to be timed.
+Verdict first_fault(Verdict judged, const Verdict& later) {
+  if (!judged.kind) return later;
+  judged.call_seconds.reset();
+  judged.timing.reset();
+  return judged;
+}
+
 }  // namespace
 
 void Executor::add_quickest_time(const Call& call, std::int64_t calls, Verdict& verdict) {
@@ -34,7 +42,7 @@ void Executor::add_quickest_time(const Call& call, std::int64_t calls, Verdict& 
       verdict.call_seconds = std::min(verdict.call_seconds.value_or(seconds), seconds);
     }
   });
-  if (fault) verdict = *fault;
+  if (fault) verdict = first_fault(std::move(verdict), *fault);
 }
 
 Verdict Executor::hold_for_samples(const Job& job, const Call& call, Verdict verdict) {
@@ -49,7 +57,7 @@ Verdict Executor::hold_for_samples(const Job& job, const Call& call, Verdict ver
     stopwatch = request.is_of_ceiling ? backend_.ceiling(copies) : backend_.stopwatch(copies);
     stopwatch(std::ssize(copies));
   });
-  if (fault) return *fault;
+  if (fault) return first_fault(std::move(verdict), *fault);
   held_ = {job.line, std::move(verdict), std::move(stopwatch)};
   return take_sample(request.calls);
 }
@@ -64,7 +72,7 @@ Verdict Executor::take_sample(std::int64_t calls) {
   });
   if (fault) held_.reset();
   await_idle_threads();
-  return fault.value_or(verdict);
+  return fault ? first_fault(std::move(verdict), *fault) : verdict;
 }
 
 }  // namespace opsweep

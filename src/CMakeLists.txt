@@ -11,6 +11,9 @@ target_compile_definitions(opsweep_kernels PRIVATE OPSWEEP_OPENBLAS="${OPENBLAS_
 # Leaves AVX-512, AVX2, SSE4, NEON and the baseline. The maths needs vectors of a known size.
 target_compile_definitions(opsweep_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+# GCC's scheduler then interleaves the two vectors of a step, which hides their latency.
+set_source_files_properties(kernels/cpu/quick/quick_kernels.cc PROPERTIES COMPILE_OPTIONS
+  "-fno-trapping-math;$<$<CONFIG:Release>:-O2;$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>>")
 
 # Everything else but main(), so that the Python package and the tests can link it too.
 file(GLOB engine_sources CONFIGURE_DEPENDS backends/*.cc sweep/*.cc cluster/*.cc store/*.cc

@@ -67,7 +67,7 @@ Stopwatch Backend::ceiling(const std::vector<Call>& copies) {
       cpu::stream(traffic, copies[i].memory.data(), stores);
     });
   };
-  return [ways = std::array{with(cpu::Stores::cached), with(cpu::Stores::past_the_caches)}](
+  return [ways = std::array{with(cpu::Stores::cached), with(cpu::Stores::streamed)}](
              std::int64_t calls) {
     double least = std::numeric_limits<double>::infinity();
     for (const Stopwatch& way : ways) {

@@ -39,7 +39,7 @@ namespace opsweep::cpu {
 HWY_EXPORT(choose_kernel);
 
 BlockKernel make_block_kernel(std::string_view op, std::vector<double> numbers) {
-  BlockKernel kernel{.numbers = std::move(numbers)};
+  BlockKernel kernel{{std::move(numbers)}};
   HWY_DYNAMIC_DISPATCH(choose_kernel)(op, kernel);
   return kernel;
 }

@@ -23,15 +23,18 @@ struct BlockPointers {
   std::array<double*, kMaxOutputs> wide{};
 };
 
+/// The attributes as Signature::numbers_of gives them, and what the maths has made of them.
+struct Constants {
+  std::vector<double> numbers;
+  std::any prepared;
+};
+
 /// One operator's maths over plain floats. It knows nothing of dtypes or placements.
-struct BlockKernel {
+struct BlockKernel : Constants {
   void (*run)(const BlockKernel&, const BlockPointers&, std::int64_t count) = nullptr;
   /// A bit for each input that the maths uses.
   unsigned reads = 0;
   bool keeps_wide = false;
-  /// As Signature::numbers_of gives them, and what the maths has made of them.
-  std::vector<double> numbers;
-  std::any prepared;
 };
 
 /// For the instruction set in use. `run` is null if there is no kernel of that name.

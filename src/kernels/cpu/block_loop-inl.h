@@ -1,7 +1,7 @@
 // The loop that runs one function of kernels/maths over a block. Included once for each instruction
 // set, inside that set's namespace.
 
-#include "kernels/maths/functions-inl.h"
+#include "kernels/cpu/constants-inl.h"
 
 template <auto kMaths, bool kIsSlope, class = decltype(kMaths)>
 struct BlockLoop;
@@ -10,17 +10,6 @@ template <auto kMaths, bool kIsSlope, class Result, class... Parameters>
 struct BlockLoop<kMaths, kIsSlope, Result (*)(Parameters...)> {
   using Form = Function<kIsSlope, Result, Parameters...>;
   using V = typename Form::V;
-
-  template <class T, std::size_t kIndex>
-  static HWY_INLINE auto constant(const BlockKernel& kernel) {
-    if constexpr (std::is_reference_v<T>) {
-      return std::any_cast<T>(kernel.prepared);
-    } else if constexpr (std::is_same_v<T, double>) {
-      return kernel.numbers[kIndex - Form::kOperands];
-    } else {
-      return nullptr;
-    }
-  }
 
   template <class T, class Constant>
   static HWY_INLINE T argument(const Constant& held, const float* values, std::int64_t i) {
@@ -41,12 +30,13 @@ struct BlockLoop<kMaths, kIsSlope, Result (*)(Parameters...)> {
     }
   }
 
-  // The copies tell the compiler that stores cannot change the constants or the pointers.
+  // The copy tells the compiler that stores cannot change the pointers.
   template <std::size_t... kIndices, std::size_t... kEach>
   static HWY_INLINE void loop([[maybe_unused]] const BlockKernel& kernel, const BlockPointers at,
                               std::int64_t count, std::index_sequence<kIndices...> /*parameters*/,
                               std::index_sequence<kEach...> /*outputs*/) {
-    [[maybe_unused]] const std::tuple constants{constant<Parameters, kIndices>(kernel)...};
+    [[maybe_unused]] const std::tuple constants{
+        constant<Parameters, kIndices - Form::kOperands>(kernel)...};
     for (std::int64_t i = 0; i < count; i += V::kCount) {
       auto results = as_array(kMaths(argument<Parameters>(
           std::get<kIndices>(constants), at.inputs[(kIndices + kIsSlope) % kMaxInputs], i)...));
@@ -61,13 +51,6 @@ struct BlockLoop<kMaths, kIsSlope, Result (*)(Parameters...)> {
   static void run(const BlockKernel& kernel, const BlockPointers& at, std::int64_t count) {
     loop(kernel, at, count, std::index_sequence_for<Parameters...>(),
          std::make_index_sequence<Form::kOutputs>());
-  }
-
-  template <class T>
-  static void prepare_for([[maybe_unused]] BlockKernel& kernel) {
-    if constexpr (std::is_reference_v<T>) {
-      kernel.prepared = prepare<std::remove_cvref_t<T>>(kernel.numbers);
-    }
   }
 
   static void make(BlockKernel& kernel) {

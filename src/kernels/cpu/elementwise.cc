@@ -1,20 +1,19 @@
-// Walks a call's operands in blocks. Each is converted from or to f32 where it lies, and f32 that
-// is already in block order is used in place.
+// Walks a call's operands in blocks. f32 and bf16 go straight to a quick kernel where they can, and
+// all else through floats.
 
 #include "kernels/cpu/elementwise.h"
 
-#include <fmt/format.h>
+#include <hwy/cache_control.h>
 
 #include <algorithm>
 #include <optional>
 #include <utility>
 
+#include "kernels/cpu/block_maths.h"
 #include "kernels/cpu/broadcast_sums.h"
+#include "kernels/cpu/port.h"
 #include "kernels/cpu/threads.h"
-#include "kernels/cpu/walk.h"
 #include "kernels/elementwise_call.h"
-#include "opsweep/error.h"
-#include "tensor/codec.h"
 
 namespace opsweep::cpu {
 namespace {
@@ -22,91 +21,44 @@ namespace {
 // A thread takes some microseconds to wake, which is the time of about this many blocks.
 constexpr std::int64_t kBlocksPerThread = 16;
 constexpr std::int64_t kMostStripes = 64;
+// Enough to hide the cost of finding them, and few enough to do again for one hard element.
+constexpr std::int64_t kBlocksPerStretch = 8;
+// Outputs bypass the caches once the operands would fill most of an L3 of 32 MiB.
+constexpr std::size_t kStreamedBytes = 24 << 20;
 
-// So that padding cannot take a shared exponent, and holds no leftovers.
-void clear_padding(const Block& block, float* tile) {
-  if (block.rows == kTileSide && block.length == kTileSide) return;
-  for (std::int64_t row = 0; row < kTileSide; ++row) {
-    for (const std::int64_t column : {std::int64_t{0}, kFaceSide}) {
-      float* face_row = tile + offset_in_tile(row, column);
-      const std::int64_t kept =
-          row < block.rows ? std::clamp<std::int64_t>(block.length - column, 0, kFaceSide) : 0;
-      if (kept == 0) {
-        std::fill_n(face_row, kFaceSide, 0.0F);
-      } else {
-        std::fill(face_row + kept, face_row + kFaceSide, 0.0F);
-      }
-    }
-  }
+bool lies_flat(const Geometry& geometry, const Geometry& whole) {
+  if (geometry.shape() != whole.shape()) return false;
+  if (whole.placement().is_strided()) return geometry.is_contiguous();
+  return geometry.placement() == whole.placement() &&
+         geometry.total_bytes() == storage_bytes(geometry.dtype(), geometry.size()) &&
+         (!geometry.is_tiled() || geometry.size() % kTileElements == 0);
 }
 
-// One operand's way between its storage and a block of floats.
-class Port {
- public:
-  Port(Tensor tensor, const Walk& walk)
-      : tensor_(std::move(tensor)), walk_(&walk), codec_(codec_for(tensor_.dtype())) {}
+Walk::Order order_for(const Operands& operands, const Geometry& whole, bool is_tiled) {
+  const auto fits = [&](const auto& each) { return !each || lies_flat(each->geometry(), whole); };
+  if (std::ranges::all_of(operands, fits)) return Walk::Order::flat;
+  return is_tiled ? Walk::Order::tiles : Walk::Order::rows;
+}
 
-  [[nodiscard]] const float* load(const Block& block, Scratch& scratch) const {
-    std::byte* stored = whole(block);
-    if (stored != nullptr && tensor_.dtype() == DType::f32) return reinterpret_cast<float*>(stored);
-    if (stored != nullptr) {
-      codec_.decode(stored, 0, walk_->lanes(block), scratch.data());
-    } else if (!walk_->is_tiled()) {
-      tensor_.read(block.first, std::span(scratch).first(block.length));
-    } else {
-      std::array<float, kTileSide> line{};
-      for (std::int64_t row = 0; row < block.rows; ++row) {
-        tensor_.read(block.first + row * block.pitch, std::span(line).first(block.length));
-        std::copy_n(line.data(), kFaceSide, &scratch[offset_in_tile(row, 0)]);
-        std::copy_n(&line[kFaceSide], kFaceSide, &scratch[offset_in_tile(row, kFaceSide)]);
-      }
-    }
-    return scratch.data();
-  }
-
-  /// Where the maths should put this output.
-  [[nodiscard]] float* target(const Block& block, Scratch& scratch) const {
-    std::byte* stored = tensor_.dtype() == DType::f32 ? whole(block) : nullptr;
-    return stored != nullptr ? reinterpret_cast<float*>(stored) : scratch.data();
-  }
-
-  void store(const Block& block, float* values) const {
-    if (tensor_.geometry().is_tiled()) clear_padding(block, values);
-    if (std::byte* stored = whole(block)) {
-      if (tensor_.dtype() != DType::f32) codec_.encode(values, kBlockSize, stored, 0);
-    } else if (!walk_->is_tiled()) {
-      tensor_.write(block.first, std::span(values, block.length));
-    } else {
-      std::array<float, kTileSide> line{};
-      for (std::int64_t row = 0; row < block.rows; ++row) {
-        std::copy_n(values + offset_in_tile(row, 0), kFaceSide, line.data());
-        std::copy_n(values + offset_in_tile(row, kFaceSide), kFaceSide, &line[kFaceSide]);
-        tensor_.write(block.first + row * block.pitch, std::span(line).first(block.length));
-      }
-    }
-  }
-
- private:
-  // The address of the block if it is stored whole and in block order.
-  [[nodiscard]] std::byte* whole(const Block& block) const {
-    const Geometry& geometry = tensor_.geometry();
-    if (geometry.is_tiled()) return tensor_.address(geometry.locate_tile(block.index));
-    if (block.length < kBlockSize) return nullptr;
-    const Run run = geometry.run_at(block.first);
-    return run.step == 1 && run.length >= kBlockSize ? tensor_.address(run.start) : nullptr;
-  }
-
-  Tensor tensor_;
-  const Walk* walk_;
-  Codec codec_;
-};
+bool works_in_place(const Call& call) {
+  const auto start = [](const std::optional<Tensor>& tensor) {
+    return tensor && tensor->size() > 0 ? tensor->address(tensor->geometry().run_at(0).start)
+                                        : nullptr;
+  };
+  return std::ranges::any_of(call.outputs, [&](const std::optional<Tensor>& output) {
+    return output && std::ranges::count(call.inputs, start(output), start) > 0;
+  });
+}
 
 // Each operand has a port, or else is broadcast, is a scalar, or is not used.
 class Loop {
  public:
-  Loop(const Call& call, const BlockKernel& kernel, const Operands& operands, const Geometry& whole,
+  Loop(const Call& call, const BlockMaths& maths, const Operands& operands, const Geometry& whole,
        bool tiled)
-      : kernel_(kernel), walk_(whole, tiled), input_count_(call.inputs.size()) {
+      : maths_(maths),
+        walk_(whole, order_for(operands, whole, tiled)),
+        input_count_(call.inputs.size()),
+        protects_inputs_(maths.rereads() && works_in_place(call)) {
     stripes_ = std::clamp<std::int64_t>(walk_.block_count() / kBlocksPerThread, 1, kMostStripes);
     for (const std::optional<Tensor>& output : call.outputs) {
       if (!output || output->size() == whole.size()) continue;
@@ -116,7 +68,8 @@ class Loop {
     for (std::size_t i = 0; i < operands.size(); ++i) {
       const std::optional<Tensor>& tensor = operands[i];
       if (!tensor) {
-        if (i < input_count_ && (kernel.reads >> i & 1) != 0) scalars_[i] = scalar_of(call, i);
+        if (i < input_count_ && (maths.full().reads >> i & 1) != 0)
+          scalars_[i] = scalar_of(call, i);
       } else if (tensor->size() == whole.size()) {
         ports_[i].emplace(*tensor, walk_);
       } else if (i < input_count_) {
@@ -125,6 +78,7 @@ class Loop {
         sums_[i - input_count_].emplace(*tensor, whole.shape(), stripes_);
       }
     }
+    choose_direct_kernel();
   }
 
   void run() {
@@ -144,6 +98,44 @@ class Loop {
   }
 
  private:
+  void choose_direct_kernel() {
+    const auto is_set = [](const auto& each) { return each.has_value(); };
+    if (!maths_.quick() || protects_inputs_ || has_sums_ || std::ranges::any_of(scalars_, is_set) ||
+        std::ranges::any_of(repeated_, is_set)) {
+      return;
+    }
+    const DType dtype = std::ranges::find_if(ports_, is_set)->value().tensor().dtype();
+    std::size_t bytes = 0;
+    for (const std::optional<Port>& port : ports_) {
+      if (!port) continue;
+      if (port->tensor().dtype() != dtype) return;
+      bytes += storage_bytes(dtype, port->tensor().size());
+    }
+    if (dtype == DType::f32) direct_ = maths_.quick()->on_f32;
+    if (dtype == DType::bf16) direct_ = maths_.quick()->on_bf16;
+    streams_ = bytes >= kStreamedBytes;
+  }
+
+  // Returns false if the blocks have to go through floats after all.
+  [[nodiscard]] bool run_direct(const Block& blocks) const {
+    Stretch stretch{.count = blocks.rows * blocks.length};
+    if (walk_.is_tiled() && stretch.count < kTileElements) return false;
+    std::uintptr_t starts = 0;
+    for (std::size_t i = 0; i < ports_.size(); ++i) {
+      if (!ports_[i]) continue;
+      std::byte* const stored = ports_[i]->whole(blocks);
+      if (stored == nullptr) return false;
+      if (i < input_count_) {
+        stretch.inputs[i] = stored;
+      } else {
+        stretch.outputs[i - input_count_] = stored;
+        starts |= reinterpret_cast<std::uintptr_t>(stored);
+      }
+    }
+    if (streams_) stretch.stores = streaming_stores_for(starts);
+    return direct_(*maths_.quick(), stretch);
+  }
+
   const float* load(std::size_t input, const Block& block, Scratch& scratch) const {
     if (ports_[input]) return ports_[input]->load(block, scratch);
     if (const std::optional<BroadcastReader>& reader = repeated_[input]) {
@@ -164,30 +156,44 @@ class Loop {
       if (scalars_[i]) lanes[i].fill(*scalars_[i]);
     }
     for (std::size_t k = 0; k < kMaxOutputs; ++k) {
-      if (sums_[k] && kernel_.keeps_wide) at.wide[k] = wide[k].data();
+      if (sums_[k] && maths_.full().keeps_wide) at.wide[k] = wide[k].data();
     }
-    for (std::int64_t index = begin; index < end; ++index) {
-      const Block block = walk_.block(index);
-      for (std::size_t i = 0; i < input_count_; ++i) at.inputs[i] = load(i, block, lanes[i]);
-      for (std::size_t k = 0, i = input_count_; k < kMaxOutputs; ++k, ++i) {
-        at.outputs[k] = ports_[i] ? ports_[i]->target(block, lanes[i]) : lanes[i].data();
+    while (begin < end) {
+      const Block blocks = walk_.block(begin, std::min(kBlocksPerStretch, end - begin));
+      const std::int64_t next = begin + divide_up(blocks.length, kBlockSize);
+      if (direct_ == nullptr || !run_direct(blocks)) {
+        for (; begin < next; ++begin) run_through_floats(walk_.block(begin), lanes, at, stripe);
       }
-      kernel_.run(kernel_, at, walk_.lanes(block));
-      for (std::size_t k = 0, i = input_count_; k < kMaxOutputs; ++k, ++i) {
-        if (ports_[i]) {
-          ports_[i]->store(block, at.outputs[k]);
-        } else if (at.wide[k] != nullptr) {
-          sums_[k]->add(stripe, walk_, block, at.wide[k]);
-        } else if (sums_[k]) {
-          sums_[k]->add(stripe, walk_, block, at.outputs[k]);
-        }
+      begin = next;
+    }
+    if (streams_) hwy::FlushStream();
+  }
+
+  void run_through_floats(const Block& block, Scratch* lanes, BlockPointers& at,
+                          std::int64_t stripe) {
+    for (std::size_t i = 0; i < input_count_; ++i) at.inputs[i] = load(i, block, lanes[i]);
+    for (std::size_t k = 0, i = input_count_; k < kMaxOutputs; ++k, ++i) {
+      at.outputs[k] =
+          ports_[i] && !protects_inputs_ ? ports_[i]->target(block, lanes[i]) : lanes[i].data();
+    }
+    maths_.run(at, walk_.lanes(block));
+    for (std::size_t k = 0, i = input_count_; k < kMaxOutputs; ++k, ++i) {
+      if (ports_[i]) {
+        ports_[i]->store(block, at.outputs[k]);
+      } else if (at.wide[k] != nullptr) {
+        sums_[k]->add(stripe, walk_, block, at.wide[k]);
+      } else if (sums_[k]) {
+        sums_[k]->add(stripe, walk_, block, at.outputs[k]);
       }
     }
   }
 
-  const BlockKernel& kernel_;
+  const BlockMaths& maths_;
   Walk walk_;
   std::size_t input_count_;
+  bool protects_inputs_;
+  QuickKernel::Run direct_ = nullptr;
+  bool streams_ = false;
   std::int64_t stripes_;
   bool has_sums_ = false;
   // The inputs' and then the outputs'.
@@ -200,14 +206,11 @@ class Loop {
 }  // namespace
 
 void run_elementwise(const Call& call) {
-  const Signature& signature = *call.signature;
-  const BlockKernel kernel =
-      make_block_kernel(signature.name, signature.numbers_of(call.attributes));
-  if (kernel.run == nullptr) throw Error(fmt::format("{} has no native kernel", signature.name));
+  const BlockMaths maths(call);
   if (std::ranges::none_of(call.outputs, &std::optional<Tensor>::has_value)) return;
-  auto [operands, outputs, whole, is_tiled] = arrange(call, kernel.reads);
+  auto [operands, outputs, whole, is_tiled] = arrange(call, maths.full().reads);
   operands.insert(operands.end(), outputs.begin(), outputs.end());
-  Loop(call, kernel, operands, whole, is_tiled).run();
+  Loop(call, maths, operands, whole, is_tiled).run();
 }
 
 }  // namespace opsweep::cpu

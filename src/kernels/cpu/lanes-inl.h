@@ -5,7 +5,7 @@
 #define OPSWEEP_LANES HWY_INLINE
 // For long functions that several kernels use.
 #undef OPSWEEP_SHARED_LANES
-#define OPSWEEP_SHARED_LANES HWY_NOINLINE
+#define OPSWEEP_SHARED_LANES [[maybe_unused]] HWY_NOINLINE
 
 /// A vector of floats or doubles. A number converts to one with that value in every lane.
 template <class Real>

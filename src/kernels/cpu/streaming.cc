@@ -78,7 +78,7 @@ void stream_operands(const Traffic& traffic, std::byte* memory, Stores stores) {
   parallel_ranges(steps, kPiecesPerThread, [&](std::int64_t begin, std::int64_t end) {
     (stores == Stores::cached
          ? take_steps<Stores::cached>
-         : take_steps<Stores::past_the_caches>)(cursors, traffic.reads.size(), begin, end);
+         : take_steps<Stores::streamed>)(cursors, traffic.reads.size(), begin, end);
   });
 }
 

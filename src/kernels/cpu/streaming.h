@@ -1,13 +1,11 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
+#include "kernels/cpu/stores.h"
 #include "kernels/traffic.h"
 
 namespace opsweep::cpu {
-
-enum class Stores : std::uint8_t { cached, past_the_caches };
 
 /// A kernel that only moves bytes: it reads and writes all operands side by side, on the threads of
 /// any other kernel. They are laid out in `memory`, which starts on a cache line and has a spare

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <vector>
 
-#include "kernels/cpu/block_kernels.h"
+#include "kernels/cpu/quick/quick_kernels.h"
 #include "opsweep/geometry.h"
 #include "support/integers.h"
 
@@ -22,40 +23,30 @@ struct Block {
   std::int64_t length = 0;
   std::int64_t rows = 1;
   std::int64_t pitch = 0;
+  /// In a flat walk, `first` counts from the start of this buffer.
+  std::size_t buffer = 0;
 };
 
-/// If any operand is tiled, a block is a tile in face order; otherwise it is a stretch of row-major
-/// order.
 class Walk {
  public:
-  Walk(const Geometry& geometry, bool tiled)
-      : tiled_(tiled),
-        size_(geometry.size()),
-        matrix_(geometry.matrix()),
-        tiles_{divide_up(matrix_.height, kTileSide), divide_up(matrix_.width, kTileSide)} {}
+  enum class Order : std::uint8_t {
+    rows,   ///< a block is a stretch of row-major order
+    tiles,  ///< a block is a tile in face order
+    flat,   ///< a block is a stretch of a buffer, for operands that lie alike and have no padding
+  };
 
-  [[nodiscard]] bool is_tiled() const { return tiled_; }
+  Walk(const Geometry& geometry, Order order);
 
-  [[nodiscard]] std::int64_t block_count() const {
-    if (!tiled_) return divide_up(size_, kBlockSize);
-    return size_ / (matrix_.height * matrix_.width) * tiles_.height * tiles_.width;
-  }
+  [[nodiscard]] bool is_tiled() const { return order_ == Order::tiles; }
+  [[nodiscard]] bool is_flat() const { return order_ == Order::flat; }
+  [[nodiscard]] std::int64_t block_count() const { return block_count_; }
 
-  [[nodiscard]] Block block(std::int64_t index) const {
-    if (!tiled_) {
-      return {index, index * kBlockSize, std::min(kBlockSize, size_ - index * kBlockSize)};
-    }
-    const std::int64_t column = index % tiles_.width * kTileSide;
-    const std::int64_t row = index / tiles_.width % tiles_.height * kTileSide;
-    const std::int64_t matrix = index / tiles_.width / tiles_.height;
-    return {index, (matrix * matrix_.height + row) * matrix_.width + column,
-            std::min(kTileSide, matrix_.width - column), std::min(kTileSide, matrix_.height - row),
-            matrix_.width};
-  }
+  /// In a flat walk, it takes in up to `most` blocks of one buffer.
+  [[nodiscard]] Block block(std::int64_t index, std::int64_t most = 1) const;
 
   /// How many floats the maths must cover. A tile's lower faces may hold padding alone.
   [[nodiscard]] std::int64_t lanes(const Block& block) const {
-    if (!tiled_) return round_up(block.length, kLaneMultiple);
+    if (!is_tiled()) return round_up(block.length, kQuickStep);
     return block.rows > kFaceSide ? kTileElements : kTileElements / 2;
   }
 
@@ -63,7 +54,7 @@ class Walk {
   /// the call and in the block.
   template <class Visit>
   void for_each_stretch(const Block& block, const Visit& visit) const {
-    if (!tiled_) return visit(block.first, block.length, std::int64_t{0});
+    if (!is_tiled()) return visit(block.first, block.length, std::int64_t{0});
     for (std::int64_t row = 0; row < block.rows; ++row) {
       for (std::int64_t column = 0; column < block.length; column += kFaceSide) {
         visit(block.first + row * block.pitch + column, std::min(kFaceSide, block.length - column),
@@ -73,10 +64,17 @@ class Walk {
   }
 
  private:
-  bool tiled_;
+  struct Buffer {
+    std::int64_t first_block;
+    std::int64_t elements;
+  };
+
+  Order order_;
   std::int64_t size_;
   Extent matrix_;
   Extent tiles_;
+  std::vector<Buffer> buffers_;
+  std::int64_t block_count_ = 0;
 };
 
 }  // namespace opsweep::cpu

@@ -1,6 +1,8 @@
 // How the tile kernels load and store each type, two vectors at a time. Included once for each
 // instruction set, inside its namespace.
 
+#include "kernels/cpu/stores-inl.h"
+
 template <class RealType, class StoredType>
 struct FormatBase {
   using Real = RealType;
@@ -11,23 +13,6 @@ struct FormatBase {
   static constexpr std::int64_t kLanes = hn::MaxLanes(kTag);
   static constexpr std::int64_t kStep = 2 * kLanes;
 };
-
-template <class Tag>
-HWY_INLINE void put(hn::Vec<Tag> vector, Tag tag, hn::TFromD<Tag>* to,
-                    [[maybe_unused]] Stores stores) {
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
-  if constexpr (sizeof(vector) > kPieceBytes) {
-    if (stores == Stores::streamed_pieces) {
-      constexpr hn::Half<Tag> kHalf;
-      put(hn::LowerHalf(kHalf, vector), kHalf, to, stores);
-      put(hn::UpperHalf(kHalf, vector), kHalf, to + hn::MaxLanes(kHalf), stores);
-      return;
-    }
-  }
-  if (stores != Stores::cached) return hn::Stream(vector, tag, to);
-#endif
-  hn::StoreU(vector, tag, to);
-}
 
 struct SingleFormat : FormatBase<float, float> {
   static HWY_INLINE Pair load(const float* from) {

@@ -36,9 +36,7 @@ Scratch& thread_scratch() {
 }
 
 Stores best_stores(const Rows& rows) {
-  const std::uintptr_t starts = reinterpret_cast<std::uintptr_t>(rows.data) | rows.pitch;
-  if (starts % kCacheLine == 0) return Stores::streamed;
-  return starts % kPieceBytes == 0 ? Stores::streamed_pieces : Stores::cached;
+  return streaming_stores_for(reinterpret_cast<std::uintptr_t>(rows.data) | rows.pitch);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/cpu/stores.h"
 #include "opsweep/dtype.h"
 
 /// The vector loops of batch norm. They see a tile of rows in which each column belongs to one
@@ -15,7 +16,6 @@ inline constexpr std::int64_t kMaxWidth = 2048;
 inline constexpr std::int64_t kColumnStep = 32;
 /// So many rows share one load of the columns' terms, and one addition to their sums.
 inline constexpr std::int64_t kRowStep = 4;
-inline constexpr std::int64_t kCacheLine = 64;
 
 enum Operand : std::uint8_t { kX, kGrad, kOut, kOperandCount };
 
@@ -61,14 +61,6 @@ struct Rows {
   std::byte* data = nullptr;
   std::int64_t pitch = 0;
 };
-
-/// Streaming stores bypass the caches. They need the output's rows to start at multiples of a size.
-enum class Stores : std::uint8_t {
-  cached,
-  streamed_pieces,  ///< kPieceBytes, which is all that malloc promises
-  streamed,         ///< kCacheLine
-};
-inline constexpr std::int64_t kPieceBytes = 16;
 
 struct Tile {
   PerOperand<Rows> operands;

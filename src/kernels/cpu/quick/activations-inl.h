@@ -1,0 +1,135 @@
+// Quick activation functions. See forms-inl.h.
+
+inline bool is_positive(double value) { return value > 0; }
+
+HWY_INLINE Single left_expm1(Single t) { return Exponential(at_least(-kReach, t)).plus(-1); }
+
+HWY_INLINE Single elu(Single x, double alpha) { return select(x > 0, x, alpha * left_expm1(x)); }
+HWY_INLINE Single celu(Single x, double alpha) {
+  return select(x > 0, x, alpha * left_expm1(unless_lost(x / alpha, x)));
+}
+HWY_INLINE Single selu(Single x) {
+  return select(x > 0, x * kSeluScale, (kSeluScale * kSeluAlpha) * left_expm1(x));
+}
+
+/// grad * factor * e^x for an x that is not positive. A large factor keeps it from fading.
+HWY_INLINE Single left_gradient(Single grad, double factor, Single x) {
+  return only_if(x >= -120, grad * lifted(reduce_exponent(x)).times(factor) * (1 / kLift));
+}
+HWY_INLINE Single elu_gradient(Single grad, Single x, double alpha) {
+  return select(x > 0, grad, left_gradient(grad, alpha, x));
+}
+HWY_INLINE Single celu_gradient(Single grad, Single x, double alpha) {
+  const Sum t = long_product(at_least(kFaded * alpha, x), 1 / alpha);
+  return select(x > 0, grad, lowered(grad, lifted(reduce_exponent(t)).value()));
+}
+HWY_INLINE Single selu_gradient(Single grad, Single x) {
+  return select(x > 0, grad * kSeluScale, left_gradient(grad, kSeluScale * kSeluAlpha, x));
+}
+
+/// 1 + e^-x
+HWY_INLINE Single sigmoid_divisor(Single x) {
+  return only_if(x >= -kReach, Exponential(at_least(-kReach, -x)).plus(1));
+}
+HWY_INLINE Single sigmoid(Single x) { return 1 / sigmoid_divisor(x); }
+HWY_INLINE Single log_sigmoid(Single x) { return at_most(0, x) - log1p_of_fraction(exp(-abs(x))); }
+HWY_INLINE Single log_sigmoid_gradient(Single grad, Single x) { return grad / sigmoid_divisor(-x); }
+
+/// A rounded product that equals the limit may have come from either side.
+HWY_INLINE Single unless_past(double limit, Single t, Single straight, Single curved) {
+  return select(t > limit, straight, only_if((t < limit) & (abs(t) <= 64), curved));
+}
+HWY_INLINE Single softplus(Single x, double beta, double limit) {
+  const Sum t = exact_product(x, beta);
+  const Single e = Exponential(Sum{-abs(t.high), times_sign(-t.low, t.high)}).value();
+  return unless_past(limit, t.high, x, select(t.high > 0, x, 0) + log1p_of_fraction(e) / beta);
+}
+HWY_INLINE Single softplus_gradient(Single grad, Single x, double beta, double limit) {
+  const Sum t = exact_product(x, beta);
+  return unless_past(limit, t.high, grad, grad / Exponential(-t).plus(1));
+}
+
+HWY_INLINE Single softsign_gradient(Single grad, Single x) {
+  return only_if(abs(x) < 0x1p62, grad / multiply_add(abs(x), abs(x) + 2, 1));
+}
+
+HWY_INLINE Single silu(Single x) { return x / sigmoid_divisor(x); }
+/// (1 + x * (1 - s)) * s for s = sigmoid(x), with 1 - s taken in the way that does not cancel.
+HWY_INLINE Single silu_gradient(Single grad, Single x) {
+  const Exponential e(-x);
+  const Single s = 1 / e.plus(1);
+  const Single rest = select(x < 0, 1 - s, e.value() * s);
+  return only_if(abs(x) <= kReach, grad * (multiply_add(x, rest, 1) / e.plus(1)));
+}
+
+inline bool is_exact(double uses_tanh) { return uses_tanh == 0; }
+
+/// The normal distribution at a = |x + low|, with its height lifted.
+struct Bell {
+  static constexpr double kEnd = kFadedRoot * std::numbers::sqrt2;
+  Single a;
+  Exponential height;
+  Single divisor;
+
+  HWY_INLINE Bell(Single x, std::optional<Single> low)
+      : a(at_most(kEnd, abs(x))),
+        height(lifted(reduce_exponent(exponent(a, x, low)))),
+        divisor(normal_tail_divisor(a)) {}
+
+  static HWY_INLINE Sum exponent(Single a, Single x, std::optional<Single> low) {
+    const Sum t = exact_product(a, a * -0.5);
+    return low ? Sum{t.high, t.low - select(a < kEnd, x * *low, 0)} : t;
+  }
+
+  [[nodiscard]] HWY_INLINE Single gelu_gradient(Single grad, Single x) const {
+    const Single left = height.times(multiply_add(a, -kDensityAtZero, 1 / divisor));
+    const Single far = select(x < 0, left, kLift - left);
+    // Taylor's series, where `left` and the slope are alike in size and would add their errors.
+    constexpr double kPeak = kDensityAtZero * kLift;
+    const Single series = polynomial(x * x, 2 * kPeak, -2 * kPeak / 3, 0.15 * kPeak, -kPeak / 42);
+    return lowered(grad, select(a < 0.25, multiply_add(x, series, 0.5 * kLift), far));
+  }
+};
+
+HWY_INLINE Single gelu(Single x) {
+  const Bell bell(x, std::nullopt);
+  return subtract_product(at_least(0, x), bell.height.times(bell.a / bell.divisor), 1 / kLift);
+}
+HWY_INLINE Single gelu_gradient(Single grad, Single x) {
+  return Bell(x, std::nullopt).gelu_gradient(grad, x);
+}
+HWY_INLINE Single bias_gelu(Single a, Single b) {
+  const auto [x, low] = exact_sum(a, b);
+  const Bell bell(x, low);
+  // The rounding of the sum moves a / divisor too, whose slope is near 0.4 where that matters.
+  const Single moved = select(bell.a < 0.5, times_sign(low, x), 0);
+  const Single tail = bell.height.times(multiply_add(moved, 0.4, bell.a / bell.divisor));
+  return at_least(0, x) + subtract_product(select(x > 0, low, 0), tail, 1 / kLift);
+}
+HWY_INLINE Two<Single> bias_gelu_gradient(Single grad, Single a, Single b) {
+  const auto [x, low] = exact_sum(a, b);
+  const Single both = Bell(x, low).gelu_gradient(grad, x);
+  return {both, both};
+}
+
+inline constexpr std::array kActivations{
+    whole<elu>("elu"),
+    whole<elu_gradient>("elu_bw"),
+    whole<celu>("celu", is_positive),
+    whole<celu_gradient>("celu_bw", is_positive),
+    whole<selu>("selu"),
+    whole<selu_gradient>("selu_bw"),
+    whole<sigmoid>("sigmoid"),
+    slope<sigmoid_slope>("sigmoid_bw"),
+    whole<log_sigmoid>("log_sigmoid"),
+    whole<log_sigmoid_gradient>("log_sigmoid_bw"),
+    whole<softplus>("softplus"),
+    whole<softplus_gradient>("softplus_bw"),
+    whole<softsign_gradient>("softsign_bw"),
+    whole<silu>("silu"),
+    whole<silu_gradient>("silu_bw"),
+    whole<gelu>("gelu", is_exact),
+    whole<gelu_gradient>("gelu_bw", is_exact),
+    whole<bias_gelu>("bias_gelu", is_exact),
+    whole<bias_gelu_gradient>("bias_gelu_bw", is_exact),
+};

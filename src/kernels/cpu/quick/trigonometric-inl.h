@@ -1,0 +1,182 @@
+// Quick circular and hyperbolic functions, and their inverses. See forms-inl.h.
+
+/// Up to here, three pieces of pi leave a reduced angle with all its digits.
+inline constexpr double kLargestAngle = 0x1p14;
+
+/// x - turns * pi, where `turns` is a multiple of a half. The first step is exact.
+HWY_INLINE Single less_half_turns(Single x, Single turns) {
+  const Single first = multiply_add(turns, -0x1.921FB6p1, x);
+  return multiply_add(turns, 0x1.EE59DAp-49, multiply_add(turns, 0x1.777A5Cp-24, first));
+}
+
+/// Of an angle within a quarter turn of zero, negated where the last bit of `biased` is set.
+HWY_INLINE Single signed_sine(Single x, Single turns, Single biased) {
+  const Single r = less_half_turns(x, turns);
+  const Single z = r * r;
+  const Single sine = multiply_add(
+      r * z,
+      polynomial(z, -0.166666672, 0.00833334774, -0.000198426016, 2.75997968e-06, -2.50203698e-08),
+      r);
+  return only_if(abs(x) <= kLargestAngle, hn::Xor(sine.raw, shifted_left<31>(biased).raw));
+}
+
+HWY_INLINE Single sin(Single x) {
+  const Single biased = multiply_add(x, 1 / pi, kIntegerAnchor<float>);
+  return signed_sine(x, biased - kIntegerAnchor<float>, biased);
+}
+HWY_INLINE Single cos(Single x) {
+  const Single biased = multiply_add(x, 1 / pi, 0.5) + kIntegerAnchor<float>;
+  return signed_sine(x, biased - kIntegerAnchor<float> - 0.5, biased);
+}
+HWY_INLINE Single cos_slope(Single x) { return -sin(x); }
+
+HWY_INLINE Single tan(Single x) {
+  const Single biased = multiply_add(x, 2 / pi, kIntegerAnchor<float>);
+  const Single r = less_half_turns(x, 0.5 * (biased - kIntegerAnchor<float>));
+  const Single z = r * r;
+  const Single t = multiply_add(r * z,
+                                polynomial(z, 0.333333522, 0.133325905, 0.0540676042, 0.0212438013,
+                                           0.0109340325, -3.48226895e-05, 0.00443796301),
+                                r);
+  const Mask is_odd = times_sign(1, shifted_left<31>(biased)) < 0;
+  return only_if(abs(x) <= kLargestAngle, select(is_odd, -1 / t, t));
+}
+
+/// The angle in the first quadrant whose tangent is y / x, for y and x that are not negative.
+HWY_INLINE Single first_quadrant(Single y, Single x) {
+  const Mask is_steep = y > x;
+  const Single t = select(is_steep, x, y) / select(is_steep, y, x);
+  const Single z = t * t;
+  const Single octant = multiply_add(
+      t * z,
+      polynomial(z, -0.333332926, 0.199983597, -0.142622903, 0.109422199, -0.0837495103,
+                 0.057478942, -0.030709004, 0.0106667401, -0.00173897319),
+      t);
+  return select(is_steep, pi / 2 - octant, octant);
+}
+HWY_INLINE Single atan(Single x) { return times_sign(first_quadrant(abs(x), 1), x); }
+HWY_INLINE Single atan_slope(Single x) {
+  return only_if(abs(x) < 0x1p62, 1 / multiply_add(x, x, 1));
+}
+HWY_INLINE Single atan2(Single y, Single x) {
+  const Single angle = first_quadrant(abs(y), abs(x));
+  return times_sign(select(x < 0, pi - angle, angle), y);
+}
+HWY_INLINE Two<Single> atan2_slopes(Single a, Single b) {
+  const Single square = sum_of_squares(a, b);
+  return {unless_lost(b / square, b), unless_lost(-a / square, a)};
+}
+
+/// asin(|x|) up to a half, and past that half of acos(|x|).
+HWY_INLINE Single small_arc(Single x) {
+  const Mask is_near = abs(x) <= 0.5;
+  const Single z = select(is_near, x * x, subtract_product(0.5, abs(x), 0.5));
+  const Single s = select(is_near, abs(x), sqrt(z));
+  return multiply_add(
+      s * z, polynomial(z, 0.166667521, 0.07495334, 0.0454645492, 0.0242115986, 0.0421087146), s);
+}
+HWY_INLINE Single asin(Single x) {
+  const Single arc = small_arc(x);
+  return times_sign(select(abs(x) <= 0.5, arc, multiply_add(arc, -2, pi / 2)), x);
+}
+HWY_INLINE Single acos(Single x) {
+  const Single arc = times_sign(small_arc(x), x);
+  return select(abs(x) <= 0.5, pi / 2 - arc, multiply_add(arc, 2, select(x < 0, pi, 0)));
+}
+HWY_INLINE Single asin_gradient(Single grad, Single x) {
+  return grad / sqrt(subtract_product(1, x, x));
+}
+HWY_INLINE Single acos_gradient(Single grad, Single x) { return asin_gradient(-grad, x); }
+
+/// For x = k * log(2) + r: the cosh and sinh of the first term, and cosh(r) - 1 and sinh(r).
+struct Hyperbolic {
+  Single cosh_k;
+  Single sinh_k;
+  Single cosh_excess;
+  Single sinh_r;
+};
+
+HWY_INLINE Hyperbolic hyperbolic(Single x) {
+  const auto [biased, r] = reduce_exponent(only_if(abs(x) <= kReach, x));
+  const Single up = shifted_left<23>(biased - 1);
+  const Single down = shifted_left<23>((2 * kExponentAnchor - 2 - biased) + 1);
+  const Single z = r * r;
+  return {up + down, up - down, z * (0.5 * polynomial(z, 1, 0.0833330229, 0.00278610177)),
+          multiply_add(r * z, polynomial(z, 0.166666672, 0.00833319128, 0.000199593283), r)};
+}
+HWY_INLINE Single sinh(Single x) {
+  const Hyperbolic h = hyperbolic(x);
+  return h.sinh_k + multiply_add(h.cosh_k, h.sinh_r, h.sinh_k * h.cosh_excess);
+}
+HWY_INLINE Single cosh(Single x) {
+  const Hyperbolic h = hyperbolic(x);
+  return h.cosh_k + multiply_add(h.sinh_k, h.sinh_r, h.cosh_k * h.cosh_excess);
+}
+
+HWY_INLINE Single tanh(Single x) {
+  const Exponential e(at_least(-kReach, -2 * abs(x)));
+  return copysign(e.plus(-1) / e.plus(1), x);
+}
+/// 1 / (2 + 2 cosh(x))
+HWY_INLINE Single sigmoid_slope(Single x) {
+  const Hyperbolic h = hyperbolic(x);
+  return 0.5 /
+         (h.cosh_k + multiply_add(h.sinh_k, h.sinh_r, multiply_add(h.cosh_k, h.cosh_excess, 1)));
+}
+HWY_INLINE Single tanh_slope(Single x) { return 4 * sigmoid_slope(x + x); }
+
+HWY_INLINE Single tanhshrink(Single x) {
+  const Single z = x * x;
+  const Single far = (abs(x) - 1) + 2 / Exponential(at_most(kReach, 2 * abs(x))).plus(1);
+  return select(z < 1,
+                x * z *
+                    polynomial(z, 0.333333343, -0.133333519, 0.0539676771, -0.0218491405,
+                               0.00874437578, -0.00326626701, 0.000962345861, -0.000152973022),
+                times_sign(far, x));
+}
+
+HWY_INLINE Single asinh(Single x) {
+  return times_sign(log1p(abs(x) + x * x / (1 + sqrt(multiply_add(x, x, 1)))), x);
+}
+HWY_INLINE Single asinh_gradient(Single grad, Single x) {
+  return only_if(abs(x) < 0x1p62, grad / sqrt(multiply_add(x, x, 1)));
+}
+HWY_INLINE Single acosh(Single x) {
+  return only_if(x >= 1, log1p((x - 1) + sqrt(multiply_add(x, x, -1))));
+}
+HWY_INLINE Single acosh_gradient(Single grad, Single x) {
+  return only_if((x > 1) & (x < 0x1p62), grad / sqrt(multiply_add(x, x, -1)));
+}
+HWY_INLINE Single atanh(Single x) { return times_sign(0.5 * log1p(2 * abs(x) / (1 - abs(x))), x); }
+HWY_INLINE Single atanh_gradient(Single grad, Single x) {
+  return over(grad, subtract_product(1, x, x));
+}
+
+inline constexpr std::array kTrigonometric{
+    whole<sin>("sin"),
+    slope<cos>("sin_bw"),
+    whole<cos>("cos"),
+    slope<cos_slope>("cos_bw"),
+    whole<tan>("tan"),
+    whole<asin>("asin"),
+    whole<asin_gradient>("asin_bw"),
+    whole<acos>("acos"),
+    whole<acos_gradient>("acos_bw"),
+    whole<atan>("atan"),
+    slope<atan_slope>("atan_bw"),
+    whole<atan2>("atan2"),
+    slope<atan2_slopes>("atan2_bw"),
+    whole<sinh>("sinh"),
+    slope<cosh>("sinh_bw"),
+    whole<cosh>("cosh"),
+    slope<sinh>("cosh_bw"),
+    whole<tanh>("tanh"),
+    slope<tanh_slope>("tanh_bw"),
+    whole<tanhshrink>("tanhshrink"),
+    whole<asinh>("asinh"),
+    whole<asinh_gradient>("asinh_bw"),
+    whole<acosh>("acosh"),
+    whole<acosh_gradient>("acosh_bw"),
+    whole<atanh>("atanh"),
+    whole<atanh_gradient>("atanh_bw"),
+};

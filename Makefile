@@ -17,7 +17,7 @@ catch_and_explain = $(CC) -shared -fPIC -O2 -Iinclude examples/$(1).c -lm -o bui
   { build/opsweep run $(2) --backend build/$(1).so --db build/demo.db > /dev/null; [ $$? = 1 ]; } && \
   build/opsweep explain --db build/demo.db
 
-.PHONY: build command docs demo test test-build test-peers test-ttnn gpu-bundle gpu-check lint format clean
+.PHONY: bench build command docs demo test test-build test-peers test-ttnn gpu-bundle gpu-check lint format clean
 
 # With every plug-in whose libraries are here. Those for CUDA take minutes.
 build: command
@@ -79,6 +79,23 @@ test-peers: .peers/ready test-build
 	OPSWEEP_ONEDNN_PLUGIN=$(CURDIR)/build/opsweep-onednn.so .peers/python/bin/pytest --quiet \
 	  --numprocesses 2 --dist loadfile tests/peers
 
+# The newest peers, which the tests do not pin their findings to.
+.peers/newest/ready:
+	@command -v micromamba >/dev/null || { echo "The benchmarks need micromamba."; exit 1; }
+	@echo "Installing the newest PyTorch from conda-forge, and JAX from PyPI, into .peers/newest"
+	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/$(@D) \
+	  python=3.13 'pytorch-cpu>=2.14' pip
+	$(@D)/bin/pip install --quiet jax matplotlib
+	touch $@
+
+# Rewrites the table and the chart of docs/performance.md. OPTIONS='--only NAME' takes one part.
+bench: .peers/ready .peers/newest/ready
+	scripts/install-packages build test bench
+	cmake --preset test -DCMAKE_PREFIX_PATH=$(CURDIR)/.peers/onednn
+	cmake --build --preset test --target benchmarks
+	.peers/newest/bin/pip install --quiet -C build-dir=build-bench -C cmake.define.OPSWEEP_CUDA=OFF .
+	.peers/newest/bin/python benchmarks/performance.py build $(OPTIONS)
+
 # Outside CI, for its size. TT-NN has no wheel for Python 3.11, so the package is built again.
 .ttnn/ready:
 	@echo "Installing TT-NN from PyPI, and PyTorch from conda-forge, into .ttnn"
@@ -128,4 +145,4 @@ format: test-build
 	.venv/bin/deno fmt --quiet
 
 clean:
-	rm -rf build build-wheel build-ttnn build-gpu dist .venv .peers .ttnn .gpu
+	rm -rf build build-wheel build-ttnn build-gpu build-bench dist .venv .peers .ttnn .gpu

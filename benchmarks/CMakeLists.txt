@@ -21,3 +21,14 @@ target_compile_definitions(collectives_calls PRIVATE OMPI_SKIP_MPICXX)
 target_link_libraries(collectives_calls PRIVATE opsweep_engine MPI::MPI_C)
 set_target_properties(collectives_calls PROPERTIES
   PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_executable(conversion conversion.cc)
+target_link_libraries(conversion PRIVATE opsweep_kernels)
+set_target_properties(conversion PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# All that `make bench` runs.
+add_custom_target(benchmarks)
+add_dependencies(benchmarks opsweep opsweep-lapack faults conversion eigh_calls collectives_calls)
+if(dnnl_FOUND)
+  add_dependencies(benchmarks batch_norm_calls opsweep-onednn)
+endif()

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from figures import Figure, save
 
 BATCH = 32
 # The channels and the side of the plane, for each distinct batch norm layer.
@@ -192,6 +193,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=9, help="turns that each library gets")
     parser.add_argument("--only", default="", metavar="REGEX", help="such as 'NHWC bf16'")
+    parser.add_argument("--figures", type=Path, help="save the ratios here, for performance.py")
     options = parser.parse_args()
     cases = [
         Case(direction, layout, dtype, *shape)
@@ -217,6 +219,8 @@ def main() -> None:
         kernel = contest.onednn_kernel.decode()
         print(f"| {case} | {times} | {speedups[case]:.2f} | {kernel} |", flush=True)
     print_summary(speedups)
+    ratios = {str(case): ratio for case, ratio in speedups.items()}
+    save([Figure("Batch norm: over PyTorch and oneDNN", ratios, 1.3, 1)], options.figures)
 
 
 if __name__ == "__main__":

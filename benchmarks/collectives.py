@@ -18,7 +18,9 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from figures import Figure, save
 
 RANKS = 2
 SHAPE = (32, 256, 1024)  # 32 MiB of f32 in each rank's x
@@ -39,6 +41,12 @@ CASES = (
 Contender = Callable[[], object]
 
 
+class Measured(NamedTuple):
+    case: str
+    seconds: Mapping[str, float]
+    row: str
+
+
 def launch(build: Path) -> int:
     """With the settings that opsweep gives its own ranks."""
     settings = {
@@ -53,7 +61,7 @@ def launch(build: Path) -> int:
     }
     mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
     with tempfile.TemporaryDirectory() as folder:
-        program = [sys.executable, __file__, str(build), "--store", f"{folder}/store"]
+        program = [sys.executable, __file__, *sys.argv[1:], "--store", f"{folder}/store"]
         command = [*mpirun, "-n", str(RANKS), *program]
         return subprocess.run(command, env=os.environ | settings).returncode
 
@@ -101,7 +109,7 @@ def gloo_contender(op: str, dim: int, x: Any, y: Any) -> Contender:
     return partial(functions[op], y, x)
 
 
-def measure(calls: Any, rank: int, op: str, keys: str, shape: tuple[int, ...]) -> str:
+def measure(calls: Any, rank: int, op: str, keys: str, shape: tuple[int, ...]) -> Measured:
     import numpy as np
     import torch
 
@@ -135,10 +143,22 @@ def measure(calls: Any, rank: int, op: str, keys: str, shape: tuple[int, ...]) -
         f"{seconds['ours'] / seconds['mpi']:.2f}",
         f"{seconds['gloo'] / seconds['ours']:.1f}",
     ]
-    return f"| {' | '.join(cells)} |"
+    return Measured(f"{op} {keys} {dims}", seconds, f"| {' | '.join(cells)} |")
 
 
-def run_rank(build: Path, store: str) -> None:
+def gather_figures(measured: list[Measured]) -> list[Figure]:
+    def over(peer: str, cases: list[Measured]) -> dict[str, float]:
+        return {each.case: each.seconds[peer] / each.seconds["ours"] for each in cases}
+
+    outer, *inner = (each for each in measured if each.case.startswith("all_gather"))
+    return [
+        Figure("all_gather, outer: over MPI", over("mpi", [outer]), least_target=1 / 1.1),
+        Figure("all_gather, inner: over MPI", over("mpi", inner), least_target=1 / 1.3),
+        Figure("all_gather: over gloo", over("gloo", [outer, *inner]), least_target=5),
+    ]
+
+
+def run_rank(build: Path, store: str, figures: Path | None) -> None:
     import torch.distributed as dist
 
     rank = int(os.environ["OMPI_COMM_WORLD_RANK"])
@@ -147,13 +167,14 @@ def run_rank(build: Path, store: str) -> None:
     calls.largest_of_ranks.argtypes = [ctypes.c_double]
     calls.largest_of_ranks.restype = ctypes.c_double
     calls.open_backend(bytes(build / "opsweep-mpi.so"))
-    rows = [measure(calls, rank, *case) for case in CASES]
+    measured = [measure(calls, rank, *case) for case in CASES]
     if rank == 0:
         print(
             "| Call | x | opsweep, ms | MPI, ms | gloo, ms | opsweep, GB/s | MPI, GB/s "
             "| gloo, GB/s | opsweep / MPI | gloo / opsweep |"
         )
-        print("|---|---|" + "--:|" * 8, *rows, sep="\n")
+        print("|---|---|" + "--:|" * 8, *(each.row for each in measured), sep="\n")
+        save(gather_figures(measured), figures)
     dist.destroy_process_group()
     calls.finalize()
 
@@ -162,10 +183,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the build folder")
     parser.add_argument("--store", help=argparse.SUPPRESS)
+    parser.add_argument("--figures", type=Path, help="save the ratios here, for performance.py")
     options = parser.parse_args()
     if options.store is None:
         sys.exit(launch(options.build.resolve()))
-    run_rank(options.build, options.store)
+    run_rank(options.build, options.store, options.figures)
 
 
 if __name__ == "__main__":

@@ -20,12 +20,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from figures import Figure, save
 
 Array = np.typing.NDArray[Any]
 Solve = Callable[[], Any]
 
 DTYPES = {"f32": np.float32, "f64": np.float64, "c64": np.complex64, "c128": np.complex128}
 ORDERS = (2, 3, 4, 8, 16, 32, 64, 128, 1024)
+TARGETS = {3: 30, 8: 10, 16: 5, 32: 3}
 CROSSOVER_ORDERS = (16, 32, 48, 64, 96, 128)
 # Lets the previous library's idle threads stop spinning.
 PAUSE_SECONDS = 0.02
@@ -128,24 +130,31 @@ def compare_with_peers(native: ctypes.CDLL, options: argparse.Namespace) -> None
     print(f"PyTorch {torch.__version__}, JAX {jax.__version__}. Microseconds for each matrix.\n")
     peers = ("LAPACK loop", "PyTorch", "JAX")
     print_heading("n", "Batch", "opsweep", *peers, "Over the fastest", "Residual", "LAPACK's")
+    figures = []
     for n in options.orders or ORDERS:
         batch = max(2**20 // n**2, 1)
         a = hermitian(batch, n, "f32")
         calls = contestants(native, a)
         residuals = {name: verify(name, a, call()) for name, call in calls.items()}
         seconds = fastest_seconds(calls, options.rounds, pause=PAUSE_SECONDS)
+        speedup = min(seconds[name] for name in peers) / seconds["opsweep"]
+        if n in TARGETS:
+            title = f"eigh, n = {n}: over LAPACK, PyTorch and JAX"
+            figures.append(Figure(title, {f"batch {batch}": speedup}, least_target=TARGETS[n]))
         print_row(
             n,
             f"{batch:,}",
             *(figure(seconds[name] / batch * 1e6) for name in ("opsweep", *peers)),
-            figure(min(seconds[name] for name in peers) / seconds["opsweep"]) + "x",
+            figure(speedup) + "x",
             *(f"{residuals[name]:.1f}" for name in ("opsweep", "LAPACK loop")),
         )
+    save(figures, options.figures)
 
 
 def measure_overhead(native: ctypes.CDLL, options: argparse.Namespace) -> None:
     """Long calls vary more than they differ, so each is compared with its neighbour in time."""
     print_heading("n", "Time over LAPACK's: median", "Quartiles")
+    figures = []
     for n in options.orders or ORDERS[-1:]:
         a = hermitian(1, n, "f32")
         calls = [
@@ -160,6 +169,9 @@ def measure_overhead(native: ctypes.CDLL, options: argparse.Namespace) -> None:
             ratios.append(seconds["opsweep"] / seconds["lapack"])
         low, median, high = np.quantile(ratios, [0.25, 0.5, 0.75])
         print_row(n, f"{median:.3f}", f"{low:.3f} to {high:.3f}")
+        title = f"eigh, n = {n}: over bare LAPACK"
+        figures.append(Figure(title, {"one matrix": 1 / median}, least_target=1 / 1.05))
+    save(figures, options.figures)
 
 
 def find_crossover(native: ctypes.CDLL, options: argparse.Namespace) -> None:
@@ -199,6 +211,7 @@ def main() -> None:
     mode.add_argument("--overhead", action="store_true", help="of one matrix, over bare LAPACK")
     mode.add_argument("--crossover", action="store_true", help="on one thread")
     parser.add_argument("--batch", type=int, default=8, help="for --crossover")
+    parser.add_argument("--figures", type=Path, help="save the ratios here, for performance.py")
     options = parser.parse_args()
     if options.crossover:
         options.threads = 1

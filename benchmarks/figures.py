@@ -7,10 +7,12 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 OPSWEEP = (sys.executable, "-m", "opsweep")
+COLLECTIVES = ("all_*", "broadcast", "collective_permute", "mesh_shard", "reduce_scatter")
 
 Result = dict[str, Any]
 """One line of `--format json`."""
@@ -102,6 +104,15 @@ class Figure:
     def target(self) -> str:
         aims = {"mean": self.mean_target, "each": self.least_target}
         return ", ".join(f"{name} {aim:.3g}" for name, aim in aims.items() if aim is not None)
+
+
+def save(figures: Iterable[Figure], path: Path | None) -> None:
+    if path is not None:
+        path.write_text(json.dumps([asdict(each) for each in figures]))
+
+
+def load(path: Path) -> list[Figure]:
+    return [Figure(**each) for each in json.loads(path.read_text())]
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

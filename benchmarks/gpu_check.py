@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from figures import (
+    COLLECTIVES,
     BenchmarkError,
     Figure,
     bench,
@@ -33,7 +34,6 @@ import opsweep
 HERE = Path(__file__).resolve().parent
 SANITIZERS = ("memcheck", "racecheck", "initcheck", "synccheck")
 SOLVERS = ("syevd", "syevj", "syev_batched", "syevj_batched")
-COLLECTIVES = ("all_*", "broadcast", "collective_permute", "mesh_shard", "reduce_scatter")
 # The checks share the GPU until the first of these, and the benchmarks have it until the second.
 CHECKS_END, BENCHMARKS_END = 330, 590
 

@@ -18,15 +18,7 @@ from playwright.sync_api import sync_playwright
 
 BUILD = Path(__file__).parents[1] / "build"
 ROUNDS = 5
-SWEEP = """
-op = "elu_bw"
-layout = "tile"
-shape = ["2x8", "2x4x8", "3x2x8", "3x2x2x8", "17"]
-dtype = ["f32", "f16", "bf16", "bfp8"]
-shard = ["none", "interleaved", "height", "width", "block"]
-grid = "3x2"
-alpha = [0.5, 1, 1.5, 2]
-"""
+SWEEP = Path(__file__).with_name("sharded_seeds.toml")
 CASES_A_SEED = 400
 
 # Until the frame that shows the result has been drawn.
@@ -77,7 +69,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = (arguments.folder or Path(temporary)).resolve()
         seeds = list(range(arguments.cases // CASES_A_SEED))
-        (folder / "sweep.toml").write_text(f"{SWEEP}seed = {seeds}")
+        (folder / "sweep.toml").write_text(f"{SWEEP.read_text()}seed = {seeds}")
         if not (folder / "opsweep.db").exists():
             backend = f"{BUILD}/faults.so:sharded_before_padding"
             opsweep(folder, "run", "sweep.toml", "--backend", backend)

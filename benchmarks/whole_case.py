@@ -1,6 +1,6 @@
 """Times whole cases (fill, kernel, reference, judge) against the usual PyTorch and NumPy script.
 
-Both sides run the same row-major bf16 cases, in turns, pinned to one core. opsweep's processor
+Both sides run the same row-major cases, in turns, pinned to one core. opsweep's processor
 time is that of the whole command, with its start, its worker and its database. The script's
 leaves out the import of PyTorch, and neither side gives freed memory back to the system.
 """
@@ -16,13 +16,17 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from figures import Figure, save
 
 CASES = 400
-ROUNDS = 5
+ROUNDS = 3
+DTYPES = {"bf16": (torch.bfloat16, 10), "f32": (torch.float32, 5)}
+"""Each with its target."""
 FORWARDS: dict[str, Callable[[torch.Tensor, float], torch.Tensor]] = {
     "elu_bw": torch.nn.functional.elu,
     "celu_bw": torch.nn.functional.celu,
@@ -33,6 +37,7 @@ FORWARDS: dict[str, Callable[[torch.Tensor, float], torch.Tensor]] = {
 
 class Case(NamedTuple):
     op: str
+    dtype: str
     height: int
     width: int
     alpha: float
@@ -41,14 +46,14 @@ class Case(NamedTuple):
     def line(self) -> str:
         alpha = f"alpha={self.alpha}" if "elu" in self.op else ""
         shape = f"shape={self.height}x{self.width}"
-        return f"{self.op} {shape} dtype=bf16 {alpha} low=-100 high=100 seed={self.seed}"
+        return f"{self.op} {shape} dtype={self.dtype} {alpha} low=-100 high=100 seed={self.seed}"
 
 
-def make_cases(op: str) -> list[Case]:
+def make_cases(op: str, dtype: str) -> list[Case]:
     dice = random.Random(0)
     widths = [dice.randrange(64, 2048) for _ in range(CASES)]
     return [
-        Case(op, 250_000 // width, width, round(dice.uniform(0.01, 10), 2), seed)
+        Case(op, dtype, 250_000 // width, width, round(dice.uniform(0.01, 10), 2), seed)
         for seed, width in enumerate(widths)
     ]
 
@@ -66,8 +71,8 @@ def run_script(cases: list[Case]) -> None:
     for case in cases:
         torch.manual_seed(case.seed)
         shape = (case.height, case.width)
-        grad = torch.empty(shape).uniform_(-100, 100).bfloat16()
-        x = torch.empty(shape).uniform_(-100, 100).bfloat16().requires_grad_()
+        grad = torch.empty(shape).uniform_(-100, 100).to(DTYPES[case.dtype][0])
+        x = torch.empty(shape).uniform_(-100, 100).to(DTYPES[case.dtype][0]).requires_grad_()
         (dx,) = torch.autograd.grad(FORWARDS[case.op](x, case.alpha), x, grad)
         golden, result = dx.float().numpy().ravel(), dx.float().numpy().ravel()
         with np.errstate(invalid="ignore"):
@@ -91,12 +96,28 @@ def processor_ns() -> float:
     return 1e9 * sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
+def compare(command: str, cases: list[Case]) -> float:
+    elements = sum(case.height * case.width for case in cases)
+    script, ours = [], []
+    for _ in range(ROUNDS):
+        start = processor_ns()
+        run_script(cases)
+        middle = processor_ns()
+        run_opsweep(command, cases)
+        script.append((middle - start) / elements)
+        ours.append((processor_ns() - middle) / elements)
+    slow, fast = statistics.median(script), statistics.median(ours)
+    print(f"{cases[0].op:9} {cases[0].dtype:4} {slow:8.2f} {fast:8.2f} {slow / fast:6.1f}")
+    return slow / fast
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", nargs="?", default="build/opsweep")
     parser.add_argument(
         "--default-malloc", action="store_true", help="let the script return memory, as it would"
     )
+    parser.add_argument("--figures", type=Path, help="save the ratios here, for performance.py")
     options = parser.parse_args()
     if len(cores := os.sched_getaffinity(0)) > 1:
         # Libraries size their thread pools as they load, so start again on the one core.
@@ -105,20 +126,14 @@ def main() -> None:
     torch.set_num_threads(1)
     if not options.default_malloc:
         keep_freed_memory()
-    print(f"{'operator':10} {'script':>8} {'opsweep':>8} {'ratio':>6}   (ns an element, medians)")
-    for op in FORWARDS:
-        cases = make_cases(op)
-        elements = sum(case.height * case.width for case in cases)
-        script, ours = [], []
-        for _ in range(ROUNDS):
-            start = processor_ns()
-            run_script(cases)
-            middle = processor_ns()
-            run_opsweep(options.command, cases)
-            script.append((middle - start) / elements)
-            ours.append((processor_ns() - middle) / elements)
-        slow, fast = statistics.median(script), statistics.median(ours)
-        print(f"{op:10} {slow:8.2f} {fast:8.2f} {slow / fast:6.1f}")
+    print(f"{'operator':14} {'script':>8} {'opsweep':>8} {'ratio':>6}   (ns an element, medians)")
+    figures = []
+    for dtype, (_, target) in DTYPES.items():
+        ratios = {op: compare(options.command, make_cases(op, dtype)) for op in FORWARDS}
+        figures.append(
+            Figure(f"A whole {dtype} case: over the script", ratios, least_target=target)
+        )
+    save(figures, options.figures)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,95 @@
+"""The figures of the sweep engine: more cores, small cases, and ten times the work."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from figures import BenchmarkError, Figure
+
+HERE = Path(__file__).resolve().parent
+ROUNDS = 3
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_bytes: int
+    """Of the largest process."""
+
+
+def cost_of(build: Path, folder: str, *arguments: object, cores: int = 2) -> Cost:
+    allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
+    # A small parent for the command, which would otherwise count this process's memory as its own.
+    measure = ["/usr/bin/time", "--quiet", "--format=%M", "--output=peak"]
+    command = ["taskset", "-c", allowed, *measure, str(build / "opsweep"), *map(str, arguments)]
+    environment = os.environ | {"OPSWEEP_PYTHON": sys.executable}
+    start = time.perf_counter()
+    done = subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
+    seconds = time.perf_counter() - start
+    if done.returncode not in (0, 1):
+        raise BenchmarkError(f"{' '.join(command[:9])} ended with {done.returncode}")
+    return Cost(seconds, 1024 * int(Path(folder, "peak").read_text()))
+
+
+def seeds(count: int) -> str:
+    return f"--set=seed={','.join(map(str, range(count)))}"
+
+
+def scaling(build: Path) -> Iterator[Figure]:
+    sweep = ("run", HERE.parent / "sweeps/sharded_backward.toml", "--suite=exponential")
+    with tempfile.TemporaryDirectory() as folder:
+        ratios = [
+            cost_of(build, folder, *sweep, cores=1).seconds / cost_of(build, folder, *sweep).seconds
+            for _ in range(ROUNDS)
+        ]
+    ratio = statistics.median(ratios)
+    yield Figure("A sweep: two cores over one", {"sharded_backward": ratio}, least_target=1.8)
+
+
+def overhead(build: Path) -> Iterator[Figure]:
+    """The difference between a long run and a short one leaves out the start."""
+    import torch
+
+    few, many = 100, 10_100
+    grad, x = torch.rand(32, 32), torch.rand(32, 32, requires_grad=True)
+    calls = timeit.Timer(lambda: torch.autograd.grad(torch.nn.functional.elu(x), x, grad))
+    call = min(calls.repeat(ROUNDS, 2000)) / 2000
+    sweep = ("run", "elu_bw shape=32x32 dtype=f32", "--backend=torch")
+    with tempfile.TemporaryDirectory() as folder:
+        short, long = (cost_of(build, folder, *sweep, seeds(n)).seconds for n in (few, many))
+    own = (long - short) / (many - few) - call
+    print(f"PyTorch's call takes {call * 1e6:.0f} us, and the rest of a case {own * 1e6:.0f} us")
+    ratios = {"elu_bw shape=32x32": call / own}
+    yield Figure("A small case: PyTorch's call over our overhead", ratios, least_target=1)
+
+
+def growth(build: Path) -> Iterator[Figure]:
+    """Ten times the cost of the usual size, over that of ten times the size."""
+    faulty = (HERE / "sharded_seeds.toml", f"--backend={build}/faults.so:sharded_before_padding")
+    sizes = {
+        "60,000 cases": [(*faulty, seeds(count)) for count in (15, 150)],
+        "2^28 elements": [(f"elu_bw dtype=bf16 shape={2**28 // part}",) for part in (10, 1)],
+    }
+    commands = ("run", "explain", "report")
+    times, memories = {}, {}
+    for name, both in sizes.items():
+        costs = []
+        for targets in both:
+            words = {"run": targets, "explain": (), "report": ("--html=report.html",)}
+            with tempfile.TemporaryDirectory() as folder:
+                costs.append([cost_of(build, folder, each, *words[each]) for each in commands])
+        for command, small, large in zip(commands, *costs, strict=True):
+            print(f"{command}, {name}: {large.seconds:.2f} s, {large.peak_bytes / 1e6:.0f} MB")
+            times[f"{command}, {name}"] = 10 * small.seconds / large.seconds
+            memories[f"{command}, {name}"] = 10 * small.peak_bytes / large.peak_bytes
+    # A tenth is left for noise.
+    yield Figure("Ten times the work: linear time over ours", times, least_target=0.9)
+    yield Figure("Ten times the work: linear memory over ours", memories, least_target=0.9)

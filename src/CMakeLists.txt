@@ -3,14 +3,17 @@ file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS support/*.cc tensor/*.cc ops/
 list(FILTER kernel_sources EXCLUDE REGEX "/src/kernels/cuda/")
 add_library(opsweep_kernels STATIC ${kernel_sources})
 compile_by_folder(opsweep_kernels)
-target_include_directories(opsweep_kernels PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+target_include_directories(opsweep_kernels PUBLIC
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${CMAKE_CURRENT_SOURCE_DIR}>")
 target_link_libraries(opsweep_kernels PUBLIC fmt::fmt hwy::hwy OpenMP::OpenMP_CXX Threads::Threads)
 target_link_libraries(opsweep_kernels PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(opsweep_kernels SYSTEM PRIVATE ${LAPACK_INCLUDE_DIR})
 target_compile_definitions(opsweep_kernels PRIVATE OPSWEEP_OPENBLAS="${OPENBLAS_LIBRARY}")
 # Leaves AVX-512, AVX2, SSE4, NEON and the baseline. The maths needs vectors of a known size.
+set(skipped SSSE3 AVX3_DL SVE SVE2 SVE_256 SVE2_128 ${OPSWEEP_SKIPPED_TARGETS})
+list(JOIN skipped "|HWY_" skipped)
 target_compile_definitions(opsweep_kernels PUBLIC
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+  "$<BUILD_INTERFACE:HWY_DISABLED_TARGETS=(HWY_${skipped})>")
 # GCC's scheduler then interleaves the two vectors of a step, which hides their latency.
 set_source_files_properties(kernels/cpu/quick/quick_kernels.cc PROPERTIES COMPILE_OPTIONS
   "-fno-trapping-math;$<$<CONFIG:Release>:-O2;$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>>")
@@ -25,7 +28,11 @@ file(GLOB page_parts CONFIGURE_DEPENDS report/page/*)
 add_custom_command(OUTPUT page.cc DEPENDS ${page_parts} ${PROJECT_SOURCE_DIR}/cmake/page.cmake
   COMMAND ${CMAKE_COMMAND} -D FOLDER=${CMAKE_CURRENT_SOURCE_DIR}/report/page -D OUTPUT=page.cc
           -P ${PROJECT_SOURCE_DIR}/cmake/page.cmake)
-target_sources(opsweep_engine PRIVATE page.cc)
+file(GLOB bundled CONFIGURE_DEPENDS ../sweeps/*.toml ../known/*.toml)
+add_custom_command(OUTPUT bundle.cc DEPENDS ${bundled} ${PROJECT_SOURCE_DIR}/cmake/bundle.cmake
+  COMMAND ${CMAKE_COMMAND} -D ROOT=${PROJECT_SOURCE_DIR} -D OUTPUT=bundle.cc
+          -P ${PROJECT_SOURCE_DIR}/cmake/bundle.cmake)
+target_sources(opsweep_engine PRIVATE page.cc bundle.cc)
 target_compile_options(opsweep_engine PRIVATE $<$<CONFIG:Release>:-O2>)
 # At -O2, GCC 12 does not vectorise the loops that fill every input.
 set_source_files_properties(sweep/random_stream.cc PROPERTIES
@@ -52,6 +59,7 @@ add_library(opsweep-lapack MODULE backends/lapack/lapack_backend.cc)
 target_link_libraries(opsweep-lapack PRIVATE opsweep_engine)
 set_target_properties(opsweep-lapack PROPERTIES PREFIX ""
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install_plugins(opsweep-lapack)
 
 add_custom_target(plugins)
 add_dependencies(plugins opsweep-lapack)

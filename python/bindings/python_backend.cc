@@ -119,7 +119,7 @@ class PythonBackend final : public Backend {
       if (is(error, "Rejected")) throw Rejected(message_of(error));
       if (is(error, "WrongShape")) throw WrongShape(message_of(error));
       if (is(error, "DeviceLost")) throw DeviceLost(message_of(error));
-      if (is(error, "DeviceFull")) throw DeviceFull();
+      if (is(error, "OutOfMemory")) throw OutOfMemory();
       throw BackendFailure(is(error, "BackendFailure") ? message_of(error) : error.what());
     }
   }
@@ -133,7 +133,7 @@ class PythonBackend final : public Backend {
 
 void bind_backend_protocol(nb::module_& module) {
   for (const char* name :
-       {"Unsupported", "Rejected", "WrongShape", "BackendFailure", "DeviceLost", "DeviceFull"}) {
+       {"Unsupported", "Rejected", "WrongShape", "BackendFailure", "DeviceLost", "OutOfMemory"}) {
     const std::string full_name = std::string("opsweep._core.") + name;
     module.attr(name) = nb::steal(PyErr_NewException(full_name.c_str(), nullptr, nullptr));
   }

@@ -222,11 +222,22 @@ def _path_text(target: PathOrName) -> str:
 
 def _axis_text(values: object) -> str:
     """A tuple of integers is one value, such as a shape; any other collection holds several."""
-    if isinstance(values, tuple) and all(isinstance(each, int) for each in values):
+    if isinstance(values, tuple) and _is_shape(values):
         return format_shape(values)
     if isinstance(values, Iterable) and not isinstance(values, str):
-        return ",".join(map(_axis_text, values))
+        return ",".join(map(_value_text, values))
     return str(values)
+
+
+def _value_text(value: object) -> str:
+    """A list within the axis is one value too, as in a sweep file."""
+    if isinstance(value, list | tuple) and not (isinstance(value, tuple) and _is_shape(value)):
+        return f"[{','.join(_value_text(list(v) if isinstance(v, tuple) else v) for v in value)}]"
+    return _axis_text(value)
+
+
+def _is_shape(values: tuple[object, ...]) -> bool:
+    return all(isinstance(each, int) for each in values)
 
 
 def _spelling(backend: Backend, subject: str | Functions) -> str:

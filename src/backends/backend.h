@@ -69,8 +69,8 @@ class DeviceLost : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Thrown when the operands do not fit on a backend's device, which is not the backend's fault.
-class DeviceFull : public std::bad_alloc {};
+/// Thrown when a backend has no room for the operands or its work, which is not its fault.
+class OutOfMemory : public std::bad_alloc {};
 
 /// The code under test. Any other std::exception from it is a failure of the kind `error`, whose
 /// reason is the first line of the message; further lines, such as a traceback, are kept as output.

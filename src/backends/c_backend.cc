@@ -158,6 +158,7 @@ class CBackend final : public Backend {
     const auto [code, message] = call_with_message(function, exported.get());
     if (code == OPSWEEP_UNSUPPORTED) throw Unsupported(message);
     if (code == OPSWEEP_REJECTED) throw Rejected(message);
+    if (code == OPSWEEP_OUT_OF_MEMORY) throw OutOfMemory();
     if (code == OPSWEEP_OK) return;
     throw std::runtime_error(message.empty() ? fmt::format("the backend returned {}", code)
                                              : message);

@@ -27,6 +27,8 @@ int report_errors(char* message, const Action& action) {
     return refuse(OPSWEEP_UNSUPPORTED, refusal.what(), message);
   } catch (const Rejected& rejection) {
     return refuse(OPSWEEP_REJECTED, rejection.what(), message);
+  } catch (const std::bad_alloc&) {
+    return refuse(OPSWEEP_OUT_OF_MEMORY, "out of memory", message);
   } catch (const std::exception& error) {
     return refuse(OPSWEEP_ERROR, error.what(), message);
   }

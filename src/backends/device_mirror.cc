@@ -34,7 +34,7 @@ void DeviceMirror::upload(const Call& call) {
     data_.reset(memory_.allocate(bytes));
     if (data_ == nullptr) {
       synchronize();  // a lost device has no room either
-      throw DeviceFull();
+      throw OutOfMemory();
     }
     capacity_ = bytes;
   }

@@ -20,7 +20,7 @@ class DeviceMirror {
 
   [[nodiscard]] DLDevice device() const { return memory_.device; }
 
-  /// Throws DeviceFull.
+  /// Throws OutOfMemory.
   void upload(const Call& call);
   /// The call that was uploaded last, with the device's addresses.
   [[nodiscard]] Call on_device(const Call& call) const;

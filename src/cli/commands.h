@@ -73,6 +73,7 @@ int write_reports(const Options& options);
 int list_runs(const Options& options);
 int list_ops(const Options& options);
 int list_backends(const Options& options);
+int list_bundled(const Options& options);
 
 /// Under mpirun or srun, the first task runs the command and the others take cases from it.
 int share_among_tasks(const Options& options, int (*command)(const Options&));

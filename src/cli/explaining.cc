@@ -7,7 +7,7 @@
 #include "report/cause_text.h"
 #include "report/table.h"
 #include "support/shell.h"
-#include "triage/known_rules.h"
+#include "triage/rule_drafts.h"
 
 namespace opsweep::cli {
 namespace {

@@ -1,4 +1,4 @@
-// The commands that list runs, operators and backends.
+// The commands that list runs, operators, backends and bundled files.
 
 #include <fmt/format.h>
 
@@ -10,6 +10,8 @@
 #include "opsweep/kernels.h"
 #include "report/table.h"
 #include "store/store.h"
+#include "support/text.h"
+#include "sweep/bundled.h"
 
 namespace opsweep::cli {
 namespace {
@@ -121,6 +123,22 @@ int list_backends(const Options& options) {
     rows.push_back({name, backend.value("version", "unavailable"), backend_notes(backend)});
   }
   if (!options.json) print(format_table({"backend", "version", "notes"}, rows));
+  return kNothingUnexpected;
+}
+
+int list_bundled(const Options& options) {
+  const BundledFile* const chosen =
+      options.targets.empty() ? nullptr : &find_bundled(options.targets[0], std::nullopt);
+  std::vector<Row> rows;
+  for (const BundledFile& file : bundled_files()) {
+    if (chosen != nullptr && chosen != &file) continue;
+    const Row& row =
+        rows.emplace_back(Row{fmt::format("{}{}", kBundledPrefix, file.name),
+                              file.folder == BundledFile::Folder::sweeps ? "sweep" : "rules"});
+    if (options.json) print_json({{"name", row[0]}, {"holds", row[1]}, {"text", file.text}});
+  }
+  if (!options.json)
+    print(chosen != nullptr ? std::string(chosen->text) : format_table({"name", "holds"}, rows));
   return kNothingUnexpected;
 }
 

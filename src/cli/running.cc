@@ -31,8 +31,15 @@ std::unique_ptr<KnownRunner> make_runner(const Options& options) {
   std::vector<KnownRule> rules = read_known_files(options.known_files);
   PoolOptions pool = options.pool;
   pool.backend = BackendSpec::parse(options.backend);
-  return std::make_unique<KnownRunner>(options.start_runner(std::move(pool)), std::move(rules),
-                                       options.backend, parse_profile(options.profile));
+  auto runner =
+      std::make_unique<KnownRunner>(options.start_runner(std::move(pool)), std::move(rules),
+                                    options.backend, parse_profile(options.profile));
+  for (const std::string& file : runner->idle_files()) {
+    fmt::print(stderr, "opsweep: warning: no rule in {} is for {} {} under the {} profile\n",
+               printable(file), printable(runner->backend().name),
+               printable(runner->backend().version), to_string(parse_profile(options.profile)));
+  }
+  return runner;
 }
 
 // Before anything that can fail, so that no earlier run's file is taken for this one's.

@@ -78,6 +78,8 @@ AttributeValue Attribute::checked(const AttributeValue& value) const {
   if (is_integer && *real != std::trunc(*real)) {
     throw Error(fmt::format("{} is a whole number, not {}", name, *real));
   }
+  if (is_integer && std::abs(*real) > 0x1p53)
+    throw Error(fmt::format("{} is out of range: {}", name, *real));
   return value;
 }
 

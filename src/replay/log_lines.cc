@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <utility>
 
 #include "replay/benchdnn.h"
@@ -63,17 +62,18 @@ bool wraps_into(const std::string& text, std::string_view next) {
 }  // namespace
 
 std::optional<LogLine> LogLines::read_physical() {
-  buffer_.resize(kLongestLine + 1);
-  input_.getline(buffer_.data(), std::ssize(buffer_));
-  if (input_.gcount() == 0) return std::nullopt;
-  const bool has_line_end = input_.good();
-  LogLine line{plain_text({buffer_.data(),
-                           static_cast<std::size_t>(input_.gcount() - (has_line_end ? 1 : 0))}),
-               ++count_, !has_line_end && !input_.eof()};
-  if (line.is_cut) {
-    input_.clear();
-    input_.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+  constexpr int kEnd = std::char_traits<char>::eof();
+  std::streambuf& source = *input_.rdbuf();
+  int c = source.sbumpc();
+  if (c == kEnd) return std::nullopt;
+  LogLine line{.number = line_feeds_ + 1};
+  // A lone carriage return is where a progress bar started its line again.
+  for (; c != kEnd && c != '\n' && c != '\r'; c = source.sbumpc()) {
+    line.is_cut = line.text.size() == kLongestLine;
+    if (!line.is_cut) line.text += static_cast<char>(c);
   }
+  line_feeds_ += c == '\n' ? 1 : 0;
+  line.text = plain_text(line.text);
   return line;
 }
 
@@ -99,9 +99,7 @@ std::optional<LogLine> LogLines::next() {
 
 std::vector<std::vector<std::string>> split_commands(const std::string& text) {
   std::vector<std::vector<std::string>> commands(1);
-  // A lone carriage return is where a progress bar started its line again.
-  const std::string spaced = fmt::format("{}", fmt::join(split(text, "\r"), " ; "));
-  for (const std::string_view piece : split(spaced, " \t")) {
+  for (const std::string_view piece : split(text, " \t")) {
     const bool ends_before = piece.find_first_of("|>&#;") == 0 || piece.starts_with("2>");
     if (ends_before) commands.emplace_back();
     std::string word(trim(piece, ";|"));

@@ -30,8 +30,7 @@ class LogLines {
 
   std::istream& input_;
   std::optional<LogLine> ahead_;
-  std::int64_t count_ = 0;
-  std::vector<char> buffer_;
+  std::int64_t line_feeds_ = 0;
 };
 
 /// The words of each command on a line, as a shell would divide them, without quotes. Comments and

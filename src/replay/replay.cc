@@ -8,11 +8,11 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
-#include <nlohmann/json.hpp>
 
 #include "replay/benchdnn.h"
 #include "replay/log_lines.h"
 #include "replay/miopen.h"
+#include "replay/own_lines.h"
 #include "support/text.h"
 #include "sweep/case.h"
 
@@ -31,45 +31,6 @@ bool is_program(std::string_view word, std::string_view name) {
 // "#12" is the prefix of a container build's log.
 bool is_comment(std::string_view text) {
   return text.starts_with('#') && text.find_first_of("0123456789") != 1;
-}
-
-bool starts_with_setting(std::string_view text) {
-  const std::size_t equals = text.find('=');
-  const std::string_view key = trim(text.substr(0, equals));
-  return equals != std::string_view::npos && !key.empty() &&
-         key.find_first_of(" \t") == std::string_view::npos;
-}
-
-// A mistyped operator, or one that we lack, must not pass for other text.
-bool resembles_operator(const std::string& word) {
-  return word.ends_with("_bw") || std::ranges::any_of(operators(), [&](const auto& op) {
-           return std::ranges::is_permutation(op->name(), word);
-         });
-}
-
-// One of our own lines: as typed, after a log's prefix, within a command, or as JSON.
-std::optional<std::string> find_case_line(std::string_view text) {
-  if (text.starts_with('{')) {
-    const auto json = nlohmann::json::parse(text, nullptr, false);
-    if (json.is_object() && json.contains("case") && json["case"].is_string()) {
-      return json["case"].get<std::string>();
-    }
-  }
-  text = trim(text.substr(0, text.find(" #")));
-  if (std::ranges::count(operators(), lower_case(text), &Operator::name) > 0)
-    return std::string(text);
-  for (const std::string_view word : split(text, " \t'\"`")) {
-    if (word.empty() || !resembles_operator(lower_case(word))) continue;
-    const std::size_t start = word.data() - text.data();
-    if (!starts_with_setting(text.substr(start + word.size()))) continue;
-    if (text.find(" --set") != std::string_view::npos) throw Error("--set is not replayed");
-    const std::string_view rest = text.substr(start);
-    const char before = start == 0 ? ' ' : text[start - 1];
-    if (before == ' ' || before == '\t') return std::string(rest.substr(0, rest.find(" --")));
-    if (rest.find(before) == std::string_view::npos) throw Error("the case's quote is not closed");
-    return std::string(rest.substr(0, rest.find(before)));
-  }
-  return std::nullopt;
 }
 
 std::ifstream open_file(const std::string& path) {
@@ -129,7 +90,9 @@ class LogReader {
   }
 
   void read_line(const std::string& text, BenchdnnReader& batch) {
-    if (const auto own = find_case_line(text)) return add(parse_case(*own).line, 0);
+    const std::vector<std::string> own = find_case_lines(text);
+    for (const std::string& line : own) attempt([&] { add(parse_case(line).line, 0); });
+    if (!own.empty()) return;
     for (const auto& words : split_commands(text)) attempt([&] { read_command(words, batch); });
   }
 

@@ -30,7 +30,7 @@ std::string outcome_element(const Result& result) {
   if (verdict.status == Status::fail) {
     return fmt::format(R"(<failure type="{}" message="{}">{}</failure>)",
                        to_string(verdict.kind.value()), escape_xml(verdict.reason),
-                       escape_xml(format_in_full(result)));
+                       escape_xml(format_in_full(result, uncoloured)));
   }
   const std::string message =
       escape_xml(fmt::format("{}: {}", to_string(verdict.status), verdict.reason));

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <utility>
+#include "report/colour.h"
 
 namespace opsweep {
 namespace {
@@ -16,7 +17,7 @@ constexpr std::chrono::milliseconds kRedrawPeriod{100};
 }  // namespace
 
 ProgressBar::ProgressBar(std::int64_t total, std::int64_t done_before)
-    : total_(total), done_before_(done_before), is_terminal_(isatty(STDERR_FILENO) != 0) {}
+    : total_(total), done_before_(done_before), is_terminal_(is_live_terminal(STDERR_FILENO)) {}
 
 void ProgressBar::show(std::int64_t done, std::int64_t failed) {
   const Clock::time_point now = Clock::now();

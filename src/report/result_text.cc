@@ -63,9 +63,9 @@ std::string format_evidence(const Evidence& evidence) {
 
 }  // namespace
 
-std::string format_briefly(const Result& result) {
+std::string format_briefly(const Result& result, StatusName name_of) {
   const Verdict& verdict = result.verdict;
-  std::string text = fmt::format("{}\n  {}", printable(result.line), to_string(verdict.status));
+  std::string text = fmt::format("{}\n  {}", printable(result.line), name_of(verdict.status));
   if (verdict.kind) text += fmt::format(" ({})", to_string(*verdict.kind));
   if (!verdict.reason.empty()) text += ": " + printable(verdict.reason, "  ");
   if (!verdict.own_reason.empty()) text += "\n  " + printable(verdict.own_reason, "  ");
@@ -74,9 +74,9 @@ std::string format_briefly(const Result& result) {
   return text + '\n';
 }
 
-std::string format_in_full(const Result& result) {
+std::string format_in_full(const Result& result, StatusName name_of) {
   const Verdict& verdict = result.verdict;
-  std::string text = format_briefly(result);
+  std::string text = format_briefly(result, name_of);
   if (verdict.elements > 0) {
     text += fmt::format("  {} elements, {} wrong", verdict.elements, verdict.wrong);
     if (verdict.skipped > 0) text += fmt::format(", {} not judged", verdict.skipped);

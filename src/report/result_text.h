@@ -2,14 +2,15 @@
 
 #include <string>
 
+#include "report/colour.h"
 #include "sweep/verdict.h"
 
 namespace opsweep {
 
 /// Two lines: the case, and what became of it.
-std::string format_briefly(const Result& result);
+std::string format_briefly(const Result& result, StatusName name_of = coloured);
 
 /// With its counts, worst elements, evidence and the backend's output.
-std::string format_in_full(const Result& result);
+std::string format_in_full(const Result& result, StatusName name_of = coloured);
 
 }  // namespace opsweep

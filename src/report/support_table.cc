@@ -44,7 +44,7 @@ std::string without_inputs(std::string_view line) {
   const std::span input_keys = std::span(kPropertyKeys).subspan(code_of(Property::input));
   std::erase_if(words.settings, [&](const auto& setting) {
     const bool is_about_inputs = std::ranges::count(input_keys, bare_key(setting.first)) > 0;
-    return is_about_inputs || setting.first == "seed";
+    return is_about_inputs || setting.first == "seed" || setting.first == kSliceKey;
   });
   return words.to_string();
 }

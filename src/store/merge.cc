@@ -156,7 +156,7 @@ MergedRun join_parts(const PartSet& set, Store& store) {
                                         finished, part.run.cases));
     }
   }
-  merged.run = store.find_run(id);
+  merged.run = store.find_run(store.drop_if_repeated(id));
   return merged;
 }
 

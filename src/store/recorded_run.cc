@@ -3,75 +3,11 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
-#include <set>
 
+#include "store/case_queue.h"
 #include "store/store.h"
-#include "support/files.h"
-#include "support/hash.h"
-#include "sweep/case.h"
 
 namespace opsweep {
-namespace {
-
-// A plan's distinct cases, numbered from 1, and those of one part. They lie in a temporary file,
-// not in memory.
-class CaseQueue {
- public:
-  CaseQueue(const Plan& plan, Part part) : part_(part) {
-    connection_.execute("BEGIN");
-    sqlite::Statement insert =
-        connection_.prepare("INSERT OR IGNORE INTO cases (line) VALUES (?) RETURNING position");
-    plan.for_each_case([&](const std::string& line) {
-      if (!insert.with(line).step()) return;
-      if (part.holds(++plan_size_)) ++size_;
-      digest_ = hash_text(line, digest_);
-      if (line.find(".npy") != std::string::npos) add_input_files(parse_case(line));
-    });
-  }
-
-  [[nodiscard]] std::int64_t size() const { return size_; }
-  [[nodiscard]] std::int64_t plan_size() const { return plan_size_; }
-  [[nodiscard]] std::uint64_t digest() const { return digest_; }
-
-  void skip(std::int64_t position) { erase_.with(position).step(); }
-
-  std::optional<Job> next() {
-    while (select_.with(last_).step()) {
-      last_ = select_.integer(0);
-      if (part_.holds(last_)) return Job{last_, select_.text(1)};
-    }
-    return std::nullopt;
-  }
-
- private:
-  // The same line is another case once its file has changed.
-  void add_input_files(const Case& subject) {
-    for (const std::optional<Operand>& input : subject.inputs) {
-      if (!input || input->source.family != Family::file) continue;
-      if (files_.insert(input->source.path).second) digest_ ^= digest_file(input->source.path);
-      digest_ = scramble(digest_);
-    }
-  }
-
-  static sqlite::Connection make_table() {
-    sqlite::Connection connection("", true);
-    connection.execute("CREATE TABLE cases (position INTEGER PRIMARY KEY, line TEXT UNIQUE)");
-    return connection;
-  }
-
-  sqlite::Connection connection_ = make_table();
-  sqlite::Statement erase_ = connection_.prepare("DELETE FROM cases WHERE position = ?");
-  sqlite::Statement select_ =
-      connection_.prepare("SELECT position, line FROM cases WHERE position > ? ORDER BY 1 LIMIT 1");
-  std::set<std::string> files_;
-  Part part_;
-  std::int64_t plan_size_ = 0;
-  std::int64_t size_ = 0;
-  std::int64_t last_ = 0;
-  std::uint64_t digest_ = 0;
-};
-
-}  // namespace
 
 void run_and_record(const Plan& plan, Runner& runner, const CaseOptions& case_options,
                     const RecordOptions& options,

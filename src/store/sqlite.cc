@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 #include <sqlite3.h>
+#include <unistd.h>
 
+#include <cstring>
 #include <filesystem>
 
 #include "opsweep/error.h"
@@ -11,6 +13,38 @@ namespace opsweep::sqlite {
 namespace {
 
 constexpr int kLockMilliseconds = 60'000;
+
+// Even a reader of a write-ahead log makes files beside the database. Where it cannot, and no log
+// is there, the file is whole and nobody can be writing to it.
+bool is_frozen(const std::filesystem::path& file) {
+  std::error_code ignored;
+  return access(file.parent_path().c_str(), W_OK) != 0 && std::filesystem::exists(file, ignored) &&
+         !std::filesystem::exists(file.string() + "-wal", ignored);
+}
+
+std::string frozen_uri(const std::string& file) {
+  std::string uri = "file:";
+  for (const unsigned char c : file) uri += c == '/' ? "/" : fmt::format("%{:02X}", c);
+  return uri + "?immutable=1";
+}
+
+std::string advice_for(int code, int system_error, bool is_temporary) {
+  const std::string cause =
+      system_error == 0 ? "" : fmt::format(" ({})", std::strerror(system_error));
+  if (is_temporary) return cause + "; TMPDIR chooses its folder";
+  switch (code) {
+    case SQLITE_FULL:
+    case SQLITE_IOERR:
+      return cause + "; the results so far are kept, and --resume continues once there is room";
+    case SQLITE_READONLY:
+    case SQLITE_CANTOPEN:
+      return "; the file and its folder must be writable, or --db can name another file";
+    case SQLITE_CORRUPT:
+      return "; the file is damaged, and `sqlite3 FILE .recover` prints what is left of it";
+    case SQLITE_BUSY: return "; another process has held it for a minute";
+    default: return "";
+  }
+}
 
 }  // namespace
 
@@ -59,8 +93,11 @@ Connection::Connection(std::string path, bool may_create) : path_(std::move(path
   const std::string file = path_.empty() ? "" : std::filesystem::absolute(path_).string();
   sqlite3* handle = nullptr;
   const int code =
-      sqlite3_open_v2(file.c_str(), &handle,
-                      SQLITE_OPEN_READWRITE | (may_create ? SQLITE_OPEN_CREATE : 0), nullptr);
+      !may_create && is_frozen(file)
+          ? sqlite3_open_v2(frozen_uri(file).c_str(), &handle,
+                            SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, nullptr)
+          : sqlite3_open_v2(file.c_str(), &handle,
+                            SQLITE_OPEN_READWRITE | (may_create ? SQLITE_OPEN_CREATE : 0), nullptr);
   handle_.reset(handle);
   check(code);
   sqlite3_busy_timeout(handle, kLockMilliseconds);
@@ -91,8 +128,10 @@ void Connection::roll_back() const {
 
 void Connection::check(int code) const {
   if (code == SQLITE_OK) return;
-  throw Error(fmt::format("{}: {}", path_.empty() ? "the temporary database" : path_,
-                          sqlite3_errmsg(handle_.get())));
+  const int system_error = code == SQLITE_IOERR ? sqlite3_system_errno(handle_.get()) : 0;
+  throw Error(fmt::format("{}: {}{}", path_.empty() ? "the temporary database" : path_,
+                          sqlite3_errmsg(handle_.get()),
+                          advice_for(code, system_error, path_.empty())));
 }
 
 }  // namespace opsweep::sqlite

@@ -131,6 +131,20 @@ RunRecord Store::find_run(std::int64_t id) const {
                           connection_.path(), id, count));
 }
 
+std::int64_t Store::drop_if_repeated(std::int64_t run) {
+  sqlite::Statement query = connection_.prepare(R"(
+    SELECT old.id FROM runs AS old JOIN runs AS new
+      USING (started, title, backend, backend_version, profile, machine, plan, part, parts)
+    WHERE new.id = ?1 AND old.id < ?1 AND NOT EXISTS (
+      SELECT 1 FROM results WHERE run IN (old.id, ?1) GROUP BY position, verdict HAVING count(*) = 1))");
+  if (!query.with(run).step()) return run;
+  const std::int64_t earlier = query.integer(0);
+  query.reset();
+  connection_.prepare("DELETE FROM results WHERE run = ?").with(run).step();
+  connection_.prepare("DELETE FROM runs WHERE id = ?").with(run).step();
+  return earlier;
+}
+
 void Store::add_result(std::int64_t run, std::int64_t position, const Result& result) {
   if (!insert_result_) {
     insert_result_ = connection_.prepare(

@@ -53,6 +53,9 @@ class Store {
   /// Zero is the latest run, and a negative number counts back from it. Throws if there is none.
   [[nodiscard]] RunRecord find_run(std::int64_t id) const;
 
+  /// Drops a run if an earlier one has the same record and results. Returns the id that remains.
+  std::int64_t drop_if_repeated(std::int64_t run);
+
   /// Commits. If another process has stored a result at that position, the first one stays.
   void add_result(std::int64_t run, std::int64_t position, const Result& result);
   /// Stores another verdict for a case that has one, or drops its result if there is none.

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include <algorithm>
 #include "support/text.h"
 
 namespace opsweep {
@@ -22,6 +23,25 @@ std::string processor_model() {
   return "unnamed processor";
 }
 
+// A container's limit. Past it the kernel kills a process, where an allocation would only fail.
+std::uint64_t control_group_limit() {
+  namespace fs = std::filesystem;
+  std::uint64_t least = UINT64_MAX;
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const bool is_unified = line.starts_with("0::");
+    if (!is_unified && line.find(":memory:") == std::string::npos) continue;
+    fs::path folder = is_unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
+    for (const std::string_view step : split(std::string_view(line).substr(line.find('/')), "/")) {
+      folder /= step;
+      std::uint64_t limit = 0;
+      std::ifstream file(folder / (is_unified ? "memory.max" : "memory.limit_in_bytes"));
+      if (file >> limit) least = std::min(least, limit);
+    }
+  }
+  return least;
+}
+
 }  // namespace
 
 int usable_processors() {
@@ -30,9 +50,12 @@ int usable_processors() {
   return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
 }
 
-std::uint64_t physical_memory_bytes() {
-  return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) *
-         static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
+std::uint64_t usable_memory_bytes() {
+  static const std::uint64_t of_group = control_group_limit();
+  rlimit addresses{};
+  getrlimit(RLIMIT_AS, &addresses);
+  const auto physical = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return std::min<std::uint64_t>({physical, of_group, addresses.rlim_cur});
 }
 
 int running_threads() {

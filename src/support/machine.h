@@ -8,7 +8,8 @@ namespace opsweep {
 /// The processors that this process may run on.
 int usable_processors();
 
-std::uint64_t physical_memory_bytes();
+/// The least of the machine's memory and the limits on this process and its control groups.
+std::uint64_t usable_memory_bytes();
 
 /// Of this process: those that are on a processor or wait for one, the caller included.
 int running_threads();

@@ -24,6 +24,9 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
 std::int64_t parse_integer(std::string_view text);
 double parse_real(std::string_view text);
 
+/// Insertions, deletions, replacements and swaps of neighbours.
+std::size_t edit_distance(std::string_view a, std::string_view b);
+
 /// "unknown WHAT 'given'", with the nearest of `known` if one is near, or else the choices.
 std::string unknown_name(std::string_view what, std::string_view given,
                          std::span<const std::string> known);

@@ -13,6 +13,26 @@ namespace {
 
 constexpr std::string_view kSpaces = " \t\r\n";
 
+constexpr std::string_view kNoBreakSpace = "\u00A0";
+
+// Text that is copied from a web page has no-break spaces. Within quotes they are part of a path.
+std::string with_plain_spaces(std::string_view text) {
+  std::string plain;
+  for (char quote = '\0'; !text.empty();) {
+    const bool is_space = quote == '\0' && text.starts_with(kNoBreakSpace);
+    const std::size_t length =
+        is_space || (quote != '\0' && text[0] == '\\' && text.size() > 1) ? 2 : 1;
+    if (text[0] == quote) {
+      quote = '\0';
+    } else if (quote == '\0' && (text[0] == '"' || text[0] == '\'')) {
+      quote = text[0];
+    }
+    plain += is_space ? " " : text.substr(0, length);
+    text.remove_prefix(length);
+  }
+  return plain;
+}
+
 // Removes and returns the text up to any of the stops, and the spaces after it.
 std::string_view take_until(std::string_view& text, std::string_view stops) {
   const std::string_view word = text.substr(0, text.find_first_of(stops));
@@ -48,7 +68,8 @@ CaseLine CaseLine::parse(std::string_view text) {
   if (text.size() > kLongestLine) {
     throw Error(fmt::format("a case line is past the limit of {} bytes", kLongestLine));
   }
-  text = trim(text);
+  const std::string spaced = with_plain_spaces(text);
+  text = trim(spaced);
   CaseLine line{std::string(take_until(text, " \t\r\n="))};
   if (line.op.empty() || text.starts_with('=')) {
     throw Error("a case starts with its operator, as in 'elu_bw shape=4x5'");
@@ -68,6 +89,7 @@ std::string CaseLine::to_string() const {
   std::string text = op;
   for (const auto& [key, value] : settings) {
     const bool is_path = value.find_first_of(" \t\r\n\"'(") != std::string::npos ||
+                         value.find(kNoBreakSpace) != std::string::npos ||
                          (value.starts_with('[') && !value.ends_with(']'));
     text += fmt::format(" {}={}", key,
                         is_path ? (std::ostringstream() << std::quoted(value)).str() : value);

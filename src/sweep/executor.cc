@@ -10,6 +10,7 @@
 #include "support/machine.h"
 #include "support/text.h"
 #include "sweep/inputs.h"
+#include "sweep/memory_needs.h"
 #include "sweep/poison.h"
 #include "sweep/saved_tensors.h"
 
@@ -25,23 +26,9 @@ void fill_buffers(const Tensor& tensor, std::uint16_t pattern) {
   }
 }
 
-// The operands, and as much again for the copies against which they are checked. The ranks of a
-// mesh all count, since they share this machine.
-double bytes_needed(const Case& subject) {
-  if (subject.ranks > 0) {
-    const Geometry& y = subject.outputs[0]->geometry;
-    const bool is_copied = subject.repeat > 1 || (y.placement().is_strided() && has_padding(y));
-    return static_cast<double>(subject.ranks) *
-           (2 * static_cast<double>(subject.inputs[0]->geometry.total_bytes()) +
-            (is_copied ? 2 : 1) * static_cast<double>(y.total_bytes()));
-  }
-  double bytes = 0;
-  for (const auto* operands : {&subject.inputs, &subject.outputs}) {
-    for (const std::optional<Operand>& operand : *operands) {
-      if (operand) bytes += 2 * static_cast<double>(operand->geometry.total_bytes());
-    }
-  }
-  return bytes;
+// A later call that the backend declines does not undo the failure of an earlier one.
+Verdict graver(const Verdict& earlier, const Verdict& later) {
+  return earlier.kind && !later.kind ? earlier : later;
 }
 
 class InProcessRunner final : public Runner {
@@ -72,7 +59,7 @@ std::optional<Verdict> guarded(const std::function<void()>& action) {
     return Verdict::failure(Kind::shape, fault.what());
   } catch (const DeviceLost& fault) {
     return Verdict::failure(Kind::crash, fmt::format("the device failed: {}", fault.what()));
-  } catch (const DeviceFull&) {
+  } catch (const OutOfMemory&) {
     throw;
   } catch (const std::exception& error) {
     const std::string_view message = error.what();
@@ -110,8 +97,7 @@ Verdict Executor::run(const Job& job, const CaseOptions& options) {
   if (subject.invalid) return Verdict::of(Status::invalid, *subject.invalid);
   Verdict verdict;
   try {
-    if (bytes_needed(subject) > static_cast<double>(physical_memory_bytes()))
-      throw std::bad_alloc();
+    if (bytes_needed(subject) > static_cast<double>(usable_memory_bytes())) throw std::bad_alloc();
     const Call call = arena_.place(subject, subject.ranks > 0 ? job.rank : std::nullopt);
     if (job.sample && job.sample->is_of_ceiling) {
       fill_pattern(call.memory, kFinitePoison);  // untouched pages would all be one page of zeros
@@ -177,19 +163,19 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
   Verdict verdict = judge();
   if (poison == kNanPoison && (verdict.kind == Kind::unwritten || verdict.skipped > 0)) {
     // A backend's own NaN may have the poison's bits. Another call tells the two apart.
-    if (auto fault = call_and_check_memory(call, kFinitePoison)) return *fault;
+    if (auto fault = call_and_check_memory(call, kFinitePoison)) return graver(verdict, *fault);
     criteria.poison = kFinitePoison;
     Verdict second = judge();
     if (verdict.kind && !second.kind) return verdict;
     verdict = std::move(second);
   } else if (verdict.kind == Kind::unwritten && call.signature->is_elementwise) {
     // So may a wrong number. NaN as poison can hide elements, and then the first verdict stands.
-    if (auto fault = call_and_check_memory(call, kNanPoison)) return *fault;
+    if (auto fault = call_and_check_memory(call, kNanPoison)) return graver(verdict, *fault);
     criteria.poison = kNanPoison;
     if (Verdict second = judge(); second.kind && second.wrong == verdict.wrong) {
       verdict = std::move(second);
     } else {
-      if (auto fault = call_and_check_memory(call, poison)) return *fault;
+      if (auto fault = call_and_check_memory(call, poison)) return graver(verdict, *fault);
       criteria.poison = poison;
     }
   }

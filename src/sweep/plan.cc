@@ -7,6 +7,7 @@
 #include <set>
 
 #include "support/text.h"
+#include "sweep/bundled.h"
 #include "sweep/sweep_file.h"
 
 namespace opsweep {
@@ -32,18 +33,21 @@ std::vector<Suite> default_suites(const std::string& pattern) {
 }
 
 std::vector<Suite> suites_of(const std::string& target) {
-  if (lower_case(target).ends_with(".toml")) return read_sweep_file(target);
+  if (is_bundled(target) || lower_case(target).ends_with(".toml")) return read_sweep_file(target);
   if (target.find('=') != std::string::npos) return {suite_of_line({target, ""})};
   if (target.find_first_of("/.") != std::string::npos) return read_sweep_file(target);
   return default_suites(target);
 }
 
-void select_suites(const std::vector<std::string>& wanted, std::vector<Suite>& suites) {
+void select_suites(std::vector<std::string> wanted, std::vector<Suite>& suites) {
   std::set<std::string> names;
   for (const Suite& suite : suites) names.insert(suite.name);
-  for (const std::string& name : wanted) {
+  for (std::string& name : wanted) {
     if (names.contains(name)) continue;
-    throw Error(unknown_name("suite", name, std::vector(names.begin(), names.end())));
+    const auto alike = std::ranges::find(names, lower_case(trim(name)), lower_case);
+    if (alike == names.end())
+      throw Error(unknown_name("suite", name, std::vector(names.begin(), names.end())));
+    name = *alike;
   }
   std::erase_if(suites, [&](const Suite& suite) {
     return wanted.empty() ? !suite.runs_by_default : std::ranges::count(wanted, suite.name) == 0;
@@ -118,10 +122,11 @@ Axes::value_type parse_override(std::string_view text) {
     throw Error(fmt::format("--set takes KEY=V1,V2, not '{}'", text));
   }
   std::vector<std::string> values(1);
-  bool enclosed = false;
+  int depth = 0;
   for (const char c : text.substr(equals + 1)) {
-    if (c == '[' || c == '(' || c == ']' || c == ')') enclosed = c == '[' || c == '(';
-    if (c == ',' && !enclosed) {
+    if (c == '[' || c == '(') ++depth;
+    if (c == ']' || c == ')') --depth;
+    if (c == ',' && depth <= 0) {
       values.emplace_back();
     } else {
       values.back() += c;

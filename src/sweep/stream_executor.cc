@@ -36,6 +36,7 @@ Verdict Executor::run_stream(const Case& subject, const Call& call, const CaseOp
   for (; one.calls.first < subject.calls.end; ++one.calls.first) {
     Verdict verdict = run_valid(one, call, brief, false);
     // A fault that leaves no results to judge may have damaged the buffers too.
+    if (verdict.elements == 0 && !verdict.kind && chosen && chosen->kind) break;
     if (verdict.elements == 0) return naming_its_call(std::move(verdict), one.calls);
     all.add_counts(verdict);
     if (!chosen || order_of_calls(verdict) < order_of_calls(*chosen)) {

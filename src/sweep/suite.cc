@@ -110,11 +110,18 @@ class Expansion {
     return at_place(suite_.place, [&] { return make_case(op_, settings); });
   }
 
+  // So that "BF16" and "bfloat16" draw alike.
+  [[nodiscard]] std::string plain_value(const Settings::value_type& setting) const {
+    const auto& [key, value] = setting;
+    return key == kRankKey ? std::to_string(parse_integer(value))
+                           : normalise(op_.signature(), key, value).second;
+  }
+
   // Each key has dice of its own, so that adding a key or an operator changes no other draw.
   void add_draw(std::int64_t draw, std::set<std::uint64_t>& seen) {
     std::uint64_t seed = scramble(suite_.draw_seed) + static_cast<std::uint64_t>(draw);
     for (std::size_t i = 0; i < outer_.size(); ++i) {
-      if (outer_[i]->values.size() > 1) seed = hash_text(settings_[i].second, seed);
+      if (outer_[i]->values.size() > 1) seed = hash_text(plain_value(settings_[i]), seed);
     }
     const std::size_t given = settings_.size();
     for (int attempt = 0; attempt < kAttempts; ++attempt) {

@@ -1,22 +1,24 @@
 #include "sweep/sweep_file.h"
 
 #include <fmt/format.h>
-#include <toml++/toml.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <optional>
 #include <set>
 
-#include "support/files.h"
 #include "support/text.h"
+#include "sweep/bundled.h"
+#include "sweep/case_line.h"
 #include "sweep/generators.h"
+#include "sweep/toml_file.h"
 
 namespace opsweep {
 namespace {
 
 constexpr std::int64_t kFormatVersion = 1;
 constexpr std::uintmax_t kLargestFile = 64 << 20;
+constexpr std::size_t kMostKeys = 1000;
 
 // A key with any operand's name joined on, as in "grad.dtype".
 struct Entry {
@@ -49,11 +51,7 @@ class SweepReader {
 
   std::vector<Suite> read(const toml::table& root) && {
     Entries shared = flatten(root);
-    if (const toml::node* format = take(shared, "format")) {
-      if (integer(*format, 1, INT64_MAX) > kFormatVersion) {
-        fail(*format, "this file is in a later format than this version of opsweep reads");
-      }
-    }
+    take(shared, "format");
     const toml::node* suites = take(shared, "suite");
     if (suites == nullptr) {
       add_suite("main", root, {}, shared);
@@ -89,6 +87,8 @@ class SweepReader {
 
   [[nodiscard]] const toml::table& suite_table(const toml::node& node) const {
     if (!node.is_table()) fail(node, "a suite starts with a line such as [suite.nightly]");
+    if (node.as_table()->size() > kMostKeys)
+      fail(node, fmt::format("past the limit of {} suites or keys", kMostKeys));
     return *node.as_table();
   }
 
@@ -98,6 +98,8 @@ class SweepReader {
       std::string key = lower_case(typed);
       if (key == "ops" || key == "suites") key.pop_back();
       if (std::ranges::count(entries, key, &Entry::key) > 0) fail(*node, key + " is given twice");
+      if (entries.size() == kMostKeys)
+        fail(*node, fmt::format("past the limit of {} keys", kMostKeys));
       entries.push_back({key, node});
     };
     for (const auto& [key, node] : in_written_order(table)) {
@@ -181,11 +183,31 @@ class SweepReader {
                                entry.key));
     }
     Axis axis{entry.key, values(*entry.node)};
+    find_files(axis);
+    return axis;
+  }
+
+  // Paths start at the sweep file's folder.
+  void find_files(Axis& axis) const {
     for (Located& value : axis.values) {
       if (!value.text.ends_with(".npy")) continue;
       value.text = std::filesystem::path(path_).parent_path() / value.text;
     }
-    return axis;
+  }
+
+  [[nodiscard]] Located with_files_found(Located line) const {
+    if (line.text.find(".npy") == std::string::npos) return line;
+    try {
+      CaseLine words = CaseLine::parse(line.text);
+      for (auto& [key, value] : words.settings) {
+        Axis axis{key, {{value, line.place}}};
+        find_files(axis);
+        value = axis.values[0].text;
+      }
+      return {words.to_string(), line.place};
+    } catch (const Error& error) {
+      throw Error(fmt::format("{}: {}", line.place, error.what()));
+    }
   }
 
   template <class Number>
@@ -271,7 +293,7 @@ class SweepReader {
     }
     const toml::node* lines = take(entries, "cases");
     for (const Located& line : lines == nullptr ? std::vector<Located>() : values(*lines)) {
-      suites_.push_back(suite_of_line(line));
+      suites_.push_back(suite_of_line(with_files_found(line)));
       suites_.back().name = name;
       suites_.back().runs_by_default = suite.runs_by_default;
     }
@@ -330,15 +352,11 @@ class SweepReader {
 }  // namespace
 
 std::vector<Suite> parse_sweep(std::string_view text, const std::string& path) {
-  try {
-    return SweepReader(path).read(toml::parse(text, path));
-  } catch (const toml::parse_error& error) {
-    throw Error(fmt::format("{}:{}: {}", path, error.source().begin.line, error.description()));
-  }
+  return SweepReader(path).read(parse_toml(text, path, kFormatVersion));
 }
 
 std::vector<Suite> read_sweep_file(const std::string& path) {
-  return parse_sweep(read_file(path, kLargestFile), path);
+  return parse_sweep(read_file_or_bundled(path, BundledFile::Folder::sweeps, kLargestFile), path);
 }
 
 }  // namespace opsweep

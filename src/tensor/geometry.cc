@@ -80,6 +80,11 @@ void Geometry::resolve_strides() {
     throw InvalidError(fmt::format("strides {} do not match the rank of shape {}",
                                    format_dims(strides_), format_dims(shape_)));
   }
+  if (std::ranges::any_of(strides_,
+                          [](auto each) { return each > kMaxElements || each < -kMaxElements; })) {
+    throw InvalidError(
+        fmt::format("strides {} reach past the limit of 2^48 elements", format_dims(strides_)));
+  }
   if (size_ == 0) return;
   span_ = 1;
   for (std::size_t d = shape_.size(); d-- > 0;) {

@@ -91,6 +91,16 @@ std::vector<StoredRun> each_named_run(const RunChoice& choice) {
   return runs;
 }
 
+// Two names may mean one run, which must not count twice.
+std::vector<StoredRun> distinct_named_runs(const RunChoice& choice) {
+  std::vector<StoredRun> runs;
+  for (StoredRun& run : each_named_run(choice)) {
+    const auto is_it = [&](const StoredRun& other) { return is_same_run(run, other); };
+    if (std::ranges::none_of(runs, is_it)) runs.push_back(std::move(run));
+  }
+  return runs;
+}
+
 }  // namespace
 
 void StoredRun::for_each_result(const std::function<void(const Result&)>& visit) const {
@@ -137,7 +147,7 @@ std::pair<StoredRun, StoredRun> runs_to_compare(const RunChoice& choice) {
 }
 
 std::vector<StoredRun> latest_of_each_backend(const RunChoice& choice) {
-  if (!choice.names.empty()) return each_named_run(choice);
+  if (!choice.names.empty()) return distinct_named_runs(choice);
   std::vector<StoredRun> latest;
   std::set<std::pair<std::string, std::string>> seen;
   for (const StoredRun& run : runs_on(choice.database, choice.backends)) {
@@ -159,7 +169,7 @@ std::vector<StoredRun> runs_of_one_backend(const RunChoice& choice) {
     std::erase_if(runs, [&](const StoredRun& run) { return build_of(run) != latest; });
     return runs;
   }
-  std::vector<StoredRun> runs = each_named_run(choice);
+  std::vector<StoredRun> runs = distinct_named_runs(choice);
   std::ranges::stable_sort(runs, std::greater(), [](const StoredRun& run) {
     return std::pair(run.record.started, run.record.id);
   });

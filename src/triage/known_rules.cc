@@ -1,17 +1,15 @@
 #include "triage/known_rules.h"
 
 #include <fmt/format.h>
-#include <toml++/toml.h>
 
 #include <algorithm>
 #include <array>
 #include <map>
 #include <set>
-#include <sstream>
 
-#include "store/store.h"
-#include "support/files.h"
 #include "support/text.h"
+#include "sweep/bundled.h"
+#include "sweep/toml_file.h"
 
 namespace opsweep {
 namespace {
@@ -19,9 +17,6 @@ namespace {
 constexpr std::int64_t kRulesFormat = 1;
 constexpr std::uintmax_t kLargestRulesFile = 4 << 20;
 constexpr std::size_t kMostRules = 2000;
-constexpr std::string_view kPlaceholder = "TODO";
-// Of the failures that no condition fits.
-constexpr std::int64_t kMostCasesListed = 200;
 
 using Nodes = std::map<std::string, const toml::node*, std::less<>>;
 
@@ -30,10 +25,6 @@ class RulesReader {
   explicit RulesReader(std::string path) : path_(std::move(path)) {}
 
   std::vector<KnownRule> read(const toml::table& root) const {
-    if (const toml::node* format = root.get("format");
-        format != nullptr && format->value_exact<std::int64_t>() != kRulesFormat) {
-      fail(*format, fmt::format("this version of opsweep reads format {}", kRulesFormat));
-    }
     const Nodes shared = nodes_of(root, {"format", "backend", "version", "profile", "rule"});
     KnownRule defaults;
     read_scope(shared, defaults);
@@ -103,7 +94,9 @@ class RulesReader {
   }
 
   static double error_limit_of(const toml::node& node) {
-    const double limit = node.is_number() ? node.value_or(0.0) : 0;
+    const double limit = node.is_string()   ? parse_real(text_of(node))
+                         : node.is_number() ? node.value_or(0.0)
+                                            : 0;
     if (!(limit > 0 && std::isfinite(limit))) {
       throw Error("expected a number above zero, which is a multiple of the bound");
     }
@@ -112,7 +105,7 @@ class RulesReader {
 
   static std::string reason_of(const toml::node& node) {
     std::string reason = text_of(node);
-    if (reason.starts_with(kPlaceholder)) {
+    if (reason.starts_with(kDraftMark)) {
       throw Error("this rule is still a draft; review it, and say why these cases fail");
     }
     return reason;
@@ -162,61 +155,10 @@ class RulesReader {
   std::string path_;
 };
 
-std::string toml_text(const std::string& text) {
-  std::ostringstream out;
-  out << toml::toml_formatter(toml::value(text), toml::format_flags::allow_unicode_strings);
-  return out.str();
-}
-
-std::string toml_comment(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c > '~'; }, ' ');
-  return "# " + text + '\n';
-}
-
-std::string draft_rule(const Cause& cause, const Condition& when, const std::string& advice) {
-  std::vector<std::string> kinds;
-  kinds.reserve(cause.kinds.size());
-  for (const auto& [kind, count] : cause.kinds)
-    kinds.push_back(fmt::format("\"{}\"", to_string(kind)));
-  const std::string listed = fmt::format("{}", fmt::join(kinds, ", "));
-  std::string text = fmt::format("[[rule]]\nwhen = {}\nkind = {}\nreason = \"{}: say why\"\n",
-                                 toml_text(when.to_string()),
-                                 kinds.size() == 1 ? listed : "[" + listed + "]", kPlaceholder);
-  if (std::isfinite(cause.worst_error) && cause.kinds.begin()->first >= Kind::value) {
-    text +=
-        fmt::format("# max_error = {:.1e}  # twice the worst in this run\n", 2 * cause.worst_error);
-  }
-  return text + advice;
-}
-
-// A condition that held for operators with no failure would hide their future ones.
-Condition narrowed(const Cause& cause) {
-  if (std::ranges::count(cause.condition.facts(), Fact{"", "op"}) > 0) return cause.condition;
-  Term operators{{"", "op"}};
-  for (const auto& [name, count] : cause.operators) operators.values.push_back({name});
-  std::vector<Term> terms{operators};
-  if (cause.condition.form == Condition::Form::term) terms.push_back(cause.condition.term);
-  for (const Condition& part : cause.condition.parts) terms.push_back(part.term);
-  return Condition::all_of(terms);
-}
-
-std::string draft_listing(const Cause& cause, const std::vector<std::string>& lines) {
-  std::string text;
-  for (const std::string& line : lines) {
-    const Term is_case{{"", "case"}, Relation::equal, {{line}}};
-    text += '\n' + draft_rule(cause, Condition::all_of({is_case}), "");
-  }
-  return text;
-}
-
 }  // namespace
 
 std::vector<KnownRule> parse_known_rules(std::string_view text, const std::string& path) {
-  try {
-    return RulesReader(path).read(toml::parse(text, path));
-  } catch (const toml::parse_error& error) {
-    throw Error(fmt::format("{}:{}: {}", path, error.source().begin.line, error.description()));
-  }
+  return RulesReader(path).read(parse_toml(text, path, kRulesFormat));
 }
 
 std::vector<KnownRule> read_known_files(const std::vector<std::string>& paths) {
@@ -224,41 +166,11 @@ std::vector<KnownRule> read_known_files(const std::vector<std::string>& paths) {
   std::set<std::string> seen;
   for (const std::string& path : paths) {
     if (!seen.insert(path).second) continue;
-    std::ranges::move(parse_known_rules(read_file(path, kLargestRulesFile), path),
-                      std::back_inserter(rules));
+    const std::string text =
+        read_file_or_bundled(path, BundledFile::Folder::known, kLargestRulesFile);
+    std::ranges::move(parse_known_rules(text, path), std::back_inserter(rules));
   }
   return rules;
-}
-
-std::string draft_known_rules(
-    const RunRecord& run, const std::vector<Cause>& causes,
-    const std::function<std::vector<std::string>(const Cause&)>& lines_of) {
-  std::string text = fmt::format(
-      "# Drafted from run {}. Check that each rule is as narrow as its fault, and write its "
-      "reason.\n\n"
-      "backend = {}\n",
-      run.id, toml_text(run.backend));
-  if (const auto numbers = version_numbers(run.backend_version)) {
-    text += fmt::format("# version = \"{}\"\n", fmt::join(*numbers, "."));
-  }
-  if (run.profile != to_string(Profile::standard))
-    text += "profile = " + toml_text(run.profile) + '\n';
-  for (const Cause& cause : causes) {
-    text +=
-        '\n' + toml_comment(fmt::format("{} failed, such as: {}", cause.count(), cause.example));
-    if (cause.fit != Fit::none) {
-      const std::string advice = fmt::format(
-          "# sometimes = true  # or narrow it: {} cases that match pass, and would be `fixed`\n",
-          cause.matching.passed);
-      text += draft_rule(cause, narrowed(cause), cause.fit == Fit::partial ? advice : "");
-    } else if (cause.count() <= kMostCasesListed) {
-      text += "# No condition fits them, so each has a rule of its own.\n" +
-              draft_listing(cause, lines_of(cause));
-    } else {
-      text += "# No condition fits them, and they are too many to list.\n";
-    }
-  }
-  return text;
 }
 
 }  // namespace opsweep

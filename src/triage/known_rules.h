@@ -11,7 +11,8 @@
 /// Files of known failures; docs/known-failures.md has the format.
 namespace opsweep {
 
-struct RunRecord;
+/// The reason of a drafted rule starts with this, and is refused.
+inline constexpr std::string_view kDraftMark = "TODO";
 
 struct KnownRule {
   /// FILE:LINE
@@ -34,11 +35,5 @@ struct KnownRule {
 // These throw Error, with the path and the line.
 std::vector<KnownRule> parse_known_rules(std::string_view text, const std::string& path);
 std::vector<KnownRule> read_known_files(const std::vector<std::string>& paths);
-
-/// A file with a rule for each cause, which is refused until a person has written the reasons.
-/// `lines_of` gives the cases of a cause that no condition fits.
-std::string draft_known_rules(
-    const RunRecord& run, const std::vector<Cause>& causes,
-    const std::function<std::vector<std::string>(const Cause&)>& lines_of);
 
 }  // namespace opsweep

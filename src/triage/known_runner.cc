@@ -12,8 +12,12 @@ namespace opsweep {
 namespace {
 
 std::string without_folder(const std::string& backend) {
-  const std::size_t ending = std::min(backend.rfind(".so"), backend.rfind(".py"));
-  return ending == std::string::npos ? backend : backend.substr(backend.rfind('/', ending) + 1);
+  for (std::size_t end = 0; end != std::string::npos;) {
+    end = backend.find(':', end + 1);
+    const std::string file = backend.substr(0, end);
+    if (file.ends_with(".so") || file.ends_with(".py")) return backend.substr(file.rfind('/') + 1);
+  }
+  return backend;
 }
 
 // A name without a device stands for all devices, and a file for itself in any folder.
@@ -191,6 +195,19 @@ std::vector<RuleReport> KnownRunner::reports(bool after_sweep) const {
                                           key.second)});
   }
   return all;
+}
+
+std::vector<std::string> KnownRunner::idle_files() const {
+  std::set<std::string> all;
+  std::set<std::string> used;
+  for (const Entry& entry : entries_) {
+    const std::string file = entry.rule.place.substr(0, entry.rule.place.rfind(':'));
+    all.insert(file);
+    if (entry.scope.empty()) used.insert(file);
+  }
+  std::vector<std::string> idle;
+  std::ranges::set_difference(all, used, std::back_inserter(idle));
+  return idle;
 }
 
 }  // namespace opsweep

@@ -40,6 +40,9 @@ class KnownRunner final : public Runner {
   /// About the cases so far. After a `sweep`, a rule that matched none of them is reported too.
   [[nodiscard]] std::vector<RuleReport> reports(bool after_sweep) const;
 
+  /// The files of which no rule is for this backend, version and profile.
+  [[nodiscard]] std::vector<std::string> idle_files() const;
+
  private:
   struct Entry {
     KnownRule rule;

@@ -16,9 +16,9 @@ from opsweep._backends.framework import Framework, is_irregular
 from opsweep._backends.stopwatch import Staged, Stopwatch
 from opsweep._core import (
     BackendFailure,
-    DeviceFull,
     DeviceLost,
     Error,
+    OutOfMemory,
     Rejected,
     Unsupported,
     WrongShape,
@@ -128,7 +128,7 @@ class Adapter:
         except NotImplementedError as error:
             reason = str(error).partition("\n")[0]
             raise Unsupported(reason or f"{call.signature.name} is not implemented") from None
-        except (WrongShape, DeviceFull, KeyboardInterrupt):
+        except (WrongShape, OutOfMemory, KeyboardInterrupt):
             raise
         except BaseException as error:  # Also SystemExit, and pytest's outcomes.
             description = describe_exception(error)

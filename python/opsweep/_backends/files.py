@@ -16,7 +16,7 @@ from opsweep._core import Error
 
 
 def load_source(path: Path) -> Functions:
-    """Runs the file afresh. Without a `version`, a digest of its text stands for one."""
+    """Runs the file afresh. Its version ends with a digest of its text."""
     path = path.absolute()
     folder = str(path.parent)
     # Under its own name it can import itself and be pickled, but it must not displace a module.
@@ -36,7 +36,7 @@ def load_source(path: Path) -> Functions:
     except (Exception, SystemExit) as error:
         del sys.modules[name]
         raise Error(f"cannot import {path}: {describe_exception(error)}") from None
-    return Functions.of_module(path.name, module, version=hashlib.sha256(text).hexdigest()[:12])
+    return Functions.of_module(path.name, module, digest=hashlib.sha256(text).hexdigest()[:12])
 
 
 def _is_free(name: str, path: Path) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from types import ModuleType
@@ -50,10 +50,10 @@ class Functions:
         name: str,
         module: ModuleType,
         *,
-        version: str = "",
+        digest: str = "",
         overrides: Mapping[str, Any] | None = None,
     ) -> Functions:
-        """`version` is used if the module has none; `overrides` replace its variables."""
+        """`digest` is joined to the module's version; `overrides` replace its variables."""
         found = vars(module)
         functions = {op: found[op] for op in _core.signatures() if op in found}
         settings = {key: found[key] for key in cls.SETTINGS if key in found}
@@ -61,7 +61,8 @@ class Functions:
         for key in ("version", "launch"):
             if isinstance(settings.get(key), ModuleType) or callable(settings.get(key)):
                 del settings[key]
-        return cls(name, functions, **{"version": version, **settings, **(overrides or {})})
+        declared = cls(name, functions, **{**settings, **(overrides or {})})
+        return replace(declared, version="+".join(filter(None, (declared.version, digest))))
 
     def open(self, device: str) -> Adapter:
         try:

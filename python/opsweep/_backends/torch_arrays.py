@@ -11,7 +11,7 @@ import torch
 from opsweep import _core
 from opsweep._arrays import torch_dtype
 from opsweep._backends.framework import Lender
-from opsweep._core import DeviceFull, Error, Unsupported
+from opsweep._core import Error, OutOfMemory, Unsupported
 
 
 class Arrays:
@@ -41,7 +41,7 @@ class Arrays:
             try:
                 mirror = host.to(self._device, copy=self.memory != "host")
             except torch.cuda.OutOfMemoryError:
-                raise DeviceFull from None
+                raise OutOfMemory from None
             if mirror is not host:
                 mirrors.append((host, mirror))
             return mirror

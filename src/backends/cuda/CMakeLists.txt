@@ -31,7 +31,7 @@ function(add_cuda_plugin name)
   set_target_properties(opsweep-${name} PROPERTIES PREFIX "" INSTALL_RPATH_USE_LINK_PATH ON
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} LINKER_LANGUAGE CXX)
   add_dependencies(cuda_plugins opsweep-${name})
-  install(TARGETS opsweep-${name} LIBRARY DESTINATION opsweep COMPONENT python)
+  install_plugins(opsweep-${name})
 endfunction()
 
 add_host_objects(cuda_plugin plugin.cc)

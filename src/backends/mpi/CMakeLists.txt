@@ -21,4 +21,4 @@ set_target_properties(${plugins} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY $
 add_custom_target(rank_plugins)
 add_dependencies(rank_plugins ${plugins})
 add_dependencies(opsweep rank_plugins)
-install(TARGETS ${plugins} LIBRARY DESTINATION opsweep COMPONENT python)
+install_plugins(${plugins})

@@ -11,5 +11,5 @@ target_compile_definitions(opsweep-cluster PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_M
 target_link_libraries(opsweep-cluster PRIVATE MPI::MPI_C)
 set_target_properties(opsweep-cluster PROPERTIES
   PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-add_dependencies(opsweep_engine opsweep-cluster)
-install(TARGETS opsweep-cluster LIBRARY DESTINATION opsweep COMPONENT python)
+add_dependencies(opsweep opsweep-cluster)
+install_plugins(opsweep-cluster)

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include <exception>
 #include "opsweep/kernels.h"
 #include "support/float_environment.h"
 #include "support/machine.h"
@@ -63,11 +64,18 @@ void cpu::parallel_ranges(std::int64_t count, std::int64_t grain,
                           const std::function<void(std::int64_t, std::int64_t)>& work) {
   const auto threads = static_cast<int>(std::clamp<std::int64_t>(count / grain, 1, thread_count()));
   if (threads > 1) threads_started = true;
+  std::exception_ptr thrown;
+  std::atomic_flag has_thrown;
 #pragma omp parallel for num_threads(threads) schedule(static, 1) if (threads > 1)
   for (int part = 0; part < threads; ++part) {
     const CleanFloatEnvironment environment;
-    work(count * part / threads, count * (part + 1) / threads);
+    try {
+      work(count * part / threads, count * (part + 1) / threads);
+    } catch (...) {
+      if (!has_thrown.test_and_set()) thrown = std::current_exception();
+    }
   }
+  if (thrown) std::rethrow_exception(thrown);
 }
 
 }  // namespace opsweep

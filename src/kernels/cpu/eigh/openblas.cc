@@ -15,6 +15,7 @@
 
 #include "opsweep/error.h"
 #include "opsweep/kernels.h"
+#include "support/plugins.h"
 #include "support/text.h"
 
 namespace opsweep::cpu::eigh {
@@ -33,7 +34,10 @@ int binding_flags() {
 }
 
 void* load_library() {
-  for (const char* path : {OPSWEEP_OPENBLAS, "libopenblas.so.0"}) {
+  constexpr const char* kName = "libopenblas.so.0";
+  // A self-contained wheel has a copy of its own.
+  const std::string first = find_plugin(kName).value_or(OPSWEEP_OPENBLAS);
+  for (const char* path : {first.c_str(), kName}) {
     if (void* loaded = dlopen(path, RTLD_LAZY | RTLD_LOCAL | binding_flags())) return loaded;
   }
   throw Error(fmt::format(

@@ -1,0 +1,99 @@
+#include "cli/run_options.h"
+
+#include "opsweep/mesh.h"
+#include "support/text.h"
+
+namespace opsweep::cli {
+
+void add_format(CLI::App& command, Options& options) {
+  command
+      .add_option_function<std::string>(
+          "--format",
+          [&](const std::string& format) { options.json = lower_case(format) == "json"; },
+          "Text, or one JSON object a line")
+      ->check(CLI::IsMember({"text", "json"}, CLI::ignore_case));
+}
+
+void add_running_options(CLI::App& command, Options& options) {
+  command
+      .add_option("--backend", options.backend,
+                  "One that `opsweep backends` lists, FILE.so or FILE.py")
+      ->option_text("NAME[:DEVICE]");
+  command.add_option("--profile", options.profile, "How strictly to judge")
+      ->option_text("standard|strict");
+  command.add_option("--set", options.overrides, "Replace an axis; may be given again")
+      ->option_text("KEY=V1,V2")
+      ->allow_extra_args(false);
+  command
+      .add_option("--known", options.known_files,
+                  "Rules of known failures, or bundled:NAME; may be given again")
+      ->option_text("FILE")
+      ->allow_extra_args(false);
+  command.add_option("--repeat", options.repeat, "Call each case N times; the results must agree")
+      ->check(CLI::Range(1, 10'000))
+      ->option_text("N");
+  command.add_option("--timeout", options.pool.timeout_seconds, "For each case (default 120)")
+      ->option_text("SECONDS");
+  command.add_option("--reset-command", options.pool.reset_command, "Run this after a hang")
+      ->option_text("COMMAND");
+  command.add_option("--jobs", options.pool.jobs, "Workers (default: all cores for cpu, else 1)")
+      ->check(CLI::Range(1, 1024))
+      ->option_text("N");
+  command
+      .add_option("--max-ranks", options.pool.max_ranks,
+                  "The most processes for a backend that runs once a rank")
+      ->check(CLI::Range(std::int64_t{1}, kMaxMeshRanks))
+      ->option_text("N");
+}
+
+void add_suite_choice(CLI::App& command, Options& options) {
+  command.add_option("--suite", options.suites, "Run only the suites of these names")
+      ->option_text("A,B")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
+void add_timing_options(CLI::App& command, Options& options) {
+  ContestOptions& contest = options.contest;
+  command.add_option("--backend", options.reports.backends, "May be given again (default cpu)")
+      ->option_text("NAME[:DEVICE]")
+      ->allow_extra_args(false);
+  command.add_option("--rounds", contest.rounds, "Samples of each backend (default 9)")
+      ->check(CLI::Range(1, 10'000))
+      ->option_text("N");
+  command.add_option("--sample-seconds", contest.sample_seconds, "For each sample (default 0.02)")
+      ->check(CLI::Range(0.0, 60.0))
+      ->option_text("SECONDS");
+  command
+      .add_option_function<std::string>(
+          "--buffers",
+          [&](const std::string& kind) { contest.rotates = lower_case(kind) == "rotating"; },
+          "The same operands in every call (the default), or copies that no cache holds")
+      ->check(CLI::IsMember({"warm", "rotating"}, CLI::ignore_case))
+      ->option_text("warm|rotating");
+}
+
+void add_storing_options(CLI::App& command, Options& options) {
+  command.add_option("--db", options.database, "Store results here (default opsweep.db)")
+      ->option_text("FILE");
+  command.add_flag("--resume", options.resume, "Continue the last run of the same cases");
+  command.add_option("--part", options.part, "Run one of N shares; `merge` joins them")
+      ->option_text("I/N");
+  command.add_flag("--dry-run", options.dry_run, "List and count the cases, and run none");
+  command.add_flag("--alone", options.alone,
+                   "Under mpirun or srun, share no cases with other tasks");
+}
+
+void add_database(CLI::App& command, Options& options) {
+  command.add_option("--db", options.database, "Read this file (default opsweep.db)")
+      ->option_text("FILE");
+}
+
+void add_run_choice(CLI::App& command, Options& options) {
+  add_database(command, options);
+  command
+      .add_option("--run", options.run, "Use this run (default: the last; -1 is the one before)")
+      ->option_text("ID");
+}
+
+}  // namespace opsweep::cli

@@ -1,0 +1,48 @@
+#include "store/case_queue.h"
+
+#include "support/files.h"
+#include "support/hash.h"
+#include "sweep/rank_values.h"
+
+namespace opsweep {
+
+CaseQueue::CaseQueue(const Plan& plan, Part part) : part_(part) {
+  connection_.execute("BEGIN");
+  sqlite::Statement insert =
+      connection_.prepare("INSERT OR IGNORE INTO cases (line) VALUES (?) RETURNING position");
+  plan.for_each_case([&](const std::string& line) {
+    if (!insert.with(line).step()) return;
+    if (part.holds(++plan_size_)) ++size_;
+    digest_ = hash_text(line, digest_);
+    if (line.find(".npy") != std::string::npos) add_input_files(parse_case(line));
+  });
+}
+
+std::optional<Job> CaseQueue::next() {
+  while (select_.with(last_).step()) {
+    last_ = select_.integer(0);
+    if (part_.holds(last_)) return Job{last_, select_.text(1)};
+  }
+  return std::nullopt;
+}
+
+sqlite::Connection CaseQueue::make_table() {
+  sqlite::Connection connection("", true);
+  connection.execute("CREATE TABLE cases (position INTEGER PRIMARY KEY, line TEXT UNIQUE)");
+  return connection;
+}
+
+// The same line is another case once a file of it has changed.
+void CaseQueue::add_input_files(const Case& subject) {
+  for (const std::optional<Operand>& input : subject.inputs) {
+    if (!input || input->source.family != Family::file) continue;
+    for (std::int64_t rank = 0; rank < std::max<std::int64_t>(subject.ranks, 1); ++rank) {
+      const std::string path =
+          rank == 0 ? input->source.path : path_for_rank(input->source.path, rank);
+      if (files_.insert(path).second) digest_ ^= digest_file(path);
+      digest_ = scramble(digest_);
+    }
+  }
+}
+
+}  // namespace opsweep

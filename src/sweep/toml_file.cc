@@ -1,0 +1,65 @@
+#include "sweep/toml_file.h"
+
+#include <fmt/format.h>
+
+#include "support/text.h"
+
+namespace opsweep {
+namespace {
+
+constexpr int kDeepestKey = 64;
+
+// toml++ limits the nesting of values, but recurses without limit over the parts of a dotted key.
+void check_key_depth(std::string_view text, const std::string& path) {
+  std::int64_t line = 1;
+  int dots = 0;
+  char closing = '\0';
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '\n') {
+      ++line;
+      dots = 0;
+      closing = '\0';
+    } else if (closing != '\0') {
+      if (c == closing) closing = '\0';
+      if (c == '\\' && closing == '"' && text.substr(i + 1, 1) != "\n") ++i;
+    } else if (c == '"' || c == '\'' || c == '#') {
+      closing = c == '#' ? '\n' : c;
+    } else if (c == ',' || c == '=') {
+      dots = 0;
+    } else if (c == '.' && ++dots >= kDeepestKey) {
+      throw Error(
+          fmt::format("{}:{}: a key is past the limit of {} parts", path, line, kDeepestKey));
+    }
+  }
+}
+
+// First of all, since a later format may have keys that this version would call unknown.
+void check_format(const toml::table& root, const std::string& path, std::int64_t latest) {
+  for (const auto& [key, node] : root) {
+    if (lower_case(key.str()) != "format") continue;
+    const std::int64_t format = node.value<std::int64_t>().value_or(0);
+    if (format >= 1 && format <= latest) continue;
+    throw Error(fmt::format(
+        "{}:{}: this version of opsweep reads format {}{}", path, node.source().begin.line, latest,
+        format > latest ? ", and this file is in a later format" : ", written as format = 1"));
+  }
+}
+
+}  // namespace
+
+toml::table parse_toml(std::string_view text, const std::string& path, std::int64_t latest_format) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    throw Error(fmt::format("{} is UTF-16; save it as UTF-8", path));
+  }
+  check_key_depth(text, path);
+  try {
+    toml::table root = toml::parse(text, path);
+    check_format(root, path, latest_format);
+    return root;
+  } catch (const toml::parse_error& error) {
+    throw Error(fmt::format("{}:{}: {}", path, error.source().begin.line, error.description()));
+  }
+}
+
+}  // namespace opsweep

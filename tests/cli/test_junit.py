@@ -66,7 +66,8 @@ def test_stored_runs_become_suites(opsweep):
     assert cases[3][0].get("message") == HOSTILE + "\\x00\N{REPLACEMENT CHARACTER}\nend"
 
     store_run(opsweep, {"elu_bw shape=1": "unsupported"})
-    opsweep.text("report", "--junit", "out.xml", "--run=3", "--run=3")
+    store_run(opsweep, {"elu_bw shape=1": "unsupported"})
+    opsweep.text("report", "--junit", "out.xml", "--run=3", "--run=4")
     assert outcomes(opsweep.folder / "out.xml") == ["error", "error", "skipped", "skipped"]
 
 

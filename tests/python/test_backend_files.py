@@ -224,4 +224,20 @@ def test_resume_does_not_mix_two_versions_of_a_file(backend_file, opsweep_json):
     assert run(RIGHT_ELU) == 0
     assert run("elu_bw = lambda grad, x, alpha: grad") == 1
     assert run(RIGHT_ELU + "version = '1'") == 0
-    assert run("elu_bw = lambda grad, x, alpha: grad\nversion = '1'") == 0
+    assert run("elu_bw = lambda grad, x, alpha: grad\nversion = '1'") == 1
+
+
+def test_declining_a_later_call_does_not_undo_a_failure(backend_file):
+    path = backend_file("""
+        calls = []
+        def neg(x, *, out):
+            calls.append(x)
+            if len(calls) > 1:
+                raise NotImplementedError
+        """)
+    assert opsweep.check("neg shape=4", str(path)).kind == "unwritten"
+
+
+def test_a_list_within_an_override_is_one_value():
+    results = opsweep.sweep("cpu", "neg seed=1", overrides={"shape": [[2, 3], (4, 5)]})
+    assert sorted(each.elements for each in results.cases) == [6, 20]

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <random>
 #include "sweep/plan.h"
 #include "testing/errors.h"
 
@@ -146,6 +147,30 @@ TEST(Case, AMistakeNamesTheNearestWord) {
   EXPECT_THAT(refusal("shape=4"), HasSubstr("starts with its operator"));
   EXPECT_THAT(refusal("elu_bw x.input=missing.npy"), HasSubstr("cannot read missing.npy"));
   EXPECT_THAT(refusal("elu_bw " + std::string(70000, 'x')), HasSubstr("limit"));
+}
+
+TEST(CaseLines, MeanTheSameInAnyOrderLetterCaseAndSpacing) {
+  std::mt19937 random(1);
+  for (const auto& op : operators()) {
+    const std::vector<DefaultSuite> suites = op->default_sweep();
+    for (int trial = 0; trial < 6; ++trial) {
+      Settings settings;
+      for (const auto& [key, values] : suites[random() % suites.size()].axes) {
+        settings.emplace_back(key, values[random() % values.size()]);
+      }
+      const std::string line = make_case(*op, settings).line;
+      ASSERT_EQ(parse_case(line).line, line);
+
+      std::ranges::shuffle(settings, random);
+      const auto gap = [&] { return std::array{" ", "\t", "  ", "\u00A0"}[random() % 4]; };
+      std::string typed = gap() + op->name();
+      for (const auto& [key, value] : settings) {
+        typed += gap() + key + (random() % 2 == 0 ? "=" : " = ") + value;
+      }
+      for (char& c : typed) c = random() % 3 == 0 && c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c;
+      ASSERT_EQ(parse_case(typed + "\r\n").line, line) << typed;
+    }
+  }
 }
 
 }  // namespace

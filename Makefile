@@ -5,6 +5,7 @@ export CC ?= cc
 export CXX ?= g++
 export CCACHE_BASEDIR = $(CURDIR)
 export DENO_NO_UPDATE_CHECK = 1
+PREFIX ?= /usr/local
 WHEEL = build-wheel/dist/opsweep-*.whl
 PYTHON_VERSION = $(shell python3 -c 'import sysconfig; print(sysconfig.get_python_version())')
 BUILD_REQUIRES = import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")
@@ -12,12 +13,14 @@ C_SOURCES = $(shell git ls-files '*.h' '*.c' '*.cc' '*.cu' '*.cuh')
 # Into an environment, with extras. Its version alone would not tell pip that the wheel has changed.
 install_wheel = $(1)/bin/pip install --quiet --force-reinstall --no-deps $(WHEEL) && \
   $(1)/bin/pip install --quiet $$(echo $(WHEEL))'$(2)'
+need_micromamba = command -v micromamba >/dev/null || { echo "This needs micromamba, which installs from conda-forge."; exit 1; }
 # Builds an example, runs a sweep that must find its mistake, and explains the failures.
 catch_and_explain = $(CC) -shared -fPIC -O2 -Iinclude examples/$(1).c -lm -o build/$(1).so && \
   { build/opsweep run $(2) --backend build/$(1).so --db build/demo.db > /dev/null; [ $$? = 1 ]; } && \
   build/opsweep explain --db build/demo.db
 
-.PHONY: bench build command docs demo test test-build test-peers test-ttnn gpu-bundle gpu-check lint format clean
+.PHONY: bench build clean command demo docs format gpu-bundle gpu-check install lint test test-build \
+  test-peers test-sanitized test-ttnn venv wheel
 
 # With every plug-in whose libraries are here. Those for CUDA take minutes.
 build: command
@@ -28,10 +31,27 @@ command:
 	cmake --preset release
 	cmake --build --preset release --target opsweep
 
+install: build
+	cmake --install build --prefix $(PREFIX)
+
+# The command and the Python package, in .venv.
+venv: .venv/ready
+	scripts/install-packages build
+	rm -f $(WHEEL)
+	.venv/bin/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir $(dir $(WHEEL)) \
+	  --config-settings build-dir=build-wheel .
+	$(call install_wheel,.venv,$(EXTRAS))
+
+# In dist/, for this Python on machines that have none of the build's libraries.
+wheel: .venv/ready
+	scripts/install-packages build
+	.venv/bin/pip install --quiet auditwheel patchelf
+	scripts/make-wheel .venv build-package dist -C cmake.define.OPSWEEP_WITH_OPENBLAS=ON
+
 demo: command
-	build/opsweep run sweeps/sharded_backward.toml --profile strict --db build/demo.db
+	build/opsweep run bundled:sharded_backward --profile strict --db build/demo.db
 	@printf '\nThe native kernels pass. Now two kernels from examples/ that are wrong.\n\n'
-	@$(call catch_and_explain,sharded,sweeps/sharded_backward.toml --suite exponential --set dtype=bf16)
+	@$(call catch_and_explain,sharded,bundled:sharded_backward --suite exponential --set dtype=bf16)
 	@echo
 	@$(call catch_and_explain,plugin,celu_bw)
 	@build/opsweep report --html build/demo.html --db build/demo.db
@@ -52,36 +72,42 @@ test-build: .venv/ready
 	scripts/install-packages build test
 	cmake --preset test -DCMAKE_PREFIX_PATH=$(CURDIR)/.peers/onednn
 	cmake --build --preset test
-	rm -f $(WHEEL)
-	.venv/bin/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir $(dir $(WHEEL)) \
-	  --config-settings build-dir=build-wheel .
-	$(call install_wheel,.venv,[dev])
+	$(MAKE) --no-print-directory venv EXTRAS=[dev]
+
+# PRESET=threads for the thread sanitizer.
+test-sanitized: command
+	scripts/test-sanitized $(PRESET)
 
 .venv/ready: pyproject.toml
-	scripts/install-packages test
-	@echo "Installing Python's build and test tools into .venv"
+	scripts/install-packages python
+	@echo "Installing Python's build tools into .venv"
 	python3 -m venv .venv
 	python3 -c '$(BUILD_REQUIRES)' > .venv/build-requirements.txt
 	.venv/bin/pip install --quiet --requirement .venv/build-requirements.txt
 	touch $@
 
-# PyTorch and JAX share an environment. oneDNN has its own, or PyTorch would choose its version.
-.peers/ready:
-	@command -v micromamba >/dev/null || { echo "The tests against peers need micromamba."; exit 1; }
-	@echo "Installing PyTorch, JAX and oneDNN from conda-forge into .peers"
-	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/.peers/python \
-	  python=$(PYTHON_VERSION) pytorch-cpu=2.10 jax=0.10.2 mpmath pytest pytest-xdist pip
-	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/.peers/onednn 'onednn=3.*=omp*'
+# oneDNN has an environment of its own, or PyTorch would choose its version.
+.peers/onednn/ready:
+	@$(need_micromamba)
+	@echo "Installing oneDNN from conda-forge into $(@D)"
+	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/$(@D) 'onednn=3.*=omp*'
 	touch $@
 
-test-peers: .peers/ready test-build
+.peers/python/ready:
+	@$(need_micromamba)
+	@echo "Installing PyTorch and JAX from conda-forge into $(@D)"
+	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/$(@D) \
+	  python=$(PYTHON_VERSION) pytorch-cpu=2.10 jax=0.10.2 mpmath pytest pytest-xdist pip
+	touch $@
+
+test-peers: .peers/onednn/ready .peers/python/ready test-build
 	$(call install_wheel,.peers/python)
 	OPSWEEP_ONEDNN_PLUGIN=$(CURDIR)/build/opsweep-onednn.so .peers/python/bin/pytest --quiet \
 	  --numprocesses 2 --dist loadfile tests/peers
 
 # The newest peers, which the tests do not pin their findings to.
 .peers/newest/ready:
-	@command -v micromamba >/dev/null || { echo "The benchmarks need micromamba."; exit 1; }
+	@$(need_micromamba)
 	@echo "Installing the newest PyTorch from conda-forge, and JAX from PyPI, into .peers/newest"
 	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/$(@D) \
 	  python=3.13 'pytorch-cpu>=2.14' pip
@@ -89,7 +115,7 @@ test-peers: .peers/ready test-build
 	touch $@
 
 # Rewrites the table and the chart of docs/performance.md. OPTIONS='--only NAME' takes one part.
-bench: .peers/ready .peers/newest/ready
+bench: .peers/onednn/ready .peers/newest/ready
 	scripts/install-packages build test bench
 	cmake --preset test -DCMAKE_PREFIX_PATH=$(CURDIR)/.peers/onednn
 	cmake --build --preset test --target benchmarks
@@ -112,7 +138,7 @@ test-ttnn: .ttnn/ready
 # For a machine that has a GPU but no network: see docs/cuda.md.
 GPU_PYTHON ?= 3.12
 .gpu/$(GPU_PYTHON)/ready:
-	@command -v micromamba >/dev/null || { echo "The bundle needs micromamba."; exit 1; }
+	@$(need_micromamba)
 	@echo "Installing Python $(GPU_PYTHON) and auditwheel from conda-forge into .gpu"
 	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/$(@D) \
 	  python=$(GPU_PYTHON) pip auditwheel patchelf
@@ -145,4 +171,4 @@ format: test-build
 	.venv/bin/deno fmt --quiet
 
 clean:
-	rm -rf build build-wheel build-ttnn build-gpu build-bench dist .venv .peers .ttnn .gpu
+	rm -rf build build-wheel build-ttnn build-gpu build-bench build-package dist .venv .peers .ttnn .gpu

@@ -88,7 +88,7 @@ def erfinv_ratio(w: Any) -> Any:
 def main() -> None:
     mp.mp.dps = 60
     fit_excess("exp", mp.expm1, -0.3466, 0.3466, 5)
-    fit_excess("log", mp.log1p, -0.293, 0.4143, 8)
+    fit_excess("log", mp.log1p, -0.293, 0.4143, 9)
     fit_excess("log1p", mp.log1p, 0, 1, 9)
     fit_excess("cosh", lambda z: 2 * (mp.cosh(mp.sqrt(z)) - 1), 0, 0.1202, 2)
     fit_odd("sinh", mp.sinh, 0.3466, 3)
@@ -99,7 +99,7 @@ def main() -> None:
     fit_whole("tanhshrink", lambda z: (1 - mp.tanh(mp.sqrt(z)) / mp.sqrt(z)) / z, 0, 1, 8)
     fit("erf", lambda z: erf_ratio(z) - 1, lambda z: 1 / erf_ratio(z), 0, 1, 7)
     fit("erf tail", lambda s: mp.log(mp.erfc(s + 1)), lambda s: mp.erfc(s + 1), 0, 3, 7)
-    fit_whole("erfinv", lambda w: erfinv_ratio(w + 1), -1, 4, 11)
+    fit("erfinv", lambda w: erfinv_ratio(w) - 0.875, lambda w: 1 / erfinv_ratio(w), 0, 5, 11)
     fit_tail("normal tail", normal_divisor, 2.25, 1, 5.5)
     fit_far("far normal tail", normal_divisor, mp.sqrt(2 * mp.pi), 5.5)
     fit_tail("erfc", erfc_divisor, 1.625, 1, 4)

@@ -63,6 +63,35 @@ TEST_P(QuickForms, StayWithinTheStrictBoundForTheWorstGrad) {
   }
 }
 
+// Over a wide range, the leaning of a rounded constant hides among other errors.
+TEST_P(QuickForms, LeanNoWayInNarrowRanges) {
+  const int windows = std::getenv("OPSWEEP_TEST_ROUNDS") != nullptr ? 600 : 20;
+  Random random(4);
+  for (const Variant& variant : variants()) {
+    if (!quick_form(variant)) continue;
+    for (const float centre : spread(windows, -10, 5, random)) {
+      const Call call = generate_call(variant, [&](std::size_t input) {
+        const bool is_grad = input == 0 && variant.is_gradient();
+        return vector_of(is_grad ? Floats(512, 1) : uniform(512, centre, 1.01 * centre, random));
+      });
+      EXPECT_TRUE(passes(with_native_results(call))) << variant.name() << " near " << centre;
+    }
+  }
+}
+
+// Here the answers for beta as typed and as rounded lie about one bound apart.
+TEST_P(QuickForms, ThatRoundAnAttributeAreNotTakenToLean) {
+  Random random(5);
+  const Tensor x = vector_of(uniform(4096, 28.44, 28.72, random));
+  EXPECT_TRUE(passes(with_native_results(make_call({"softplus", {{"beta", -0.3}}}, {x}))));
+}
+
+TEST_P(QuickForms, ReachBothEndsOfAnInterpolation) {
+  const Call call =
+      make_call({"lerp"}, {vector_of({1e10, 1}), vector_of({1, 1e10}), vector_of({1, 0})});
+  EXPECT_EQ(with_native_results(call).outputs[0]->values(), (Floats{1, 1}));
+}
+
 TEST_P(QuickForms, CoverUsualInputsAndGiveUpOnOthers) {
   const auto kernel = quick_form({"exp"});
   ASSERT_EQ(kernel.has_value(), GetParam() != "sse4" && GetParam() != "baseline");

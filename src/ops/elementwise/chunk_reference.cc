@@ -48,7 +48,27 @@ void ChunkReference::load(std::int64_t first, std::int64_t count) {
   if (table_) return look_up(count);
   Point at = constants_;
   Truths truths;
+  if (count > 0 && has_one_answer(count)) {
+    evaluate(0, at, truths);
+    for (std::size_t k = 0; k < output_count_; ++k) {
+      std::fill_n(factors_[k].begin(), count, double{factors_[k][0]});
+      std::fill_n(terms_[k].begin(), count, double{terms_[k][0]});
+    }
+    return;
+  }
   for (std::int64_t i = 0; i < count; ++i) evaluate(i, at, truths);
+}
+
+// A constant slope is the same for all operands that are finite, in the domain and off any kink.
+bool ChunkReference::has_one_answer(std::int64_t count) const {
+  const auto [low, high] = contract_.domain;
+  if (!contract_.factors.is_constant() || kink_format_ || std::isfinite(low) || std::isfinite(high))
+    return false;
+  int not_finite = 0;
+  for (const std::size_t k : tensor_operands_) {
+    for (std::int64_t i = 0; i < count; ++i) not_finite += !std::isfinite(operands_[k][i]);
+  }
+  return not_finite == 0;
 }
 
 float ChunkReference::input(std::size_t index, std::int64_t i) const {

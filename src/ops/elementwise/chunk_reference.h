@@ -44,6 +44,7 @@ class ChunkReference {
     double terms;
   };
 
+  [[nodiscard]] bool has_one_answer(std::int64_t count) const;
   [[nodiscard]] bool is_near_kink(const Point& at) const;
   void evaluate(std::int64_t i, Point& at, Truths& truths);
   void look_up(std::int64_t count);

@@ -170,7 +170,7 @@ class ElementJudge final : public OutputJudge {
     for (std::int64_t i = step - 1 - chunk_start % step; i < count; i += step) {
       const double factor = chunk_.factors(output)[i];
       const double truth = expected_.truth[i];
-      if (abs(got[i] - truth) <= expected_.bound[i] &&
+      if (std::isfinite(got[i] + expected_.bound[i]) &&
           kCancellation * abs(factor) >= chunk_.terms(output)[i] &&
           std::min(abs(truth), abs(factor)) >= rule_.working_format().min_normal) {
         // A rounded attribute moves every result the same way, and is no fault.
@@ -179,7 +179,8 @@ class ElementJudge final : public OutputJudge {
             abs(got[i] - truth) <= ulp / 2
                 ? truth
                 : rule_.nearest_truth(chunk_.grad()[i], chunk_.point(i), truth, got[i]);
-        bias_.add(factor, aim, got[i], ulp);
+        // Held against the other truth, the bound would let only the errors of one side vote.
+        if (abs(got[i] - aim) <= expected_.bound[i]) bias_.add(factor, aim, got[i], ulp);
       }
     }
   }

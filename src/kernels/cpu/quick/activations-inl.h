@@ -9,7 +9,8 @@ HWY_INLINE Single celu(Single x, double alpha) {
   return select(x > 0, x, alpha * left_expm1(unless_lost(x / alpha, x)));
 }
 HWY_INLINE Single selu(Single x) {
-  return select(x > 0, x * kSeluScale, (kSeluScale * kSeluAlpha) * left_expm1(x));
+  return select(x > 0, times_constant(x, kSeluScale),
+                times_constant(left_expm1(x), kSeluScale * kSeluAlpha));
 }
 
 /// grad * factor * e^x for an x that is not positive. A large factor keeps it from fading.
@@ -53,7 +54,12 @@ HWY_INLINE Single softsign_gradient(Single grad, Single x) {
   return only_if(abs(x) < 0x1p62, grad / multiply_add(abs(x), abs(x) + 2, 1));
 }
 
-HWY_INLINE Single silu(Single x) { return x / sigmoid_divisor(x); }
+/// Far to the right, the rounding of 1 + e would be the same for all x nearby.
+HWY_INLINE Single silu(Single x) {
+  const Exponential e(at_least(-kReach, -x));
+  const Single quotient = select(x > 4, x * e.value(), x) / e.plus(1);
+  return only_if(x >= -kReach, select(x > 4, x - quotient, quotient));
+}
 /// (1 + x * (1 - s)) * s for s = sigmoid(x), with 1 - s taken in the way that does not cancel.
 HWY_INLINE Single silu_gradient(Single grad, Single x) {
   const Exponential e(-x);
@@ -81,8 +87,11 @@ struct Bell {
     return low ? Sum{t.high, t.low - select(a < kEnd, x * *low, 0)} : t;
   }
 
-  [[nodiscard]] HWY_INLINE Single gelu_gradient(Single grad, Single x) const {
-    const Single left = height.times(multiply_add(a, -kDensityAtZero, 1 / divisor));
+  [[nodiscard]] HWY_INLINE Single gelu_gradient(Single grad, Single x,
+                                                std::optional<Single> low) const {
+    Single rest = multiply_add(a, -low_part(kDensityAtZero), 1 / divisor);
+    if (low) rest = multiply_add(select(a < kEnd, times_sign(*low, x), 0), -kDensityAtZero, rest);
+    const Single left = height.times(multiply_add(a, -kDensityAtZero, rest));
     const Single far = select(x < 0, left, kLift - left);
     // Taylor's series, where `left` and the slope are alike in size and would add their errors.
     constexpr double kPeak = kDensityAtZero * kLift;
@@ -96,7 +105,7 @@ HWY_INLINE Single gelu(Single x) {
   return subtract_product(at_least(0, x), bell.height.times(bell.a / bell.divisor), 1 / kLift);
 }
 HWY_INLINE Single gelu_gradient(Single grad, Single x) {
-  return Bell(x, std::nullopt).gelu_gradient(grad, x);
+  return Bell(x, std::nullopt).gelu_gradient(grad, x, std::nullopt);
 }
 HWY_INLINE Single bias_gelu(Single a, Single b) {
   const auto [x, low] = exact_sum(a, b);
@@ -108,7 +117,7 @@ HWY_INLINE Single bias_gelu(Single a, Single b) {
 }
 HWY_INLINE Two<Single> bias_gelu_gradient(Single grad, Single a, Single b) {
   const auto [x, low] = exact_sum(a, b);
-  const Single both = Bell(x, low).gelu_gradient(grad, x);
+  const Single both = Bell(x, low).gelu_gradient(grad, x, low);
   return {both, both};
 }
 

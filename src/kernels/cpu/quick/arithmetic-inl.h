@@ -91,7 +91,11 @@ HWY_INLINE Three<Single> addcdiv_slopes(Unread /*a*/, Single b, Single c, double
   return {1, value / divisor, top / (divisor * divisor)};
 }
 
-HWY_INLINE Single lerp(Single a, Single b, Single weight) { return multiply_add(weight, b - a, a); }
+/// From the nearer end, so that both ends are exact.
+HWY_INLINE Single lerp(Single a, Single b, Single weight) {
+  const Mask is_late = (weight > 0.5) & (weight < 2);
+  return multiply_add(select(is_late, weight - 1, weight), b - a, select(is_late, b, a));
+}
 HWY_INLINE Three<Single> lerp_slopes(Single a, Single b, Single weight) {
   return {1 - weight, weight, b - a};
 }

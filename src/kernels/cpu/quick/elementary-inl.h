@@ -61,6 +61,11 @@ HWY_INLINE Sum exact_product(Single a, Single b) {
 /// What f32 loses of a constant.
 constexpr double low_part(double value) { return value - static_cast<float>(value); }
 
+/// Without the bias of a rounded constant.
+HWY_INLINE Single times_constant(Single x, double constant) {
+  return multiply_add(x, constant, x * low_part(constant));
+}
+
 HWY_INLINE Sum long_product(Single x, double constant) {
   const auto [high, low] = exact_product(x, constant);
   return {high, multiply_add(x, low_part(constant), low)};
@@ -140,8 +145,9 @@ HWY_INLINE Single log_plus(Single x, std::optional<Single> small) {
   const auto bits = hn::BitCast(kIntegers, x.raw);
   const auto k = hn::ShiftRight<23>(bits - hn::Set(kIntegers, 0x3F3504F3));
   const Single f = Single(hn::BitCast(Single::kTag, bits - hn::ShiftLeft<23>(k))) - 1;
-  const Single tail = polynomial(f, -0.5, 0.333339751, -0.250009745, 0.199605048, -0.165877193,
-                                 0.149516791, -0.141997114, 0.0850804895);
+  const Single tail =
+      polynomial(f, -0.499999881, 0.333333373, -0.250016034, 0.200012431, -0.166080862, 0.141951591,
+                 -0.132642165, 0.128295928, -0.0748055875);
   const Single near = small ? f + multiply_add(f * f, tail, *small) : multiply_add(f * f, tail, f);
   return multiply_add(Single(hn::ConvertTo(Single::kTag, k)), ln2, near);
 }

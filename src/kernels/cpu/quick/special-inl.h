@@ -50,10 +50,12 @@ HWY_INLINE Single erfc(Single x) {
 
 HWY_INLINE Single erfinv(Single x) {
   const Single w = -log(subtract_product(1, x, x));
-  return only_if(w <= 5,
-                 x * polynomial(w - 1, 1.12737441, 0.247832894, 0.00425062748, -0.0023764479,
-                                0.000100258665, 3.82557446e-05, -4.38641518e-06, -5.51912478e-07,
-                                1.54186367e-07, -1.11503553e-08, 1.68632441e-10));
+  return only_if(
+      w <= 5,
+      multiply_add(x, 0.875,
+                   x * polynomial(w, 0.0112269279, 0.232013538, 0.0115504572, -0.00233886926,
+                                  -0.00012155297, 4.01350007e-05, 6.00239036e-06, -2.54659153e-06,
+                                  3.18360861e-07, -1.79920114e-08, 3.69678704e-10)));
 }
 
 /// The area of the normal distribution beyond a >= 0 is e^(-a^2 / 2) over this.

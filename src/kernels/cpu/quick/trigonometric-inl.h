@@ -3,20 +3,23 @@
 /// Up to here, three pieces of pi leave a reduced angle with all its digits.
 inline constexpr double kLargestAngle = 0x1p14;
 
-/// x - turns * pi, where `turns` is a multiple of a half. The first step is exact.
-HWY_INLINE Single less_half_turns(Single x, Single turns) {
+/// x - turns * pi, where `turns` is a multiple of a half. The first step is exact. The second
+/// rounds the same way for all x nearby, so its error is kept, wherever that can be found exactly.
+HWY_INLINE Sum less_half_turns(Single x, Single turns) {
+  constexpr double kSecond = 0x1.777A5Cp-24;
   const Single first = multiply_add(turns, -0x1.921FB6p1, x);
-  return multiply_add(turns, 0x1.EE59DAp-49, multiply_add(turns, 0x1.777A5Cp-24, first));
+  const Single r = multiply_add(turns, 0x1.EE59DAp-49, multiply_add(turns, kSecond, first));
+  return {r, select(abs(r) > 0x1p-9, multiply_add(turns, kSecond, first - r), 0)};
 }
 
 /// Of an angle within a quarter turn of zero, negated where the last bit of `biased` is set.
 HWY_INLINE Single signed_sine(Single x, Single turns, Single biased) {
-  const Single r = less_half_turns(x, turns);
+  const auto [r, low] = less_half_turns(x, turns);
   const Single z = r * r;
-  const Single sine = multiply_add(
-      r * z,
-      polynomial(z, -0.166666672, 0.00833334774, -0.000198426016, 2.75997968e-06, -2.50203698e-08),
-      r);
+  const Single sine = r + multiply_add(r * z,
+                                       polynomial(z, -0.166666672, 0.00833334774, -0.000198426016,
+                                                  2.75997968e-06, -2.50203698e-08),
+                                       low * subtract_product(1, z, 0.4));
   return only_if(abs(x) <= kLargestAngle, hn::Xor(sine.raw, shifted_left<31>(biased).raw));
 }
 
@@ -32,14 +35,20 @@ HWY_INLINE Single cos_slope(Single x) { return -sin(x); }
 
 HWY_INLINE Single tan(Single x) {
   const Single biased = multiply_add(x, 2 / pi, kIntegerAnchor<float>);
-  const Single r = less_half_turns(x, 0.5 * (biased - kIntegerAnchor<float>));
+  const auto [r, low] = less_half_turns(x, 0.5 * (biased - kIntegerAnchor<float>));
   const Single z = r * r;
-  const Single t = multiply_add(r * z,
-                                polynomial(z, 0.333333522, 0.133325905, 0.0540676042, 0.0212438013,
-                                           0.0109340325, -3.48226895e-05, 0.00443796301),
-                                r);
+  const Single t =
+      r + multiply_add(r * z,
+                       polynomial(z, 0.333333522, 0.133325905, 0.0540676042, 0.0212438013,
+                                  0.0109340325, -3.48226895e-05, 0.00443796301),
+                       multiply_add(low, z, low));
   const Mask is_odd = times_sign(1, shifted_left<31>(biased)) < 0;
   return only_if(abs(x) <= kLargestAngle, select(is_odd, -1 / t, t));
+}
+
+/// Without the bias of a rounded constant.
+HWY_INLINE Single constant_less(double constant, Single x) {
+  return constant - (x - low_part(constant));
 }
 
 /// The angle in the first quadrant whose tangent is y / x, for y and x that are not negative.
@@ -52,7 +61,7 @@ HWY_INLINE Single first_quadrant(Single y, Single x) {
       polynomial(z, -0.333332926, 0.199983597, -0.142622903, 0.109422199, -0.0837495103,
                  0.057478942, -0.030709004, 0.0106667401, -0.00173897319),
       t);
-  return select(is_steep, pi / 2 - octant, octant);
+  return select(is_steep, constant_less(pi / 2, octant), octant);
 }
 HWY_INLINE Single atan(Single x) { return times_sign(first_quadrant(abs(x), 1), x); }
 HWY_INLINE Single atan_slope(Single x) {
@@ -60,7 +69,7 @@ HWY_INLINE Single atan_slope(Single x) {
 }
 HWY_INLINE Single atan2(Single y, Single x) {
   const Single angle = first_quadrant(abs(y), abs(x));
-  return times_sign(select(x < 0, pi - angle, angle), y);
+  return times_sign(select(x < 0, constant_less(pi, angle), angle), y);
 }
 HWY_INLINE Two<Single> atan2_slopes(Single a, Single b) {
   const Single square = sum_of_squares(a, b);
@@ -77,11 +86,12 @@ HWY_INLINE Single small_arc(Single x) {
 }
 HWY_INLINE Single asin(Single x) {
   const Single arc = small_arc(x);
-  return times_sign(select(abs(x) <= 0.5, arc, multiply_add(arc, -2, pi / 2)), x);
+  return times_sign(select(abs(x) <= 0.5, arc, constant_less(pi / 2, arc + arc)), x);
 }
 HWY_INLINE Single acos(Single x) {
   const Single arc = times_sign(small_arc(x), x);
-  return select(abs(x) <= 0.5, pi / 2 - arc, multiply_add(arc, 2, select(x < 0, pi, 0)));
+  return select(abs(x) <= 0.5, constant_less(pi / 2, arc),
+                multiply_add(arc, 2, select(x < 0, pi, 0)));
 }
 HWY_INLINE Single asin_gradient(Single grad, Single x) {
   return grad / sqrt(subtract_product(1, x, x));
@@ -94,6 +104,8 @@ struct Hyperbolic {
   Single sinh_k;
   Single cosh_excess;
   Single sinh_r;
+  /// What rounding took from cosh_k, if k is not negative.
+  Single lost;
 };
 
 HWY_INLINE Hyperbolic hyperbolic(Single x) {
@@ -102,27 +114,25 @@ HWY_INLINE Hyperbolic hyperbolic(Single x) {
   const Single down = shifted_left<23>((2 * kExponentAnchor - 2 - biased) + 1);
   const Single z = r * r;
   return {up + down, up - down, z * (0.5 * polynomial(z, 1, 0.0833330229, 0.00278610177)),
-          multiply_add(r * z, polynomial(z, 0.166666672, 0.00833319128, 0.000199593283), r)};
+          multiply_add(r * z, polynomial(z, 0.166666672, 0.00833319128, 0.000199593283), r),
+          down - ((up + down) - up)};
 }
 HWY_INLINE Single sinh(Single x) {
   const Hyperbolic h = hyperbolic(x);
   return h.sinh_k + multiply_add(h.cosh_k, h.sinh_r, h.sinh_k * h.cosh_excess);
 }
-HWY_INLINE Single cosh(Single x) {
-  const Hyperbolic h = hyperbolic(x);
-  return h.cosh_k + multiply_add(h.sinh_k, h.sinh_r, h.cosh_k * h.cosh_excess);
+HWY_INLINE Single cosh_plus(Single x, double term) {
+  const Hyperbolic h = hyperbolic(abs(x));
+  const Single rest = multiply_add(h.cosh_k, h.cosh_excess, term == 0 ? h.lost : h.lost + term);
+  return h.cosh_k + multiply_add(h.sinh_k, h.sinh_r, rest);
 }
+HWY_INLINE Single cosh(Single x) { return cosh_plus(x, 0); }
 
 HWY_INLINE Single tanh(Single x) {
   const Exponential e(at_least(-kReach, -2 * abs(x)));
   return copysign(e.plus(-1) / e.plus(1), x);
 }
-/// 1 / (2 + 2 cosh(x))
-HWY_INLINE Single sigmoid_slope(Single x) {
-  const Hyperbolic h = hyperbolic(x);
-  return 0.5 /
-         (h.cosh_k + multiply_add(h.sinh_k, h.sinh_r, multiply_add(h.cosh_k, h.cosh_excess, 1)));
-}
+HWY_INLINE Single sigmoid_slope(Single x) { return 0.5 / cosh_plus(x, 1); }
 HWY_INLINE Single tanh_slope(Single x) { return 4 * sigmoid_slope(x + x); }
 
 HWY_INLINE Single tanhshrink(Single x) {

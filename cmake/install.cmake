@@ -16,6 +16,7 @@ endfunction()
 
 function(install_command_and_libraries)
   install(TARGETS opsweep RUNTIME DESTINATION ${OPSWEEP_OWN_FOLDER})
+  install_plugins(opsweep-lapack)
   file(RELATIVE_PATH from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/opsweep/opsweep)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/link)
   file(CREATE_LINK ${from_bin} ${PROJECT_BINARY_DIR}/link/opsweep SYMBOLIC)

@@ -59,7 +59,6 @@ add_library(opsweep-lapack MODULE backends/lapack/lapack_backend.cc)
 target_link_libraries(opsweep-lapack PRIVATE opsweep_engine)
 set_target_properties(opsweep-lapack PROPERTIES PREFIX ""
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-install_plugins(opsweep-lapack)
 
 add_custom_target(plugins)
 add_dependencies(plugins opsweep-lapack)

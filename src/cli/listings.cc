@@ -10,7 +10,6 @@
 #include "opsweep/kernels.h"
 #include "report/table.h"
 #include "store/store.h"
-#include "support/text.h"
 #include "sweep/bundled.h"
 
 namespace opsweep::cli {

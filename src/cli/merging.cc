@@ -11,7 +11,7 @@ namespace opsweep::cli {
 int merge(const Options& options) {
   const std::string target = database_or_default(options);
   int status = kNothingUnexpected;
-  for (const auto& [run, parts, gaps] : merge_databases(options.targets, target)) {
+  for (const auto& [run, parts, gaps, was_there] : merge_databases(options.targets, target)) {
     if (options.json) {
       print_json({{"id", run.id},
                   {"title", run.title},
@@ -27,6 +27,10 @@ int merge(const Options& options) {
                                   target, run.finished, run.cases, run.title, run.backend,
                                   run.backend_version, run.failed)) +
             '\n');
+    }
+    if (was_there) {
+      fmt::print(stderr, "opsweep: these results were there already; `--run {}` names them\n",
+                 run.id);
     }
     for (const std::string& gap : gaps) {
       fmt::print(stderr, "opsweep: run {}: {}\n", run.id, printable(gap));

@@ -5,42 +5,46 @@
 
 #include "ops/operator.h"
 #include "support/text.h"
+#include "sweep/keys.h"
 
 namespace opsweep::replay {
 namespace {
 
-bool starts_with_setting(std::string_view text) {
-  const std::size_t equals = text.substr(0, 80).find('=');
+// Of the key=value that the text starts with, or empty.
+std::string first_key(std::string_view text) {
+  constexpr std::size_t kLongestKey = 80;
+  const std::size_t equals = text.substr(0, kLongestKey).find('=');
+  if (equals == std::string_view::npos) return {};
   const std::string_view key = trim(text.substr(0, equals));
-  return equals != std::string_view::npos && !key.empty() &&
-         key.find_first_of(" \t") == std::string_view::npos;
+  return key.find_first_of(" \t") == std::string_view::npos ? lower_case(key) : "";
 }
 
-// A mistyped operator, or one that we lack, must not pass for other text. Short names are too close
-// to ordinary words for a changed letter to count.
-bool resembles_operator(const std::string& word) {
+// A mistyped operator, or one that we lack, must not pass for other text. But a log has words such
+// as "allreduce" too, so a near miss counts only before a key of that operator.
+bool starts_case(const std::string& word, const std::string& key) {
   constexpr std::size_t kLongEnough = 6;
+  if (key.empty()) return false;
   return word.ends_with("_bw") || std::ranges::any_of(operators(), [&](const auto& op) {
            const std::string& name = op->name();
            return std::ranges::is_permutation(name, word) ||
                   (name.size() >= kLongEnough && word.size() <= name.size() + 1 &&
-                   edit_distance(name, word) == 1);
+                   has_key(op->signature(), key) && edit_distance(name, word) == 1);
          });
 }
 
-// Removes the first case from the text, with all that comes before it.
-std::optional<std::string> take_case(std::string_view& text) {
+// Moves the first case out of the text, and what comes before it to `others`.
+std::optional<std::string> take_case(std::string_view& text, std::string& others) {
   for (const std::string_view word : split(text, " \t'\"`")) {
     if (word.empty()) continue;
     const std::size_t start = word.data() - text.data();
     const std::string_view rest = text.substr(start);
-    if (!starts_with_setting(rest.substr(word.size())) || !resembles_operator(lower_case(word)))
-      continue;
+    if (!starts_case(lower_case(word), first_key(rest.substr(word.size())))) continue;
     if (text.find(" --set") != std::string_view::npos) throw Error("--set is not replayed");
     const char before = start == 0 ? ' ' : text[start - 1];
     const bool is_quoted = before != ' ' && before != '\t';
     const std::size_t end = is_quoted ? rest.find(before) : std::min(rest.find(" --"), rest.size());
     if (end == std::string_view::npos) throw Error("the case's quote is not closed");
+    others += std::string(text.substr(0, start)) + " ; ";
     text = rest.substr(end + (is_quoted ? 1 : 0));
     return std::string(rest.substr(0, end));
   }
@@ -49,19 +53,21 @@ std::optional<std::string> take_case(std::string_view& text) {
 
 }  // namespace
 
-std::vector<std::string> find_case_lines(std::string_view text) {
+OwnLines find_case_lines(std::string_view text) {
   if (text.starts_with('{')) {
     const auto json = nlohmann::json::parse(text, nullptr, false);
     if (json.is_object() && json.contains("case") && json["case"].is_string()) {
-      return {json["case"].get<std::string>()};
+      return {.cases = {json["case"].get<std::string>()}};
     }
   }
-  text = trim(text.substr(0, text.find(" #")));
-  if (std::ranges::count(operators(), lower_case(text), &Operator::name) > 0)
-    return {std::string(text)};
-  std::vector<std::string> lines;
-  while (std::optional<std::string> line = take_case(text)) lines.push_back(std::move(*line));
-  return lines;
+  const std::string_view whole = text;
+  text = text.substr(0, text.find(" #"));
+  if (std::ranges::count(operators(), lower_case(trim(text)), &Operator::name) > 0)
+    return {.cases = {std::string(text)}};
+  OwnLines found;
+  while (auto line = take_case(text, found.others)) found.cases.push_back(std::move(*line));
+  found.others += whole.substr(text.data() - whole.data());
+  return found;
 }
 
 }  // namespace opsweep::replay

@@ -90,13 +90,15 @@ class LogReader {
   }
 
   void read_line(const std::string& text, BenchdnnReader& batch) {
-    const std::vector<std::string> own = find_case_lines(text);
-    for (const std::string& line : own) attempt([&] { add(parse_case(line).line, 0); });
-    if (!own.empty()) return;
-    for (const auto& words : split_commands(text)) attempt([&] { read_command(words, batch); });
+    const OwnLines own = find_case_lines(text);
+    for (const std::string& line : own.cases) attempt([&] { add(parse_case(line).line, 0); });
+    // What follows a case is opsweep's own options, and no part of a batch file.
+    BenchdnnReader* const open_batch = own.cases.empty() ? &batch : nullptr;
+    for (const auto& words : split_commands(own.others))
+      attempt([&] { read_command(words, open_batch); });
   }
 
-  void read_command(Words words, BenchdnnReader& batch) {
+  void read_command(Words words, BenchdnnReader* batch) {
     for (std::size_t i = 0; i < words.size(); ++i) {
       const Words rest = words.subspan(i + 1);
       const bool flags_follow = !rest.empty() && rest[0].starts_with('-');
@@ -112,7 +114,8 @@ class LogReader {
         return read_benchdnn(rest, fresh);
       }
     }
-    if (!words.empty() && is_benchdnn_word(words[0])) read_benchdnn(words, batch);
+    if (batch != nullptr && !words.empty() && is_benchdnn_word(words[0]))
+      read_benchdnn(words, *batch);
   }
 
   void read_benchdnn(Words words, BenchdnnReader& reader) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <utility>
+
 #include "report/colour.h"
 
 namespace opsweep {

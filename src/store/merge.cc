@@ -157,6 +157,7 @@ MergedRun join_parts(const PartSet& set, Store& store) {
     }
   }
   merged.run = store.find_run(store.drop_if_repeated(id));
+  merged.was_there = merged.run.id != id;
   return merged;
 }
 

@@ -15,6 +15,8 @@ struct MergedRun {
   std::int64_t parts = 1;
   /// A sentence for the parts that are missing, and one for each that is unfinished.
   std::vector<std::string> gaps;
+  /// Whether an earlier merge had stored these very results.
+  bool was_there = false;
 };
 
 /// Joins the parts of each run in the files, and copies the runs that were not run in parts. The

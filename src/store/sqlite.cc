@@ -89,8 +89,11 @@ void Statement::bind(int index, std::string_view value) {
 void Connection::Close::operator()(sqlite3* handle) const { sqlite3_close_v2(handle); }
 
 Connection::Connection(std::string path, bool may_create) : path_(std::move(path)) {
-  // An absolute path cannot be taken for ":memory:" or a URI.
-  const std::string file = path_.empty() ? "" : std::filesystem::absolute(path_).string();
+  // An absolute path cannot be taken for ":memory:" or a URI, and the log lies beside a link's
+  // target.
+  const std::string file =
+      path_.empty() ? ""
+                    : std::filesystem::weakly_canonical(std::filesystem::absolute(path_)).string();
   sqlite3* handle = nullptr;
   const int code =
       !may_create && is_frozen(file)

@@ -45,10 +45,12 @@ std::string buffer_name(const std::string& name, const Placement& placement, std
 }  // namespace
 
 void fill_pattern(std::span<std::byte> bytes, std::uint16_t pattern) {
-  const std::size_t pairs = bytes.size() / 2;
-  std::byte* const start = bytes.data();
-  for (std::size_t i = 0; i < pairs; ++i) std::memcpy(start + 2 * i, &pattern, 2);
-  if (bytes.size() % 2 != 0) std::memcpy(&bytes.back(), &pattern, 1);
+  std::array<std::uint16_t, 32> line{};
+  line.fill(pattern);
+  for (; bytes.size() >= sizeof(line); bytes = bytes.subspan(sizeof(line))) {
+    std::memcpy(bytes.data(), line.data(), sizeof(line));
+  }
+  if (!bytes.empty()) std::memcpy(bytes.data(), line.data(), bytes.size());
 }
 
 Call Arena::place(const Case& subject, std::optional<std::int64_t> rank) {

@@ -26,11 +26,6 @@ void fill_buffers(const Tensor& tensor, std::uint16_t pattern) {
   }
 }
 
-// A later call that the backend declines does not undo the failure of an earlier one.
-Verdict graver(const Verdict& earlier, const Verdict& later) {
-  return earlier.kind && !later.kind ? earlier : later;
-}
-
 class InProcessRunner final : public Runner {
  public:
   explicit InProcessRunner(std::unique_ptr<Backend> backend)
@@ -60,7 +55,7 @@ std::optional<Verdict> guarded(const std::function<void()>& action) {
   } catch (const DeviceLost& fault) {
     return Verdict::failure(Kind::crash, fmt::format("the device failed: {}", fault.what()));
   } catch (const OutOfMemory&) {
-    throw;
+    return Verdict::of(Status::inconclusive, "the backend has too little memory for the case");
   } catch (const std::exception& error) {
     const std::string_view message = error.what();
     const std::string_view reason = message.substr(0, std::min(message.find('\n'), kLongestReason));
@@ -83,6 +78,10 @@ Verdict verdict_of(Comparison comparison, bool detailed) {
   }
   if (!verdict.reason.empty()) verdict.status = Status::inconclusive;
   return verdict;
+}
+
+Verdict graver(const Verdict& earlier, const Verdict& later) {
+  return earlier.kind && !later.kind ? earlier : later;
 }
 
 bool has_results(const std::optional<Verdict>& fault) {
@@ -118,12 +117,13 @@ Verdict Executor::run(const Job& job, const CaseOptions& options) {
       // A rank that has nothing to judge goes on too, since the others would wait for it.
       const bool may_be_timed = verdict.elements > 0 || (call.rank && is_pass(verdict.status));
       if (may_be_timed && job.timed_calls > 0) add_quickest_time(call, job.timed_calls, verdict);
-      if (may_be_timed && job.sample) verdict = hold_for_samples(job, call, std::move(verdict));
+      if (may_be_timed && job.sample) verdict = hold_for_samples(job, call, verdict);
     }
   } catch (const std::bad_alloc&) {
-    verdict = Verdict::of(Status::inconclusive,
-                          fmt::format("the case needs {:.1f} GiB of memory, which is not available",
-                                      bytes_needed(subject) / (1 << 30)));
+    const std::string reason = fmt::format(
+        "the case needs {:.1f} GiB of memory, and the limit here is {:.1f} GiB",
+        bytes_needed(subject) / (1 << 30), static_cast<double>(usable_memory_bytes()) / (1 << 30));
+    verdict = graver(verdict, Verdict::of(Status::inconclusive, reason));
   }
   if (verdict.status != Status::pass && verdict.reason.empty()) {
     verdict.reason = "the backend gave no reason";
@@ -151,12 +151,16 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
   if (saves && has_results(first_fault)) save_outputs(options.save_to, call);
   if (first_fault) return *first_fault;
 
+  Criteria criteria{options.profile, info_.flushed, poison, options.detailed};
   const Operands first_outputs = subject.repeat > 1 ? copy_outputs(call) : Operands();
   for (std::int64_t turn = 2; turn <= subject.repeat; ++turn) {
-    if (auto fault = call_and_check_memory(call, poison)) return *fault;
+    if (auto fault = call_and_check_memory(call, poison)) {
+      Call first = call;
+      first.outputs = first_outputs;
+      return graver(verdict_of(subject.op->compare(first, criteria), options.detailed), *fault);
+    }
     if (auto fault = find_repeat_fault(call, first_outputs, turn)) return *fault;
   }
-  Criteria criteria{options.profile, info_.flushed, poison, options.detailed};
   const auto judge = [&] {
     return verdict_of(subject.op->compare(call, criteria), options.detailed);
   };

@@ -8,6 +8,9 @@ namespace opsweep {
 
 Verdict verdict_of(Comparison comparison, bool detailed);
 
+/// A later call that the backend declines does not undo the failure of an earlier one.
+Verdict graver(const Verdict& earlier, const Verdict& later);
+
 /// Whether a call with this fault, or none, got as far as writing its outputs.
 bool has_results(const std::optional<Verdict>& fault);
 

@@ -102,20 +102,23 @@ Verdict Executor::run_collective(const Case& subject, const Call& call, const Ca
   call_once(poisons[0]);
   if (saves && has_results(fault)) save_outputs(options.save_to, call);
 
-  const Operands first_outputs = subject.repeat > 1 ? copy_outputs(call) : Operands();
+  const bool has_first = !fault;
+  Call first = call;
+  if (subject.repeat > 1) first.outputs = copy_outputs(call);
   for (std::int64_t turn = 2; turn <= subject.repeat; ++turn) {
     call_once(poisons[0]);
-    if (!fault) fault = find_repeat_fault(call, first_outputs, turn);
+    if (!fault) fault = find_repeat_fault(call, first.outputs, turn);
   }
 
   Criteria criteria{options.profile, info_.flushed, poisons[0], options.detailed};
   std::vector<Verdict> ranks;
-  if (!fault) ranks = judge_ranks(call, criteria, inputs);
+  if (has_first) ranks = judge_ranks(fault ? first : call, criteria, inputs);
+  const auto joined = [&] { return call.rank ? ranks[0] : join_ranks(subject, ranks); };
   if (poisons.size() > 1) {
     const bool saw_poison = std::ranges::count(ranks, Kind::unwritten, &Verdict::kind) > 0;
     const Operands earlier = saw_poison ? copy_outputs(call) : Operands();
     call_once(poisons[1]);
-    if (fault) return *fault;
+    if (fault) return has_first ? graver(joined(), *fault) : *fault;
     criteria.poison = poisons[1];
     // What does not change with the poison was written, though it has the poison's bits.
     if (saw_poison && !find_difference(call, earlier)) {
@@ -128,9 +131,8 @@ Verdict Executor::run_collective(const Case& subject, const Call& call, const Ca
     }
     ranks = std::move(second);
   }
-  if (fault) return *fault;
+  if (fault) return has_first ? graver(joined(), *fault) : *fault;
 
-  const auto joined = [&] { return call.rank ? ranks[0] : join_ranks(subject, ranks); };
   Verdict verdict = joined();
   if (verdict.wrong == 0 || !diagnoses) return verdict;
   if (hooks_.before_evidence && !call.rank) hooks_.before_evidence(verdict);

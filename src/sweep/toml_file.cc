@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "support/text.h"
 
 namespace opsweep {
@@ -9,28 +11,32 @@ namespace {
 
 constexpr int kDeepestKey = 64;
 
+// The length of the string or comment that the text starts with.
+std::size_t quoted_length(std::string_view text) {
+  if (text[0] == '#') return std::min(text.find('\n'), text.size());
+  const bool is_long = text.starts_with(std::string(3, text[0]));
+  const std::string_view quotes = text.substr(0, is_long ? 3 : 1);
+  for (std::size_t i = quotes.size(); i < text.size(); ++i) {
+    if (text[i] == '\\' && text[0] == '"') {
+      ++i;
+    } else if (text.substr(i).starts_with(quotes)) {
+      return is_long ? std::min(text.find_first_not_of(text[0], i), text.size()) : i + 1;
+    }
+  }
+  return text.size();
+}
+
 // toml++ limits the nesting of values, but recurses without limit over the parts of a dotted key.
 void check_key_depth(std::string_view text, const std::string& path) {
-  std::int64_t line = 1;
   int dots = 0;
-  char closing = '\0';
-  for (std::size_t i = 0; i < text.size(); ++i) {
+  for (std::size_t i = 0; i < text.size();) {
     const char c = text[i];
-    if (c == '\n') {
-      ++line;
-      dots = 0;
-      closing = '\0';
-    } else if (closing != '\0') {
-      if (c == closing) closing = '\0';
-      if (c == '\\' && closing == '"' && text.substr(i + 1, 1) != "\n") ++i;
-    } else if (c == '"' || c == '\'' || c == '#') {
-      closing = c == '#' ? '\n' : c;
-    } else if (c == ',' || c == '=') {
-      dots = 0;
-    } else if (c == '.' && ++dots >= kDeepestKey) {
-      throw Error(
-          fmt::format("{}:{}: a key is past the limit of {} parts", path, line, kDeepestKey));
+    if (c == '\n' || c == ',' || c == '=') dots = 0;
+    if (c == '.' && ++dots >= kDeepestKey) {
+      throw Error(fmt::format("{}:{}: a key is past the limit of {} parts", path,
+                              1 + std::ranges::count(text.substr(0, i), '\n'), kDeepestKey));
     }
+    i += c == '"' || c == '\'' || c == '#' ? quoted_length(text.substr(i)) : 1;
   }
 }
 

@@ -5,7 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "triage/causes.h"
+#include "sweep/verdict.h"
+#include "triage/condition.h"
 #include "triage/version_range.h"
 
 /// Files of known failures; docs/known-failures.md has the format.

@@ -9,6 +9,7 @@ MANY = list(range(300))
 FILES = {
     "10000000 cases": f"op = 'elu_bw'\nseed = {MANY}\nalpha = {MANY}\noffset = {MANY}",
     "64 parts": "a." * 200_000 + "a = 1",
+    "of 64 parts": 'x = ["""a\n""", {' + "a." * 200_000 + "a = 1}]",
     "nested value depth": "shape = " + "[" * 200_000,
     "1000 keys": "".join(f"key{i} = 1\n" for i in range(100_000)),
     "1000 suites": "op = 'neg'\n" + "".join(f"[suite.s{i}]\n" for i in range(100_000)),

@@ -18,7 +18,7 @@ kind = "value"
 max_error = 1e9
 reason = "alpha is ignored"
 """
-LOG = """step 1: loss=0.3
+LOG = """step 1: allreduce time=0.3ms, squared error=0.1
 MIOpenDriver bnorm -n 2 -c 3 -H 4 -W 4 -m 1 --forw 1
 elu_bw shape=3 alpha=2
 relu shape=4
@@ -52,7 +52,14 @@ def test_a_sweep_file(opsweep, habit):
     assert outcomes(opsweep, habit(SWEEP), *arguments) == outcomes(opsweep, SWEEP, *arguments)
 
 
-@pytest.mark.parametrize("habit", [*HABITS.values(), lambda text: text.replace("1e9", '"1e9"')])
+@pytest.mark.parametrize(
+    "habit",
+    [
+        *HABITS.values(),
+        lambda text: text.replace("1e9", '"1e9"'),
+        lambda text: text.replace('"alpha is ignored"', f'"""pytest says\n{"." * 70}"""'),
+    ],
+)
 def test_a_file_of_rules(opsweep, habit):
     backend = f"--backend={opsweep.plugin('example_plugin')}"
     [(_, status)] = outcomes(opsweep, habit(RULES), "check", "celu_bw alpha=2", backend, "--known")
@@ -86,9 +93,10 @@ def test_utf_16_is_named(opsweep):
     assert "save it as UTF-8" in opsweep.text("run", "f.toml").stderr
 
 
-def test_two_commands_on_a_line_are_both_replayed(opsweep):
-    text = "opsweep check 'neg shape=2' && opsweep check 'abs shape=3'"
-    assert [case.split()[0] for case, _ in outcomes(opsweep, text, "replay")] == ["abs", "neg"]
+def test_all_commands_on_a_line_are_replayed(opsweep):
+    text = "opsweep check 'neg seed=2' --db a && MIOpenDriver bnorm -n 2; check 'abs seed=3'"
+    operators = [case.split()[0] for case, _ in outcomes(opsweep, text, "replay")]
+    assert operators == ["abs", "batch_norm_train", "neg"]
 
 
 def test_paths_in_case_lines_start_at_the_sweep_file(opsweep):

@@ -11,5 +11,8 @@ foreach(name case_line condition driver_command)
   target_link_libraries(fuzz_${name} PRIVATE opsweep_engine)
 endforeach()
 if(OPSWEEP_FUZZ)
-  target_compile_options(opsweep_engine PRIVATE -fsanitize=fuzzer-no-link)
+  # Traced comparisons, and the search for a near name, would otherwise take most of the time.
+  target_compile_options(opsweep_engine PRIVATE -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp)
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/src/support/text.cc TARGET_DIRECTORY opsweep_kernels
+                              PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON)
 endif()

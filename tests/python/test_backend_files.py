@@ -227,15 +227,23 @@ def test_resume_does_not_mix_two_versions_of_a_file(backend_file, opsweep_json):
     assert run("elu_bw = lambda grad, x, alpha: grad\nversion = '1'") == 1
 
 
-def test_declining_a_later_call_does_not_undo_a_failure(backend_file):
-    path = backend_file("""
+@pytest.mark.parametrize(
+    ("case", "result", "kind"),
+    [
+        ("neg shape=4", "None", "unwritten"),
+        ("neg shape=4 repeat=2", "np.copyto(out, x)", "value"),
+    ],
+)
+def test_declining_a_later_call_does_not_undo_a_failure(backend_file, case, result, kind):
+    path = backend_file(f"""
         calls = []
         def neg(x, *, out):
             calls.append(x)
             if len(calls) > 1:
                 raise NotImplementedError
+            return {result}
         """)
-    assert opsweep.check("neg shape=4", str(path)).kind == "unwritten"
+    assert opsweep.check(case, str(path)).kind == kind
 
 
 def test_a_list_within_an_override_is_one_value():

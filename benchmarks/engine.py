@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 import timeit
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,7 +74,7 @@ def overhead(build: Path) -> Iterator[Figure]:
 def growth(build: Path) -> Iterator[Figure]:
     """Ten times the cost of the usual size, over that of ten times the size."""
     faulty = (HERE / "sharded_seeds.toml", f"--backend={build}/faults.so:sharded_before_padding")
-    sizes = {
+    sizes: dict[str, list[Sequence[object]]] = {
         "60,000 cases": [(*faulty, seeds(count)) for count in (15, 150)],
         "2^28 elements": [(f"elu_bw dtype=bf16 shape={2**28 // part}",) for part in (10, 1)],
     }
@@ -83,7 +83,11 @@ def growth(build: Path) -> Iterator[Figure]:
     for name, both in sizes.items():
         costs = []
         for targets in both:
-            words = {"run": targets, "explain": (), "report": ("--html=report.html",)}
+            words: dict[str, Sequence[object]] = {
+                "run": targets,
+                "explain": (),
+                "report": ("--html=report.html",),
+            }
             with tempfile.TemporaryDirectory() as folder:
                 costs.append([cost_of(build, folder, each, *words[each]) for each in commands])
         for command, small, large in zip(commands, *costs, strict=True):

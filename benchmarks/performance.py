@@ -50,7 +50,7 @@ def describe_setup(build: Path) -> str:
     backends = results_of("backends", "cpu", "torch", "jax")
     versions = [f"`{each['name']}` {each['version']}" for each in backends]
     for plugin in ("onednn", "lapack"):
-        listed = [build / "opsweep", "backends", build / f"opsweep-{plugin}.so", "--format=json"]
+        listed = [f"{build}/opsweep", "backends", f"{build}/opsweep-{plugin}.so", "--format=json"]
         found = re.findall(
             r'"version":"([^"]*)\+\w{8}"', subprocess.check_output(listed, text=True)
         )

@@ -92,6 +92,15 @@ TEST_P(QuickForms, ReachBothEndsOfAnInterpolation) {
   EXPECT_EQ(with_native_results(call).outputs[0]->values(), (Floats{1, 1}));
 }
 
+// bf16 holds the first limit, and rounds the second down to it.
+TEST_P(QuickForms, DoNotRoundAScalarToTheTensorsType) {
+  const Tensor ones = vector_of(Floats(5000, 1), DType::bf16);
+  for (const auto& [low, slope] : {std::pair(1.0, 1.0F), std::pair(1.001, 0.0F)}) {
+    const Call call = make_call({"clamp_bw", {{"min", low}, {"max", 2.0}}}, {ones, ones, {}, {}});
+    EXPECT_EQ(with_native_results(call).outputs[0]->values(), Floats(5000, slope)) << low;
+  }
+}
+
 TEST_P(QuickForms, CoverUsualInputsAndGiveUpOnOthers) {
   const auto kernel = quick_form({"exp"});
   ASSERT_EQ(kernel.has_value(), GetParam() != "sse4" && GetParam() != "baseline");

@@ -100,10 +100,8 @@ class Loop {
  private:
   void choose_direct_kernel() {
     const auto is_set = [](const auto& each) { return each.has_value(); };
-    if (!maths_.quick() || protects_inputs_ || has_sums_ || std::ranges::any_of(scalars_, is_set) ||
-        std::ranges::any_of(repeated_, is_set)) {
+    if (!maths_.quick() || protects_inputs_ || has_sums_ || std::ranges::any_of(repeated_, is_set))
       return;
-    }
     const DType dtype = std::ranges::find_if(ports_, is_set)->value().tensor().dtype();
     std::size_t bytes = 0;
     for (const std::optional<Port>& port : ports_) {
@@ -111,15 +109,32 @@ class Loop {
       if (port->tensor().dtype() != dtype) return;
       bytes += storage_bytes(dtype, port->tensor().size());
     }
-    if (dtype == DType::f32) direct_ = maths_.quick()->on_f32;
-    if (dtype == DType::bf16) direct_ = maths_.quick()->on_bf16;
+    if ((dtype != DType::f32 && dtype != DType::bf16) || !store_scalars_as(dtype)) return;
+    direct_ = dtype == DType::f32 ? maths_.quick()->on_f32 : maths_.quick()->on_bf16;
     streams_ = bytes >= kStreamedBytes;
+    if (std::ranges::any_of(scalars_, is_set)) blocks_per_stretch_ = 1;
+  }
+
+  // A direct kernel reads a scalar from one block of copies. Returns false if one would be rounded.
+  bool store_scalars_as(DType dtype) {
+    const Codec codec = codec_for(dtype);
+    for (std::size_t i = 0; i < kMaxInputs; ++i) {
+      if (!scalars_[i]) continue;
+      Scratch values{};
+      values.fill(*scalars_[i]);
+      auto* const stored = reinterpret_cast<std::byte*>(stored_scalars_[i].data());
+      codec.encode(values.data(), kBlockSize, stored, 0);
+      codec.decode(stored, 0, 1, values.data());
+      if (values[0] != *scalars_[i]) return false;
+    }
+    return true;
   }
 
   // Returns false if the blocks have to go through floats after all.
   [[nodiscard]] bool run_direct(const Block& blocks) const {
     Stretch stretch{.count = blocks.rows * blocks.length};
     if (walk_.is_tiled() && stretch.count < kTileElements) return false;
+    for (std::size_t i = 0; i < kMaxInputs; ++i) stretch.inputs[i] = stored_scalars_[i].data();
     std::uintptr_t starts = 0;
     for (std::size_t i = 0; i < ports_.size(); ++i) {
       if (!ports_[i]) continue;
@@ -159,7 +174,7 @@ class Loop {
       if (sums_[k] && maths_.full().keeps_wide) at.wide[k] = wide[k].data();
     }
     while (begin < end) {
-      const Block blocks = walk_.block(begin, std::min(kBlocksPerStretch, end - begin));
+      const Block blocks = walk_.block(begin, std::min(blocks_per_stretch_, end - begin));
       const std::int64_t next = begin + divide_up(blocks.length, kBlockSize);
       if (direct_ == nullptr || !run_direct(blocks)) {
         for (; begin < next; ++begin) run_through_floats(walk_.block(begin), lanes, at, stripe);
@@ -194,12 +209,14 @@ class Loop {
   bool protects_inputs_;
   QuickKernel::Run direct_ = nullptr;
   bool streams_ = false;
+  std::int64_t blocks_per_stretch_ = kBlocksPerStretch;
   std::int64_t stripes_;
   bool has_sums_ = false;
   // The inputs' and then the outputs'.
   std::array<std::optional<Port>, kMaxInputs + kMaxOutputs> ports_;
   std::array<std::optional<BroadcastReader>, kMaxInputs> repeated_;
   std::array<std::optional<float>, kMaxInputs> scalars_;
+  std::array<Scratch, kMaxInputs> stored_scalars_;
   std::array<std::optional<BroadcastSums>, kMaxOutputs> sums_;
 };
 

@@ -17,17 +17,24 @@ struct Form {
 
 template <auto kMaths>
 constexpr Form whole(std::string_view name, bool (*covers)(double) = nullptr) {
-  return {name, QuickLoop<kMaths, false, true>::make, covers};
+  return {name, QuickLoop<kMaths, false, true>::template make<>, covers};
 }
 
 /// The loop multiplies its results by grad.
 template <auto kMaths>
 constexpr Form slope(std::string_view name, bool (*covers)(double) = nullptr) {
-  return {name, QuickLoop<kMaths, true, true>::make, covers};
+  return {name, QuickLoop<kMaths, true, true>::template make<>, covers};
+}
+
+/// A result is an operand, its negative or a small whole number, so bf16 needs no rounding.
+template <auto kMaths>
+constexpr Form choice(std::string_view name) {
+  return {name, QuickLoop<kMaths, false, false>::template make<false>, nullptr};
 }
 
 // clang-format off
 #include "kernels/cpu/quick/elementary-inl.h"
+#include "kernels/cpu/quick/choices-inl.h"
 #include "kernels/cpu/quick/arithmetic-inl.h"
 #include "kernels/cpu/quick/exponentials-inl.h"
 #include "kernels/cpu/quick/trigonometric-inl.h"
@@ -35,8 +42,8 @@ constexpr Form slope(std::string_view name, bool (*covers)(double) = nullptr) {
 #include "kernels/cpu/quick/activations-inl.h"
 // clang-format on
 
-inline constexpr std::array<std::span<const Form>, 5> kFamilies{
-    kArithmetic, kExponentials, kTrigonometric, kSpecial, kActivations};
+inline constexpr std::array<std::span<const Form>, 6> kFamilies{
+    kChoices, kArithmetic, kExponentials, kTrigonometric, kSpecial, kActivations};
 
 /// Every form may take an attribute to be unset, zero, or within a factor of 2^30 of 1.
 inline Kernel find_form(std::string_view op, std::span<const double> numbers) {

@@ -21,6 +21,7 @@ struct StoredSingles {
 };
 
 /// The even elements make one vector and the odd ones another, which takes no shuffle.
+template <bool kRounds>
 struct StoredBrainFloats {
   static constexpr hn::RebindToUnsigned<Single::Tag> kWords{};
   static constexpr hn::Repartition<std::uint16_t, Single::Tag> kHalves{};
@@ -42,6 +43,7 @@ struct StoredBrainFloats {
   // The lower half of a NaN is zero here, so nothing carries into the upper one.
   static HWY_INLINE hn::Vec<decltype(kWords)> rounded(Single value) {
     const auto bits = hn::BitCast(kWords, value.raw);
+    if constexpr (!kRounds) return bits;
     return bits + hn::Set(kWords, 0x7FFF) + (hn::ShiftRight<16>(bits) & hn::Set(kWords, 1));
   }
 };
@@ -107,10 +109,11 @@ struct QuickLoop<kMaths, kIsSlope, kMayGiveUp, Result (*)(Parameters...)> {
                         std::make_index_sequence<Form::kOutputs>());
   }
 
+  template <bool kRounds = true>
   static void make([[maybe_unused]] QuickKernel& kernel) {
     if constexpr (std::is_same_v<typename Form::V, Single>) {
       kernel.on_f32 = run<StoredSingles>;
-      kernel.on_bf16 = run<StoredBrainFloats>;
+      kernel.on_bf16 = run<StoredBrainFloats<kRounds>>;
       kernel.may_give_up = kMayGiveUp;
       (prepare_for<Parameters>(kernel), ...);
     }
@@ -119,4 +122,4 @@ struct QuickLoop<kMaths, kIsSlope, kMayGiveUp, Result (*)(Parameters...)> {
 
 using Kernel = void (*)(QuickKernel&);
 template <auto kMaths, bool kIsSlope>
-inline constexpr Kernel kKernel = QuickLoop<kMaths, kIsSlope, false>::make;
+inline constexpr Kernel kKernel = QuickLoop<kMaths, kIsSlope, false>::template make<>;

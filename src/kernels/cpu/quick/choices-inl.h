@@ -1,0 +1,32 @@
+// Functions that only choose among their operands. They never give up. See forms-inl.h.
+
+/// A lane with every bit set is a NaN, which spares the choices of `maximum` and `minimum`.
+HWY_INLINE Single clip(Single x, Single low, Single high) {
+  const auto nan_or_zero = hn::VecFromMask(Single::kTag, (is_nan(low) | is_nan(high)).raw);
+  return hn::Or(at_most(high, at_least(low, x)).raw, nan_or_zero);
+}
+
+inline constexpr std::array kChoices{
+    choice<neg>("neg"),
+    choice<neg>("neg_bw"),
+    choice<abs<float>>("abs"),
+    choice<abs_gradient>("abs_bw"),
+    choice<relu>("relu"),
+    choice<relu_gradient>("relu_bw"),
+    choice<relu6>("relu6"),
+    choice<relu6_gradient>("relu6_bw"),
+    choice<clip>("clamp"),
+    choice<clip>("clip"),
+    choice<clip_gradient>("clamp_bw"),
+    choice<clip_gradient>("clip_bw"),
+    choice<maximum>("max"),
+    choice<minimum>("min"),
+    choice<where>("where"),
+    choice<where_gradient>("where_bw"),
+    choice<same>("assign"),
+    choice<assign_gradient>("assign_bw"),
+    choice<same>("frac_bw"),
+    choice<add_gradient>("add_bw"),
+    choice<sub_gradient>("sub_bw"),
+    choice<rsub_gradient>("rsub_bw"),
+};

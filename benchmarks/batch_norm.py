@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import ctypes
 import itertools
+import math
 import re
 import resource
 import statistics
@@ -86,8 +87,9 @@ class Contest:
         self.calls: dict[str, Callable[[], Any]] = {
             "opsweep": native.run_opsweep,
             "PyTorch": self._torch_backward if self.is_backward else self._torch_forward,
-            "oneDNN": native.run_onednn,
         }
+        if self.onednn_kernel:  # it has none for bf16 without AVX-512
+            self.calls["oneDNN"] = native.run_onednn
 
     def _data(self, mean: Any) -> Any:
         values = torch.randn(BATCH, self.case.channels, self.case.side, self.case.side) + mean
@@ -138,10 +140,11 @@ class Contest:
 
     def measure(self, rounds: int) -> dict[str, float]:
         """The median seconds of a call. Calls in which a page was mapped do not count."""
-        samples: dict[str, list[float]] = {library: [] for library in LIBRARIES}
+        libraries = list(self.calls)
+        samples: dict[str, list[float]] = {library: [] for library in libraries}
         for turn in range(rounds):
-            first = turn % len(LIBRARIES)
-            for library in LIBRARIES[first:] + LIBRARIES[:first]:
+            first = turn % len(libraries)
+            for library in libraries[first:] + libraries[:first]:
                 call = self.calls[library]
                 call()  # so that no library inherits the caches as another left them
                 for _ in range(CALLS_PER_TURN):
@@ -213,10 +216,10 @@ def main() -> None:
     for case in cases:
         contest = Contest(case, native)
         contest.verify()
-        seconds = contest.measure(options.rounds)
+        seconds = {"oneDNN": math.inf} | contest.measure(options.rounds)
         speedups[case] = min(seconds["PyTorch"], seconds["oneDNN"]) / seconds["opsweep"]
         times = " | ".join(f"{seconds[library] * 1e3:.3f}" for library in LIBRARIES)
-        kernel = contest.onednn_kernel.decode()
+        kernel = (contest.onednn_kernel or b"none").decode()
         print(f"| {case} | {times} | {speedups[case]:.2f} | {kernel} |", flush=True)
     print_summary(speedups)
     ratios = {str(case): ratio for case, ratio in speedups.items()}

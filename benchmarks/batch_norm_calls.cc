@@ -62,7 +62,7 @@ void prepare_opsweep(const Workload* work) {
   opsweep_call = [=] { opsweep::compute(op, inputs, outputs, attributes); };
 }
 
-/// Returns the name of the implementation that oneDNN chose.
+/// Returns the name of the implementation that oneDNN chose, or null if it has none.
 const char* prepare_onednn(const Workload* work) {
   using Memory = dnnl::memory;
   static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
@@ -73,7 +73,9 @@ const char* prepare_onednn(const Workload* work) {
   const Memory::desc row({work->shape[1]}, Memory::data_type::f32, Memory::format_tag::a);
   const auto flags = dnnl::normalization_flags::use_scale | dnnl::normalization_flags::use_shift;
   const dnnl::batch_normalization_forward::primitive_desc forward(
-      engine, dnnl::prop_kind::forward_training, data, data, work->eps, flags);
+      engine, dnnl::prop_kind::forward_training, data, data, work->eps, flags, {},
+      /*allow_empty=*/true);
+  if (!forward) return nullptr;
   std::unordered_map<int, Memory> arguments{{DNNL_ARG_SRC, {data, engine, work->x}},
                                             {DNNL_ARG_SCALE, {row, engine, work->scale}},
                                             {DNNL_ARG_MEAN, {row, engine, work->mean}},

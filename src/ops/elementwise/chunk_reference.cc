@@ -56,7 +56,20 @@ void ChunkReference::load(std::int64_t first, std::int64_t count) {
     }
     return;
   }
-  for (std::int64_t i = 0; i < count; ++i) evaluate(i, at, truths);
+  for (const std::int32_t i : order_by_sign(count)) evaluate(i, at, truths);
+}
+
+// Many formulas branch on the sign, which the processor cannot foresee in random input.
+std::span<const std::int32_t> ChunkReference::order_by_sign(std::int64_t count) {
+  std::int64_t front = 0;
+  std::int64_t back = count - 1;
+  for (std::int32_t i = 0; i < count; ++i) {
+    const bool is_negative = std::signbit(operands_[0][i]);
+    order_[front] = order_[back] = i;
+    front += is_negative;
+    back -= !is_negative;
+  }
+  return std::span(order_).first(count);
 }
 
 // A constant slope is the same for all operands that are finite, in the domain and off any kink.

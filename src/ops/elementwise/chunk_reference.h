@@ -46,6 +46,7 @@ class ChunkReference {
 
   [[nodiscard]] bool has_one_answer(std::int64_t count) const;
   [[nodiscard]] bool is_near_kink(const Point& at) const;
+  std::span<const std::int32_t> order_by_sign(std::int64_t count);
   void evaluate(std::int64_t i, Point& at, Truths& truths);
   void look_up(std::int64_t count);
 
@@ -64,6 +65,7 @@ class ChunkReference {
   std::unique_ptr<std::array<Entry, 65536>> table_;
   bool table_holds_f16_ = false;
 
+  ChunkOf<std::int32_t> order_{};
   ChunkOf<float> grad_{};
   std::array<ChunkOf<float>, kMaxOperands> operands_{};
   std::array<ChunkOf<double>, kMaxOperands> factors_{};

@@ -97,7 +97,9 @@ class TileLoop {
   static constexpr std::int64_t kElementBytes = sizeof(typename Format::Stored);
   static constexpr std::int64_t kStepBytes = kStep * kElementBytes;
   // Longer stretches of a row suit the memory system, where there are registers for their terms.
-  static constexpr std::int64_t kBlockSteps = HWY_TARGET == HWY_AVX3 ? 2 : 1;
+  // With AVX2 they are worth some spills in f32, which waits for memory.
+  static constexpr std::int64_t kBlockSteps =
+      HWY_TARGET == HWY_AVX3 || (HWY_TARGET == HWY_AVX2 && kElementBytes == 4) ? 2 : 1;
   static constexpr bool kReadsGrad = kPass == Pass::gradient_sums || kPass == Pass::input_gradient;
   static constexpr bool kSums = kPass == Pass::moments || kPass == Pass::gradient_sums;
 

@@ -14,6 +14,11 @@ set(skipped SSSE3 AVX3_DL SVE SVE2 SVE_256 SVE2_128 ${OPSWEEP_SKIPPED_TARGETS})
 list(JOIN skipped "|HWY_" skipped)
 target_compile_definitions(opsweep_kernels PUBLIC
   "$<BUILD_INTERFACE:HWY_DISABLED_TARGETS=(HWY_${skipped})>")
+# Highway 1.0 marks its NEON functions +crypto, so GCC cannot inline them into the constructors that
+# it writes itself unless those are too. No cryptographic instruction is used.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND hwy_VERSION VERSION_LESS 1.1)
+  target_compile_options(opsweep_kernels PRIVATE -march=armv8-a+crypto)
+endif()
 # GCC's scheduler then interleaves the two vectors of a step, which hides their latency.
 set_source_files_properties(kernels/cpu/quick/quick_kernels.cc PROPERTIES COMPILE_OPTIONS
   "-fno-trapping-math;$<$<CONFIG:Release>:-O2;$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>>")

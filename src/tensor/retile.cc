@@ -10,8 +10,6 @@
 namespace opsweep {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 // From here on the destination bypasses the caches, as that of a plain copy does.
 constexpr std::size_t kStreamedCopyBytes = 12 << 20;
 constexpr std::int64_t kPiece = 16;
@@ -25,13 +23,19 @@ bool is_aligned(const std::byte* address) {
 }
 
 template <std::int64_t kBytes>
-void move_face_row(const std::byte* from, std::byte* to, bool streams) {
-  if (!streams) return void(std::memcpy(to, from, kBytes));
-  constexpr hn::CappedTag<std::uint32_t, kPiece / 4> kTag;
-  for (std::size_t i = 0; i < kBytes / 4; i += hn::MaxLanes(kTag)) {
-    hn::Stream(hn::LoadU(kTag, reinterpret_cast<const std::uint32_t*>(from) + i), kTag,
-               reinterpret_cast<std::uint32_t*>(to) + i);
+void move_face_row(const std::byte* from, std::byte* to, [[maybe_unused]] bool streams) {
+#if HWY_ARCH_X86
+  if (streams) {
+    namespace hn = hwy::HWY_NAMESPACE;
+    constexpr hn::CappedTag<std::uint32_t, kPiece / 4> kTag;
+    for (std::size_t i = 0; i < kBytes / 4; i += hn::MaxLanes(kTag)) {
+      hn::Stream(hn::LoadU(kTag, reinterpret_cast<const std::uint32_t*>(from) + i), kTag,
+                 reinterpret_cast<std::uint32_t*>(to) + i);
+    }
+    return;
   }
+#endif
+  std::memcpy(to, from, kBytes);
 }
 
 // A few rows of one tile, and the same elements in rows that are `pitch` bytes apart.

@@ -168,8 +168,11 @@ class TileLoop {
     for (int v = 0; v < 2 * kSteps; ++v) {
       maths[v / 2][v % 2] = {columns_, column + v * Format::kLanes, floor_, ceiling_};
     }
+    // Braces would leave NEON's vectors unset.
+    const Pair zeros{hn::Zero(Format::kTag), hn::Zero(Format::kTag)};
     std::array<Pair, kSteps> first{};
-    std::array<Pair, kSteps> second{};
+    for (Pair& each : first) each = zeros;
+    std::array<Pair, kSteps> second = first;
     PerOperand<std::byte*> at{};
 #pragma GCC unroll 4
     for (std::int64_t row = 0; row < rows; ++row, ahead -= row_lag) {

@@ -73,7 +73,10 @@ void* library() {
 
 template <class Function>
 Function* find(const char* name) {
-  void* const symbol = dlsym(library(), name);
+  // Without deep binding, OpenBLAS follows an OpenMP runtime that the process has already.
+  const bool is_shared = binding_flags() == 0 && std::string_view(name).starts_with("omp_");
+  void* symbol = is_shared ? dlsym(RTLD_DEFAULT, name) : nullptr;
+  if (symbol == nullptr) symbol = dlsym(library(), name);
   if (symbol == nullptr) throw Error(fmt::format("this build of OpenBLAS lacks {}", name));
   return reinterpret_cast<Function*>(symbol);
 }

@@ -46,7 +46,8 @@ venv: .venv/ready
 wheel: .venv/ready
 	scripts/install-packages build
 	.venv/bin/pip install --quiet auditwheel patchelf
-	scripts/make-wheel .venv build-package dist -C cmake.define.OPSWEEP_WITH_OPENBLAS=ON
+	scripts/make-wheel .venv build-package dist \
+	  --config-settings cmake.define.OPSWEEP_WITH_OPENBLAS=ON
 
 demo: command
 	build/opsweep run bundled:sharded_backward --profile strict --db build/demo.db

@@ -26,8 +26,7 @@ def query(path, sql):
 def test_runs_killed_at_random_resume_to_the_verdicts_of_an_unbroken_one(opsweep):
     """OPSWEEP_TEST_KILLS says how many runs; each is killed twice."""
     backend = opsweep.plugin("example_plugin")
-    arguments = ["run", "celu_bw", "--set=dtype=f32", "--suite=shapes,special,attributes"]
-    arguments += ["--backend", backend, "--jobs=2", "--resume"]
+    arguments = ["run", "celu_bw", "--backend", backend, "--jobs=2", "--resume"]
     start = time.monotonic()
     status, unbroken = opsweep.json(*arguments)
     length = time.monotonic() - start
@@ -40,7 +39,7 @@ def test_runs_killed_at_random_resume_to_the_verdicts_of_an_unbroken_one(opsweep
         for _ in range(2):
             with (opsweep.folder / "lines").open("w+") as lines:
                 run = opsweep.start(*arguments, "--db", database, "--format=json", stdout=lines)
-                time.sleep(dice.uniform(0, length))
+                time.sleep(dice.uniform(0, length * 0.6))
                 run.kill()
                 run.communicate()
                 lines.seek(0)

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "ops/elementwise/bias.h"
 #include "testing/calls.h"
 #include "testing/dirty_environment.h"
 #include "testing/instruction_sets.h"
@@ -121,6 +122,14 @@ TEST(Position, ToleratesRoundingButNotTheOtherSideOfAKink) {
   EXPECT_EQ(verdicts(call), "pass/pass");
   call.outputs[0]->write(0, Floats{2, 1});
   EXPECT_EQ(verdicts(call), "position/special");
+}
+
+TEST(Bias, IsFoundDespiteEarlyDissentWithinOnePercent) {
+  for (const auto& [dissent, leans] : {std::pair(9, true), std::pair(11, false)}) {
+    elementwise::BiasVote vote;
+    for (int i = 0; i < 1000; ++i) vote.add(i + 1, 1, i < dissent ? 1.75 : 0.25, 1);
+    EXPECT_EQ(vote.leaning().has_value(), leans) << dissent;
+  }
 }
 
 TEST(Bias, FailsEachDirectedRounding) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <unordered_set>
 
@@ -32,8 +33,17 @@ std::optional<std::string> BiasVote::leaning() const {
   // One vote for each factor that f32 tells apart, or one rounded constant would look like a trend.
   std::vector<Ballot> votes;
   std::unordered_set<float> factors(ballots_.size());
+  // So many votes against a direction deny it the majority, however the rest fall.
+  const double dissent = (1 - kMajority) * static_cast<double>(ballots_.size()) + 1;
+  std::array<double, 2> by_height{};
+  std::array<double, 2> by_size{};
   for (const Ballot& ballot : ballots_) {
-    if (factors.insert(ballot.factor).second) votes.push_back(ballot);
+    if (!factors.insert(ballot.factor).second) continue;
+    votes.push_back(ballot);
+    ++by_height[ballot.too_high];
+    ++by_size[ballot.too_large];
+    if (std::min(std::ranges::min(by_height), std::ranges::min(by_size)) > dissent)
+      return std::nullopt;
   }
   const auto share = [&](bool Ballot::* choice) {
     return static_cast<double>(std::ranges::count_if(votes, choice)) /

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <iterator>
 
 #include "ops/elementwise/element_rule.h"
+#include "ops/elementwise/sign_order.h"
 
 namespace opsweep::elementwise {
 namespace {
@@ -19,12 +21,17 @@ constexpr std::uint32_t kNoKey = 1;
 ChunkReference::ChunkReference(const Contract& contract, const Call& call, Profile profile)
     : contract_(contract),
       geometry_(contract.signature.call_shape(call.inputs), DType::f32),
-      profile_(profile),
       output_count_(call.outputs.size()),
-      constants_(contract.constants(call)),
+      batch_{.constants = contract.constants(call),
+             .wants_stable_terms = profile == Profile::strict},
       tensor_operands_(contract.tensor_operands(call)) {
   for (const std::optional<Tensor>& input : call.inputs) {
     if (input) readers_.emplace_back(*input, geometry_.shape());
+  }
+  for (const std::size_t k : tensor_operands_) batch_.numbers[k] = operands_[k].data();
+  for (std::size_t k = 0; k < kMaxOperands; ++k) {
+    batch_.values[k] = factors_[k].data();
+    batch_.terms[k] = terms_[k].data();
   }
   if (!contract.is_gradient()) grad_.fill(1);
   if (contract.kinks.size() > 0 && profile == Profile::standard) {
@@ -46,37 +53,17 @@ void ChunkReference::load(std::int64_t first, std::int64_t count) {
     (reader++)->read(first, std::span(operands_[k]).first(count));
   }
   if (table_) return look_up(count);
-  Point at = constants_;
-  Truths truths;
-  if (count > 0 && has_one_answer(count)) {
-    evaluate(0, at, truths);
-    for (std::size_t k = 0; k < output_count_; ++k) {
-      std::fill_n(factors_[k].begin(), count, double{factors_[k][0]});
-      std::fill_n(terms_[k].begin(), count, double{terms_[k][0]});
-    }
-    return;
-  }
-  for (const std::int32_t i : order_by_sign(count)) evaluate(i, at, truths);
+  const bool are_all_finite = are_finite(count);
+  // A constant slope is the same for all operands that are finite, in the domain and off any kink.
+  const bool has_one_answer = contract_.factors.is_constant() && are_all_finite && !kink_format_ &&
+                              !contract_.domain.has_an_end();
+  if (has_one_answer && count <= filled_alike_) return;
+  filled_alike_ = has_one_answer ? count : 0;
+  order_by_sign(std::span(operands_[0]).first(count), order_);
+  evaluate(std::span(order_).first(count), are_all_finite);
 }
 
-// Many formulas branch on the sign, which the processor cannot foresee in random input.
-std::span<const std::int32_t> ChunkReference::order_by_sign(std::int64_t count) {
-  std::int64_t front = 0;
-  std::int64_t back = count - 1;
-  for (std::int32_t i = 0; i < count; ++i) {
-    const bool is_negative = std::signbit(operands_[0][i]);
-    order_[front] = order_[back] = i;
-    front += is_negative;
-    back -= !is_negative;
-  }
-  return std::span(order_).first(count);
-}
-
-// A constant slope is the same for all operands that are finite, in the domain and off any kink.
-bool ChunkReference::has_one_answer(std::int64_t count) const {
-  const auto [low, high] = contract_.domain;
-  if (!contract_.factors.is_constant() || kink_format_ || std::isfinite(low) || std::isfinite(high))
-    return false;
+bool ChunkReference::are_finite(std::int64_t count) const {
   int not_finite = 0;
   for (const std::size_t k : tensor_operands_) {
     for (std::int64_t i = 0; i < count; ++i) not_finite += !std::isfinite(operands_[k][i]);
@@ -90,56 +77,72 @@ float ChunkReference::input(std::size_t index, std::int64_t i) const {
 }
 
 Point ChunkReference::point(std::int64_t i) const {
-  Point point = constants_;
+  Point point = batch_.constants;
   for (const std::size_t k : tensor_operands_) point[k] = operands_[k][i];
   return point;
 }
 
-bool ChunkReference::is_near_kink(const Point& at) const {
-  bool is_near = false;
-  contract_.for_each_kink(at, [&](double kink) {
-    // The first test spares most elements the call.
-    const double distance = std::abs(at[0] - kink);
-    is_near |= distance <= std::abs(kink) / 64 + kink_format_->min_normal &&
-               distance <= kink_format_->ulp(kink);
-  });
-  return is_near;
+// Adds those within a ULP of a kink. The arrays of factors serve as scratch.
+void ChunkReference::find_kinks(Places places) {
+  contract_.kinks(batch_, places);
+  const FloatFormat format = kink_format_.value();
+  for (const ChunkOf<double>& kinks : std::span(factors_).first(contract_.kinks.size())) {
+    for (const std::int32_t i : places) {
+      // The first test spares most elements the call.
+      const double distance = std::abs(operands_[0][i] - kinks[i]);
+      if (distance <= std::abs(kinks[i]) / 64 + format.min_normal && std::isfinite(kinks[i]) &&
+          distance <= format.ulp(kinks[i])) [[unlikely]] {
+        ambiguous_.push_back(i);
+      }
+    }
+  }
 }
 
-inline void ChunkReference::evaluate(std::int64_t i, Point& at, Truths& truths) {
-  double sum = 0;
-  for (const std::size_t k : tensor_operands_) sum += at[k] = operands_[k][i];
-  contract_.evaluate(at, truths);
-  const bool is_ambiguous = !std::isfinite(sum) || (kink_format_ && is_near_kink(at));
+// Reorders the places.
+void ChunkReference::evaluate(std::span<std::int32_t> places, bool are_all_finite) {
+  ambiguous_.clear();
+  if (kink_format_) find_kinks(places);
+  for (const std::size_t k : tensor_operands_) {
+    if (are_all_finite) break;
+    std::ranges::copy_if(places, std::back_inserter(ambiguous_),
+                         [&](std::int32_t i) { return !std::isfinite(operands_[k][i]); });
+  }
+  auto outside = places.end();
+  if (contract_.domain.has_an_end()) {
+    outside = std::partition(places.begin(), places.end(), [&](std::int32_t i) {
+      return !contract_.domain.excludes(operands_[0][i]);
+    });
+  }
+  contract_.factors(batch_, Places(places.begin(), outside));
   for (std::size_t k = 0; k < output_count_; ++k) {
-    const Truth& truth = truths[k];
-    factors_[k][i] = truth.value;
-    terms_[k][i] = terms_of(truth, profile_);
-    if (is_ambiguous || truth.form > Truth::Form::straight) [[unlikely]] {
-      const bool is_outside =
-          !is_ambiguous && truth.form == Truth::Form::undefined && std::isnan(truth.value);
-      terms_[k][i] = is_outside ? kOutsideDomain : kAmbiguous;
-    }
+    for (const std::int32_t i : Places(outside, places.end())) batch_.store(k, i, kNoValue);
+    for (const std::int32_t i : ambiguous_) terms_[k][i] = Batch::kAmbiguous;
   }
 }
 
 void ChunkReference::look_up(std::int64_t count) {
   std::uint32_t* const keys = table_keys_.data();
   Entry* const entries = table_->data();
+  const auto key_at = [&](std::int32_t i) { return std::bit_cast<std::uint32_t>(operands_[0][i]); };
   // The sign, then bf16's other 15 bits, or the low five exponent bits and mantissa of f16.
-  const int shift = table_holds_f16_ ? 13 : 16;
-  Point at = constants_;
-  Truths truths;
-  for (std::int64_t i = 0; i < count; ++i) {
-    const auto key = std::bit_cast<std::uint32_t>(operands_[0][i]);
-    const std::uint32_t slot = (key >> shift & 0x7FFF) | (key >> 16 & 0x8000);
-    if (keys[slot] != key) [[unlikely]] {
-      evaluate(i, at, truths);
-      keys[slot] = key;
-      entries[slot] = {factors_[0][i], terms_[0][i]};
+  const auto slot_of = [shift = table_holds_f16_ ? 13 : 16](std::uint32_t key) {
+    return (key >> shift & 0x7FFF) | (key >> 16 & 0x8000);
+  };
+  std::size_t missing = 0;
+  for (std::int32_t i = 0; i < count; ++i) {
+    const std::uint32_t slot = slot_of(key_at(i));
+    if (keys[slot] != key_at(i)) [[unlikely]] {
+      order_[missing++] = i;
+      continue;
     }
     factors_[0][i] = entries[slot].factor;
     terms_[0][i] = entries[slot].terms;
+  }
+  evaluate(std::span(order_).first(missing), false);
+  for (const std::int32_t i : std::span(order_).first(missing)) {
+    const std::uint32_t slot = slot_of(key_at(i));
+    keys[slot] = key_at(i);
+    entries[slot] = {factors_[0][i], terms_[0][i]};
   }
 }
 

@@ -17,12 +17,9 @@ struct alignas(64) ChunkOf : std::array<T, kChunkElements> {};
 /// The inputs and true factors of a call, one chunk of its whole shape at a time.
 class ChunkReference {
  public:
-  /// In `terms`, marks an element that may have several right answers.
-  static constexpr double kAmbiguous = -1;
-  /// In `terms`, marks finite operands outside the function's domain, whose result is NaN.
-  static constexpr double kOutsideDomain = -2;
-
   ChunkReference(const Contract& contract, const Call& call, Profile profile);
+  ChunkReference(const ChunkReference&) = delete;
+  ChunkReference& operator=(const ChunkReference&) = delete;
 
   void load(std::int64_t first, std::int64_t count);
 
@@ -35,7 +32,7 @@ class ChunkReference {
   [[nodiscard]] const ChunkOf<double>& factors(std::size_t output) const {
     return factors_[output];
   }
-  /// The profile's sum of terms for each factor, or one of the marks above.
+  /// The profile's sum of terms for each factor, or one of Batch's marks.
   [[nodiscard]] const ChunkOf<double>& terms(std::size_t output) const { return terms_[output]; }
 
  private:
@@ -44,22 +41,24 @@ class ChunkReference {
     double terms;
   };
 
-  [[nodiscard]] bool has_one_answer(std::int64_t count) const;
-  [[nodiscard]] bool is_near_kink(const Point& at) const;
-  std::span<const std::int32_t> order_by_sign(std::int64_t count);
-  void evaluate(std::int64_t i, Point& at, Truths& truths);
+  [[nodiscard]] bool are_finite(std::int64_t count) const;
+  void find_kinks(Places places);
+  void evaluate(std::span<std::int32_t> places, bool are_all_finite);
   void look_up(std::int64_t count);
 
   const Contract& contract_;
   Geometry geometry_;
-  Profile profile_;
   std::size_t output_count_;
-  Point constants_;
+  // Points into the arrays below.
+  Batch batch_;
   std::vector<std::size_t> tensor_operands_;
   // For the gradient, if any, and then for each tensor operand.
   std::vector<BroadcastReader> readers_;
   // Set if an element within one of its ULPs of a kink has several answers.
   std::optional<FloatFormat> kink_format_;
+  std::vector<std::int32_t> ambiguous_;
+  // So many elements hold a constant slope already.
+  std::int64_t filled_alike_ = 0;
   // A lone operand's factors by the 16 bits that tell its values apart.
   std::vector<std::uint32_t> table_keys_;
   std::unique_ptr<std::array<Entry, 65536>> table_;

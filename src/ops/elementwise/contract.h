@@ -22,7 +22,14 @@ inline constexpr int kLongFormula = 8;
 struct Interval {
   double low = -HUGE_VAL;
   double high = HUGE_VAL;
+
+  [[nodiscard]] bool has_an_end() const { return std::isfinite(low) || std::isfinite(high); }
+  /// False for NaN.
+  [[nodiscard]] bool excludes(double x) const { return x < low || x > high; }
 };
+
+/// The truth outside the domain.
+inline constexpr Truth kNoValue{NAN, 0, 0, Truth::Form::undefined};
 
 struct Contract {
   Signature signature;
@@ -57,8 +64,8 @@ struct Contract {
   }
 
   void evaluate(const Point& point, Truths& truths) const {
-    if (point[0] < domain.low || point[0] > domain.high) {
-      truths.fill({NAN, 0, 0, Truth::Form::undefined});
+    if (domain.excludes(point[0])) {
+      truths.fill(kNoValue);
     } else {
       factors(point, truths);
     }

@@ -130,7 +130,7 @@ class ElementJudge final : public OutputJudge {
   // whether this is such an element, and plainly right or skipped.
   bool settle_out_of_range(std::int64_t i) {
     const double terms = chunk_.terms(output)[i];
-    if (terms == ChunkReference::kOutsideDomain) {
+    if (terms == Batch::kOutsideDomain) {
       if (!rule_.excuses_domain()) return std::isnan(got[i]) && !is_poison(i);
       skip(i);
       return true;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <utility>
 
 namespace opsweep::elementwise {
@@ -36,11 +37,37 @@ struct Truth {
   Truth() = default;
   /// For a formula in which nothing cancels.
   Truth(double plain) : Truth(plain, std::abs(plain), std::abs(plain)) {}
-  Truth(double exact, double textbook, double stable, Form kind = Form::ordinary)
+  constexpr Truth(double exact, double textbook, double stable, Form kind = Form::ordinary)
       : value(exact), textbook_terms(textbook), stable_terms(stable), form(kind) {}
 };
 
 using Truths = std::array<Truth, kMaxOperands>;
+
+/// Many points, and the arrays that take their truths.
+struct Batch {
+  /// In `terms`, marks an element that may have several right answers.
+  static constexpr double kAmbiguous = -1;
+  /// In `terms`, marks finite operands outside the function's domain, whose result is NaN.
+  static constexpr double kOutsideDomain = -2;
+
+  /// Null where the number is that of `constants`.
+  std::array<const float*, Point().size()> numbers{};
+  Point constants{};
+  bool wants_stable_terms = false;
+  std::array<double*, kMaxOperands> values{};
+  std::array<double*, kMaxOperands> terms{};
+
+  void store(std::size_t output, std::int32_t i, const Truth& truth) const {
+    values[output][i] = truth.value;
+    terms[output][i] = wants_stable_terms ? truth.stable_terms : truth.textbook_terms;
+    if (truth.form > Truth::Form::straight) [[unlikely]] {
+      const bool is_outside = truth.form == Truth::Form::undefined && std::isnan(truth.value);
+      terms[output][i] = is_outside ? kOutsideDomain : kAmbiguous;
+    }
+  }
+};
+
+using Places = std::span<const std::int32_t>;
 
 /// Made from a lambda without captures that takes the first numbers of a Point as doubles, and
 /// returns a number, a Truth, or an array of either.
@@ -53,24 +80,46 @@ class Formula {
   }
 
   void operator()(const Point& point, Truths& truths) const { evaluate_(point, truths); }
+  /// The same for these places in the arrays, without a call for each.
+  void operator()(const Batch& batch, Places places) const { evaluate_batch_(batch, places); }
   /// How many truths it gives; zero if there is no formula.
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] bool is_constant() const { return is_constant_; }
 
  private:
+  template <class Result>
+  static constexpr std::size_t size_of() {
+    if constexpr (requires { Result().size(); }) return Result().size();
+    return 1;
+  }
+
   template <class Lambda, class Result, class... Numbers>
   void adopt(Result (Lambda::* /*call*/)(Numbers...) const) {
     evaluate_ = [](const Point& point, Truths& truths) {
       store(apply<Lambda>(point, std::index_sequence_for<Numbers...>()), truths);
     };
-    size_ = 1;
-    if constexpr (requires { Result().size(); }) size_ = Result().size();
+    evaluate_batch_ = apply_to_all<Lambda, Result, sizeof...(Numbers)>;
+    size_ = size_of<Result>();
     is_constant_ = sizeof...(Numbers) == 0;
   }
 
   template <class Lambda, std::size_t... kIndices>
   static auto apply([[maybe_unused]] const Point& point, std::index_sequence<kIndices...> /*all*/) {
     return Lambda()(std::get<kIndices>(point)...);
+  }
+
+  template <class Lambda, class Result, std::size_t kNumbers>
+  [[gnu::flatten]] static void apply_to_all(const Batch& given, Places places) {
+    const Batch batch = given;  // which tells the compiler that stores cannot change it
+    Point point = batch.constants;
+    Truths truths;
+    for (const std::int32_t i : places) {
+      for (std::size_t k = 0; k != kNumbers; ++k) {
+        if (batch.numbers[k] != nullptr) point[k] = batch.numbers[k][i];
+      }
+      store(apply<Lambda>(point, std::make_index_sequence<kNumbers>()), truths);
+      for (std::size_t k = 0; k < size_of<Result>(); ++k) batch.store(k, i, truths[k]);
+    }
   }
 
   static void store(const Truth& truth, Truths& truths) { truths[0] = truth; }
@@ -80,6 +129,7 @@ class Formula {
   }
 
   void (*evaluate_)(const Point&, Truths&) = nullptr;
+  void (*evaluate_batch_)(const Batch&, Places) = nullptr;
   std::size_t size_ = 0;
   bool is_constant_ = false;
 };

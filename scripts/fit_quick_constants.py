@@ -96,6 +96,8 @@ def main() -> None:
     fit_odd("tan", mp.tan, 0.79, 7)
     fit_odd("atan", mp.atan, 1, 9)
     fit_odd("asin", mp.asin, 0.5, 5)
+    fit_excess("squared sin", lambda z: mp.sin(mp.sqrt(z)) ** 2, 0, 0.625, 4)
+    fit_excess("squared tanh", lambda z: mp.tanh(mp.sqrt(z)) ** 2, 0, 1, 9)
     fit_whole("tanhshrink", lambda z: (1 - mp.tanh(mp.sqrt(z)) / mp.sqrt(z)) / z, 0, 1, 8)
     fit("erf", lambda z: erf_ratio(z) - 1, lambda z: 1 / erf_ratio(z), 0, 1, 7)
     fit("erf tail", lambda s: mp.log(mp.erfc(s + 1)), lambda s: mp.erfc(s + 1), 0, 3, 7)

@@ -33,17 +33,38 @@ HWY_INLINE Single cos(Single x) {
 }
 HWY_INLINE Single cos_slope(Single x) { return -sin(x); }
 
-HWY_INLINE Single tan(Single x) {
+/// An angle as a number of right angles, and a rest of up to half of one.
+struct Quartered {
+  Sum rest;
+  Mask is_odd;
+};
+
+HWY_INLINE Quartered quartered(Single x) {
   const Single biased = multiply_add(x, 2 / pi, kIntegerAnchor<float>);
-  const auto [r, low] = less_half_turns(x, 0.5 * (biased - kIntegerAnchor<float>));
+  return {less_half_turns(x, 0.5 * (biased - kIntegerAnchor<float>)),
+          times_sign(1, shifted_left<31>(biased)) < 0};
+}
+
+HWY_INLINE Single tan(Single x) {
+  const auto [rest, is_odd] = quartered(x);
+  const auto [r, low] = rest;
   const Single z = r * r;
   const Single t =
       r + multiply_add(r * z,
                        polynomial(z, 0.333333522, 0.133325905, 0.0540676042, 0.0212438013,
                                   0.0109340325, -3.48226895e-05, 0.00443796301),
                        multiply_add(low, z, low));
-  const Mask is_odd = times_sign(1, shifted_left<31>(biased)) < 0;
   return only_if(abs(x) <= kLargestAngle, select(is_odd, -1 / t, t));
+}
+/// Squaring a rounded sine would double its error, so the square has a polynomial of its own.
+HWY_INLINE Single tan_gradient(Single grad, Single x) {
+  const auto [rest, is_odd] = quartered(x);
+  const auto [r, low] = rest;
+  const Single z = r * r;
+  const Single tail = polynomial(z, -0.333333284, 0.0444437079, -0.00317114545, 0.000134612099);
+  const Single square =
+      multiply_add(r, r, multiply_add(z * z, tail, r * low * subtract_product(2, z, 1.2)));
+  return only_if(abs(x) <= kLargestAngle, grad / select(is_odd, square, 1 - square));
 }
 
 /// Without the bias of a rounded constant.
@@ -145,6 +166,17 @@ HWY_INLINE Single tanhshrink(Single x) {
                 times_sign(far, x));
 }
 
+/// tanh(x)^2, which has a polynomial of its own for the same reason as the sine's square.
+HWY_INLINE Single tanhshrink_slope(Single x) {
+  const Single z = x * x;
+  const Single tail =
+      polynomial(z, -0.666666627, 0.377776206, -0.196803764, 0.0973473489, -0.0461108945,
+                 0.0203915983, -0.00772328023, 0.00210736622, -0.00029229559);
+  const Single e = Exponential(at_least(-kReach, -2 * abs(x))).value();
+  return select(z < 1, unless_lost(multiply_add(x, x, z * z * tail), x),
+                subtract_product(1, 4, e / multiply_add(e, e + 2, 1)));
+}
+
 HWY_INLINE Single asinh(Single x) {
   return times_sign(log1p(abs(x) + x * x / (1 + sqrt(multiply_add(x, x, 1)))), x);
 }
@@ -168,6 +200,7 @@ inline constexpr std::array kTrigonometric{
     whole<cos>("cos"),
     slope<cos_slope>("cos_bw"),
     whole<tan>("tan"),
+    whole<tan_gradient>("tan_bw"),
     whole<asin>("asin"),
     whole<asin_gradient>("asin_bw"),
     whole<acos>("acos"),
@@ -183,6 +216,7 @@ inline constexpr std::array kTrigonometric{
     whole<tanh>("tanh"),
     slope<tanh_slope>("tanh_bw"),
     whole<tanhshrink>("tanhshrink"),
+    slope<tanhshrink_slope>("tanhshrink_bw"),
     whole<asinh>("asinh"),
     whole<asinh_gradient>("asinh_bw"),
     whole<acosh>("acosh"),

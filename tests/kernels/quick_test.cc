@@ -86,6 +86,19 @@ TEST_P(QuickForms, ThatRoundAnAttributeAreNotTakenToLean) {
   EXPECT_TRUE(passes(with_native_results(make_call({"softplus", {{"beta", -0.3}}}, {x}))));
 }
 
+// Next to a pole the reduced angle has been rounded twice, and a square doubles both errors.
+TEST_P(QuickForms, HoldTheSlopeOfTanAtEveryPole) {
+  Floats x;
+  for (int pole = 0; pole < 5300; ++pole) {
+    const auto nearest = static_cast<float>((pole + 0.5) * std::numbers::pi);
+    x.insert(x.end(), {std::nextafter(nearest, 0.0F), nearest, std::nextafter(nearest, kInf)});
+  }
+  Floats grads;
+  for (const double each : x)
+    grads.push_back(static_cast<float>(0.999 * std::pow(std::cos(each), 2)));
+  EXPECT_TRUE(passes(with_native_results(make_call({"tan_bw"}, {vector_of(grads), vector_of(x)}))));
+}
+
 TEST_P(QuickForms, ReachBothEndsOfAnInterpolation) {
   const Call call =
       make_call({"lerp"}, {vector_of({1e10, 1}), vector_of({1, 1e10}), vector_of({1, 0})});

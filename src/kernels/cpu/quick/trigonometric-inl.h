@@ -3,13 +3,16 @@
 /// Up to here, three pieces of pi leave a reduced angle with all its digits.
 inline constexpr double kLargestAngle = 0x1p14;
 
+/// Whether a reduced angle is large enough, beside pi's second piece, for its error to be found.
+HWY_INLINE Mask has_known_error(Single r, Single x) { return abs(r) >= 0x1p-22 * abs(x); }
+
 /// x - turns * pi, where `turns` is a multiple of a half. The first step is exact. The second
 /// rounds the same way for all x nearby, so its error is kept, wherever that can be found exactly.
 HWY_INLINE Sum less_half_turns(Single x, Single turns) {
   constexpr double kSecond = 0x1.777A5Cp-24;
   const Single first = multiply_add(turns, -0x1.921FB6p1, x);
   const Single r = multiply_add(turns, 0x1.EE59DAp-49, multiply_add(turns, kSecond, first));
-  return {r, select(abs(r) > 0x1p-9, multiply_add(turns, kSecond, first - r), 0)};
+  return {r, select(has_known_error(r, x), multiply_add(turns, kSecond, first - r), 0)};
 }
 
 /// Of an angle within a quarter turn of zero, negated where the last bit of `biased` is set.
@@ -64,7 +67,8 @@ HWY_INLINE Single tan_gradient(Single grad, Single x) {
   const Single tail = polynomial(z, -0.333333284, 0.0444437079, -0.00317114545, 0.000134612099);
   const Single square =
       multiply_add(r, r, multiply_add(z * z, tail, r * low * subtract_product(2, z, 1.2)));
-  return only_if(abs(x) <= kLargestAngle, grad / select(is_odd, square, 1 - square));
+  return only_if((abs(x) <= kLargestAngle) & has_known_error(r, x),
+                 grad / select(is_odd, square, 1 - square));
 }
 
 /// Without the bias of a rounded constant.

@@ -1,40 +1,50 @@
 #include "tensor/retile.h"
 
-#include <hwy/cache_control.h>
-#include <hwy/highway.h>
-
 #include <algorithm>
 #include <cstring>
 #include <vector>
 
-namespace opsweep {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "tensor/retile.cc"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace opsweep::HWY_NAMESPACE {
 namespace {
+namespace hn = hwy::HWY_NAMESPACE;
 
 // From here on the destination bypasses the caches, as that of a plain copy does.
 constexpr std::size_t kStreamedCopyBytes = 12 << 20;
-constexpr std::int64_t kPiece = 16;
+constexpr std::int64_t kNarrowPiece = 16;
+// Twice as fast on Zen 5.
+constexpr std::int64_t kWidePiece = 32;
 constexpr std::int64_t kLine = 64;
 // Half a tile, which is stored in one piece. Fewer rows were slower.
 constexpr std::int64_t kStripRows = kFaceSide;
 constexpr std::int64_t kTilesAhead = 2;
 
-bool is_aligned(const std::byte* address) {
-  return reinterpret_cast<std::uintptr_t>(address) % kPiece == 0;
+// The bytes of a store that bypasses the caches, which must be aligned to as many. Zero for none.
+std::int64_t piece_for(bool streams, const std::byte* address, std::int64_t pitch = 0) {
+  const auto offsets = reinterpret_cast<std::uintptr_t>(address) | pitch;
+  if (!HWY_ARCH_X86 || !streams || offsets % kNarrowPiece != 0) return 0;
+  return offsets % kWidePiece == 0 ? kWidePiece : kNarrowPiece;
+}
+
+template <std::int64_t kBytes, std::int64_t kPiece>
+HWY_INLINE void stream_face_row(const std::byte* from, std::byte* to) {
+  constexpr hn::CappedTag<std::uint32_t, std::min(kBytes, kPiece) / 4> kTag;
+  for (std::size_t i = 0; i < kBytes / 4; i += hn::MaxLanes(kTag)) {
+    hn::Stream(hn::LoadU(kTag, reinterpret_cast<const std::uint32_t*>(from) + i), kTag,
+               reinterpret_cast<std::uint32_t*>(to) + i);
+  }
 }
 
 template <std::int64_t kBytes>
-void move_face_row(const std::byte* from, std::byte* to, [[maybe_unused]] bool streams) {
-#if HWY_ARCH_X86
-  if (streams) {
-    namespace hn = hwy::HWY_NAMESPACE;
-    constexpr hn::CappedTag<std::uint32_t, kPiece / 4> kTag;
-    for (std::size_t i = 0; i < kBytes / 4; i += hn::MaxLanes(kTag)) {
-      hn::Stream(hn::LoadU(kTag, reinterpret_cast<const std::uint32_t*>(from) + i), kTag,
-                 reinterpret_cast<std::uint32_t*>(to) + i);
-    }
-    return;
-  }
-#endif
+HWY_INLINE void move_face_row(const std::byte* from, std::byte* to, std::int64_t piece) {
+  if (piece == kWidePiece) return stream_face_row<kBytes, kWidePiece>(from, to);
+  if (piece == kNarrowPiece) return stream_face_row<kBytes, kNarrowPiece>(from, to);
   std::memcpy(to, from, kBytes);
 }
 
@@ -48,21 +58,21 @@ struct Strip {
 
 // Both write in the order of the destination, so that each of its cache lines fills at once.
 template <std::int64_t kRowBytes>
-void fill_faces(const Strip strip, bool streams) {
+void fill_faces(const Strip strip, std::int64_t piece) {
   for (const std::int64_t face : {0, 1}) {
     for (std::int64_t row = 0; row < kStripRows; ++row) {
       move_face_row<kRowBytes>(strip.rows + row * strip.pitch + face * kRowBytes,
-                               strip.faces + (face * kFaceSide + row) * kRowBytes, streams);
+                               strip.faces + (face * kFaceSide + row) * kRowBytes, piece);
     }
   }
 }
 
 template <std::int64_t kRowBytes>
-void fill_rows(const Strip strip, bool streams) {
+void fill_rows(const Strip strip, std::int64_t piece) {
   for (std::int64_t row = 0; row < kStripRows; ++row) {
     for (const std::int64_t face : {0, 1}) {
       move_face_row<kRowBytes>(strip.faces + (face * kFaceSide + row) * kRowBytes,
-                               strip.rows + row * strip.pitch + face * kRowBytes, streams);
+                               strip.rows + row * strip.pitch + face * kRowBytes, piece);
     }
   }
 }
@@ -95,7 +105,7 @@ void retile_sized(const Tensor& plain, const Tensor& tiled, bool to_tiles) {
   const std::int64_t pitch = width * kBytes;
   const bool is_large = plain.buffer(0).size() >= kStreamedCopyBytes;
   std::byte* rows = plain.address({});
-  const bool rows_stream = is_large && is_aligned(rows) && pitch % kPiece == 0;
+  const std::int64_t row_piece = piece_for(is_large, rows, pitch);
   std::vector<std::byte*> band(geometry.folded().width / kTileSide);
   std::int64_t next_tile = 0;
   for (std::int64_t matrix = 0; matrix < geometry.size() / (height * width); ++matrix) {
@@ -113,11 +123,11 @@ void retile_sized(const Tensor& plain, const Tensor& tiled, bool to_tiles) {
         if (strip.size != Extent{kStripRows, kTileSide}) {
           move_ragged(strip, kBytes, to_tiles);
         } else if (to_tiles) {
-          fill_faces<kRowBytes>(strip, is_large && is_aligned(strip.faces));
+          fill_faces<kRowBytes>(strip, piece_for(is_large, strip.faces));
         } else {
           if (i + kTilesAhead < std::ssize(band))
             prefetch_strip<kRowBytes>(band[i + kTilesAhead] + start);
-          fill_rows<kRowBytes>(strip, rows_stream);
+          fill_rows<kRowBytes>(strip, row_piece);
         }
       }
       rows += count * pitch;
@@ -128,7 +138,7 @@ void retile_sized(const Tensor& plain, const Tensor& tiled, bool to_tiles) {
 
 }  // namespace
 
-void retile(const Tensor& source, const Tensor& destination) {
+void retile_lanes(const Tensor& source, const Tensor& destination) {
   if (source.size() == 0) return;
   const bool to_tiles = destination.geometry().is_tiled();
   const Tensor& plain = to_tiles ? source : destination;
@@ -142,4 +152,17 @@ void retile(const Tensor& source, const Tensor& destination) {
   }
 }
 
+}  // namespace opsweep::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opsweep {
+
+HWY_EXPORT(retile_lanes);
+
+void retile(const Tensor& source, const Tensor& destination) {
+  HWY_DYNAMIC_DISPATCH(retile_lanes)(source, destination);
+}
+
 }  // namespace opsweep
+#endif

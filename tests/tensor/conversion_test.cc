@@ -58,12 +58,17 @@ TEST(Copies, KeepTheBitsOfEveryPatternAndOfIntegers) {
   }
 }
 
-TEST(Copies, ToAndFromTilesKeepLargeRaggedTensors) {
-  for (const Shape& shape : {Shape{3, 1061, 1044}, Shape{2, 1040, 1601}}) {
-    const Tensor plain = tensor_of(counting(element_count(shape)), {shape, DType::f32});
-    const Tensor tiles = plain.to(DType::f32, tiled(Sharding::block, {3, 2}));
-    EXPECT_TRUE(tiles.values() == plain.values());
-    EXPECT_TRUE(tiles.to(DType::f32).values() == plain.values());
+// The rows are aligned to 32 bytes, to 16, and to less.
+TEST_P(Conversion, ToAndFromTilesKeepsLargeRaggedTensors) {
+  for (const auto& [shape, dtype] : {std::pair(Shape{3, 1061, 1048}, f32),
+                                     {{3, 1061, 1044}, f32},
+                                     {{2, 1040, 1601}, f32},
+                                     {{3, 1061, 2064}, bf16}}) {
+    const Tensor plain = tensor_of(counting(element_count(shape)), {shape, dtype});
+    const Tensor tiles = plain.to(dtype, tiled(Sharding::block, {3, 2}));
+    const Floats values = plain.values();
+    EXPECT_TRUE(tiles.values() == values);
+    EXPECT_TRUE(tiles.to(dtype).values() == values);
   }
 }
 

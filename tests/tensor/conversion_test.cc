@@ -60,11 +60,12 @@ TEST(Copies, KeepTheBitsOfEveryPatternAndOfIntegers) {
 
 // The rows are aligned to 32 bytes, to 16, and to less.
 TEST_P(Conversion, ToAndFromTilesKeepsLargeRaggedTensors) {
+  Random random(1);
   for (const auto& [shape, dtype] : {std::pair(Shape{3, 1061, 1048}, f32),
                                      {{3, 1061, 1044}, f32},
                                      {{2, 1040, 1601}, f32},
                                      {{3, 1061, 2064}, bf16}}) {
-    const Tensor plain = tensor_of(counting(element_count(shape)), {shape, dtype});
+    const Tensor plain = tensor_of(uniform(element_count(shape), -1, 1, random), {shape, dtype});
     const Tensor tiles = plain.to(dtype, tiled(Sharding::block, {3, 2}));
     const Floats values = plain.values();
     EXPECT_TRUE(tiles.values() == values);

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <unordered_set>
 
@@ -11,7 +10,7 @@ namespace opsweep::elementwise {
 namespace {
 
 // Fair votes reach 99% of 200 with a probability below 10^-55.
-constexpr std::ptrdiff_t kQuorum = 200;
+constexpr double kQuorum = 200;
 constexpr double kMajority = 0.99;
 // Correct rounding misrounds nothing, yet can lean: exp(-tiny) always rounds up to 1. Truncation
 // misrounds half of its results.
@@ -30,37 +29,33 @@ void BiasVote::add(double factor, double truth, double got, double ulp) {
 
 std::optional<std::string> BiasVote::leaning() const {
   if (std::ranges::none_of(ballots_, &Ballot::misrounded)) return std::nullopt;
-  // One vote for each factor that f32 tells apart, or one rounded constant would look like a trend.
-  std::vector<Ballot> votes;
-  std::unordered_set<float> factors(ballots_.size());
   // So many votes against a direction deny it the majority, however the rest fall.
   const double dissent = (1 - kMajority) * static_cast<double>(ballots_.size()) + 1;
-  std::array<double, 2> by_height{};
-  std::array<double, 2> by_size{};
+  double votes = 0;
+  double too_high = 0;
+  double too_large = 0;
+  double misrounded = 0;
+  // One vote for each factor that f32 tells apart, or one rounded constant would look like a trend.
+  std::unordered_set<float> factors(ballots_.size());
   for (const Ballot& ballot : ballots_) {
     if (!factors.insert(ballot.factor).second) continue;
-    votes.push_back(ballot);
-    ++by_height[ballot.too_high];
-    ++by_size[ballot.too_large];
-    if (std::min(std::ranges::min(by_height), std::ranges::min(by_size)) > dissent)
+    ++votes;
+    too_high += ballot.too_high;
+    too_large += ballot.too_large;
+    misrounded += ballot.misrounded;
+    if (std::min({too_high, votes - too_high, too_large, votes - too_large}) > dissent)
       return std::nullopt;
   }
-  const auto share = [&](bool Ballot::* choice) {
-    return static_cast<double>(std::ranges::count_if(votes, choice)) /
-           static_cast<double>(votes.size());
-  };
-  if (std::ssize(votes) < kQuorum || share(&Ballot::misrounded) < kMisroundedShare) {
-    return std::nullopt;
-  }
-  const double large = share(&Ballot::too_large);
-  const double high = share(&Ballot::too_high);
+  if (votes < kQuorum || misrounded / votes < kMisroundedShare) return std::nullopt;
+  const double large = too_large / votes;
+  const double high = too_high / votes;
   for (const auto& [part, direction] : {std::pair{1 - large, "toward zero"},
                                         {large, "away from zero"},
                                         {1 - high, "downward"},
                                         {high, "upward"}}) {
     if (part < kMajority) continue;
     return fmt::format("{:.1f}% of the errors at {} distinct values lean {}", 100 * part,
-                       votes.size(), direction);
+                       factors.size(), direction);
   }
   return std::nullopt;
 }

@@ -22,8 +22,7 @@ ChunkReference::ChunkReference(const Contract& contract, const Call& call, Profi
     : contract_(contract),
       geometry_(contract.signature.call_shape(call.inputs), DType::f32),
       output_count_(call.outputs.size()),
-      batch_{.constants = contract.constants(call),
-             .wants_stable_terms = profile == Profile::strict},
+      batch_{.constants = contract.constants(call), .profile = profile},
       tensor_operands_(contract.tensor_operands(call)) {
   for (const std::optional<Tensor>& input : call.inputs) {
     if (input) readers_.emplace_back(*input, geometry_.shape());
@@ -102,10 +101,11 @@ void ChunkReference::find_kinks(Places places) {
 void ChunkReference::evaluate(std::span<std::int32_t> places, bool are_all_finite) {
   ambiguous_.clear();
   if (kink_format_) find_kinks(places);
-  for (const std::size_t k : tensor_operands_) {
-    if (are_all_finite) break;
-    std::ranges::copy_if(places, std::back_inserter(ambiguous_),
-                         [&](std::int32_t i) { return !std::isfinite(operands_[k][i]); });
+  if (!are_all_finite) {
+    for (const std::size_t k : tensor_operands_) {
+      std::ranges::copy_if(places, std::back_inserter(ambiguous_),
+                           [&](std::int32_t i) { return !std::isfinite(operands_[k][i]); });
+    }
   }
   auto outside = places.end();
   if (contract_.domain.has_an_end()) {

@@ -19,10 +19,6 @@ FloatFormat value_format(DType dtype);
 /// The least precision and the least range among the floating tensors.
 FloatFormat coarsest_format(const Operands& tensors);
 
-inline double terms_of(const Truth& truth, Profile profile) {
-  return profile == Profile::strict ? truth.stable_terms : truth.textbook_terms;
-}
-
 /// The bound on an ordinary element's error: the larger of some ULPs at the true result and some
 /// ULPs at the sum of terms.
 struct Tolerance {

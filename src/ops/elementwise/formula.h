@@ -7,6 +7,8 @@
 #include <span>
 #include <utility>
 
+#include "ops/comparison.h"
+
 namespace opsweep::elementwise {
 
 inline constexpr std::size_t kMaxOperands = 3;
@@ -41,6 +43,10 @@ struct Truth {
       : value(exact), textbook_terms(textbook), stable_terms(stable), form(kind) {}
 };
 
+inline double terms_of(const Truth& truth, Profile profile) {
+  return profile == Profile::strict ? truth.stable_terms : truth.textbook_terms;
+}
+
 using Truths = std::array<Truth, kMaxOperands>;
 
 /// Many points, and the arrays that take their truths.
@@ -53,13 +59,13 @@ struct Batch {
   /// Null where the number is that of `constants`.
   std::array<const float*, Point().size()> numbers{};
   Point constants{};
-  bool wants_stable_terms = false;
+  Profile profile = Profile::standard;
   std::array<double*, kMaxOperands> values{};
   std::array<double*, kMaxOperands> terms{};
 
   void store(std::size_t output, std::int32_t i, const Truth& truth) const {
     values[output][i] = truth.value;
-    terms[output][i] = wants_stable_terms ? truth.stable_terms : truth.textbook_terms;
+    terms[output][i] = terms_of(truth, profile);
     if (truth.form > Truth::Form::straight) [[unlikely]] {
       const bool is_outside = truth.form == Truth::Form::undefined && std::isnan(truth.value);
       terms[output][i] = is_outside ? kOutsideDomain : kAmbiguous;

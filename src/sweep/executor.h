@@ -1,21 +1,11 @@
 #pragma once
 
 #include "sweep/arena.h"
+#include "sweep/call_verdicts.h"
 #include "sweep/memory_checks.h"
 #include "sweep/runner.h"
 
 namespace opsweep {
-
-Verdict verdict_of(Comparison comparison, bool detailed);
-
-/// A later call that the backend declines does not undo the failure of an earlier one.
-Verdict graver(const Verdict& earlier, const Verdict& later);
-
-/// Whether a call with this fault, or none, got as far as writing its outputs.
-bool has_results(const std::optional<Verdict>& fault);
-
-/// A verdict if the action, which is a call into the backend, throws.
-std::optional<Verdict> guarded(const std::function<void()>& action);
 
 /// Takes one case at a time from its line to its verdict, on a backend in this process.
 class Executor {

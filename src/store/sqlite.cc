@@ -4,21 +4,29 @@
 #include <sqlite3.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 
 #include "opsweep/error.h"
+#include "store/atomic_vfs.h"
 
 namespace opsweep::sqlite {
 namespace {
 
 constexpr int kLockMilliseconds = 60'000;
 
-// Even a reader of a write-ahead log makes files beside the database. Where it cannot, and no log
-// is there, the file is whole and nobody can be writing to it.
+bool has_log_mode(const std::filesystem::path& file) {
+  constexpr std::streamoff kWriteVersionAt = 18;
+  return std::ifstream(file, std::ios::binary).seekg(kWriteVersionAt).get() == 2;
+}
+
+// Files of opsweep 0.1 have a write-ahead log, and even a reader of one makes files beside it.
+// Where it cannot, and no log is there, the file is whole and nobody can be writing to it.
 bool is_frozen(const std::filesystem::path& file) {
   std::error_code ignored;
-  return access(file.parent_path().c_str(), W_OK) != 0 && std::filesystem::exists(file, ignored) &&
+  return access(file.parent_path().c_str(), W_OK) != 0 && has_log_mode(file) &&
          !std::filesystem::exists(file.string() + "-wal", ignored);
 }
 
@@ -32,6 +40,9 @@ std::string advice_for(int code, int system_error, bool is_temporary) {
   const std::string cause =
       system_error == 0 ? "" : fmt::format(" ({})", std::strerror(system_error));
   if (is_temporary) return cause + "; TMPDIR chooses its folder";
+  if (system_error == ENOSYS) {
+    return "; its file system has no locks, so mount it with flock, or name another file with --db";
+  }
   switch (code) {
     case SQLITE_FULL:
     case SQLITE_IOERR:
@@ -41,7 +52,8 @@ std::string advice_for(int code, int system_error, bool is_temporary) {
       return "; the file and its folder must be writable, or --db can name another file";
     case SQLITE_CORRUPT:
       return "; the file is damaged, and `sqlite3 FILE .recover` prints what is left of it";
-    case SQLITE_BUSY: return "; another process has held it for a minute";
+    case SQLITE_BUSY:
+      return "; another process has held it for a minute, or its file system has no locks";
     default: return "";
   }
 }
@@ -89,7 +101,7 @@ void Statement::bind(int index, std::string_view value) {
 void Connection::Close::operator()(sqlite3* handle) const { sqlite3_close_v2(handle); }
 
 Connection::Connection(std::string path, bool may_create) : path_(std::move(path)) {
-  // An absolute path cannot be taken for ":memory:" or a URI, and the log lies beside a link's
+  // An absolute path cannot be taken for ":memory:" or a URI, and the journal lies beside a link's
   // target.
   const std::string file =
       path_.empty() ? ""
@@ -100,7 +112,8 @@ Connection::Connection(std::string path, bool may_create) : path_(std::move(path
           ? sqlite3_open_v2(frozen_uri(file).c_str(), &handle,
                             SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, nullptr)
           : sqlite3_open_v2(file.c_str(), &handle,
-                            SQLITE_OPEN_READWRITE | (may_create ? SQLITE_OPEN_CREATE : 0), nullptr);
+                            SQLITE_OPEN_READWRITE | (may_create ? SQLITE_OPEN_CREATE : 0),
+                            file.empty() ? nullptr : atomic_vfs());
   handle_.reset(handle);
   check(code);
   sqlite3_busy_timeout(handle, kLockMilliseconds);

@@ -61,7 +61,6 @@ bool is_blank(const sqlite::Connection& connection) {
 }
 
 void create_schema(const sqlite::Connection& connection) {
-  connection.execute_when_free("PRAGMA journal_mode = WAL");
   connection.execute("BEGIN IMMEDIATE");
   // Another process may have been quicker.
   if (is_blank(connection)) {
@@ -84,8 +83,10 @@ Store::Store(const std::string& path, bool may_create) : connection_(path, may_c
         fmt::format("{} has format {}, from a later opsweep; this one reads up to format {}", path,
                     version, kFormatVersion));
   }
-  // With a write-ahead log, a commit then survives the death of the process without a disk flush.
-  connection_.execute("PRAGMA synchronous = NORMAL");
+  connection_.execute("PRAGMA synchronous = FULL");
+  // A write-ahead log, as opsweep 0.1 kept, holds results outside the file, and needs shared memory
+  // that network file systems lack.
+  if (may_create) connection_.execute_when_free("PRAGMA journal_mode = DELETE");
 }
 
 std::int64_t Store::add_run(const RunRecord& run) {
@@ -159,12 +160,10 @@ void Store::add_result(std::int64_t run, std::int64_t position, const Result& re
 
 void Store::replace_result(std::int64_t run, std::int64_t position,
                            const std::optional<Result>& result) {
-  write_together([&] {
-    connection_.prepare("DELETE FROM results WHERE run = ? AND position = ?")
-        .with(run, position)
-        .step();
-    if (result) add_result(run, position, *result);
-  });
+  connection_.prepare("DELETE FROM results WHERE run = ? AND position = ?")
+      .with(run, position)
+      .step();
+  if (result) add_result(run, position, *result);
 }
 
 void Store::write_together(const std::function<void()>& action) {

@@ -56,11 +56,12 @@ class Store {
   /// Drops a run if an earlier one has the same record and results. Returns the id that remains.
   std::int64_t drop_if_repeated(std::int64_t run);
 
-  /// Commits. If another process has stored a result at that position, the first one stays.
+  /// If another process has stored a result at that position, the first one stays.
   void add_result(std::int64_t run, std::int64_t position, const Result& result);
   /// Stores another verdict for a case that has one, or drops its result if there is none.
   void replace_result(std::int64_t run, std::int64_t position, const std::optional<Result>& result);
-  /// Keeps all that the action writes, or none of it if it throws.
+  /// Keeps all that the action writes, or none of it if it throws. Outside it, each statement is a
+  /// commit of its own, which waits for the disk.
   void write_together(const std::function<void()>& action);
   /// In the order of their positions.
   void for_each_result(std::int64_t run,

@@ -13,6 +13,7 @@
 #include "replay/log_lines.h"
 #include "replay/miopen.h"
 #include "replay/own_lines.h"
+#include "replay/unread_forms.h"
 #include "support/text.h"
 #include "sweep/case.h"
 
@@ -22,11 +23,6 @@ namespace {
 constexpr std::size_t kErrorsKept = 20;
 constexpr std::size_t kMostDistinctCases = 1'000'000;
 constexpr int kMostIncludes = 1000;
-
-bool is_program(std::string_view word, std::string_view name) {
-  const std::string lowered = lower_case(trim(word, ":"));
-  return lowered.ends_with(name) || lowered.ends_with(std::string(name) + ".exe");
-}
 
 // "#12" is the prefix of a container build's log.
 bool is_comment(std::string_view text) {
@@ -42,7 +38,8 @@ std::ifstream open_file(const std::string& path) {
 
 class LogReader {
  public:
-  explicit LogReader(Replay& replay) : replay_(replay) {}
+  explicit LogReader(Replay& replay, bool opens_files = true)
+      : replay_(replay), opens_files_(opens_files) {}
 
   void read(std::istream& input, const std::string& name, BenchdnnReader& batch) {
     if (input.peek() >= 0xFE) throw Error(fmt::format("{} is UTF-16; save it as UTF-8", name));
@@ -51,7 +48,11 @@ class LogReader {
     while (const std::optional<LogLine> line = lines.next()) {
       place_ = fmt::format("{}:{}", name, line->number);
       is_cut_ = line->is_cut;
-      if (!is_comment(line->text)) attempt([&] { read_line(line->text, batch); });
+      if (!is_comment(line->text)) {
+        attempt([&] { read_line(line->text, batch); });
+      } else if (holds_command(line->text.substr(1))) {
+        count(replay_.passed_over, "a comment, or a command after a root prompt");
+      }
       if (replay_.cases.size() > kMostDistinctCases) {
         throw Error(fmt::format("{}: past the limit of {} cases", place_, kMostDistinctCases));
       }
@@ -60,12 +61,25 @@ class LogReader {
   }
 
  private:
+  void count(std::map<std::string, std::int64_t>& counts, const std::string& what) {
+    ++counts[what];
+    replay_.first_places.emplace(what, place_);
+  }
+
+  static bool holds_command(const std::string& text) {
+    Replay found;
+    LogReader reader(found, false);
+    BenchdnnReader batch;
+    reader.attempt([&] { reader.read_line(text, batch); });
+    return found.commands + found.unreadable > 0 || !found.first_places.empty();
+  }
+
   template <class Action>
   void attempt(const Action& action) {
     try {
       action();
     } catch (const LeftOut& lacking) {
-      ++replay_.left_out[lacking.what()];
+      count(replay_.left_out, lacking.what());
     } catch (const Error& error) {
       ++replay_.unreadable;
       if (replay_.errors.size() < kErrorsKept) {
@@ -94,28 +108,40 @@ class LogReader {
     for (const std::string& line : own.cases) attempt([&] { add(parse_case(line).line, 0); });
     // What follows a case is opsweep's own options, and no part of a batch file.
     BenchdnnReader* const open_batch = own.cases.empty() ? &batch : nullptr;
-    for (const auto& words : split_commands(own.others))
-      attempt([&] { read_command(words, open_batch); });
+    for (const auto& words : split_commands(own.others)) {
+      attempt([&] {
+        if (read_command(words, open_batch)) return;
+        if (const auto form = unread_form(words, !own.cases.empty()))
+          count(replay_.passed_over, *form);
+      });
+    }
   }
 
-  void read_command(Words words, BenchdnnReader* batch) {
+  // False if the words are no command of a vendor's.
+  bool read_command(Words words, BenchdnnReader* batch) {
     for (std::size_t i = 0; i < words.size(); ++i) {
       const Words rest = words.subspan(i + 1);
       const bool flags_follow = !rest.empty() && rest[0].starts_with('-');
       if (is_program(words[i], "miopendriver") && !rest.empty() &&
           (is_miopen_batch_norm(rest[0]) || (rest.size() > 1 && rest[1].starts_with('-')))) {
-        return add(read_miopen(rest));
+        add(read_miopen(rest));
+        return true;
       }
       if (flags_follow && is_miopen_batch_norm(words[i]) && is_miopen_flag(rest[0])) {
-        return add(read_miopen(words.subspan(i)));
+        add(read_miopen(words.subspan(i)));
+        return true;
       }
       if (flags_follow && (is_program(words[i], "benchdnn") || words[i] == "__REPRO:")) {
         BenchdnnReader fresh("conv");  // benchdnn's own default
-        return read_benchdnn(rest, fresh);
+        read_benchdnn(rest, fresh);
+        return !std::ranges::all_of(rest, [](const std::string& word) {
+          return word.starts_with('-') && !word.starts_with("--batch=");
+        });
       }
     }
-    if (batch != nullptr && !words.empty() && is_benchdnn_word(words[0]))
-      read_benchdnn(words, *batch);
+    if (batch == nullptr || words.empty() || !is_benchdnn_word(words[0])) return false;
+    read_benchdnn(words, *batch);
+    return true;
   }
 
   void read_benchdnn(Words words, BenchdnnReader& reader) {
@@ -130,6 +156,7 @@ class LogReader {
   }
 
   void include(const std::string& given, BenchdnnReader& reader) {
+    if (!opens_files_) throw LeftOut(given);
     const auto beside = std::filesystem::path(names_.back()).parent_path() / given;
     std::error_code ignored;
     const std::string path = std::filesystem::exists(beside, ignored) ? beside.string() : given;
@@ -148,6 +175,7 @@ class LogReader {
   }
 
   Replay& replay_;
+  bool opens_files_;
   std::vector<std::string> names_;
   std::string place_;
   bool is_cut_ = false;

@@ -20,6 +20,10 @@ struct Replay {
   std::int64_t commands = 0;
   /// How many commands no case can stand for, by what is lacking.
   std::map<std::string, std::int64_t> left_out;
+  /// How many lines look like a case or a command, but have a form that is not read, by that form.
+  std::map<std::string, std::int64_t> passed_over;
+  /// For each key of those two, where it first came up.
+  std::map<std::string, std::string> first_places;
   /// Commands that could not be read: how many, and the place and cause of the first few.
   std::int64_t unreadable = 0;
   std::vector<std::string> errors;

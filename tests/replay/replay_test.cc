@@ -139,6 +139,33 @@ TEST(Replay, CountsAndNamesWhatItLeavesOut) {
             std::tuple(2, 1U, 0));
 }
 
+TEST(Replay, NamesTheCasesOfOperatorsThatOpsweepLacks) {
+  for (const char* text :
+       {"softmax shape=2x12", "[INFO] Softmax dim=1 x.shape=2x12", "softmax M=4 dtype=bf16",
+        "opsweep check 'softmax shape=3'", "opsweep check 'neg shape=3' && echo softmax shape=3"}) {
+    EXPECT_THAT(read(text).left_out, ElementsAre(Pair("softmax", 1))) << text;
+  }
+  EXPECT_THAT(only("gelv shape=3"), HasSubstr("did you mean 'gelu'"));
+}
+
+TEST(Replay, CountsLinesThatLookLikeCommandsButAreNotRead) {
+  for (const char* text :
+       {"# ./bin/MIOpenDriver bnorm -n 2", "# gelu shape=3", "# benchdnn --bnorm --batch=absent",
+        "gelu: shape=3", "gelu(shape=3)", "gelu 2x12", "opsweep run gelu", "MIOpenDriver -n 2 -c 3",
+        "benchdnn --bnorm --dt=f32", "perf,cpu,--bnorm --dir=FWD_I mb1ic64",
+        "--eltwise --alg=relu 24",
+        "onednn_verbose,exec,cpu,batch_normalization,jit,forward_training,mb1ic16,0.2"}) {
+    const Replay replay = read(text);
+    EXPECT_THAT(replay.passed_over, ElementsAre(Pair(testing::_, 1))) << text;
+    EXPECT_THAT(replay.first_places, ElementsAre(Pair(testing::_, "log:1"))) << text;
+  }
+  const Replay prose = read(
+      "# a note\nEpoch 1: loss=0.3 lr=0.1\nwe use gelu here\nonednn_verbose,v1,info,cpu\n"
+      "opsweep check 'gelu shape=3' --backend x.py\nbenchdnn --bnorm --dt=f32 ic3");
+  EXPECT_THAT(prose.first_places, testing::IsEmpty());
+  EXPECT_EQ(prose.unreadable, 0);
+}
+
 TEST(Replay, ReadsOurOwnLines) {
   const std::string line = "elu_bw shape=3 dtype=f32 alpha=2 input=uniform";
   for (const std::string& text :

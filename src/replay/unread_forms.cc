@@ -1,0 +1,102 @@
+#include "replay/unread_forms.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "ops/operator.h"
+#include "support/text.h"
+#include "sweep/keys.h"
+
+namespace opsweep::replay {
+namespace {
+
+constexpr std::size_t kLongestName = 40;
+// Shorter names that differ by a letter, such as sum and sub, are different operators.
+constexpr std::size_t kShortestWithTypo = 4;
+
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::count(words, word) > 0;
+}
+
+bool is_setting(std::string_view word) { return word.find('=') != std::string_view::npos; }
+
+bool is_key_of_any_case(std::string_view setting) {
+  const std::string key = lower_case(setting.substr(0, setting.find('=')));
+  return is_among(bare_key(key), {"shape", "dtype", "layout", "strides", "shard", "mesh", "input"});
+}
+
+bool is_name(std::string_view word) {
+  const auto is_of_name = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '_' || c == '.' || c == ':' || c == '-';
+  };
+  return !word.empty() && std::isalpha(static_cast<unsigned char>(word[0])) != 0 &&
+         std::ranges::all_of(word, is_of_name);
+}
+
+bool is_operator(const std::string& name) {
+  return std::ranges::count(operators(), name, &Operator::name) > 0;
+}
+
+// A name, and then settings as a case has them.
+std::optional<std::string> case_form(Words words) {
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    const std::string word = lower_case(words[i]);
+    const Words rest = words.subspan(i + 1);
+    const Words settings = rest.first(std::ranges::find_if_not(rest, is_setting) - rest.begin());
+    const std::string name(trim(word.substr(0, word.find('(')), ":,[]"));
+    const bool is_call = is_setting(word) && word.find('(') < word.find('=');
+    const bool has_size =
+        i == 0 && !rest.empty() && std::isdigit(static_cast<unsigned char>(rest[0][0])) != 0;
+    if (!is_name(name) || (!is_call && !has_size && settings.empty())) continue;
+    if (is_operator(name)) return name + " without the syntax of a case line";
+    if (std::ranges::none_of(settings, is_key_of_any_case)) continue;
+    const auto is_near = [&](const auto& op) {
+      return name.size() >= kShortestWithTypo && edit_distance(op->name(), name) == 1;
+    };
+    if (i == 0 && std::ranges::any_of(operators(), is_near)) find_operator(name);  // throws
+    throw LeftOut(name.substr(0, kLongestName));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> command_form(Words words, bool had_case) {
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    const std::string word = lower_case(words[i]);
+    const std::string next = i + 1 < words.size() ? lower_case(words[i + 1]) : "";
+    const std::vector<std::string_view> fields = split(word, ",");
+    if (is_among(fields[0], {"onednn_verbose", "dnnl_verbose", "mkldnn_verbose"}) &&
+        std::ranges::any_of(
+            fields, [](auto each) { return each == "exec" || each.starts_with("create"); })) {
+      return "oneDNN's verbose output";
+    }
+    if (is_program(word, "opsweep") && !had_case &&
+        is_among(next, {"run", "check", "shrink", "bench"})) {
+      return "opsweep " + next + " without a case line";
+    }
+    if (is_program(word, "miopendriver") && next.starts_with('-'))
+      return "MIOpenDriver without an operator";
+    // As in a line of its report, or a batch file of another driver.
+    const bool is_driver =
+        fields.back().starts_with("--") && !is_setting(fields.back()) &&
+        is_among(fields.back().substr(2),
+                 {"binary",    "bnorm",   "brgemm",     "concat", "conv",    "deconv",  "eltwise",
+                  "gnorm",     "ip",      "lnorm",      "lrn",    "matmul",  "pool",    "prelu",
+                  "reduction", "reorder", "resampling", "rnn",    "shuffle", "softmax", "sum"});
+    if (is_driver) return "benchdnn " + std::string(fields.back()) + " outside a whole command";
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool is_program(std::string_view word, std::string_view name) {
+  const std::string lowered = lower_case(trim(word, ":"));
+  return lowered.ends_with(name) || lowered.ends_with(std::string(name) + ".exe");
+}
+
+std::optional<std::string> unread_form(Words words, bool had_case) {
+  const std::optional<std::string> form = case_form(words);
+  return form ? form : command_form(words, had_case);
+}
+
+}  // namespace opsweep::replay

@@ -155,7 +155,8 @@ typedef struct OpsweepCall {
 /* From `run`: the input's values have no answer, as when an eigensolver meets a NaN or does not
  * converge. It is an error unless the operator's contract allows it for those values. */
 #define OPSWEEP_REJECTED 3
-/* From `run`: there is no memory for the work. The case is inconclusive, and no failure. */
+/* From `run`: there is no memory for the work. The case is inconclusive. It fails if its operands
+ * take at most 16 MiB, or an eighth of those of a case that the backend handles in the same run. */
 #define OPSWEEP_OUT_OF_MEMORY 4
 
 /* A function that does not return OPSWEEP_OK should write the reason to `message`, which has room

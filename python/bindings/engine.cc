@@ -7,7 +7,9 @@
 #include "cli/command_line.h"
 #include "python_backend.h"
 #include "report/cause_text.h"
+#include "report/tally.h"
 #include "store/recorded_run.h"
+#include "support/text.h"
 #include "sweep/case.h"
 #include "triage/known_runner.h"
 
@@ -148,22 +150,25 @@ nb::tuple run_plan(const Plan& plan, std::unique_ptr<Runner> runner, std::string
                    const nb::bytes& backend_spec, const std::vector<nb::bytes>& known_files,
                    const nb::callable& on_result) {
   const CaseOptions case_options{.profile = parse_profile(profile), .detailed = detailed};
-  const RecordOptions record{.database = to_text(database),
-                             .title = to_text(title),
-                             .backend_spec = to_text(backend_spec)};
+  RecordOptions record{.database = to_text(database),
+                       .title = to_text(title),
+                       .backend_spec = to_text(backend_spec),
+                       .requires_operators = !detailed};
   std::vector<KnownRule> rules = read_known_files(to_texts(known_files));
   std::vector<Cause> causes;
   std::vector<RuleReport> reports;
+  Tally tally;
   {
     const nb::gil_scoped_release release;
     KnownRunner running(std::move(runner), std::move(rules), record.backend_spec,
                         case_options.profile);
+    record.reconsider = [&](Result& result) { return running.reconsider(result); };
     CauseFinder finder;
-    std::int64_t finished = 0;
     run_and_record(
         plan, running, case_options, record, [](const RunStart& /*start*/) {},
         [&](const Result& result) {
-          finder.add(++finished, result);
+          tally.add(result);
+          finder.add(tally.total(), result);
           const nb::gil_scoped_acquire gil;
           on_result(to_dict(result));
         });
@@ -176,7 +181,11 @@ nb::tuple run_plan(const Plan& plan, std::unique_ptr<Runner> runner, std::string
   for (const RuleReport& report : reports) {
     notes.append(nb::make_tuple(decode(report.place + ": " + report.text), report.is_stale));
   }
-  return nb::make_tuple(cause_fields, notes);
+  nb::list coverage;
+  for (const std::string& line : tally.coverage()) coverage.append(decode(line));
+  nb::list unjudged;
+  for (const Unjudged& each : tally.outcome().unjudged()) unjudged.append(decode(each.text));
+  return nb::make_tuple(cause_fields, notes, coverage, unjudged);
 }
 
 int run_command_line(const std::vector<nb::bytes>& arguments,
@@ -207,6 +216,7 @@ void bind_engine(nb::module_& module) {
   module.def("run_plan", run_plan, "plan"_a, "runner"_a, "profile"_a, "detailed"_a, "database"_a,
              "title"_a, "backend_spec"_a, "known_files"_a, "on_result"_a);
   module.def("canonical_case", [](std::string_view line) { return parse_case(line).line; });
+  module.def("edit_distance", edit_distance);
   module.def("run_command_line", run_command_line);
   module.def("serve_cases", serve);
 }

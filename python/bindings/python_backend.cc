@@ -45,6 +45,12 @@ BackendInfo read_info(nb::handle adapter) {
                 .broadcasts = true};
   const auto launch = nb::cast<std::string>(adapter.attr("launch"));
   if (launch != "single") info.launch = launch == "ranks" ? Launch::ranks : Launch::mpi_ranks;
+  info.operators = words(adapter.attr("kernels"));
+  std::ranges::sort(info.operators);
+  for (const nb::handle each : adapter.attr("misspellings")) {
+    const std::vector<std::string> fields = words(each);
+    info.misspellings.push_back({fields.at(0), fields.at(1), fields.at(2)});
+  }
   return info;
 }
 
@@ -115,6 +121,10 @@ class PythonBackend final : public Backend {
         interrupt_ = std::current_exception();
         throw BackendFailure("KeyboardInterrupt");
       }
+      if (is(error, "Unclaimed")) {
+        const std::vector<std::string> fields = words(error.value().attr("args"));
+        throw Unsupported(fields.at(0), fields.at(1));
+      }
       if (is(error, "Unsupported")) throw Unsupported(message_of(error));
       if (is(error, "Rejected")) throw Rejected(message_of(error));
       if (is(error, "WrongShape")) throw WrongShape(message_of(error));
@@ -132,8 +142,8 @@ class PythonBackend final : public Backend {
 }  // namespace
 
 void bind_backend_protocol(nb::module_& module) {
-  for (const char* name :
-       {"Unsupported", "Rejected", "WrongShape", "BackendFailure", "DeviceLost", "OutOfMemory"}) {
+  for (const char* name : {"Unsupported", "Unclaimed", "Rejected", "WrongShape", "BackendFailure",
+                           "DeviceLost", "OutOfMemory"}) {
     const std::string full_name = std::string("opsweep._core.") + name;
     module.attr(name) = nb::steal(PyErr_NewException(full_name.c_str(), nullptr, nullptr));
   }

@@ -86,13 +86,17 @@ class Cause:
 
 @dataclass(frozen=True, repr=False)
 class Results:
-    """The outcome of a sweep. It is true only if some case passed and none failed."""
+    """The outcome of a sweep. It is true only if no case failed and nothing is unjudged."""
 
     cases: tuple[Result, ...]
     causes: tuple[Cause, ...] = ()
     """Of the failures, the largest first."""
     rule_notes: tuple[str, ...] = ()
     """What the sweep showed about the rules of known failures."""
+    coverage: tuple[str, ...] = ()
+    """Lines that say how many cases were judged, and why the others were not."""
+    unjudged: tuple[str, ...] = ()
+    """A sentence for each operator that should have been judged, and was not."""
 
     @property
     def counts(self) -> Counter[str]:
@@ -110,7 +114,7 @@ class Results:
 
     @property
     def passed(self) -> bool:
-        return any(self.cases) and not self.failures
+        return not self.failures and not self.unjudged
 
     def assert_passed(self) -> None:
         __tracebackhide__ = True
@@ -122,16 +126,16 @@ class Results:
 
     def __repr__(self) -> str:
         counts = f"{len(self.cases)} cases: {_tally(self.counts) or 'none'}"
+        unjudged = [f"Unjudged: {text}" for text in self.unjudged]
         if failures := self.failures:
             shown = _varied(failures)
             rerun = f"Rerun one: {shown[0]._rerun(shown[0].case)}"
             headline = f"{len(failures)} failed ({_tally(self.kinds)}) of {counts}"
             causes = [f"Cause: {cause.headline}" for cause in self.causes[:_CAUSES_SHOWN]]
-            return "\n".join([headline, *causes, *_describe(shown), rerun])
-        if not self.passed:
-            return "\n".join([f"No case ran to a verdict. {counts}", *_describe(self.cases[:1])])
-        idle = {r.op for r in self.cases} - {r.op for r in self.cases if r.passed}
-        return f"{counts}; nothing ran for {', '.join(sorted(idle))}" if idle else counts
+            return "\n".join([headline, *causes, *_describe(shown), *unjudged, rerun])
+        headline = counts if any(self.cases) else f"No case ran to a verdict. {counts}"
+        is_whole = all(self.cases)
+        return "\n".join([headline, *unjudged, *(() if is_whole else self.coverage)])
 
 
 def _tally(counts: Counter[str]) -> str:

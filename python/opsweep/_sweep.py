@@ -102,6 +102,10 @@ def _run(
     _check_options(options)
     known = _known_files(options)
     subject = _resolve(backend, targets, options)
+    if not targets and isinstance(subject, Functions):
+        # All that a module has is meant, so none of its functions may be passed over.
+        for mistake in subject.misspelt_operators():
+            raise Error(mistake.message)
     targets = targets or (["*"] if isinstance(subject, str) else list(subject.by_operator))
     plan = _core.Plan.make([os.fsencode(target) for target in targets], suites, axes)
     profile = options.get("profile", "standard")
@@ -115,7 +119,7 @@ def _run(
     database, title = os.fsencode(options.get("db", "")), os.fsencode(" ".join(targets))
     spec = os.fsencode(subject) if isinstance(subject, str) else b""
     with _runner(subject, options) as runner:
-        causes, notes = _core.run_plan(
+        causes, notes, coverage, unjudged = _core.run_plan(
             plan, runner, profile, detailed, database, title, spec, known, collect
         )
     for note, is_stale in notes:
@@ -125,6 +129,8 @@ def _run(
         tuple(results),
         tuple(Cause(**fields) for fields in causes),
         tuple(note for note, _ in notes),
+        tuple(coverage),
+        tuple(unjudged),
     )
 
 

@@ -20,7 +20,15 @@ std::optional<std::string_view> missing_ability(const Abilities& takes, const Ge
   return std::nullopt;
 }
 
+[[noreturn]] void decline_for_lack_of(std::string_view ability) {
+  throw Unsupported(fmt::format("the backend does not take {}", ability), std::string(ability));
+}
+
 }  // namespace
+
+bool BackendInfo::lists(std::string_view op) const {
+  return std::ranges::find(operators, op) != operators.end();
+}
 
 Stopwatch Backend::stopwatch(const std::vector<Call>& copies) {
   return stopwatch_of(copies.size(), [this, copies](std::size_t i) { run(copies[i]); });
@@ -47,7 +55,7 @@ Stopwatch Backend::ceiling(const std::vector<Call>& copies) {
 
 void check_abilities(const BackendInfo& backend, const Call& call) {
   if (call.signature->is_collective) {
-    if (!backend.takes.meshes) throw Unsupported("the backend does not take meshes");
+    if (!backend.takes.meshes) decline_for_lack_of("meshes");
     if (backend.launch != Launch::single && !call.rank) {
       throw Unsupported("the backend runs once a rank, which takes worker processes");
     }
@@ -55,14 +63,14 @@ void check_abilities(const BackendInfo& backend, const Call& call) {
   if (call.signature->broadcasts && !backend.takes.broadcasts) {
     const Shape whole = call.signature->call_shape(call.inputs);
     if (std::ranges::any_of(call.inputs, [&](const auto& x) { return x && x->shape() != whole; })) {
-      throw Unsupported("the backend does not take broadcasts");
+      decline_for_lack_of("broadcasts");
     }
   }
   for (const Operands* operands : {&call.inputs, &call.outputs}) {
     for (const std::optional<Tensor>& tensor : *operands) {
       const auto missing =
           tensor ? missing_ability(backend.takes, tensor->geometry()) : std::nullopt;
-      if (missing) throw Unsupported(fmt::format("the backend does not take {}", *missing));
+      if (missing) decline_for_lack_of(*missing);
     }
   }
 }

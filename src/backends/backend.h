@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "backends/stopwatch.h"
@@ -34,6 +35,14 @@ enum class Launch : std::uint8_t {
 
 inline constexpr std::string_view kHostMemory = "host";
 
+/// A name in a backend's file that is nearly that of an operator or attribute which it lacks.
+struct Misspelling {
+  std::string op;
+  /// The attribute or optional input, or empty if the operator's own name is misspelt.
+  std::string keyword;
+  std::string message;
+};
+
 struct BackendInfo {
   std::string name;
   std::string version;
@@ -43,12 +52,24 @@ struct BackendInfo {
   Launch launch = Launch::single;
   /// Where its operands lie, such as "cuda:0".
   std::string memory{kHostMemory};
+  /// Those that it has. Empty for a plug-in, which does not say.
+  std::vector<std::string> operators;
+  std::vector<Misspelling> misspellings;
+
+  [[nodiscard]] bool lists(std::string_view op) const;
 };
 
 /// Thrown by a backend that declines a call.
 class Unsupported : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  /// `lacks` names what the backend never claimed, such as "tiles", if that is the reason.
+  explicit Unsupported(const std::string& reason, std::string lacks = {})
+      : std::runtime_error(reason), lacks_(std::move(lacks)) {}
+
+  [[nodiscard]] const std::string& lacks() const { return lacks_; }
+
+ private:
+  std::string lacks_;
 };
 
 /// Thrown by a backend that finds no answer for the input's values, such as a matrix with a NaN.
@@ -69,7 +90,7 @@ class DeviceLost : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Thrown when a backend has no room for the operands or its work, which is not its fault.
+/// Thrown when a backend has no room for the operands or its work.
 class OutOfMemory : public std::bad_alloc {};
 
 /// The code under test. Any other std::exception from it is a failure of the kind `error`, whose

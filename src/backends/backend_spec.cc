@@ -9,6 +9,7 @@
 #include "backends/backend.h"
 #include "backends/c_backend.h"
 #include "backends/cpu_backend.h"
+#include "ops/operator.h"
 #include "support/plugins.h"
 #include "support/text.h"
 
@@ -98,7 +99,11 @@ std::string_view caveat_of(const BackendSpec& spec) {
 }
 
 std::unique_ptr<Backend> open_native_backend(const BackendSpec& spec) {
-  if (spec.target == "cpu") return open_c_backend(cpu_backend(), spec.device);
+  if (spec.target == "cpu") {
+    std::vector<std::string> all;
+    std::ranges::transform(operators(), std::back_inserter(all), &Operator::name);
+    return open_c_backend(cpu_backend(), spec.device, "", std::move(all));
+  }
   const bool is_built_in = find_built_in(spec.target) != nullptr;
   return open_library_backend(is_built_in ? built_in_plugin(spec.target) : spec.target,
                               spec.device);

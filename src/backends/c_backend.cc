@@ -46,8 +46,9 @@ void check_table(const OpsweepBackend& table) {
 
 class CBackend final : public Backend {
  public:
-  CBackend(const OpsweepBackend& table, const std::string& device, std::string build)
-      : table_(table), device_(device), build_(std::move(build)) {
+  CBackend(const OpsweepBackend& table, const std::string& device, std::string build,
+           std::vector<std::string> operators)
+      : table_(table), device_(device), build_(std::move(build)), operators_(std::move(operators)) {
     check_table(table);
     if (table.open != nullptr) {
       const auto [code, message] = call_with_message(table.open, device.c_str());
@@ -65,7 +66,8 @@ class CBackend final : public Backend {
                      .takes = {takes(OPSWEEP_TAKES_STRIDES), takes(OPSWEEP_TAKES_TILES),
                                takes(OPSWEEP_TAKES_SHARDS), takes(OPSWEEP_TAKES_BLOCK_FLOATS),
                                takes(OPSWEEP_TAKES_MESHES), takes(OPSWEEP_TAKES_BROADCASTS)},
-                     .launch = static_cast<Launch>(launch_of(table_))};
+                     .launch = static_cast<Launch>(launch_of(table_)),
+                     .operators = operators_};
     info.takes.meshes |= info.launch != Launch::single;
     if (const auto [type, number] = device(); mirror_) {
       info.memory = type == kDLCUDA ? fmt::format("cuda:{}", number) : info.name;
@@ -167,14 +169,16 @@ class CBackend final : public Backend {
   const OpsweepBackend& table_;
   std::string device_;
   std::string build_;
+  std::vector<std::string> operators_;
   std::optional<DeviceMirror> mirror_;
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> open_c_backend(const OpsweepBackend& table, const std::string& device,
-                                        const std::string& build) {
-  return std::make_unique<CBackend>(table, device, build);
+                                        const std::string& build,
+                                        std::vector<std::string> operators) {
+  return std::make_unique<CBackend>(table, device, build, std::move(operators));
 }
 
 std::unique_ptr<Backend> open_library_backend(const std::string& path, const std::string& device) {

@@ -5,12 +5,14 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "report/result_text.h"
 #include "report/table.h"
-#include "report/tally.h"
 #include "report/timing_text.h"
+#include "store/commit_batch.h"
 #include "store/recorded_run.h"
 #include "support/hash.h"
 #include "sweep/case.h"
+#include "sweep/out_of_memory.h"
 #include "triage/known_runner.h"
 
 namespace opsweep::cli {
@@ -60,6 +62,8 @@ int bench(const Options& options) {
   Store store(database_or_default(options), true);
   Contest contest = start_contest(backends, programme, options);
 
+  for (std::size_t i = 0; i < backends.size(); ++i) plan.check_spelling(contest.backend(i));
+
   std::vector<std::int64_t> runs;
   for (std::size_t i = 0; i < backends.size(); ++i) {
     const BackendInfo& backend = contest.backend(i);
@@ -76,28 +80,51 @@ int bench(const Options& options) {
                       printable(backend.name), printable(backend.version)));
   }
 
-  TimingText text(backends);
-  Tally tally;
-  std::int64_t position = 0;
-  for_each_distinct_case(plan, [&](const std::string& line) {
-    const std::vector<Verdict> verdicts = contest.run(line);
-    ++position;
-    for (std::size_t i = 0; i < verdicts.size(); ++i) {
-      const Result result{line, verdicts[i]};
-      store.add_result(runs[i], position, result);
-      tally.add(result);
-      if (!options.json) continue;
+  CommitBatch batch(store);
+  std::vector<RunOutcome> outcomes(backends.size());
+  const auto keep = [&](std::size_t i, std::int64_t position, const Result& result,
+                        bool was_failed) {
+    outcomes[i].add(result);
+    batch.write([&, i, position, result] { store.add_result(runs[i], position, result); });
+    if (options.json) {
       nlohmann::ordered_json object = to_json(result);
       object.update({{"backend", backends[i]}, {"version", contest.backend(i).version}});
-      print_json(object);
+      batch.report([object] { print_json(object); });
+    } else if (was_failed) {
+      batch.report([result] { print(format_briefly(result)); });
     }
-    if (!options.json) print(text.add(line, verdicts));
+  };
+  std::vector<OutOfMemoryJudge> judges;
+  for (std::size_t i = 0; i < backends.size(); ++i) judges.emplace_back(std::bind_front(keep, i));
+
+  TimingText text(backends);
+  std::int64_t position = 0;
+  batch.commit_after([&] {
+    for_each_distinct_case(plan, [&](const std::string& line) {
+      const std::vector<Verdict> verdicts = contest.run(line);
+      ++position;
+      for (std::size_t i = 0; i < verdicts.size(); ++i) {
+        Result result{line, verdicts[i]};
+        note_size(line, result.verdict);
+        note_requirement(plan, contest.backend(i), result);
+        judges[i].add(position, std::move(result));
+      }
+      if (!options.json) batch.report([row = text.add(line, verdicts)] { print(row); });
+      const bool was_timed = std::ranges::any_of(
+          verdicts, [](const Verdict& each) { return each.timing.has_value(); });
+      was_timed ? batch.commit() : batch.commit_if_due();
+    });
+    for (OutOfMemoryJudge& judge : judges) judge.finish();
   });
   if (!options.json) {
     print(
         fmt::format("{}\nStored in {}\n", text.summary(), printable(database_or_default(options))));
   }
-  return exit_status(tally);
+  int status = kNothingUnexpected;
+  for (std::size_t i = 0; i < backends.size(); ++i) {
+    status = worse_status(status, exit_status(outcomes[i], backends[i] + ": "));
+  }
+  return status;
 }
 
 }  // namespace opsweep::cli

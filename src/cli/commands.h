@@ -6,9 +6,9 @@
 
 #include "bench/contest.h"
 #include "cluster/cluster.h"
-#include "report/tally.h"
 #include "store/store.h"
 #include "sweep/plan.h"
+#include "sweep/run_outcome.h"
 #include "sweep/runner.h"
 
 /// The commands, with their options parsed. Each returns the exit status, or throws Error.
@@ -82,7 +82,10 @@ int share_among_tasks(const Options& options, int (*command)(const Options&));
 Plan make_plan(PlanRequest request, const Options& options);
 /// What --dry-run does.
 int list_cases(const Plan& plan, const Options& options);
-int exit_status(const Tally& tally);
+/// Also says on standard error what is unjudged, each line after `place`.
+int exit_status(const RunOutcome& outcome, std::string_view place = "");
+/// That of several runs together. A failure outranks what could not run.
+int worse_status(int first, int second);
 
 /// The canonical line of the case that the targets spell, after --set and --repeat.
 std::string one_case(const Options& options);

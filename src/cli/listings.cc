@@ -9,6 +9,7 @@
 #include "opsweep/error.h"
 #include "opsweep/kernels.h"
 #include "report/table.h"
+#include "store/case_queue.h"
 #include "store/store.h"
 #include "sweep/bundled.h"
 
@@ -33,13 +34,38 @@ Json describe_op(const Signature& signature) {
   return object;
 }
 
+// A plug-in does not list its operators, so it is offered a small case of each in the usual forms.
+Row operators_of(Runner& runner) {
+  if (!runner.backend().operators.empty()) return runner.backend().operators;
+  PlanRequest request{.overrides = {{"dtype", {"f32", "bf16", "f16", "f64"}}}};
+  for (const auto& op : operators()) {
+    request.lines.push_back({op->name(), op->name()});
+    request.lines.push_back({op->name() + " layout=tile", op->name()});
+    request.lines.push_back({op->name() + " shard=height", op->name()});
+  }
+  CaseQueue queue(Plan(request), {});
+  std::set<std::string, std::less<>> found;
+  const auto next = [&] {
+    std::optional<Job> job = queue.next();
+    while (job && found.contains(operator_of(job->line))) job = queue.next();
+    if (job) job->diagnoses = false;
+    return job;
+  };
+  runner.run({}, next, [&](const Job& job, const Verdict& verdict) {
+    if (verdict.status == Status::unsupported || verdict.status == Status::invalid) return;
+    found.emplace(operator_of(job.line));
+  });
+  return {found.begin(), found.end()};
+}
+
 // Opens the backend in a worker, which is the one sure way to learn whether it can run here.
 Json describe_backend(const std::string& name, PoolOptions pool) {
   pool.backend = BackendSpec::parse(name);
   Json object{{"name", name}, {"available", true}};
   if (const auto caveat = caveat_of(pool.backend); !caveat.empty()) object["caveat"] = caveat;
   try {
-    const BackendInfo info = start_workers(pool)->backend();
+    const std::unique_ptr<Runner> runner = start_workers(pool);
+    const BackendInfo& info = runner->backend();
     object.update(
         {{"version", info.version}, {"takes", Json::array()}, {"flushes", Json::array()}});
     for (const auto& [is_taken, ability] : {std::pair{info.takes.strides, "strides"},
@@ -50,6 +76,11 @@ Json describe_backend(const std::string& name, PoolOptions pool) {
     }
     for (const DType dtype : info.flushed) object["flushes"].push_back(to_string(dtype));
     if (name == "cpu") object["devices"] = instruction_sets();
+    if (std::ranges::count(built_in_backends(), pool.backend.target) == 0) {
+      object["operators"] = operators_of(*runner);
+    }
+    for (const Misspelling& each : info.misspellings)
+      object["misspellings"].push_back(each.message);
   } catch (const Error& error) {
     object.update({{"available", false}, {"reason", error.what()}});
   }
@@ -61,10 +92,11 @@ std::string backend_notes(const Json& backend) {
   for (const char* key : {"reason", "caveat"}) {
     if (backend.contains(key)) notes.push_back(backend.at(key).get<std::string>());
   }
-  for (const char* key : {"takes", "flushes", "devices"}) {
+  for (const char* key : {"operators", "takes", "flushes", "devices"}) {
     const auto names = backend.value(key, std::vector<std::string>());
     if (!names.empty()) notes.push_back(fmt::format("{} {}", key, fmt::join(names, ", ")));
   }
+  std::ranges::copy(backend.value("misspellings", Row()), std::back_inserter(notes));
   return fmt::format("{}", fmt::join(notes, "; "));
 }
 

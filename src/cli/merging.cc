@@ -11,7 +11,10 @@ namespace opsweep::cli {
 int merge(const Options& options) {
   const std::string target = database_or_default(options);
   int status = kNothingUnexpected;
-  for (const auto& [run, parts, gaps, was_there] : merge_databases(options.targets, target)) {
+  for (const auto& [run, parts, gaps, was_there, outcome] :
+       merge_databases(options.targets, target)) {
+    Row unjudged;
+    for (const Unjudged& each : outcome.unjudged()) unjudged.push_back(each.text);
     if (options.json) {
       print_json({{"id", run.id},
                   {"title", run.title},
@@ -21,7 +24,8 @@ int merge(const Options& options) {
                   {"finished", run.finished},
                   {"passed", run.passed},
                   {"failed", run.failed},
-                  {"gaps", gaps}});
+                  {"gaps", gaps},
+                  {"unjudged", unjudged}});
     } else {
       print(printable(fmt::format("Run {} in {}: {} of {} cases of {} on {} {}; {} failed", run.id,
                                   target, run.finished, run.cases, run.title, run.backend,
@@ -36,6 +40,7 @@ int merge(const Options& options) {
       fmt::print(stderr, "opsweep: run {}: {}\n", run.id, printable(gap));
       status = kFindings;
     }
+    status = worse_status(status, exit_status(outcome, fmt::format("run {}: ", run.id)));
   }
   return status;
 }

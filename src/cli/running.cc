@@ -26,6 +26,7 @@ namespace {
 // Of each operator and kind. The rest are counted, stored and written as JSON.
 constexpr std::int64_t kFailuresShown = 2;
 constexpr std::size_t kCausesShown = 3;
+constexpr std::size_t kUnjudgedShown = 6;
 
 std::unique_ptr<KnownRunner> make_runner(const Options& options) {
   std::vector<KnownRule> rules = read_known_files(options.known_files);
@@ -52,13 +53,14 @@ JUnitFile open_junit(const Options& options) {
   return JUnitFile(options.junit);
 }
 
-RunRecord junit_suite(const RunStart& start, const std::string& title, const BackendInfo& backend,
-                      Profile profile) {
-  return {.title = title,
+RunRecord junit_suite(const RunStart& start, const RecordOptions& record,
+                      const BackendInfo& backend, Profile profile) {
+  return {.title = record.title,
           .backend = backend.name,
           .backend_version = backend.version,
           .profile = std::string(to_string(profile)),
-          .cases = start.cases};
+          .cases = start.cases,
+          .part = record.part};
 }
 
 void report_rules(const std::vector<RuleReport>& reports, const Options& options) {
@@ -103,12 +105,12 @@ int run_plan(const Plan& plan, const Options& options, RecordOptions record, boo
   record.database = database_or_default(options);
   record.resume = options.resume;
   record.title = fmt::format("{}", fmt::join(options.targets, " "));
-  Tally tally;
+  Tally tally(record.part.count > 1);
   std::optional<ProgressBar> progress;
   std::int64_t run_id = 0;
   const auto on_start = [&](const RunStart& start) {
     run_id = start.id;
-    junit.start_run(junit_suite(start, record.title, runner->backend(), case_options.profile));
+    junit.start_run(junit_suite(start, record, runner->backend(), case_options.profile));
     if (!options.json) {
       print(describe_start(start, runner->backend(), case_options.profile, options.resume));
     }
@@ -137,16 +139,22 @@ int run_plan(const Plan& plan, const Options& options, RecordOptions record, boo
   }
   report_rules(runner->reports(true), options);
   if (!options.json && tally.count(Status::fail) > 0) report_causes(run_id, options);
-  // The other parts have the cases, and `merge` says whether any could run.
-  if (record.part.count > 1 && tally.total() == 0) return kNothingUnexpected;
-  return exit_status(tally);
+  return exit_status(tally.outcome());
 }
 
 void report_reading(const replay::Replay& replay, const Options& options) {
   std::string text =
       fmt::format("Read {} commands as {} distinct cases.\n", replay.commands, replay.cases.size());
+  const auto first = [&](const std::string& what) {
+    return printable(replay.first_places.at(what));
+  };
   for (const auto& [lacking, count] : replay.left_out) {
-    text += fmt::format("Left out {} of {}, which opsweep lacks.\n", count, printable(lacking));
+    text += fmt::format("Left out {} of {}, which opsweep lacks. The first is at {}.\n", count,
+                        printable(lacking), first(lacking));
+  }
+  for (const auto& [form, count] : replay.passed_over) {
+    text += fmt::format("Left out {} in a form that is not replayed: {}. The first is at {}.\n",
+                        count, printable(form), first(form));
   }
   options.json || options.dry_run ? fmt::print(stderr, "{}", text) : print(text);
 }
@@ -162,11 +170,23 @@ Plan make_plan(PlanRequest request, const Options& options) {
   return Plan(request);
 }
 
-int exit_status(const Tally& tally) {
-  if (tally.count(Status::fail) > 0) return kFindings;
-  if (tally.any_judged()) return kNothingUnexpected;
-  fmt::print(stderr, "opsweep: no case could run and be judged\n");
-  return kCannotRun;
+int exit_status(const RunOutcome& outcome, std::string_view place) {
+  const std::vector<Unjudged> unjudged = outcome.unjudged();
+  for (std::size_t i = 0; i < std::min(unjudged.size(), kUnjudgedShown); ++i) {
+    fmt::print(stderr, "opsweep: {}{}\n", printable(place), printable(unjudged[i].text));
+  }
+  if (unjudged.size() > kUnjudgedShown) {
+    Row others;
+    for (std::size_t i = kUnjudgedShown; i < unjudged.size(); ++i) others.push_back(unjudged[i].op);
+    fmt::print(stderr, "opsweep: {}also unjudged: {}\n", printable(place),
+               printable(fmt::format("{}", fmt::join(others, ", "))));
+  }
+  if (outcome.has_failures()) return kFindings;
+  return unjudged.empty() ? kNothingUnexpected : kCannotRun;
+}
+
+int worse_status(int first, int second) {
+  return first == kFindings || second == kNothingUnexpected ? first : second;
 }
 
 int list_cases(const Plan& plan, const Options& options) {
@@ -221,7 +241,7 @@ int replay_logs(const Options& options) {
   const std::string lost = fmt::format("{} of the commands could not be read", replay.unreadable);
   fmt::print(stderr, "opsweep: {}\n", lost);
   junit.add_error("every command is read", lost);
-  return status == kFindings ? kFindings : kCannotRun;
+  return worse_status(status, kCannotRun);
 }
 
 std::string one_case(const Options& options) {
@@ -240,23 +260,28 @@ int check(const Options& options) {
   const std::string line = parse_case(fmt::format("{}", fmt::join(options.targets, " "))).line;
   const Plan plan = make_plan({.lines = {{line}}}, options);
   const std::unique_ptr<KnownRunner> runner = make_runner(options);
-  Tally tally;
+  const RecordOptions record{
+      .database = options.database,
+      .title = line,
+      .backend_spec = options.backend,
+      .requires_operators = false,
+      .reconsider = [&](Result& result) { return runner->reconsider(result); }};
+  RunOutcome outcome;
   run_and_record(
-      plan, *runner, case_options,
-      {.database = options.database, .title = line, .backend_spec = options.backend},
+      plan, *runner, case_options, record,
       [&](const RunStart& start) {
         if (start.cases > 1 && !options.save_to.empty()) {
           throw Error(fmt::format("--save takes one case, but --set makes {}", start.cases));
         }
-        junit.start_run(junit_suite(start, line, runner->backend(), case_options.profile));
+        junit.start_run(junit_suite(start, record, runner->backend(), case_options.profile));
       },
       [&](const Result& result) {
-        tally.add(result);
+        outcome.add(result);
         junit.add(result);
         options.json ? print_json(to_json(result)) : print(format_in_full(result));
       });
   report_rules(runner->reports(false), options);
-  return exit_status(tally);
+  return exit_status(outcome);
 }
 
 }  // namespace opsweep::cli

@@ -105,7 +105,7 @@ class ClusterRunner final : public Runner {
       }
     }
     while (!in_hand.empty()) {
-      const Message message = await_message();
+      const Message message = await_message(options.while_waiting);
       hand_to(message.task);
       auto [id, verdict] = read_job_verdict(message.text);
       if (verdict.status == Status::fail) {
@@ -122,9 +122,10 @@ class ClusterRunner final : public Runner {
     return fmt::format("task {} on {}", task, greetings_[task].host);
   }
 
-  Message await_message() {
+  Message await_message(const std::function<void()>& while_waiting = [] {}) {
     while (true) {
       check_interrupt_();
+      while_waiting();
       std::optional<Message> message = task_.step();
       if (!message) continue;
       if (message->tag != kRefusal) return std::move(*message);

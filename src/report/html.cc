@@ -11,6 +11,7 @@
 #include "evidence/json_numbers.h"
 #include "report/cause_text.h"
 #include "report/page.h"
+#include "report/tally.h"
 #include "triage/causes.h"
 
 namespace opsweep {
@@ -50,6 +51,7 @@ class JsonList {
     text_ += (size_ == 0 ? "" : ",") + script_json(item);
     return size_++;
   }
+  [[nodiscard]] std::int64_t size() const { return size_; }
   [[nodiscard]] const std::string& items() const { return text_; }
 
  private:
@@ -64,16 +66,8 @@ class PageData {
 
   void add_run(const StoredRun& run, const std::function<void()>& check_interrupt) {
     const RunRecord& record = run.record;
-    const std::int64_t run_index = runs_.add({{"id", record.id},
-                                              {"title", record.title},
-                                              {"started", record.started},
-                                              {"backend", record.backend},
-                                              {"backend_spec", record.backend_spec},
-                                              {"backend_version", record.backend_version},
-                                              {"profile", record.profile},
-                                              {"machine", record.machine},
-                                              {"part", record.part.to_string()},
-                                              {"cases", record.cases}});
+    const std::int64_t run_index = runs_.size();
+    Tally tally(record.part.count > 1);
     const std::vector<Cause> causes = find_causes(*run.store, record.id, check_interrupt);
     std::unordered_map<std::int64_t, std::size_t> cause_at;
     for (std::size_t i = 0; i < causes.size(); ++i) {
@@ -90,7 +84,9 @@ class PageData {
       const std::int64_t cause =
           has_cause ? earlier_causes_ + static_cast<std::int64_t>(found->second) : -1;
       add_case(run_index, result, cause, is_example);
+      tally.add(result);
     });
+    add_record(record, tally);
     for (std::size_t i = 0; i < causes.size(); ++i) {
       causes_.add({{"when", causes[i].when()},
                    {"headline", headline(causes[i])},
@@ -108,6 +104,23 @@ class PageData {
   }
 
  private:
+  void add_record(const RunRecord& record, const Tally& tally) {
+    std::vector<std::pair<std::string, std::string>> unjudged;
+    for (const auto& [op, text] : tally.outcome().unjudged()) unjudged.emplace_back(op, text);
+    runs_.add({{"id", record.id},
+               {"title", record.title},
+               {"started", record.started},
+               {"backend", record.backend},
+               {"backend_spec", record.backend_spec},
+               {"backend_version", record.backend_version},
+               {"profile", record.profile},
+               {"machine", record.machine},
+               {"part", record.part.to_string()},
+               {"cases", record.cases},
+               {"coverage", tally.coverage()},
+               {"unjudged", unjudged}});
+  }
+
   std::int64_t text_index(std::string_view text) {
     const auto [entry, is_new] = text_indices_.try_emplace(std::string(text));
     if (is_new) entry->second = texts_.add(text);

@@ -67,13 +67,14 @@ JUnitFile::JUnitFile(std::string path) : path_(std::move(path)) {
 void JUnitFile::start_run(const RunRecord& run) {
   // The first run takes the place of the suite that says that none has started.
   if (std::exchange(has_started_, true)) {
-    if (!pending_error().empty()) suite_ += {.tests = 1, .errors = 1};
+    const std::int64_t errors = std::ssize(pending_errors());
+    suite_ += {.tests = errors, .errors = errors};
     earlier_suites_ += suite_;
     next_suite_at_ = file_end_ - std::ssize(kXmlClosing);
   }
   backend_ = escape_xml(run.backend);
   cases_to_come_ = run.cases;
-  awaits_judged_case_ = run.cases > 0;  // a part may have none
+  outcome_ = RunOutcome(run.part.count > 1);
   std::string properties = "<properties>\n";
   for (const auto& [name, value] : {std::pair{"backend", run.backend},
                                     {"backend_version", run.backend_version},
@@ -92,7 +93,7 @@ void JUnitFile::add(const Result& result) {
              .skipped = verdict.status != Status::fail && !has_passed ? 1 : 0,
              .seconds = verdict.seconds};
   --cases_to_come_;
-  if (verdict.status < Status::unsupported) awaits_judged_case_ = false;
+  outcome_.add(result);
   append(fmt::format("<testcase classname=\"{}.{}\" name=\"{}\" time=\"{:.6f}\">{}</testcase>\n",
                      backend_, escape_xml(result.op()), escape_xml(result.line), verdict.seconds,
                      outcome_element(result)));
@@ -111,21 +112,25 @@ void JUnitFile::open_suite(std::string_view name, std::string_view properties) {
   append(fmt::format("{}{}>\n{}", opening, suite_.to_string(), properties));
 }
 
-std::string JUnitFile::pending_error() const {
-  if (!has_started_) return error_case("the run finishes", "no run has started");
+std::vector<std::string> JUnitFile::pending_errors() const {
+  if (!has_started_) return {error_case("the run finishes", "no run has started")};
   if (cases_to_come_ > 0) {
-    return error_case("the run finishes", fmt::format("{} cases have no result", cases_to_come_));
+    return {error_case("the run finishes", fmt::format("{} cases have no result", cases_to_come_))};
   }
-  return awaits_judged_case_ ? error_case("a case is judged", "no case could run and be judged")
-                             : "";
+  std::vector<std::string> errors;
+  for (const auto& [op, text] : outcome_.unjudged()) {
+    errors.push_back(error_case(fmt::format("{} is judged", op.empty() ? "a case" : op), text));
+  }
+  return errors;
 }
 
 void JUnitFile::append(std::string_view text) {
   if (path_.empty()) return;
-  const std::string pending = pending_error();
+  const std::vector<std::string> pending = pending_errors();
   Totals totals = suite_;
-  if (!pending.empty()) totals += {.tests = 1, .errors = 1};
-  const std::string ending = fmt::format("{}{}</testsuite>\n{}", text, pending, kXmlClosing);
+  totals += {.tests = std::ssize(pending), .errors = std::ssize(pending)};
+  const std::string ending =
+      fmt::format("{}{}</testsuite>\n{}", text, fmt::join(pending, ""), kXmlClosing);
   file_.seekp(suite_end_).write(ending.data(), std::ssize(ending));
   const std::streamoff old_end = std::exchange(file_end_, suite_end_ + std::ssize(ending));
   suite_end_ += std::ssize(text);

@@ -3,21 +3,24 @@
 #include <cstdint>
 #include <fstream>
 #include <string>
+#include <vector>
 
 #include "store/store.h"
+#include "sweep/run_outcome.h"
 
 namespace opsweep {
 
 /// JUnit XML, with a test suite for each run and a test case for each result. The file is whole
-/// after every call, and holds an error for as long as a run lacks results or has judged none, so
-/// that a run that dies cannot look green. Every function throws Error, naming the file.
+/// after every call, and holds errors for as long as a run lacks results or leaves an operator
+/// unjudged, so that a run that dies cannot look green. Every function throws Error, naming the
+/// file.
 class JUnitFile {
  public:
   /// Replaces the file at once: an earlier run's results must not stand in for this one's. With an
   /// empty path, nothing is ever written.
   explicit JUnitFile(std::string path);
 
-  /// Of the record, it uses the title, the backend, its version, the profile and `cases`.
+  /// Of the record, it uses the title, the backend, its version, the profile, `cases` and `part`.
   void start_run(const RunRecord& run);
   void add(const Result& result);
   /// Records something that went wrong outside any case.
@@ -39,15 +42,15 @@ class JUnitFile {
   void open_suite(std::string_view name, std::string_view properties);
   /// Adds to the open suite, and writes the file's end and totals again.
   void append(std::string_view text);
-  /// Why the open suite must not look green if nothing more is added, or empty.
-  [[nodiscard]] std::string pending_error() const;
+  /// Test cases that say why the open suite must not look green if nothing more is added.
+  [[nodiscard]] std::vector<std::string> pending_errors() const;
 
   std::string path_;
   std::ofstream file_;
   std::string backend_;
   bool has_started_ = false;
   std::int64_t cases_to_come_ = 0;
-  bool awaits_judged_case_ = false;
+  RunOutcome outcome_;
   Totals earlier_suites_;
   Totals suite_;
   // Offsets in the file.

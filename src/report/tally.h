@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
+#include "sweep/run_outcome.h"
 #include "sweep/verdict.h"
 
 namespace opsweep {
@@ -11,15 +13,20 @@ namespace opsweep {
 /// Counts of a run's results.
 class Tally {
  public:
+  explicit Tally(bool is_part = false) : outcome_(is_part) {}
+
   void add(const Result& result);
 
   [[nodiscard]] std::int64_t total() const { return all_.cases; }
   [[nodiscard]] std::int64_t count(Status status) const { return all_.count(status); }
-  [[nodiscard]] bool any_judged() const { return any_judged_; }
+  [[nodiscard]] const RunOutcome& outcome() const { return outcome_; }
   /// How many cases of that result's operator have failed with its kind.
   [[nodiscard]] std::int64_t failures_like(const Result& result) const;
 
-  /// Pass rates by operator, and the commonest reasons for which cases were not judged.
+  /// Lines that say how many cases were judged, how many need what the backend does not claim, and
+  /// the commonest reasons for the rest.
+  [[nodiscard]] std::vector<std::string> coverage() const;
+  /// Pass rates by operator, and the coverage.
   [[nodiscard]] std::string summary() const;
 
  private:
@@ -37,7 +44,9 @@ class Tally {
   Counts all_;
   std::map<std::string, Counts, std::less<>> by_op_;
   std::map<std::string, std::int64_t> reasons_;
-  bool any_judged_ = false;
+  std::map<std::string, std::int64_t> unclaimed_;
+  std::int64_t judged_ = 0;
+  RunOutcome outcome_;
 };
 
 }  // namespace opsweep

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "opsweep/error.h"
+#include "sweep/out_of_memory.h"
 
 namespace opsweep {
 namespace {
@@ -15,6 +16,7 @@ namespace {
 struct StoredPart {
   std::string file;
   RunRecord run;
+  bool is_in_target = false;
 
   [[nodiscard]] std::string name() const {
     if (run.part.count == 1) return fmt::format("run {} in {}", run.id, file);
@@ -56,7 +58,8 @@ std::vector<PartSet> sort_into_runs(const std::vector<std::string>& files,
     if (!std::filesystem::exists(file)) throw Error(fmt::format("{} does not exist", file));
     const std::filesystem::path path = std::filesystem::canonical(file);
     if (!seen.insert(path).second) continue;
-    const bool is_target = path == std::filesystem::weakly_canonical(target);
+    const bool is_target =
+        std::filesystem::exists(target) && std::filesystem::equivalent(path, target);
     for (const RunRecord& run : Store(file, false).runs()) {
       const bool is_whole = run.part.count == 1;
       if (is_whole && is_target) continue;
@@ -66,7 +69,7 @@ std::vector<PartSet> sort_into_runs(const std::vector<std::string>& files,
       std::vector<StoredPart>& copies = set->parts[run.part.index];
       // Within a file, a later run of a part replaces an earlier one.
       if (!copies.empty() && copies.back().file == file) copies.pop_back();
-      copies.push_back({file, run});
+      copies.push_back({file, run, is_target});
     }
   }
   return sets;
@@ -98,18 +101,21 @@ std::string outcome(const Verdict& verdict) {
 }
 
 // Returns how many cases of the part have a result.
-std::int64_t copy_part(const std::vector<StoredPart>& copies, Store& store, std::int64_t run) {
+std::int64_t copy_part(const std::vector<StoredPart>& copies, const Store& target,
+                       OutOfMemoryJudge& judge) {
   std::map<std::int64_t, std::pair<std::string, const StoredPart*>> outcomes;
   for (const StoredPart& copy : copies) {
-    Store(copy.file, false)
+    // A second connection to the target would wait for the lock that the first one holds.
+    const auto source = copy.is_in_target ? nullptr : std::make_unique<Store>(copy.file, false);
+    (source ? *source : target)
         .for_each_result(copy.run.id, [&](std::int64_t at, const Result& result) {
           const std::string ours = outcome(result.verdict);
-          const auto& [theirs, other] = outcomes.try_emplace(at, ours, &copy).first->second;
-          if (theirs != ours) {
+          const auto [entry, is_new] = outcomes.try_emplace(at, ours, &copy);
+          if (const auto& [theirs, other] = entry->second; theirs != ours) {
             throw Error(fmt::format("{} conflicts with {}: one has {} and the other {} for '{}'",
                                     other->name(), copy.name(), theirs, ours, result.line));
           }
-          store.add_result(run, at, result);
+          if (is_new) judge.add(at, result);
         });
   }
   return std::ssize(outcomes);
@@ -147,15 +153,20 @@ MergedRun join_parts(const PartSet& set, Store& store) {
 
   const std::int64_t id = store.add_run(whole);
   MergedRun merged{.parts = set.model.part.count};
+  OutOfMemoryJudge judge([&](std::int64_t position, const Result& result, bool /*was_failed*/) {
+    store.add_result(id, position, result);
+    merged.outcome.add(result);
+  });
   if (set.lacks_parts()) merged.gaps.push_back(missing_parts(set));
   for (const auto& [index, copies] : set.parts) {
-    const std::int64_t finished = copy_part(copies, store, id);
+    const std::int64_t finished = copy_part(copies, store, judge);
     const StoredPart& part = copies.back();
     if (finished < part.run.cases) {
       merged.gaps.push_back(fmt::format("{} is unfinished: it has {} of its {} cases", part.name(),
                                         finished, part.run.cases));
     }
   }
+  judge.finish();
   merged.run = store.find_run(store.drop_if_repeated(id));
   merged.was_there = merged.run.id != id;
   return merged;

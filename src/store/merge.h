@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "store/store.h"
+#include "sweep/run_outcome.h"
 
 namespace opsweep {
 
@@ -17,6 +18,8 @@ struct MergedRun {
   std::vector<std::string> gaps;
   /// Whether an earlier merge had stored these very results.
   bool was_there = false;
+  /// Of the whole run.
+  RunOutcome outcome;
 };
 
 /// Joins the parts of each run in the files, and copies the runs that were not run in parts. The

@@ -5,14 +5,97 @@
 #include <nlohmann/json.hpp>
 
 #include "store/case_queue.h"
+#include "store/commit_batch.h"
 #include "store/store.h"
+#include "sweep/out_of_memory.h"
+#include "sweep/run_outcome.h"
 
 namespace opsweep {
 
-void run_and_record(const Plan& plan, Runner& runner, const CaseOptions& case_options,
+namespace {
+
+// Takes the results of one run through the checks that span cases, into the store, and then to
+// whoever reports them.
+class Recorder {
+ public:
+  Recorder(const Plan& plan, const BackendInfo& backend, const RecordOptions& options, Store& store,
+           std::int64_t run, const std::function<void(const Result&)>& on_result)
+      : plan_(plan),
+        backend_(backend),
+        options_(options),
+        store_(store),
+        run_(run),
+        on_result_(on_result) {}
+
+  CommitBatch& batch() { return batch_; }
+
+  void add_new(std::int64_t position, Result result) {
+    annotate(result);
+    memory_judge_.add(position, std::move(result));
+  }
+
+  // False if the case must run again.
+  bool add_stored(std::int64_t position, const Result& stored) {
+    Result result = stored;
+    if (options_.reconsider && !options_.reconsider(result)) {
+      replace(position, std::nullopt);
+      return false;
+    }
+    annotate(result);
+    const Verdict& old = stored.verdict;
+    const Verdict& now = result.verdict;
+    const bool has_rule = !old.rule.empty() || !now.rule.empty();
+    if (old.is_required != now.is_required || old.is_empty != now.is_empty ||
+        (has_rule && to_json(now) != to_json(old))) {
+      replace(position, result);
+    }
+    result.resumed = true;
+    memory_judge_.add(position, std::move(result));
+    return true;
+  }
+
+  void finish() { memory_judge_.finish(); }
+
+ private:
+  void annotate(Result& result) const {
+    note_size(result.line, result.verdict);
+    if (options_.requires_operators) note_requirement(plan_, backend_, result);
+  }
+
+  void replace(std::int64_t position, std::optional<Result> result) {
+    batch_.write([this, position, result = std::move(result)] {
+      store_.replace_result(run_, position, result);
+    });
+  }
+
+  void keep(std::int64_t position, Result settled, bool was_failed) {
+    if (was_failed && options_.reconsider) options_.reconsider(settled);
+    if (was_failed && settled.resumed) replace(position, settled);
+    const auto result = std::make_shared<const Result>(std::move(settled));
+    if (!result->resumed) {
+      batch_.write([this, position, result] { store_.add_result(run_, position, *result); });
+    }
+    batch_.report([this, result] { on_result_(*result); });
+    batch_.commit_if_due();
+  }
+
+  const Plan& plan_;
+  const BackendInfo& backend_;
+  const RecordOptions& options_;
+  Store& store_;
+  std::int64_t run_;
+  const std::function<void(const Result&)>& on_result_;
+  CommitBatch batch_{store_};
+  OutOfMemoryJudge memory_judge_{std::bind_front(&Recorder::keep, this)};
+};
+
+}  // namespace
+
+void run_and_record(const Plan& plan, Runner& runner, CaseOptions case_options,
                     const RecordOptions& options,
                     const std::function<void(const RunStart&)>& on_start,
                     const std::function<void(const Result&)>& on_result) {
+  plan.check_spelling(runner.backend());
   CaseQueue queue(plan, options.part);
   Store store(options.database, true);
   RunRecord run{.title = options.title,
@@ -30,20 +113,6 @@ void run_and_record(const Plan& plan, Runner& runner, const CaseOptions& case_op
     run.id = store.add_run(run);
   }
   on_start({run.id, run.cases, run.finished});
-  store.for_each_result(run.id, [&](std::int64_t position, const Result& stored) {
-    Result result = stored;
-    if (options.reconsider && !options.reconsider(result)) {
-      store.replace_result(run.id, position, std::nullopt);
-      return;
-    }
-    const bool has_rule = !stored.verdict.rule.empty() || !result.verdict.rule.empty();
-    if (has_rule && to_json(result.verdict) != to_json(stored.verdict)) {
-      store.replace_result(run.id, position, result);
-    }
-    queue.skip(position);
-    result.resumed = true;
-    on_result(result);
-  });
   const auto next = [&] {
     std::optional<Job> job = queue.next();
     if (job && options.timed_calls.contains(job->line)) {
@@ -51,10 +120,16 @@ void run_and_record(const Plan& plan, Runner& runner, const CaseOptions& case_op
     }
     return job;
   };
-  runner.run(case_options, next, [&](const Job& job, Verdict verdict) {
-    const Result result{job.line, std::move(verdict)};
-    store.add_result(run.id, job.id, result);
-    on_result(result);
+  Recorder recorder(plan, runner.backend(), options, store, run.id, on_result);
+  case_options.while_waiting = [&] { recorder.batch().commit_if_due(); };
+  recorder.batch().commit_after([&] {
+    store.for_each_result(run.id, [&](std::int64_t position, const Result& stored) {
+      if (recorder.add_stored(position, stored)) queue.skip(position);
+    });
+    runner.run(case_options, next, [&](const Job& job, Verdict verdict) {
+      recorder.add_new(job.id, {job.line, std::move(verdict)});
+    });
+    recorder.finish();
   });
 }
 

@@ -23,7 +23,9 @@ struct RecordOptions {
   /// What was given to `--backend`, for the commands that reports offer.
   std::string backend_spec;
   Part part;
-  /// If set, may give each resumed result another rule, or return false to have it run again.
+  /// False where the question is about one case, and not whether its operator is right.
+  bool requires_operators = true;
+  /// If set, holds a resumed or changed result against the rules. False has the case run again.
   std::function<bool(Result&)> reconsider;
 };
 
@@ -35,8 +37,9 @@ struct RunStart {
 };
 
 /// Runs each distinct case of the plan once. A result is committed before it is reported; those of
-/// a resumed run are reported again first. Throws Error if the database cannot be used.
-void run_and_record(const Plan& plan, Runner& runner, const CaseOptions& case_options,
+/// a resumed run are reported again first. Throws Error if the database cannot be used, or the
+/// backend misspells a name that the plan needs.
+void run_and_record(const Plan& plan, Runner& runner, CaseOptions case_options,
                     const RecordOptions& options,
                     const std::function<void(const RunStart&)>& on_start,
                     const std::function<void(const Result&)>& on_result);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "backends/backend.h"
 #include "support/text.h"
 
 namespace opsweep {
@@ -20,13 +19,16 @@ std::optional<Verdict> guarded(const std::function<void()>& action) {
     action();
     return std::nullopt;
   } catch (const Unsupported& refusal) {
-    return Verdict::of(Status::unsupported, std::string(refusal.what()).substr(0, kLongestReason));
+    return verdict_of(refusal);
   } catch (const WrongShape& fault) {
     return Verdict::failure(Kind::shape, fault.what());
   } catch (const DeviceLost& fault) {
     return Verdict::failure(Kind::crash, fmt::format("the device failed: {}", fault.what()));
   } catch (const OutOfMemory&) {
-    return Verdict::of(Status::inconclusive, "the backend has too little memory for the case");
+    Verdict verdict =
+        Verdict::of(Status::inconclusive, "the backend has too little memory for the case");
+    verdict.lacks = kLacksMemory;
+    return verdict;
   } catch (const std::exception& error) {
     const std::string_view message = error.what();
     const std::string_view reason = message.substr(0, std::min(message.find('\n'), kLongestReason));
@@ -48,6 +50,13 @@ Verdict verdict_of(Comparison comparison, bool detailed) {
     verdict.reason = "this profile cannot tell a right result from a wrong one for any element";
   }
   if (!verdict.reason.empty()) verdict.status = Status::inconclusive;
+  return verdict;
+}
+
+Verdict verdict_of(const Unsupported& refusal) {
+  Verdict verdict =
+      Verdict::of(Status::unsupported, std::string(refusal.what()).substr(0, kLongestReason));
+  verdict.lacks = refusal.lacks();
   return verdict;
 }
 

@@ -4,11 +4,13 @@
 #include <functional>
 #include <optional>
 
+#include "backends/backend.h"
 #include "sweep/verdict.h"
 
 namespace opsweep {
 
 Verdict verdict_of(Comparison comparison, bool detailed);
+Verdict verdict_of(const Unsupported& refusal);
 
 /// A later call that the backend declines does not undo the failure of an earlier one.
 Verdict graver(const Verdict& earlier, const Verdict& later);

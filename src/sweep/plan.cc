@@ -8,7 +8,9 @@
 
 #include "support/text.h"
 #include "sweep/bundled.h"
+#include "sweep/case.h"
 #include "sweep/sweep_file.h"
+#include "sweep/verdict.h"
 
 namespace opsweep {
 namespace {
@@ -22,9 +24,12 @@ std::vector<Located> located(const std::vector<std::string>& texts, const std::s
 
 std::vector<Suite> default_suites(const std::string& pattern) {
   std::vector<Suite> suites;
-  for (const Operator* op : match_operators(pattern)) {
+  Suite all;
+  add_operators(all, pattern);
+  for (const Operator* op : all.ops) {
     for (const auto& [name, axes] : op->default_sweep()) {
-      Suite& suite = suites.emplace_back(Suite{.name = name, .place = op->name(), .ops = {op}});
+      Suite& suite = suites.emplace_back(
+          Suite{.name = name, .place = op->name(), .ops = {op}, .named_ops = all.named_ops});
       for (const auto& [key, values] : axes)
         suite.axes.push_back({key, located(values, op->name())});
     }
@@ -39,9 +44,17 @@ std::vector<Suite> suites_of(const std::string& target) {
   return default_suites(target);
 }
 
-void select_suites(std::vector<std::string> wanted, std::vector<Suite>& suites) {
+std::set<std::string> suite_names(const std::vector<Suite>& suites) {
   std::set<std::string> names;
   for (const Suite& suite : suites) names.insert(suite.name);
+  return names;
+}
+
+using Target = std::pair<std::string, std::vector<Suite>>;
+
+std::vector<Suite> select_suites(std::vector<std::string> wanted, std::vector<Target> targets) {
+  std::set<std::string> names;
+  for (const Target& target : targets) names.merge(suite_names(target.second));
   for (std::string& name : wanted) {
     if (names.contains(name)) continue;
     const auto alike = std::ranges::find(names, lower_case(trim(name)), lower_case);
@@ -49,13 +62,30 @@ void select_suites(std::vector<std::string> wanted, std::vector<Suite>& suites) 
       throw Error(unknown_name("suite", name, std::vector(names.begin(), names.end())));
     name = *alike;
   }
-  std::erase_if(suites, [&](const Suite& suite) {
-    return wanted.empty() ? !suite.runs_by_default : std::ranges::count(wanted, suite.name) == 0;
-  });
-  if (suites.empty()) {
-    throw Error(fmt::format("no suite runs by default; choose with --suite from: {}",
-                            fmt::join(names, ", ")));
+  std::vector<Suite> selected;
+  for (auto& [target, suites] : targets) {
+    const std::set<std::string> own = suite_names(suites);
+    std::erase_if(suites, [&](const Suite& suite) {
+      return wanted.empty() ? !suite.runs_by_default : std::ranges::count(wanted, suite.name) == 0;
+    });
+    // The run would be green without a case of it.
+    if (suites.empty() && wanted.empty()) {
+      throw Error(fmt::format("{}: no suite runs by default; choose with --suite from: {}", target,
+                              fmt::join(own, ", ")));
+    }
+    if (suites.empty()) {
+      throw Error(fmt::format("--suite leaves no case of {}, which has no suite named {}", target,
+                              fmt::join(wanted, " or ")));
+    }
+    std::ranges::move(suites, std::back_inserter(selected));
   }
+  return selected;
+}
+
+bool has_keyword(const Case& subject, const std::string& keyword) {
+  return subject.attributes.contains(keyword) ||
+         std::ranges::any_of(subject.inputs,
+                             [&](const auto& input) { return input && input->name == keyword; });
 }
 
 void apply_overrides(const Axes& overrides, std::vector<Suite>& suites) {
@@ -92,14 +122,15 @@ void apply_overrides(const Axes& overrides, std::vector<Suite>& suites) {
 Plan::Plan(const PlanRequest& request) : check_interrupt_(request.check_interrupt) {
   if (request.targets.empty() && request.lines.empty())
     throw Error("name a sweep file or an operator");
-  for (const std::string& target : request.targets) {
-    std::ranges::move(suites_of(target), std::back_inserter(suites_));
-  }
-  for (const Located& line : request.lines) suites_.push_back(suite_of_line(line));
-  select_suites(request.suites, suites_);
+  std::vector<Target> targets;
+  for (const std::string& target : request.targets) targets.emplace_back(target, suites_of(target));
+  if (!request.lines.empty()) targets.emplace_back("the case lines", std::vector<Suite>());
+  for (const Located& line : request.lines) targets.back().second.push_back(suite_of_line(line));
+  suites_ = select_suites(request.suites, std::move(targets));
   apply_overrides(request.overrides, suites_);
   std::int64_t count = 0;
   for (const Suite& suite : suites_) {
+    for (const Operator* op : suite.named_ops) named_.insert(op->name());
     count += count_cases(suite);
     if (count <= kMaxCases) continue;
     throw Error(fmt::format("{}: suite '{}' takes the run past the limit of {} cases", suite.place,
@@ -113,6 +144,21 @@ void Plan::for_each_case(const std::function<void(const std::string&)>& visit) c
       check_interrupt_();
       visit(line);
     });
+  }
+}
+
+void Plan::check_spelling(const BackendInfo& backend) const {
+  for (const Misspelling& mistake : backend.misspellings) {
+    for (const Suite& suite : suites_) {
+      if (std::ranges::count(suite.ops, mistake.op, &Operator::name) == 0) continue;
+      if (mistake.keyword.empty()) throw Error(mistake.message);
+      opsweep::for_each_case(suite, [&](const std::string& line) {
+        check_interrupt_();
+        if (operator_of(line) == mistake.op && has_keyword(parse_case(line), mistake.keyword)) {
+          throw Error(mistake.message);
+        }
+      });
+    }
   }
 }
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "backends/backend.h"
 #include "sweep/suite.h"
 
 namespace opsweep {
@@ -30,8 +32,15 @@ class Plan {
   /// Visits canonical case lines, always in the same order. A line may come more than once.
   void for_each_case(const std::function<void(const std::string&)>& visit) const;
 
+  /// Whether the operator was asked for by name, and not only by a pattern.
+  [[nodiscard]] bool names(std::string_view op) const { return named_.contains(op); }
+
+  /// Throws Error if a case needs an operator or attribute whose name the backend misspells.
+  void check_spelling(const BackendInfo& backend) const;
+
  private:
   std::vector<Suite> suites_;
+  std::set<std::string, std::less<>> named_;
   std::function<void()> check_interrupt_;
 };
 

@@ -33,6 +33,10 @@ BackendSpec read_spec(std::string_view line) {
 
 std::string write_info(const BackendInfo& info) {
   const Abilities& takes = info.takes;
+  Json misspellings = Json::array();
+  for (const auto& [op, keyword, message] : info.misspellings) {
+    misspellings.push_back({op, keyword, message});
+  }
   return json_line({{"name", info.name},
                     {"version", info.version},
                     {"flushed", info.flushed},
@@ -40,18 +44,27 @@ std::string write_info(const BackendInfo& info) {
                      {takes.strides, takes.tiles, takes.shards, takes.block_floats, takes.meshes,
                       takes.broadcasts}},
                     {"launch", info.launch},
-                    {"memory", info.memory}});
+                    {"memory", info.memory},
+                    {"operators", info.operators},
+                    {"misspellings", misspellings}});
 }
 
 BackendInfo read_info(std::string_view line) {
   const Json json = read_reply(line);
   const auto takes = json.at("takes").get<std::array<bool, 6>>();
+  std::vector<Misspelling> misspellings;
+  for (const Json& each : json.at("misspellings")) {
+    const auto [op, keyword, message] = each.get<std::array<std::string, 3>>();
+    misspellings.push_back({op, keyword, message});
+  }
   return {json.at("name").get<std::string>(),
           json.at("version").get<std::string>(),
           json.at("flushed").get<std::vector<DType>>(),
           {takes[0], takes[1], takes[2], takes[3], takes[4], takes[5]},
           json.at("launch").get<Launch>(),
-          json.at("memory").get<std::string>()};
+          json.at("memory").get<std::string>(),
+          json.at("operators").get<std::vector<std::string>>(),
+          std::move(misspellings)};
 }
 
 std::string write_case(const Job& job, const CaseOptions& options) {

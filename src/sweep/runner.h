@@ -19,6 +19,8 @@ struct CaseOptions {
   bool detailed = false;
   /// A folder in which to save the inputs, results and references as .npy files, or empty.
   std::string save_to;
+  /// A runner that waits for other processes calls it at least ten times a second.
+  std::function<void()> while_waiting = [] {};
 };
 
 struct Job {

@@ -211,11 +211,19 @@ void for_each_case(const Suite& suite, const std::function<void(const std::strin
   for (const Operator* op : suite.ops) Expansion(suite, *op).run(visit);
 }
 
+void add_operators(Suite& suite, const std::string& pattern) {
+  for (const Operator* op : match_operators(pattern)) {
+    suite.ops.push_back(op);
+    if (op->name() == lower_case(pattern)) suite.named_ops.push_back(op);
+  }
+}
+
 Suite suite_of_line(const Located& line) {
   return at_place(line.place, [&] {
     const CaseLine words = CaseLine::parse(line.text);
-    Suite suite{.place = line.place, .ops = {&find_operator(words.op)}};
-    make_case(*suite.ops.front(), words.settings);
+    const Operator* const op = &find_operator(words.op);
+    Suite suite{.place = line.place, .ops = {op}, .named_ops = {op}};
+    make_case(*op, words.settings);
     for (const auto& [key, value] : words.settings) {
       suite.axes.push_back({lower_case(key), {{value, line.place}}});
     }

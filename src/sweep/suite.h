@@ -49,6 +49,8 @@ struct Suite {
   std::string place;
   bool runs_by_default = true;
   std::vector<const Operator*> ops;
+  /// Those of them that were asked for by name, and not by a pattern.
+  std::vector<const Operator*> named_ops;
   std::vector<Axis> axes;
   std::vector<Drawn> drawn;
   std::int64_t draws = 1;
@@ -63,6 +65,9 @@ inline constexpr std::string_view kRankKey = "rank";
 
 /// The most cases that one run may plan, duplicates included.
 inline constexpr std::int64_t kMaxCases = 10'000'000;
+
+/// Adds the operator of that name, or those that match the pattern. Throws Error if there is none.
+void add_operators(Suite& suite, const std::string& pattern);
 
 /// The suite of one case. Throws Error, with the place.
 Suite suite_of_line(const Located& line);

@@ -302,9 +302,7 @@ class SweepReader {
     if (ops == nullptr && lines != nullptr && entries.empty()) return;
     if (ops == nullptr) fail_without_op(node, entries);
     for (const Located& pattern : values(*ops)) {
-      const auto matches =
-          at(*ops, [&] { return match_operators(std::string(trim(pattern.text))); });
-      suite.ops.insert(suite.ops.end(), matches.begin(), matches.end());
+      at(*ops, [&] { add_operators(suite, std::string(trim(pattern.text))); });
     }
     std::erase_if(entries, [&](const Entry& entry) {
       return std::ranges::count(inherited, entry.node, &Entry::node) > 0 && !keeps(suite, entry);

@@ -104,6 +104,10 @@ Json to_json(const Verdict& verdict) {
   if (!verdict.reason.empty()) json["reason"] = verdict.reason;
   if (!verdict.rule.empty()) json["rule"] = verdict.rule;
   if (!verdict.own_reason.empty()) json["own_reason"] = verdict.own_reason;
+  if (!verdict.lacks.empty()) json["lacks"] = verdict.lacks;
+  if (verdict.is_required) json["required"] = true;
+  if (verdict.is_empty) json["empty"] = true;
+  if (verdict.bytes > 0) json["bytes"] = verdict.bytes;
   json["elements"] = verdict.elements;
   if (verdict.wrong > 0) json["wrong"] = verdict.wrong;
   if (verdict.skipped > 0) json["skipped"] = verdict.skipped;
@@ -134,6 +138,10 @@ Verdict verdict_from_json(const Json& json) {
   verdict.kind = kind_from_json(json);
   verdict.rule = json.value("rule", "");
   verdict.own_reason = json.value("own_reason", "");
+  verdict.lacks = json.value("lacks", "");
+  verdict.is_required = json.value("required", false);
+  verdict.is_empty = json.value("empty", false);
+  verdict.bytes = json.value("bytes", std::int64_t{0});
   verdict.elements = json.value("elements", std::int64_t{0});
   verdict.wrong = json.value("wrong", std::int64_t{0});
   verdict.skipped = json.value("skipped", std::int64_t{0});

@@ -18,6 +18,11 @@ struct Finding;
 enum class Status : std::uint8_t { pass, fail, known, fixed, unsupported, invalid, inconclusive };
 
 constexpr bool is_pass(Status status) { return status == Status::pass || status == Status::fixed; }
+constexpr bool is_judged(Status status) { return status < Status::unsupported; }
+
+/// For `Verdict::lacks`, besides the names of abilities.
+inline constexpr std::string_view kLacksOperator = "operator";
+inline constexpr std::string_view kLacksMemory = "memory";
 
 std::string_view to_string(Status status);
 Status parse_status(std::string_view text);
@@ -40,6 +45,15 @@ struct Verdict : Comparison {
   std::string rule;
   /// The reason from before that rule gave its own.
   std::string own_reason;
+  /// Why the backend did not run the case: an ability that it does not claim, such as "tiles", or
+  /// kLacksOperator or kLacksMemory. Empty for any other reason.
+  std::string lacks;
+  /// Whether a case that ran has an operand without elements.
+  bool is_empty = false;
+  /// Of the operands of a large case that ran. Otherwise zero.
+  std::int64_t bytes = 0;
+  /// For an unjudged or empty case: whether its operator was named, or the backend has it.
+  bool is_required = false;
 
   static Verdict of(Status status, std::string reason);
   static Verdict failure(Kind kind, std::string reason);

@@ -13,8 +13,10 @@
 #include "opsweep/mesh.h"
 #include "support/machine.h"
 #include "support/text.h"
+#include "sweep/call_verdicts.h"
 #include "sweep/case.h"
 #include "sweep/crew.h"
+#include "sweep/out_of_memory.h"
 #include "sweep/rendezvous.h"
 #include "sweep/runner.h"
 
@@ -77,6 +79,7 @@ class WorkerPool final : public Runner {
         if (!hand_out_one(options) && !draw(next, done) && !make_room()) break;
       }
       if (busy_crews() == 0) return;
+      options.while_waiting();
       wait();
       for (Slot& slot : slots_) {
         if (slot.job) attend(slot, options, done);
@@ -105,7 +108,7 @@ class WorkerPool final : public Runner {
       postponed_[ranks].push_back(std::move(*job));
     } catch (const Unsupported& refusal) {
       options_.check_interrupt();
-      done(*job, Verdict::of(Status::unsupported, refusal.what()));
+      done(*job, verdict_of(refusal));
     }
     return true;
   }
@@ -203,6 +206,7 @@ class WorkerPool final : public Runner {
       if (slot.is_open) slot.crew->start(slot.job.value(), options);
     } else if (std::optional<Verdict> verdict = slot.crew->take_verdict(slot.seconds)) {
       needs_reset_ |= verdict->kind == Kind::timeout && !options_.reset_command.empty();
+      if (verdict->lacks == kLacksMemory) note_size(slot.job.value().line, *verdict);
       done(std::exchange(slot.job, std::nullopt).value(), std::move(*verdict));
     }
   }

@@ -90,3 +90,10 @@ def test_alone_each_task_runs_its_own_cases(opsweep):
     status, results, _ = finish(launch(opsweep, arguments, arguments))
     assert (status, len(results)) == (0, 8)
     assert (opsweep.folder / "elsewhere" / "opsweep.db").exists()
+
+
+def test_an_unjudged_operator_fails_the_job(opsweep):
+    arguments = ["run", "elu_bw shape=3", "neg shape=3", "--format=json"]
+    arguments += ["--backend", opsweep.plugin("example_plugin")]
+    status, _, errors = finish(launch(opsweep, *[arguments] * 2))
+    assert (status, "no case of neg was judged" in errors) == (2, True)

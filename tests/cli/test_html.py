@@ -160,3 +160,19 @@ def test_stored_times_stand_side_by_side(opsweep, open_report):
     expect(page.locator("#detail")).to_contain_text("25 µs a call, spread 1%, 40 GB/s")
     page.get_by_label("Search the timings").fill("bf16")
     expect(cells).to_have_count(2)
+
+
+def test_an_unjudged_operator_and_the_share_of_judged_cases_are_shown(opsweep, open_report):
+    cases = ["elu_bw shape=3", "elu_bw layout=tile", "relu_bw shape=3"]
+    opsweep.text("run", *cases, "--backend", opsweep.plugin("example_plugin"))
+    page = open_report()
+    assert page.locator(".coverage li").all_text_contents() == [
+        "1 of 3 cases were judged.",
+        "1 need what the backend does not claim: tiles (1)",
+        "1 unsupported: no such kernel",
+    ]
+    expect(page.locator("#cause-list li")).to_have_text(
+        "no case of relu_bw was judged: no such kernel"
+    )
+    expect(page.locator("#cause-list")).not_to_contain_text("No failures")
+    expect(page.locator("#matrix-table tbody th").first).to_have_text("relu_bwnot fully judged")

@@ -46,6 +46,9 @@ def test_runs_killed_at_random_resume_to_the_verdicts_of_an_unbroken_one(opsweep
                 cases = {json.loads(line)["case"] for line in lines if line.endswith("\n")}
             cut_short += 0 < len(cases) < len(unbroken)
             reported |= cases
+            if cases:
+                copy = shutil.copy(database, opsweep.folder / "alone.db")
+                assert opsweep.json("runs", "--db", copy)[1][0]["finished"] >= len(reported)
         again, resumed = opsweep.json(*arguments, "--db", database)
         assert (again, verdicts(resumed)) == (status, verdicts(unbroken))
         assert reported <= {each["case"] for each in resumed if each.get("resumed")}
@@ -53,10 +56,46 @@ def test_runs_killed_at_random_resume_to_the_verdicts_of_an_unbroken_one(opsweep
     print(f"{cut_short} of {2 * runs} kills fell between the first result and the last")
 
 
+def test_results_before_a_hang_are_reported_and_in_the_file_alone(opsweep):
+    arguments = ["run", "floor_bw dtype=f32", "--set", "shape=5,4,3,2", "--format=json"]
+    run = opsweep.start(*arguments, "--backend", f"{opsweep.plugin()}:hang")
+    reported = [json.loads(run.stdout.readline())["case"] for _ in range(3)]
+    run.kill()
+    run.communicate()
+    assert [path.name for path in opsweep.folder.glob("opsweep.db*")] == ["opsweep.db"]
+    stored = query(opsweep.folder / "opsweep.db", "SELECT line FROM results")
+    assert stored == [(case,) for case in reported]
+
+
+@pytest.mark.parametrize("command", [["runs"], ["check", "floor_bw"]])
+def test_a_database_with_a_write_ahead_log_opens_whole(opsweep, command):
+    """As opsweep 0.1 left it when it was killed."""
+    opsweep.text(*opsweep.on_lengths("calm", 5))
+    with closing(sqlite3.connect(opsweep.folder / "opsweep.db", isolation_level=None)) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute(
+            "INSERT INTO results SELECT run, position + 5, line, op, status, kind, verdict"
+            " FROM results"
+        )
+        for ending in ("", "-wal"):
+            shutil.copy(opsweep.folder / f"opsweep.db{ending}", opsweep.folder / f"old.db{ending}")
+    assert opsweep.text(*command, "--db=old.db").returncode == 0
+    assert [path.name for path in opsweep.folder.glob("old.db*")] == ["old.db"]
+    assert opsweep.json("runs", "--db=old.db")[1][0]["finished"] == 10
+    mode = "wal" if command == ["runs"] else "delete"
+    assert query(opsweep.folder / "old.db", "PRAGMA journal_mode") == [(mode,)]
+
+
+def test_several_runs_write_to_one_new_file_at_once(opsweep):
+    runs = [opsweep.start(*opsweep.on_lengths("slow", 60)) for _ in range(4)]
+    assert [run.communicate()[1] for run in runs] == [""] * 4
+    assert [run["finished"] for run in opsweep.json("runs")[1]] == [60] * 4
+
+
 def test_a_full_disk_stops_the_run_and_it_resumes(opsweep):
     def limit_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
 
     arguments = [*opsweep.on_lengths("calm", 300), "--resume"]
     run = opsweep.start(*arguments, "--format=json", preexec_fn=limit_files)

@@ -21,7 +21,7 @@ def test_merged_parts_give_the_verdicts_of_one_run(opsweep):
     assert sorted(len(stored(opsweep, f"{i}.db")) for i in (1, 2, 3)) == [3, 3, 4]
 
     status, [run] = opsweep.json("merge", "3.db", "1.db", "2.db", "./1.db", "--db", "all.db")
-    assert (status, run["parts"], run["finished"], run["failed"]) == (0, 3, 10, 1)
+    assert (status, run["parts"], run["finished"], run["failed"]) == (1, 3, 10, 1)
     assert stored(opsweep, "all.db") == stored(opsweep, "whole.db")
 
 
@@ -68,7 +68,7 @@ def test_parts_of_different_runs_conflict(opsweep, part, more, settings, message
 def test_a_part_that_ran_twice_counts_once_and_must_agree(opsweep):
     for part, name in [("1/2", "a.db"), ("2/2", "b.db"), ("2/2", "again.db")]:
         run_part(opsweep, part, name)
-    assert opsweep.text("merge", "a.db", "b.db", "again.db").returncode == 0
+    assert opsweep.text("merge", "a.db", "b.db", "again.db").returncode == 1
     before = stored(opsweep, "opsweep.db")
     assert len(before) == 10
 
@@ -86,7 +86,25 @@ def test_a_matrix_of_parts_in_one_file_merges_into_it(opsweep):
         for part in ("1/2", "2/2"):
             run_part(opsweep, part, "opsweep.db", "--profile", profile, "--resume")
     status, runs = opsweep.json("merge", "opsweep.db")
-    assert (status, [(run["id"], run["finished"]) for run in runs]) == (0, [(5, 10), (6, 10)])
+    assert (status, [(run["id"], run["finished"]) for run in runs]) == (1, [(5, 10), (6, 10)])
+
+
+def test_parts_that_judge_nothing_merge_into_no_pass(opsweep):
+    for part in (1, 2):
+        run_part(opsweep, f"{part}/2", f"{part}.db", "--set", "layout=tile")
+    status, [run] = opsweep.json("merge", "1.db", "2.db")
+    assert (status, run["unjudged"][0]) == (2, "no case could run and be judged")
+
+
+def test_a_file_too_large_for_sqlites_cache_merges_into_itself(opsweep):
+    for part in ("1/2", "2/2"):
+        run_part(opsweep, part, "opsweep.db", habit="calm")
+    with closing(sqlite3.connect(opsweep.folder / "opsweep.db")) as database, database:
+        database.execute(
+            "UPDATE results SET verdict = json_set(verdict, '$.output', ?)", ["x" * 10**6]
+        )
+    status, [run] = opsweep.json("merge", "opsweep.db")
+    assert (status, run["finished"]) == (0, 10)
 
 
 def test_a_part_without_cases_is_no_error(opsweep):

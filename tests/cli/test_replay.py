@@ -22,6 +22,15 @@ def test_other_operators_are_named_beside_the_json(opsweep):
     assert "Left out 1 of pool" in done.stderr
 
 
+def test_a_case_of_an_unknown_operator_is_counted_and_named(opsweep):
+    done = opsweep.text("replay", "-", given="gelu shape=3\nsoftmax shape=2x12\ngelu 2x12\n")
+    assert done.stdout.splitlines()[1:3] == [
+        "Left out 1 of softmax, which opsweep lacks. The first is at standard input:2.",
+        "Left out 1 in a form that is not replayed: gelu without the syntax of a case line."
+        " The first is at standard input:3.",
+    ]
+
+
 def test_a_damaged_command_does_not_stop_the_others(opsweep):
     done = opsweep.text("replay", "-", given="MIOpenDriver bnorm -n\nelu_bw shape=3\n")
     assert done.returncode == 2

@@ -47,6 +47,8 @@ static int run(const OpsweepCall* call, char* message) {
   printf("working on %d \x1b[31m\xff\n", (int)size);
   if (is("flaky") && size % 10 == 3) raise(SIGSEGV);
   if (is("flaky") && size % 100 == 7) hang();
+  static int calls = 0;
+  if (is("leaky") && ++calls > 3) return OPSWEEP_OUT_OF_MEMORY;
   if (is("slow")) usleep(5000);
   if (size == 2) {
     if (is("abort")) abort();

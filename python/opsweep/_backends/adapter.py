@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -13,6 +13,8 @@ from typing import Any
 
 from opsweep import _core, _tensor
 from opsweep._backends.framework import Framework, is_irregular
+from opsweep._backends.misspellings import Misspelling
+from opsweep._backends.own_code import OwnCode
 from opsweep._backends.stopwatch import Staged, Stopwatch
 from opsweep._core import (
     BackendFailure,
@@ -20,8 +22,14 @@ from opsweep._core import (
     Error,
     OutOfMemory,
     Rejected,
+    Unclaimed,
     Unsupported,
     WrongShape,
+)
+
+_HOW_TO_DECLINE = (
+    "a library raised this; "
+    "to decline the case, raise NotImplementedError in the backend's own code"
 )
 
 
@@ -74,6 +82,11 @@ class Adapter:
     flushes: Collection[str]
     supports: Collection[str] = ()
     launch: str = "single"
+    own_code: OwnCode | None = None
+    """What may decline a case. None for a built-in backend, whose library is what is tested."""
+    misspellings: Sequence[Misspelling] = ()
+    hints: Mapping[str, str] = field(default_factory=dict)
+    """For an operator that it lacks, a function with a similar name."""
 
     @property
     def takes(self) -> list[str]:
@@ -84,9 +97,11 @@ class Adapter:
         return self.framework.memory
 
     def check_support(self, call: _core.Call) -> None:
-        kernel = self.kernels.get(call.signature.name)
+        op = call.signature.name
+        kernel = self.kernels.get(op)
         if kernel is None:
-            raise Unsupported(f"{self.name} has no {call.signature.name}")
+            hint = f"; should {self.hints[op]} be named {op}?" if op in self.hints else ""
+            raise Unclaimed(f"{self.name} has no {op}{hint}", "operator")
         if kernel.check_keywords is not None:
             operands = zip(call.signature.inputs, call.inputs, strict=False)
             present = [each.name for each, tensor in operands if tensor is not None]
@@ -126,6 +141,9 @@ class Adapter:
         try:
             yield
         except NotImplementedError as error:
+            if self.own_code is not None and not self.own_code.raised(error):
+                headline, _, rest = describe_exception(error).partition("\n")
+                raise BackendFailure(f"{headline} ({_HOW_TO_DECLINE})\n{rest}") from None
             reason = str(error).partition("\n")[0]
             raise Unsupported(reason or f"{call.signature.name} is not implemented") from None
         except (WrongShape, OutOfMemory, KeyboardInterrupt):
@@ -201,9 +219,10 @@ def _check_outputs_follow_inputs(call: _core.Call) -> None:
         dtype = output.dtype if declared.has_own_shape else like.dtype
         follows = (output.dtype, output.placement) == (dtype, like.placement)
         if not follows or (inputs_are_plain and is_irregular(output)):
-            raise Unsupported(
+            raise Unclaimed(
                 f"the backend allocates {declared.name} itself, "
-                "so a case cannot choose its dtype, strides or placement"
+                "so a case cannot choose its dtype, strides or placement",
+                "out parameter",
             )
 
 

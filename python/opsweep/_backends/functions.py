@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 from types import ModuleType
@@ -14,6 +13,14 @@ from opsweep import _core
 from opsweep._backends.adapter import Adapter, Kernel, Request
 from opsweep._backends.framework import FRAMEWORKS, open_framework
 from opsweep._backends.meshes import Place, groups_of
+from opsweep._backends.misspellings import (
+    Misspelling,
+    NearName,
+    near_keywords,
+    near_operator_names,
+    parameters_of,
+)
+from opsweep._backends.own_code import OwnCode
 from opsweep._core import Error, Unsupported
 
 Function = Callable[..., Any]
@@ -36,6 +43,11 @@ class Functions:
     """None for those of the framework."""
     supports: Collection[str] = ()
     launch: str = "single"
+    module_name: str = ""
+    """Of the module or file that holds the functions, if they come from one."""
+    module_file: str = ""
+    near_names: Mapping[str, NearName] = field(default_factory=dict)
+    """For operators that the module lacks."""
 
     def __post_init__(self) -> None:
         try:
@@ -61,7 +73,14 @@ class Functions:
         for key in ("version", "launch"):
             if isinstance(settings.get(key), ModuleType) or callable(settings.get(key)):
                 del settings[key]
-        declared = cls(name, functions, **{**settings, **(overrides or {})})
+        declared = cls(
+            name,
+            functions,
+            **{**settings, **(overrides or {})},
+            module_name=module.__name__,
+            module_file=getattr(module, "__file__", None) or "",
+            near_names=near_operator_names(module),
+        )
         return replace(declared, version="+".join(filter(None, (declared.version, digest))))
 
     def open(self, device: str) -> Adapter:
@@ -76,7 +95,7 @@ class Functions:
         kernels = {
             op: Kernel(
                 partial(_call, function, self._facts_asked_by(function), _spared(function)),
-                "out" in (_parameters(function) or {}),
+                "out" in (parameters_of(function) or {}),
                 _keyword_check(signatures[op], function),
             )
             for op, function in self.by_operator.items()
@@ -86,8 +105,42 @@ class Functions:
                 raise Error(f"{self.name}: {op} takes out, but {self.framework} is immutable")
         flushes = framework.flushes if self.flushes is None else self.flushes
         return Adapter(
-            self.name, self.version, framework, kernels, flushes, self.supports, launch=self.launch
+            self.name,
+            self.version,
+            framework,
+            kernels,
+            flushes,
+            self.supports,
+            launch=self.launch,
+            own_code=OwnCode.around(self.module_name, self.module_file, self.by_operator.values()),
+            misspellings=[*self.misspelt_operators(), *self._misspelt_keywords()],
+            hints={op: near.name for op, near in self.near_names.items()},
         )
+
+    def misspelt_operators(self) -> list[Misspelling]:
+        return [
+            Misspelling(
+                op,
+                "",
+                f"{self.name} has {near.name}, but no {op}; did you mean '{op}'? "
+                "If not, start its name with an underscore",
+            )
+            for op, near in self.near_names.items()
+            if near.is_mistake
+        ]
+
+    def _misspelt_keywords(self) -> list[Misspelling]:
+        signatures = _core.signatures()
+        return [
+            Misspelling(
+                op,
+                keyword,
+                f"{self.name}: {op} takes {name}, but no {keyword}; did you mean '{keyword}'?",
+            )
+            for op, function in self.by_operator.items()
+            for keyword, name in near_keywords(signatures[op], function).items()
+            if keyword not in _spared(function)
+        ]
 
     @property
     def _uses_torch_distributed(self) -> bool:
@@ -102,13 +155,17 @@ class Functions:
             facts |= {"rank": lambda place: place.rank, "group": lambda place: place.group}
         if self._uses_torch_distributed:
             facts["process_group"] = _torch_ranks().process_group
-        return {name: facts[name] for name in _parameters(function) or () if name in facts}
+        return {name: facts[name] for name in parameters_of(function) or () if name in facts}
 
     def _check_functions(self) -> None:
         operators = list(_core.signatures())
         if not self.by_operator:
+            hints = "".join(
+                f"; should {n.name} be named {op}?" for op, n in self.near_names.items()
+            )
             raise Error(
-                "no function is named after an operator, such as elu_bw; `opsweep ops` lists them"
+                "no function is named after an operator, such as elu_bw; "
+                f"`opsweep ops` lists them{hints}"
             )
         for op, function in self.by_operator.items():
             if op not in operators:
@@ -146,16 +203,9 @@ def _checked_names(setting: str, names: object, example: str) -> Collection[str]
     raise Error(f'{setting} must be a list of names, such as ["{example}"], not {names!r}')
 
 
-def _parameters(function: Function) -> Mapping[str, inspect.Parameter] | None:
-    try:
-        return inspect.signature(function).parameters
-    except (TypeError, ValueError):  # Compiled functions often have no signature.
-        return None
-
-
 def _spared(function: Function) -> set[str]:
     """The attributes of a collective that a function has no parameter for, and can do without."""
-    parameters = _parameters(function)
+    parameters = parameters_of(function)
     if parameters is None or any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         return set()
     knows_groups = not parameters.keys().isdisjoint(("group", "groups", "process_group"))
@@ -166,7 +216,7 @@ def _keyword_check(
     signature: _core.Signature, function: Function
 ) -> Callable[[Collection[str]], None] | None:
     """A function implements the optional parts of an operator that it has parameters for."""
-    parameters = _parameters(function)
+    parameters = parameters_of(function)
     if parameters is None:
         return None
     op = signature.name

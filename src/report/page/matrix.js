@@ -22,11 +22,14 @@ function matrixButton(items, filters) {
   );
 }
 
-// The most failures first, so that they stay in sight among hundreds of operators.
+// The most failures first and then the unjudged, so that they stay in sight among hundreds.
 function operatorsInOrder() {
+  const unjudged = new Set(report.runs.flatMap((run) => run.unjudged.map(([op]) => op)));
   return [...Map.groupBy(cases, (item) => item.op)]
-    .map(([op, items]) => ({ op, ...tally(items) }))
-    .sort((a, b) => b.fail - a.fail || b.known - a.known || (a.op < b.op ? -1 : 1));
+    .map(([op, items]) => ({ op, isUnjudged: unjudged.has(op), ...tally(items) }))
+    .sort((a, b) =>
+      b.fail - a.fail || b.isUnjudged - a.isUnjudged || b.known - a.known || (a.op < b.op ? -1 : 1)
+    );
 }
 
 export function showMatrix() {
@@ -53,11 +56,17 @@ export function showMatrix() {
     element("th", { colspan: dtypes.length, class: "first" }, labelOf(report.runs[run]))
   );
   const dtypes = columns.map(({ dtype, look }) => element("th", { class: look }, dtype));
-  const rows = ops.map(({ op, fail }, i) =>
+  const rows = ops.map(({ op, fail, isUnjudged }, i) =>
     element(
       "tr",
       {},
-      element("th", { scope: "row" }, op, fail > 0 && element("small", {}, count(fail, "failure"))),
+      element(
+        "th",
+        { scope: "row" },
+        op,
+        fail > 0 && element("small", {}, count(fail, "failure")),
+        isUnjudged && element("small", {}, "not fully judged"),
+      ),
       columns.map(({ look }, j) =>
         element("td", { class: look }, buttons[i][j] ?? element("span", { title: "untested" }, "–"))
       ),

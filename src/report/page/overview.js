@@ -32,8 +32,10 @@ function runCard(run, index) {
       "p",
       { class: "facts" },
       present.map(total),
+      run.unjudged.length > 0 && badge("fail", "not fully judged"),
       lacking > 0 && badge("inconclusive", `unfinished: ${count(lacking)} not run`),
     ),
+    element("ul", { class: "coverage hint" }, run.coverage.map((line) => element("li", {}, line))),
   );
 }
 
@@ -79,6 +81,15 @@ function causeCard(cause, index) {
   );
 }
 
+function unjudgedCard(run) {
+  return element(
+    "article",
+    { class: "card unjudged" },
+    element("h3", {}, `Not fully judged on ${labelOf(run)}`),
+    element("ul", { tabindex: 0 }, run.unjudged.map(([, text]) => element("li", {}, text))),
+  );
+}
+
 function whyNoCauses() {
   const { pass, fixed, known } = tally(cases);
   if (pass + fixed + known === 0) return "No case was judged, so nothing is known.";
@@ -94,6 +105,7 @@ export function showCauses() {
     const summary = element("summary", {}, count(others.length, "more cause"));
     return others.length > 0 ? [...shown, element("details", {}, summary, others)] : shown;
   });
+  cards.unshift(...report.runs.filter((run) => run.unjudged.length > 0).map(unjudgedCard));
   if (cards.length === 0) cards.push(element("p", { class: "card" }, whyNoCauses()));
   byId("cause-list").append(...cards);
 }

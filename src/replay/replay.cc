@@ -50,8 +50,8 @@ class LogReader {
       is_cut_ = line->is_cut;
       if (!is_comment(line->text)) {
         attempt([&] { read_line(line->text, batch); });
-      } else if (holds_command(line->text.substr(1))) {
-        count(replay_.passed_over, "a comment, or a command after a root prompt");
+      } else if (const std::int64_t commands = commands_in(line->text.substr(1)); commands > 0) {
+        count(replay_.passed_over, "a comment, or a command after a root prompt", commands);
       }
       if (replay_.cases.size() > kMostDistinctCases) {
         throw Error(fmt::format("{}: past the limit of {} cases", place_, kMostDistinctCases));
@@ -61,17 +61,18 @@ class LogReader {
   }
 
  private:
-  void count(std::map<std::string, std::int64_t>& counts, const std::string& what) {
-    ++counts[what];
+  void count(std::map<std::string, std::int64_t>& counts, const std::string& what,
+             std::int64_t more = 1) {
+    counts[what] += more;
     replay_.first_places.emplace(what, place_);
   }
 
-  static bool holds_command(const std::string& text) {
+  static std::int64_t commands_in(const std::string& text) {
     Replay found;
     LogReader reader(found, false);
     BenchdnnReader batch;
     reader.attempt([&] { reader.read_line(text, batch); });
-    return found.commands + found.unreadable > 0 || !found.first_places.empty();
+    return found.commands + found.unreadable + std::ssize(found.first_places);
   }
 
   template <class Action>

@@ -27,9 +27,9 @@ def test_jax_filtering_the_traceback_hides_nothing(own, status):
     assert opsweep.check("neg shape=3", neg, framework="jax", isolate=False).status == status
 
 
-def test_the_built_in_backends_decline_what_their_libraries_lack():
-    for backend in ("torch", "jax"):
-        assert opsweep.check("eigh shape=3x3 dtype=bf16", backend, isolate=False).status != "fail"
+def test_a_built_in_backend_declines_what_its_library_lacks():
+    result = opsweep.check("eigh shape=3x3 last=1", "jax", isolate=False)
+    assert (result.status, "subset_by_index" in result.reason) == ("unsupported", True)
 
 
 @pytest.mark.parametrize("module", ["torch", "torch.nn.functional", "jax.nn", "jax.numpy"])

@@ -159,6 +159,8 @@ TEST(Replay, CountsLinesThatLookLikeCommandsButAreNotRead) {
     EXPECT_THAT(replay.passed_over, ElementsAre(Pair(testing::_, 1))) << text;
     EXPECT_THAT(replay.first_places, ElementsAre(Pair(testing::_, "log:1"))) << text;
   }
+  EXPECT_THAT(read("# MIOpenDriver bnorm -n 1 ;\\\n> MIOpenDriver bnorm -n 2").passed_over,
+              ElementsAre(Pair(testing::_, 2)));
   const Replay prose = read(
       "# a note\nEpoch 1: loss=0.3 lr=0.1\nwe use gelu here\nonednn_verbose,v1,info,cpu\n"
       "opsweep check 'gelu shape=3' --backend x.py\nbenchdnn --bnorm --dt=f32 ic3");

@@ -46,10 +46,12 @@ def near_operator_names(module: ModuleType) -> dict[str, NearName]:
     """For operators that the module lacks, a public function of its own with nearly that name."""
     found, signatures = vars(module), _core.signatures()
     own_code = OwnCode.around(module.__name__, found.get("__file__") or "", ())
+    # Without what it imports under its own name, of which `from numpy import *` brings hundreds.
     own = {
         name: value
         for name, value in found.items()
-        if callable(value) and not _is_library_import(name, value, own_code)
+        if callable(value)
+        and not (_library_of(value, own_code) and getattr(value, "__name__", None) == name)
     }
     used = {other for name, value in own.items() for other in _names_in(value) if other != name}
     operators = {op: _stem_and_direction(op) for op in signatures}
@@ -62,6 +64,8 @@ def near_operator_names(module: ModuleType) -> dict[str, NearName]:
             op for op, each in operators.items() if _is_typo_of(each, spelling)
         ]
         if not meant or any(op in found for op in meant):
+            continue
+        if _is_exported(_library_of(function, own_code), name, function):
             continue
         is_helper = name in used or any(function is found.get(op) for op in signatures)
         is_mistake = not is_helper and _takes_operands(function, signatures[meant[0]])
@@ -142,24 +146,34 @@ def _is_near_keyword(keyword: str, name: str) -> bool:
     return bool(typed) and all(any(is_form_of(word, other) for other in right) for word in typed)
 
 
-def _is_library_import(name: str, function: object, own_code: OwnCode) -> bool:
-    """Under its own name, as `from numpy import *` brings hundreds."""
+def _library_of(function: object, own_code: OwnCode) -> str:
+    """The package that defines a function, or empty if that is the backend's own code."""
     home = sys.modules.get(module_of(function) or module_of(type(function)))
     if home is None or own_code.holds(home.__name__, getattr(home, "__file__", None) or ""):
-        return False
-    package = sys.modules.get(home.__name__.partition(".")[0])
-    return getattr(function, "__name__", None) == name or any(
-        vars(each).get(name) is function for each in (home, package) if each is not None
+        return ""
+    return home.__name__.partition(".")[0]
+
+
+def _is_exported(library: str, name: str, function: object) -> bool:
+    """Whether the library itself gives the function this other name, as PyTorch has logsigmoid."""
+    return any(
+        module_name.partition(".")[0] == library
+        and getattr(module, "__dict__", {}).get(name) is function
+        for module_name, module in list(sys.modules.items())
     )
 
 
-def _names_in(function: object) -> Iterator[str]:
-    """The global names and attributes that a function's code mentions."""
-    pending = [getattr(inspect.unwrap(function), "__code__", None)] if callable(function) else []
-    while pending:
-        if isinstance(code := pending.pop(), CodeType):
-            yield from code.co_names
-            pending += code.co_consts
+def _names_in(each: object) -> Iterator[str]:
+    """The global names and attributes that a function's code mentions, beneath any decorator."""
+    if isinstance(each, CodeType):
+        yield from each.co_names
+        inner = [constant for constant in each.co_consts if isinstance(constant, CodeType)]
+    else:
+        inner = [each.__code__] if inspect.isfunction(each) else []
+        if wrapped := getattr(each, "__dict__", {}).get("__wrapped__"):
+            inner.append(wrapped)
+    for part in inner:
+        yield from _names_in(part)
 
 
 def _takes_operands(function: Callable[..., Any], signature: _core.Signature) -> bool:

@@ -26,7 +26,7 @@ jobs:
         uses: actions/upload-artifact@v4
         with:
           name: part-${{ matrix.part }}
-          path: part-*.db*
+          path: part-*.db
 
   report:
     needs: sweep
@@ -41,7 +41,7 @@ jobs:
         with:
           pattern: part-*
           merge-multiple: true
-      - name: Join the parts; a missing one fails the job, once the rest are reported
+      - name: Join the parts; a run that is not green fails the job, once it is reported
         run: |
           opsweep merge part-*.db --db all.db || status=$?
           opsweep report --db all.db --html report.html --junit report.xml

@@ -1,51 +1,52 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "sweep/case.h"
+#include "sweep/guarded_buffer.h"
 
 namespace opsweep {
 
-/// The memory of one case after another, with a guard zone on both sides of every buffer. It grows
-/// to the size of the largest case.
+/// The memory of one case after another, with a guard zone on both sides of every buffer.
+///
+/// The `place` functions give a valid case its tensors, without touching their memory. A collective
+/// gets those of every rank, or of the one that is given. They throw std::bad_alloc.
 class Arena {
  public:
-  /// Gives a valid case its tensors, without touching their memory. A collective gets those of
-  /// every rank, or of the one that is given. Throws std::bad_alloc.
+  /// All buffers lie in `Call::memory`, on huge pages, to be copied to a device or timed. It grows
+  /// to the size of the largest case.
   Call place(const Case& subject, std::optional<std::int64_t> rank = {});
 
-  /// Holds that many copies of another arena's call instead. Throws std::bad_alloc.
+  /// Each buffer has pages of its own, with that side as near to a fence as its alignment allows.
+  Call place_fenced(const Case& subject, std::optional<std::int64_t> rank, Side side);
+
+  /// Holds that many copies of a call from `place` instead. Throws std::bad_alloc.
   std::vector<Call> copy(const Call& call, std::int64_t count);
 
+  [[nodiscard]] std::span<const GuardedBuffer> buffers() const { return *buffers_; }
+  [[nodiscard]] Side side() const { return side_; }
   void write_guards() const;
 
-  /// Says where a guard zone has been written to, if one has.
-  [[nodiscard]] std::optional<std::string> find_overrun() const;
+  /// Whether Side::start would bring any buffer nearer to a fence. That depends on the case alone.
+  [[nodiscard]] bool has_start_far_from_fence() const;
 
  private:
-  struct Slot {
-    std::string name;
-    std::size_t offset;
-    std::size_t bytes;
-    bool is_output;
-  };
+  /// Gives the buffer that many bytes, which start `offset` past an aligned address.
+  using Allocator = std::function<void(GuardedBuffer&, std::size_t bytes, std::size_t offset)>;
 
+  Call place_with(const Case& subject, std::optional<std::int64_t> rank, const Allocator& allocate);
   void reserve(std::size_t bytes);
-  [[nodiscard]] std::span<std::byte> guard_before(const Slot& slot) const;
-  [[nodiscard]] std::span<std::byte> guard_after(const Slot& slot) const;
 
   // Shared with the tensors, since a backend may keep a view of one for longer than its case.
+  std::shared_ptr<std::vector<GuardedBuffer>> buffers_;
+  Side side_ = Side::end;
   std::shared_ptr<std::byte> memory_;
   std::size_t capacity_ = 0;
-  std::vector<Slot> slots_;
 };
-
-/// Repeats a 16-bit pattern over the bytes.
-void fill_pattern(std::span<std::byte> bytes, std::uint16_t pattern);
 
 }  // namespace opsweep

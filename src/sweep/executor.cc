@@ -8,6 +8,7 @@
 
 #include "evidence/gather.h"
 #include "support/machine.h"
+#include "sweep/fenced_pages.h"
 #include "sweep/inputs.h"
 #include "sweep/memory_needs.h"
 #include "sweep/poison.h"
@@ -15,6 +16,10 @@
 
 namespace opsweep {
 namespace {
+
+// A larger case would pay for a second call with a good part of its time and memory. Its buffers
+// start within a page of a fence anyway.
+constexpr std::size_t kMostBytesCalledTwice = 1 << 20;
 
 void fill_buffers(const Tensor& tensor, std::uint16_t pattern) {
   for (std::size_t i = 0; i < tensor.geometry().buffer_count(); ++i) {
@@ -40,6 +45,11 @@ class InProcessRunner final : public Runner {
 
 }  // namespace
 
+Executor::~Executor() {
+  arena_ = {};
+  release_idle_pages();
+}
+
 Verdict Executor::run(const Job& job, const CaseOptions& options) {
   if (job.sample && held_ && held_->line == job.line) return take_sample(job.sample->calls);
   held_.reset();
@@ -49,8 +59,12 @@ Verdict Executor::run(const Job& job, const CaseOptions& options) {
   Verdict verdict;
   try {
     if (bytes_needed(subject) > static_cast<double>(usable_memory_bytes())) throw std::bad_alloc();
-    const Call call = arena_.place(subject, subject.ranks > 0 ? job.rank : std::nullopt);
-    if (job.sample && job.sample->is_of_ceiling) {
+    const bool is_ceiling = job.sample && job.sample->is_of_ceiling;
+    const std::optional<std::int64_t> rank = subject.ranks > 0 ? job.rank : std::nullopt;
+    Call call = info_.memory == kHostMemory && !is_ceiling
+                    ? arena_.place_fenced(subject, rank, Side::end)
+                    : arena_.place(subject, rank);
+    if (is_ceiling) {
       fill_pattern(call.memory, kFinitePoison);  // untouched pages would all be one page of zeros
       return hold_for_samples(job, call, {});
     }
@@ -68,6 +82,7 @@ Verdict Executor::run(const Job& job, const CaseOptions& options) {
       verdict = (this->*course)(subject, call, options, job.diagnoses);
       // A rank that has nothing to judge goes on too, since the others would wait for it.
       const bool may_be_timed = verdict.elements > 0 || (call.rank && is_pass(verdict.status));
+      if (may_be_timed && (job.timed_calls > 0 || job.sample)) pack_for_timing(subject, call);
       if (may_be_timed && job.timed_calls > 0) add_quickest_time(call, job.timed_calls, verdict);
       if (may_be_timed && job.sample) verdict = hold_for_samples(job, call, verdict);
     }
@@ -113,27 +128,31 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
     }
     if (auto fault = find_repeat_fault(call, first_outputs, turn)) return *fault;
   }
-  const auto judge = [&] {
-    return verdict_of(subject.op->compare(call, criteria), options.detailed);
+  const auto judge = [&](const Call& made) {
+    return verdict_of(subject.op->compare(made, criteria), options.detailed);
   };
-  Verdict verdict = judge();
+  Verdict verdict = judge(call);
   if (poison == kNanPoison && (verdict.kind == Kind::unwritten || verdict.skipped > 0)) {
     // A backend's own NaN may have the poison's bits. Another call tells the two apart.
     if (auto fault = call_and_check_memory(call, kFinitePoison)) return graver(verdict, *fault);
     criteria.poison = kFinitePoison;
-    Verdict second = judge();
+    Verdict second = judge(call);
     if (verdict.kind && !second.kind) return verdict;
     verdict = std::move(second);
   } else if (verdict.kind == Kind::unwritten && call.signature->is_elementwise) {
     // So may a wrong number. NaN as poison can hide elements, and then the first verdict stands.
     if (auto fault = call_and_check_memory(call, kNanPoison)) return graver(verdict, *fault);
     criteria.poison = kNanPoison;
-    if (Verdict second = judge(); second.kind && second.wrong == verdict.wrong) {
+    if (Verdict second = judge(call); second.kind && second.wrong == verdict.wrong) {
       verdict = std::move(second);
     } else {
       if (auto fault = call_and_check_memory(call, poison)) return graver(verdict, *fault);
       criteria.poison = poison;
     }
+  }
+  if (auto fault = call_with_starts_fenced(subject, call, criteria.poison.value(), judge)) {
+    // An overrun is the likely cause of any wrong result.
+    if (!verdict.kind || fault->kind == Kind::overrun) return *fault;
   }
   if (verdict.kind && diagnoses) {
     if (hooks_.before_evidence) hooks_.before_evidence(verdict);
@@ -165,6 +184,18 @@ void Executor::prepare_inputs(const Case& subject, std::uint64_t seed, const Cal
 
 std::optional<Verdict> Executor::call_and_check_memory(const Call& call, std::uint8_t poison,
                                                        const std::function<bool()>& may_reject) {
+  std::optional<Verdict> fault = call_and_watch(arena_, call, poison, may_reject);
+  if (fault && fault->status != Status::pass) return fault;
+  if (auto where = find_written_gap(call, poison)) return Verdict::failure(Kind::overrun, *where);
+  if (auto where = snapshot_.find_change(call)) {
+    return Verdict::failure(Kind::input_changed, *where);
+  }
+  return fault;
+}
+
+std::optional<Verdict> Executor::call_and_watch(const Arena& arena, const Call& call,
+                                                std::uint8_t poison,
+                                                const std::function<bool()>& may_reject) {
   for (const std::optional<Tensor>& tensor : call.outputs) {
     if (tensor) fill_buffers(*tensor, poison * 0x101);
   }
@@ -177,12 +208,37 @@ std::optional<Verdict> Executor::call_and_check_memory(const Call& call, std::ui
       rejection = Verdict::of(Status::pass, "");
     }
   };
-  if (auto fault = guarded(run)) return fault;
-  if (auto where = arena_.find_overrun()) return Verdict::failure(Kind::overrun, *where);
-  if (auto where = find_written_gap(call, poison)) return Verdict::failure(Kind::overrun, *where);
-  if (auto where = snapshot_.find_change(call))
-    return Verdict::failure(Kind::input_changed, *where);
-  return rejection;
+  MemoryWatch watch(arena.buffers(), poison, arena.side(), hooks_.on_fence_fault);
+  std::optional<Verdict> fault = guarded(run);
+  const std::optional<std::string> where = watch.find_overrun();
+  if (!where || (fault && fault->kind == Kind::crash)) return fault ? fault : rejection;
+  // Whatever the backend reported may follow from the overrun.
+  Verdict overrun = Verdict::failure(Kind::overrun, *where);
+  if (fault) overrun.output = fault->output;
+  return overrun;
+}
+
+std::optional<Verdict> Executor::call_with_starts_fenced(
+    const Case& subject, const Call& call, std::uint8_t poison,
+    const std::function<Verdict(const Call&)>& judge) {
+  const std::span<const GuardedBuffer> originals = arena_.buffers();
+  std::size_t bytes = 0;
+  for (const GuardedBuffer& buffer : originals) bytes += buffer.data.size();
+  if (info_.memory != kHostMemory || bytes > kMostBytesCalledTwice) return std::nullopt;
+  if (!arena_.has_start_far_from_fence()) return std::nullopt;
+
+  Arena copies;
+  const Call again = copies.place_fenced(subject, call.rank, Side::start);
+  copies.write_guards();
+  for (std::size_t i = 0; i < originals.size() && !originals[i].is_output; ++i) {
+    std::ranges::copy(originals[i].data, copies.buffers()[i].data.begin());
+  }
+  if (auto fault = call_and_watch(copies, again, poison)) return fault;
+  if (!judge || !find_difference(again, call.outputs)) return std::nullopt;
+  Verdict verdict = judge(again);
+  if (!verdict.kind) return std::nullopt;
+  verdict.reason += " (in a second call, with the operands at other addresses)";
+  return verdict;
 }
 
 std::unique_ptr<Runner> run_in_process(std::unique_ptr<Backend> backend) {

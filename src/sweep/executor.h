@@ -3,6 +3,7 @@
 #include "sweep/arena.h"
 #include "sweep/call_verdicts.h"
 #include "sweep/memory_checks.h"
+#include "sweep/memory_watch.h"
 #include "sweep/runner.h"
 
 namespace opsweep {
@@ -15,10 +16,15 @@ class Executor {
     std::function<void(const Verdict&)> before_evidence;
     /// After each call of a case that streams its inputs through many.
     std::function<void()> after_streamed_call;
+    MemoryWatch::Alarm on_fence_fault;
   };
 
   explicit Executor(Backend& backend, Hooks hooks = {})
       : backend_(backend), info_(backend.info()), hooks_(std::move(hooks)) {}
+
+  ~Executor();
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
 
   [[nodiscard]] const BackendInfo& backend() const { return info_; }
 
@@ -37,6 +43,7 @@ class Executor {
                          bool diagnoses);
   static std::optional<Verdict> find_repeat_fault(const Call& call, const Operands& first_outputs,
                                                   std::int64_t turn);
+  void pack_for_timing(const Case& subject, Call& call);
   void add_quickest_time(const Call& call, std::int64_t calls, Verdict& verdict);
   Verdict hold_for_samples(const Job& job, const Call& call, Verdict verdict);
   Verdict take_sample(std::int64_t calls);
@@ -45,6 +52,15 @@ class Executor {
   /// `may_reject` agrees.
   std::optional<Verdict> call_and_check_memory(const Call& call, std::uint8_t poison,
                                                const std::function<bool()>& may_reject = {});
+  /// A call on the arena's buffers that finds overruns, and checks no more.
+  std::optional<Verdict> call_and_watch(const Arena& arena, const Call& call, std::uint8_t poison,
+                                        const std::function<bool()>& may_reject = {});
+  /// A buffer can have only one side at a fence, and that is its end. So a small case on the host
+  /// makes one more call, on copies that have their start there. Whether it does depends on the
+  /// case alone. `judge` gets that call if its results differ from those of `call`.
+  std::optional<Verdict> call_with_starts_fenced(
+      const Case& subject, const Call& call, std::uint8_t poison,
+      const std::function<Verdict(const Call&)>& judge = {});
 
   Backend& backend_;
   BackendInfo info_;

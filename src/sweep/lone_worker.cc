@@ -14,7 +14,9 @@ constexpr double kEvidenceSeconds = 300;
 class LoneWorker final : public Crew {
  public:
   LoneWorker(const PoolOptions& options, const Environment& environment)
-      : timeout_seconds_(options.timeout_seconds), link_(options, environment) {}
+      : timeout_seconds_(options.timeout_seconds),
+        is_slow_to_start_(options.backend.needs_python()),
+        link_(options, environment) {}
 
   std::vector<WorkerProcess*> processes() override { return {&link_.process()}; }
   std::optional<BackendInfo> await_opening() override { return link_.await_opening(); }
@@ -43,7 +45,7 @@ class LoneWorker final : public Crew {
       return std::nullopt;
     }
     if (verdict.kind == Kind::crash || verdict.kind == Kind::timeout) verdict.seconds = seconds;
-    is_spent_ = spoils_worker(verdict);
+    is_spent_ = spoils_worker(verdict) && !outlives_overrun(verdict);
     if (draft_ && is_spent_) verdict = std::move(*draft_);
     draft_.reset();
     std::string output = link_.take_output(verdict.output);
@@ -54,7 +56,15 @@ class LoneWorker final : public Crew {
   [[nodiscard]] bool is_spent() const override { return is_spent_; }
 
  private:
+  // Importing a framework anew for each of hundreds of overruns would take many minutes. On the
+  // host there is little need, since fences keep an overrun away from other memory.
+  bool outlives_overrun(const Verdict& verdict) {
+    return verdict.kind == Kind::overrun && is_slow_to_start_ &&
+           link_.await_opening()->memory == kHostMemory && !link_.process().has_ended();
+  }
+
   double timeout_seconds_;
+  bool is_slow_to_start_;
   WorkerLink link_;
   std::optional<Verdict> draft_;
   double last_sign_of_life_ = 0;

@@ -109,6 +109,10 @@ Verdict Executor::run_collective(const Case& subject, const Call& call, const Ca
     call_once(poisons[0]);
     if (!fault) fault = find_repeat_fault(call, first.outputs, turn);
   }
+  if (!fault || call.rank) {
+    std::optional<Verdict> found = call_with_starts_fenced(subject, call, poisons[0]);
+    if (!fault) fault = std::move(found);
+  }
 
   Criteria criteria{options.profile, info_.flushed, poisons[0], options.detailed};
   std::vector<Verdict> ranks;

@@ -26,6 +26,10 @@ inline constexpr const char* kStop = "stop";
 /// search for evidence cannot change a verdict by taking too long, or too much memory.
 inline constexpr std::string_view kDraft = "draft ";
 
+/// A worker sends the reason after this prefix as soon as an access faults at a fence. If it does
+/// not live to give a verdict, that is the verdict.
+inline constexpr std::string_view kOverrun = "overrun ";
+
 /// See WorkerProcess::freeze. No runtime has a use for this signal.
 inline constexpr int kFreezeSignal = SIGSTKFLT;
 

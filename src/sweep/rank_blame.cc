@@ -22,11 +22,13 @@ std::string name_blamed(const std::vector<int>& ranks) {
   return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", fmt::join(ranks, ", "));
 }
 
-// The least is the cause. A death makes the others raise, and their errors may be read first; it
-// makes MPI end them too, but with an exit status. Otherwise the earliest is the cause.
+// The least is the cause. An overrun may end in a death. A death makes the others raise, and their
+// errors may be read first; it makes MPI end them too, but with an exit status. Otherwise the
+// earliest is the cause.
 auto order_of_causes(const RankReport& report) {
   const Verdict& verdict = report.verdict.value();
-  return std::tuple(verdict.kind != Kind::crash, verdict.status != Status::fail, report.arrival,
+  return std::tuple(verdict.kind != Kind::overrun, verdict.kind != Kind::crash,
+                    verdict.status != Status::fail, report.arrival,
                     verdict.reason.starts_with("exited"));
 }
 

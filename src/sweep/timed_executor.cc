@@ -6,6 +6,8 @@
 #include "support/integers.h"
 #include "support/machine.h"
 #include "sweep/executor.h"
+#include "sweep/fenced_pages.h"
+#include "sweep/poison.h"
 
 namespace opsweep {
 namespace {
@@ -33,6 +35,15 @@ Verdict first_fault(Verdict judged, const Verdict& later) {
 }
 
 }  // namespace
+
+// Fenced buffers lie on small pages, and share the sets of the cache where they end alike.
+void Executor::pack_for_timing(const Case& subject, Call& call) {
+  if (info_.memory != kHostMemory) return;
+  call = arena_.place(subject, call.rank);
+  release_idle_pages();
+  fill_pattern(call.memory, kFinitePoison);  // so that no timed call maps a page
+  prepare_inputs(subject, subject.seed, call);
+}
 
 void Executor::add_quickest_time(const Call& call, std::int64_t calls, Verdict& verdict) {
   const auto fault = guarded([&] {

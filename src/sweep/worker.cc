@@ -105,7 +105,10 @@ std::string next_order(int channel) {
     next = now + std::chrono::milliseconds(50);
     protocol::send_line(channel, protocol::kReady);
   };
-  Executor executor(backend, {send_draft, show_life});
+  const auto tell_overrun = [channel](const std::string& reason) {
+    protocol::send_line(channel, std::string(protocol::kOverrun) + reason);
+  };
+  Executor executor(backend, {send_draft, show_life, tell_overrun});
   protocol::send_line(channel, protocol::write_info(executor.backend()));
   const auto run = [&](const std::string& order) {
     const auto [job, options] = protocol::read_case(order);

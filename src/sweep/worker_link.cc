@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "support/text.h"
 #include "sweep/protocol.h"
 
@@ -13,13 +15,21 @@ WorkerLink::WorkerLink(const PoolOptions& options, const Environment& environmen
   process_.send(protocol::write_spec(options.backend));
 }
 
+std::optional<std::string> WorkerLink::take_line() {
+  while (std::optional<std::string> line = process_.take_line()) {
+    if (!line->starts_with(protocol::kOverrun)) return line;
+    overrun_ = line->substr(protocol::kOverrun.size());
+  }
+  return std::nullopt;
+}
+
 // A line may have been sent just before the worker ended.
 std::optional<std::string> WorkerLink::next_line(bool& has_ended) {
-  std::optional<std::string> line = process_.take_line();
+  std::optional<std::string> line = take_line();
   has_ended = !line && process_.has_ended();
   if (!has_ended) return line;
   process_.receive();
-  return process_.take_line();
+  return take_line();
 }
 
 const std::optional<BackendInfo>& WorkerLink::await_opening() {
@@ -38,9 +48,9 @@ const std::optional<BackendInfo>& WorkerLink::await_opening() {
 std::optional<WorkerLink::Reply> WorkerLink::take_reply() {
   bool has_ended = false;
   const std::optional<std::string> line = next_line(has_ended);
-  if (!line && !has_ended) return std::nullopt;
-  if (!line) return Reply{Verdict::failure(Kind::crash, process_.describe_end()), true};
+  if (!line) return has_ended ? reply_of_end() : std::nullopt;
   if (*line == protocol::kReady) return Reply{};
+  overrun_.clear();
   try {
     const bool is_draft = line->starts_with(protocol::kDraft);
     const std::size_t start = is_draft ? protocol::kDraft.size() : 0;
@@ -50,6 +60,14 @@ std::optional<WorkerLink::Reply> WorkerLink::take_reply() {
   } catch (const std::exception&) {
     return Reply{Verdict::failure(Kind::crash, "the backend wrote to the worker's connection")};
   }
+}
+
+std::optional<WorkerLink::Reply> WorkerLink::reply_of_end() {
+  if (std::exchange(has_told_end_, true)) return std::nullopt;
+  const std::string end = process_.describe_end();
+  if (overrun_.empty()) return Reply{Verdict::failure(Kind::crash, end), true};
+  return Reply{
+      Verdict::failure(Kind::overrun, fmt::format("{}; then the worker {}", overrun_, end))};
 }
 
 std::string WorkerLink::take_output(const std::string& traceback) {

@@ -35,9 +35,14 @@ class WorkerLink {
 
  private:
   std::optional<std::string> next_line(bool& has_ended);
+  /// The next line that is no mere note.
+  std::optional<std::string> take_line();
+  std::optional<Reply> reply_of_end();
 
   WorkerProcess process_;
   std::optional<BackendInfo> info_;
+  std::string overrun_;
+  bool has_told_end_ = false;
 };
 
 }  // namespace opsweep

@@ -78,7 +78,7 @@ def test_only_the_cases_own_keywords_are_passed():
     assert check(spy, "saved=yes")
     assert check(spy, "running=yes activation=clip")
     fused = ["activation", "eps", "max_val", "momentum", "running_mean", "running_var"]
-    assert seen == [["eps"], fused]
+    assert (seen[0], seen[-1]) == (["eps"], fused)
 
 
 def test_a_case_that_lacks_a_required_keyword_is_unsupported():

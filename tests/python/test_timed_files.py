@@ -5,7 +5,8 @@ import pytest
 BRIEF = ["--rounds", "2", "--sample-seconds", "0"]
 
 
-@pytest.mark.parametrize(("buffers", "addresses"), [("warm", 1), ("rotating", 1025)])
+# The two calls that are judged have addresses of their own.
+@pytest.mark.parametrize(("buffers", "addresses"), [("warm", 2 + 1), ("rotating", 2 + 1024)])
 def test_rotating_buffers_are_copies_of_the_judged_inputs(
     opsweep_json, backend_file, tmp_path, buffers, addresses
 ):

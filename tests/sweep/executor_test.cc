@@ -1,8 +1,10 @@
 #include "sweep/executor.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <cstring>
+#include <thread>
 
 #include "testing/meddling_backend.h"
 
@@ -11,6 +13,7 @@ namespace {
 
 using test::Meddling;
 using test::MeddlingBackend;
+using testing::AllOf;
 using testing::HasSubstr;
 
 // "kind: reason", or "status: reason" without a kind.
@@ -30,10 +33,10 @@ std::byte* dx(const Call& call, std::size_t buffer = 0) {
 TEST(Executor, FindsOneByteOutsideABuffer) {
   EXPECT_EQ(outcome("elu_bw shape=5"), "pass: ");
   EXPECT_EQ(outcome("elu_bw shape=5", [](const Call& call) { dx(call)[20] = std::byte{0}; }),
-            "overrun: wrote past the end of dx: bytes 20 to 20 of a buffer of 20");
+            "overrun: wrote past the end of dx: byte 20 of a buffer of 20 (end + 0 bytes)");
   EXPECT_EQ(
       outcome("elu_bw shape=5 offset=1", [](const Call& call) { dx(call)[-1] = std::byte{0}; }),
-      "overrun: wrote before the start of dx: bytes -1 to -1 of a buffer of 20");
+      "overrun: wrote before the start of dx: byte -1 of a buffer of 20 (start - 1 bytes)");
   EXPECT_THAT(outcome("elu_bw shape=0", [](const Call& call) { dx(call)[0] = std::byte{0}; }),
               HasSubstr("overrun"));
 }
@@ -56,6 +59,115 @@ TEST(Executor, GuardsEveryShardAndTheGapsBetweenElements) {
   EXPECT_THAT(outcome("elu_bw shape=4 strides=stepped",
                       [](const Call& call) { dx(call)[4] = std::byte{0}; }),
               HasSubstr("overrun: wrote between the elements of dx"));
+}
+
+void load(const std::byte* address) {
+  [[maybe_unused]] const std::byte dropped = *static_cast<const volatile std::byte*>(address);
+}
+
+void store_same_bits(std::byte* address) {
+  volatile std::byte* const target = address;
+  *target = *target;
+}
+
+TEST(Executor, FindsALoadWhoseValueIsDroppedOnEitherSideOfAnyOperand) {
+  const auto loading = [](bool of_output, std::int64_t byte) {
+    return outcome("silu shape=1000", [=](const Call& call) {
+      load((of_output ? call.outputs : call.inputs)[0]->address({}) + byte);
+    });
+  };
+  EXPECT_EQ(loading(false, 3999), "pass: ");
+  EXPECT_EQ(loading(false, 4092),
+            "overrun: read past the end of x: byte 4092, and perhaps more, of a buffer of 4000 "
+            "(end + 92 bytes)");
+  EXPECT_THAT(loading(false, -4), HasSubstr("read before the start of x: byte -4,"));
+  EXPECT_THAT(loading(true, 4032), HasSubstr("read past the end of y"));
+  EXPECT_THAT(loading(true, -1), HasSubstr("read before the start of y"));
+}
+
+TEST(Executor, FindsFarWritesAndThoseThatChangeNothing) {
+  for (const std::int64_t distance : {32, 2048, 1 << 20, 500 << 20}) {
+    EXPECT_THAT(outcome("silu shape=1000",
+                        [=](const Call& call) { store_same_bits(dx(call) + 4000 + distance); }),
+                AllOf(HasSubstr("overrun: wrote past the end of y"),
+                      HasSubstr("(end + " + std::to_string(distance) + " bytes)")));
+    EXPECT_THAT(
+        outcome("silu shape=1000", [=](const Call& call) { store_same_bits(dx(call) - distance); }),
+        AllOf(HasSubstr("overrun: wrote before the start of y"),
+              HasSubstr("(start - " + std::to_string(distance) + " bytes)")));
+  }
+}
+
+TEST(Executor, FencesEveryShardRankAndEmptyBuffer) {
+  const auto before = [](std::size_t input, std::size_t buffer) {
+    return [=](const Call& call) { load(call.inputs[input]->buffer(buffer).data() - 1); };
+  };
+  EXPECT_THAT(outcome("silu shape=8x8 shard=height grid=2x1", before(0, 1)),
+              HasSubstr("read before the start of the shard of x on core (1,0)"));
+  EXPECT_THAT(outcome("all_reduce shape=5 mesh=3", before(2, 0), {.meshes = true}),
+              HasSubstr("read before the start of rank 2's x"));
+  EXPECT_THAT(outcome("silu shape=0", before(0, 0)), HasSubstr("read before the start of x"));
+}
+
+TEST(Executor, GuardsMoreShardsThanItCanFence) {
+  const std::string line = "neg shape=10000x2 shard=height grid=100x100";
+  EXPECT_EQ(outcome(line), "pass: ");
+  EXPECT_THAT(outcome(line, [](const Call& call) { dx(call, 9999)[8] = std::byte{0}; }),
+              HasSubstr("wrote past the end of the shard of y on core (99,99)"));
+}
+
+TEST(Executor, TellsReadsFromWritesWhenThreadsShareAPage) {
+  for (const bool writes : {false, true}) {
+    const auto in_threads = [=](const Call& call) {
+      std::vector<std::jthread> threads;
+      threads.reserve(8);
+      for (int i = 0; i < 8; ++i) {
+        std::byte* address = dx(call) + 64 + i;
+        threads.emplace_back([=] { writes&& i == 5 ? store_same_bits(address) : load(address); });
+      }
+    };
+    EXPECT_THAT(outcome("silu shape=16", in_threads),
+                HasSubstr(writes ? "wrote past the end of y: byte 69" : "read past the end of y"));
+  }
+}
+
+TEST(Executor, BlamesAnOverrunOnItsOwnCaseAndKeepsTheAlignment) {
+  std::int64_t offset = 0;
+  MeddlingBackend backend(
+      [&](const Call& call) {
+        EXPECT_EQ(reinterpret_cast<std::uintptr_t>(dx(call)) % 64, offset * 4 % 64);
+        if (call.outputs[0]->size() == 16) dx(call)[64 + 4096] = std::byte{1};
+      },
+      {});
+  Executor executor(backend);
+  for (offset = 0; offset < 20; offset += 3) {
+    for (const int size : {16, 17, 16, 1024, 3000}) {
+      const std::string line = fmt::format("neg shape={} offset={}", size, offset);
+      EXPECT_EQ(executor.run({0, line}, {}).kind,
+                size == 16 ? std::optional(Kind::overrun) : std::nullopt)
+          << line;
+    }
+  }
+}
+
+TEST(Executor, JudgesTheCallWithTheStartsFencedToo) {
+  int calls = 0;
+  const auto spoil_second = [&](const Call& call) {
+    if (++calls == 2) std::memset(dx(call), 0, 4);
+  };
+  EXPECT_THAT(outcome("neg shape=3 input=1", spoil_second),
+              AllOf(HasSubstr("1 of 3"), HasSubstr("in a second call")));
+}
+
+TEST(Executor, TimesACallInOnePieceOfMemoryWithTheJudgedInputs) {
+  std::vector<std::pair<bool, float>> seen;
+  MeddlingBackend backend(
+      [&](const Call& call) {
+        seen.emplace_back(call.memory.empty(), call.inputs[0]->values()[0]);
+      },
+      {});
+  Executor(backend).run({.line = "neg shape=1024 input=2", .timed_calls = 1}, {});
+  EXPECT_THAT(seen, testing::ElementsAre(std::pair(true, 2.0F), std::pair(false, 2.0F)));
 }
 
 TEST(Executor, FindsAChangedInputEvenInItsPadding) {
@@ -99,7 +211,8 @@ TEST(Executor, RepeatsFindASecondAnswerAndWarmupsUseOtherData) {
   EXPECT_EQ(outcome("elu_bw shape=1 warmups=2",
                     [&](const Call& call) { seen.push_back(call.inputs[1]->values()[0]); }),
             "pass: ");
-  ASSERT_EQ(seen.size(), 3U);
+  ASSERT_EQ(seen.size(), 4U);
+  EXPECT_EQ(seen[3], seen[2]) << "the call with the starts fenced has the judged inputs";
   EXPECT_TRUE(seen[0] != seen[1] && seen[1] != seen[2] && seen[0] != seen[2]);
 }
 

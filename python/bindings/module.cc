@@ -16,4 +16,5 @@ NB_MODULE(_core, module) {
   opsweep::python::bind_operators(module);
   opsweep::python::bind_gpu(module);
   opsweep::python::bind_engine(module);
+  opsweep::python::bind_kernel_memory(module);
 }

@@ -133,7 +133,23 @@ class Call:
     rank: int | None
     """Set if the call holds one rank of a collective. Otherwise a collective's holds them all."""
     memory: memoryview
-    """Every operand with its guard zones, for as long as the operands live."""
+    """Every operand with its guard zones, for as long as the operands live. Only a backend on a
+    device, or one that is timed, has them in one piece."""
+
+guarding_numpy_handler: object
+
+def set_numpy_handler(interface: object, handler: object, /) -> object:
+    """PyDataMem_SetHandler, given the capsule of NumPy's C interface. Returns the earlier one."""
+
+def watched_poison() -> int | None:
+    """The byte that outputs start as, while this thread makes a call whose memory is checked."""
+
+def allocate_guarded(size: int, alignment: int, name: str, /) -> memoryview:
+    """Poisoned host memory, whose overruns the engine finds for as long as the view lives."""
+
+def rename_guarded(address: int, name: str, /) -> None: ...
+def report_stray_write(name: str, size: int, first: int, last: int, /) -> None:
+    """Fails the watched call. The bytes count from the start of the buffer."""
 
 # Given a target and a device, returns an opsweep._backends.adapter.Adapter.
 _Opener: TypeAlias = Callable[[str, str], object]

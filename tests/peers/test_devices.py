@@ -4,9 +4,13 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+import torch
 
 import opsweep
+from opsweep._backends.torch_arrays import Arrays
+from opsweep._core import Tensor, Unsupported
 
 # The host's memory, treated as a GPU's. A call of length 3 has the fault.
 ON_A_MIRROR = """
@@ -26,6 +30,9 @@ def lose_device():
     raise RuntimeError("CUDA error: an illegal memory access was encountered")
 
 Arrays.__init__ = start
+
+def relu(x):
+    return torch.relu(x)
 
 def relu_bw(grad, x, *, out):
     out.copy_(torch.where(x <= 0, 0, grad))
@@ -52,6 +59,25 @@ def test_a_mirror_keeps_strides_and_guard_zones_and_a_fault_costs_one_case(tmp_p
     results = opsweep.sweep(path, *(f"relu_bw {each}" for each in cases))
     assert [each.kind for each in results.cases] == [None, kind, None, None]
     assert results.counts["pass"] == (3 if kind else 4)
+
+
+def test_a_mirror_does_not_overwrite_returned_results(tmp_path):
+    path = tmp_path / "mirrored.py"
+    path.write_text(ON_A_MIRROR.format(fault="pass"))
+    opsweep.check("relu shape=5", path).assert_passed()
+
+
+def test_a_device_without_f64_declines_it(monkeypatch):
+    def empty(*sizes, dtype=None, device=None):
+        if dtype is torch.float64:
+            raise TypeError("Cannot convert a MPS Tensor to float64 dtype")
+
+    arrays = Arrays("cpu")
+    arrays.memory = "mps:0"
+    monkeypatch.setattr(torch, "empty", empty)
+    arrays.check_support(Tensor.view(np.ones(1, np.float32))[0])
+    with pytest.raises(Unsupported, match="has no f64"):
+        arrays.check_support(Tensor.view(np.ones(1))[0])
 
 
 def test_bench_times_every_family_on_each_framework(tmp_path):

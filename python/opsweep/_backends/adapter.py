@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from opsweep import _core, _tensor
-from opsweep._backends.framework import Framework, is_irregular
+from opsweep._backends.framework import Framework, is_irregular, is_out_of_memory
 from opsweep._backends.misspellings import Misspelling
 from opsweep._backends.own_code import OwnCode
 from opsweep._backends.stopwatch import Staged, Stopwatch
@@ -115,8 +115,10 @@ class Adapter:
 
     def run(self, call: _core.Call) -> None:
         kernel = self.kernels[call.signature.name]
-        with self._explaining(call), self.framework.session(call) as lend:
-            results = kernel.run(_make_request(call, lend, kernel.takes_out))
+        with self._explaining(call):
+            with self.framework.session(call) as lend:
+                results = kernel.run(_make_request(call, lend, kernel.takes_out))
+            # Not sooner, since the session's end copies a device's outputs over the host's.
             if not kernel.takes_out:
                 (self._store_mesh if _holds_mesh(call) else self._store)(results, call)
 
@@ -149,6 +151,8 @@ class Adapter:
         except (WrongShape, OutOfMemory, KeyboardInterrupt):
             raise
         except BaseException as error:  # Also SystemExit, and pytest's outcomes.
+            if is_out_of_memory(error):
+                raise OutOfMemory from None
             description = describe_exception(error)
             try:
                 self.framework.check_device()

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from importlib import import_module
 from typing import Any, Protocol
 
-from opsweep import _core
+from opsweep import _arrays, _core
 from opsweep._core import Error
 
 FRAMEWORKS = ("numpy", "torch", "jax")
@@ -46,6 +46,20 @@ def is_irregular(tensor: _core.Tensor) -> bool:
     if not tensor.is_strided or tensor.size == 0:
         return False
     return not tensor.is_contiguous or tensor.storage()[1] != 0
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """In the words of any framework, since a function may use several. CuPy's is a MemoryError."""
+    text = str(error).lower()
+    if _arrays.is_instance(error, "jax.errors", "JaxRuntimeError"):
+        # A kernel that asks for too much shared memory would do so on an empty device too.
+        is_exhausted = text.startswith("resource_exhausted") and "shared memory" not in text
+        return is_exhausted or "out of memory allocating" in text
+    return (
+        isinstance(error, MemoryError)
+        or _arrays.is_instance(error, "torch.cuda", "OutOfMemoryError")
+        or (isinstance(error, RuntimeError) and "defaultcpuallocator: can't allocate" in text)
+    )
 
 
 def open_framework(name: str, device: str) -> Framework:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 from opsweep import _core
 from opsweep._backends.adapter import Adapter, Kernel, Request
+from opsweep._backends.allocations import call_guarded
 from opsweep._backends.framework import FRAMEWORKS, open_framework
 from opsweep._backends.meshes import Place, groups_of
 from opsweep._backends.misspellings import (
@@ -253,4 +254,4 @@ def _call(
     if request.out is not None:
         is_single = len(request.signature.outputs) == 1
         keywords["out"] = request.out[0] if is_single else tuple(request.out)
-    return function(*request.arguments, **keywords)
+    return call_guarded(function, request.arguments, keywords, request.signature)

@@ -11,7 +11,7 @@ import torch
 from opsweep import _core
 from opsweep._arrays import torch_dtype
 from opsweep._backends.framework import Lender
-from opsweep._core import Error, OutOfMemory, Unsupported
+from opsweep._core import Error, Unsupported
 
 
 class Arrays:
@@ -32,16 +32,19 @@ class Arrays:
     def check_support(self, tensor: _core.Tensor) -> None:
         if any(stride < 0 for stride in tensor.strides):
             raise Unsupported("PyTorch has no negative strides")
+        if self.memory == "host":
+            return
+        try:
+            torch.empty(0, dtype=torch_dtype(tensor.dtype), device=self._device)
+        except TypeError:  # As for f64 on Apple's GPUs.
+            raise Unsupported(f"{self._device} has no {tensor.dtype}") from None
 
     @contextmanager
     def session(self, call: _core.Call) -> Iterator[Lender]:
         mirrors = []
 
         def mirror_of(host: Any) -> Any:
-            try:
-                mirror = host.to(self._device, copy=self.memory != "host")
-            except torch.cuda.OutOfMemoryError:
-                raise OutOfMemory from None
+            mirror = host.to(self._device, copy=self.memory != "host")
             if mirror is not host:
                 mirrors.append((host, mirror))
             return mirror

@@ -95,6 +95,7 @@ int bench(const Options& options) {
     }
   };
   std::vector<OutOfMemoryJudge> judges;
+  judges.reserve(backends.size());
   for (std::size_t i = 0; i < backends.size(); ++i) judges.emplace_back(std::bind_front(keep, i));
 
   TimingText text(backends);

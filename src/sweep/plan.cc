@@ -123,6 +123,7 @@ Plan::Plan(const PlanRequest& request) : check_interrupt_(request.check_interrup
   if (request.targets.empty() && request.lines.empty())
     throw Error("name a sweep file or an operator");
   std::vector<Target> targets;
+  targets.reserve(request.targets.size() + 1);
   for (const std::string& target : request.targets) targets.emplace_back(target, suites_of(target));
   if (!request.lines.empty()) targets.emplace_back("the case lines", std::vector<Suite>());
   for (const Located& line : request.lines) targets.back().second.push_back(suite_of_line(line));

@@ -138,6 +138,7 @@ test-ttnn: .ttnn/ready
 
 # For a machine that has a GPU but no network: see docs/cuda.md.
 GPU_PYTHON ?= 3.12
+GPU_ARCHITECTURES ?= 80-real;90-real;100-real;120
 .gpu/$(GPU_PYTHON)/ready:
 	@$(need_micromamba)
 	@echo "Installing Python $(GPU_PYTHON) and auditwheel from conda-forge into .gpu"
@@ -147,11 +148,11 @@ GPU_PYTHON ?= 3.12
 
 gpu-bundle: .gpu/$(GPU_PYTHON)/ready
 	scripts/install-packages build
-	scripts/make-gpu-bundle $(<D)
+	scripts/make-gpu-bundle $(<D) '$(GPU_ARCHITECTURES)'
 
 # With the bundle if there is one, and otherwise with the package that python3 has.
 gpu-check:
-	@if [ -d dist/opsweep-gpu ]; then $(MAKE) --no-print-directory -C dist/opsweep-gpu; \
+	@if [ -d dist/opsweep-gpu ]; then python3 dist/opsweep-gpu $(OPTIONS); \
 	  else python3 benchmarks/gpu_check.py $(OPTIONS); fi
 
 lint: test-build

@@ -24,6 +24,10 @@ class BenchmarkError(Exception):
     """A figure could not be taken."""
 
 
+class WrongResultError(BenchmarkError):
+    """Our own kernel did not pass a case that was to be timed."""
+
+
 def results_of(*arguments: object, timeout: float | None = None) -> list[Result]:
     """Runs an opsweep command. Findings are no error."""
     command = [*OPSWEEP, *map(str, arguments), "--format=json"]
@@ -41,7 +45,7 @@ def bench(
     contests: dict[str, dict[str, Result]] = {}
     for result in results_of("bench", *arguments, *chosen, timeout=timeout):
         if result["backend"] == backends[0] and result["status"] != "pass":
-            raise BenchmarkError(f"{result['case']}: {result['status']}: {result['reason']}")
+            raise WrongResultError(f"{result['case']}: {result['status']}: {result['reason']}")
         if "timing" in result:
             contests.setdefault(result["case"], {})[result["backend"]] = result
     return list(contests.values())

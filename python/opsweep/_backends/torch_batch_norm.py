@@ -90,6 +90,8 @@ def _gradients_from_saved(
     mode: str | None = None,
 ) -> list[Any]:
     data = [_fold(mode, grad, 1), _fold(mode, x, 1), _fold(mode, scale)]
+    if x.is_cuda:  # Its kernels keep statistics in f32, whatever the type of the parameters.
+        mean, inv_std = mean.float(), inv_std.float()
     statistics = [None, None, _fold(mode, mean), _fold(mode, inv_std)]
     results = torch.ops.aten.native_batch_norm_backward(*data, *statistics, True, eps, list(wanted))
     return [

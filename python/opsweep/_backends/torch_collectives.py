@@ -19,6 +19,9 @@ from opsweep._backends.adapter import Kernel, Request
 from opsweep._backends.meshes import Place
 from opsweep._backends.torch_ranks import process_group
 
+# From gloo, from NCCL's collectives, and from its sends and receives.
+_LACKS_TYPE = ("Invalid scalar type", "not supported for NCCL", "Unconvertible NCCL type")
+
 
 def _reduction(reduce_type: str) -> Any:
     return getattr(dist.ReduceOp, reduce_type.upper())
@@ -106,7 +109,7 @@ def _run(function: Callable[..., Any], request: Request) -> Any:
         return function(x.contiguous(), Place.of(request), **attributes)
     except (RuntimeError, TypeError) as error:
         # Every rank finds this by itself, before it sends anything.
-        if any(text in str(error) for text in ("Invalid scalar type", "not supported for NCCL")):
+        if any(text in str(error) for text in _LACKS_TYPE):
             reason = f"{dist.get_backend()} has no {request.signature.name} for {x.dtype}"
             raise NotImplementedError(reason) from None
         raise

@@ -6,6 +6,7 @@
 #include <limits>
 #include <list>
 #include <memory>
+#include <new>
 #include <vector>
 
 #include "backends/backend.h"
@@ -25,13 +26,21 @@ constexpr cudnnBatchNormOps_t kNoFusion = CUDNN_BATCHNORM_OPS_BN;
 
 cudnnBatchNormMode_t training_mode = CUDNN_BATCHNORM_SPATIAL;
 
+// The rest of their category speaks of the machine: an old driver, or a library that is missing.
+constexpr std::array kRefusalsOfACall{
+    CUDNN_STATUS_NOT_SUPPORTED,        CUDNN_STATUS_NOT_SUPPORTED_GRAPH_PATTERN,
+    CUDNN_STATUS_NOT_SUPPORTED_SHAPE,  CUDNN_STATUS_NOT_SUPPORTED_DATA_TYPE,
+    CUDNN_STATUS_NOT_SUPPORTED_LAYOUT, CUDNN_STATUS_NOT_SUPPORTED_SHARED_MEMORY_INSUFFICIENT,
+    CUDNN_STATUS_NOT_SUPPORTED_PADDING, CUDNN_STATUS_NOT_SUPPORTED_BAD_LAUNCH_PARAM};
+
 void check_cudnn(cudnnStatus_t status) {
   if (status == CUDNN_STATUS_SUCCESS) return;
+  if (status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) throw std::bad_alloc();
   std::array<char, 512> detail{};
   cudnnGetLastErrorString(detail.data(), detail.size());
   const std::string message =
       fmt::format("cuDNN gave {}\n{}", cudnnGetErrorString(status), detail.data());
-  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) throw Unsupported(message);
+  if (std::ranges::count(kRefusalsOfACall, status) > 0) throw Unsupported(message);
   throw cuda::DeviceError(message);
 }
 
@@ -90,6 +99,16 @@ class Description {
 
 void* address_of(const std::optional<Tensor>& tensor) {
   return tensor ? tensor->address({}) : nullptr;
+}
+
+// The persistent kernels for channels last move 16 bytes at a time, and do not check the address.
+void check_alignment(const Call& call) {
+  for (const Operands* operands : {&call.inputs, &call.outputs}) {
+    for (const std::optional<Tensor>& tensor : *operands) {
+      if (reinterpret_cast<std::uintptr_t>(address_of(tensor)) % 16 == 0) continue;
+      throw Unsupported("cuDNN's persistent mode needs every operand on a 16-byte boundary");
+    }
+  }
 }
 
 // Memory of the size that one of cuDNN's functions asks for.
@@ -156,6 +175,10 @@ void run_batch_norm(const Call& call) {
   shape.resize(std::max<std::size_t>(shape.size(), 4), 1);
   Shape parameter_shape(shape.size(), 1);
   std::ranges::copy(problem.scale->shape(), parameter_shape.begin() + 1);
+  if (mode == CUDNN_BATCHNORM_SPATIAL_PERSISTENT &&
+      has_strides(*problem.x, channels_last_strides(problem.x->shape()))) {
+    check_alignment(call);
+  }
   const Description data(problem.x->dtype(), shape, strides_of_x(problem, shape));
   const Description parameters(DType::f32, parameter_shape, contiguous_strides(parameter_shape));
 

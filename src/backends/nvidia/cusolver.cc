@@ -27,14 +27,19 @@ std::vector<T> fetched(const T* data, std::int64_t count) {
   return values;
 }
 
-// Only a matrix that is not finite may fail; it then gives NaN.
-void check_info(const cuda::eigh::Staged& staged) {
-  const std::vector<int> info = fetched(staged.info, staged.count);
+// A matrix that is not finite may be refused, or fail to converge; it then gives NaN.
+void check_outcome(const cuda::eigh::Staged& staged, bool was_refused) {
   const std::vector<double> largest = fetched(staged.largest, staged.count);
+  if (was_refused) {
+    if (std::ranges::none_of(largest, [](double each) { return std::isinf(each); })) return;
+    throw Rejected("cuSOLVER gave INVALID_VALUE for a matrix that is not finite");
+  }
+  const std::vector<int> info = fetched(staged.info, staged.count);
   for (std::int64_t i = 0; i < staged.count; ++i) {
     if (info[i] == 0 || (info[i] > 0 && std::isinf(largest[i]))) continue;
-    throw Error(
-        fmt::format("cuSOLVER gave info = {} for matrix {}", info[i], staged.first_matrix + i));
+    throw Error(fmt::format("cuSOLVER {} matrix {} (info = {})",
+                            info[i] > 0 ? "did not converge on" : "refused an argument for",
+                            staged.first_matrix + i, info[i]));
   }
 }
 
@@ -61,7 +66,7 @@ void check_eigh(const Call& call) {
 
 void run_eigh(const Call& call) {
   if (const auto job = cuda::eigh::job_for(call)) {
-    cuda::eigh::solve_with_cusolver(*job, chosen_routine, false, nullptr, check_info);
+    cuda::eigh::solve_with_cusolver(*job, chosen_routine, false, nullptr, check_outcome);
   }
 }
 

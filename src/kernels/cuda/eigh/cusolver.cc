@@ -70,20 +70,20 @@ class Solver {
         mode_(job.v.data != nullptr ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR),
         triangle_(job.lower ? CUBLAS_FILL_MODE_LOWER : CUBLAS_FILL_MODE_UPPER) {}
 
-  void run(Routine routine) const {
+  [[nodiscard]] cusolverStatus_t run(Routine routine) const {
     const auto count = static_cast<int>(staged_.count);
     switch (routine) {
       case Routine::syevd: return generic(cusolverDnXsyevd_bufferSize, cusolverDnXsyevd);
       case Routine::syev_batched:
         return generic(cusolverDnXsyevBatched_bufferSize, cusolverDnXsyevBatched, count);
       case Routine::syevj: return run_syevj();
-      case Routine::syevj_batched: return run_syevj_batched(count);
+      default: return run_syevj_batched(count);
     }
   }
 
  private:
   template <class Size, class Solve, class... Count>
-  void generic(Size size, Solve solve, Count... count) const {
+  [[nodiscard]] cusolverStatus_t generic(Size size, Solve solve, Count... count) const {
     const cudaDataType type = cuda_type(job_.dtype);
     const auto call = [&](auto function, auto... rest) {
       return function(context_.handle, context_.parameters, mode_, triangle_, job_.n, type,
@@ -98,11 +98,11 @@ class Solver {
     const cusolverStatus_t status =
         call(solve, device.data(), device_bytes, host.data(), host_bytes, staged_.info);
     check(cudaStreamSynchronize(stream_));  // it may use the host's workspace until then
-    check_solver(status, "solving");
+    return status;
   }
 
   template <class T, class Real, class Size, class Solve, class... Count>
-  void jacobi(Size size, Solve solve, Count... count) const {
+  [[nodiscard]] cusolverStatus_t jacobi(Size size, Solve solve, Count... count) const {
     if (job_.n * job_.n > std::numeric_limits<int>::max()) {
       throw Error(fmt::format("syevj indexes with ints, too few for order {}", job_.n));
     }
@@ -117,10 +117,10 @@ class Solver {
     const Workspace work(length * sizeof(T), stream_);
     const cusolverStatus_t status = call(solve, work.data<T>(), length, staged_.info);
     check(cudaStreamSynchronize(stream_));
-    check_solver(status, "solving");
+    return status;
   }
 
-  void run_syevj() const {
+  [[nodiscard]] cusolverStatus_t run_syevj() const {
     switch (job_.dtype) {
       case DType::f32: return jacobi<float, float>(cusolverDnSsyevj_bufferSize, cusolverDnSsyevj);
       case DType::f64: return jacobi<double, double>(cusolverDnDsyevj_bufferSize, cusolverDnDsyevj);
@@ -129,7 +129,7 @@ class Solver {
     }
   }
 
-  void run_syevj_batched(int count) const {
+  [[nodiscard]] cusolverStatus_t run_syevj_batched(int count) const {
     switch (job_.dtype) {
       case DType::f32:
         return jacobi<float, float>(cusolverDnSsyevjBatched_bufferSize, cusolverDnSsyevjBatched,
@@ -157,7 +157,7 @@ class Solver {
 }  // namespace
 
 void solve_with_cusolver(const Job& job, Routine routine, bool prepares, cudaStream_t stream,
-                         const std::function<void(const Staged&)>& inspect) {
+                         const Inspector& inspect) {
   Context& context = context_of_device();
   const std::scoped_lock lock(context.mutex);
   check_solver(cusolverDnSetStream(context.handle, stream), "choosing a stream");
@@ -180,8 +180,10 @@ void solve_with_cusolver(const Job& job, Routine routine, bool prepares, cudaStr
                         largest.data<double>(),
                         prepares};
     stage(job, staged, stream);
-    Solver(job, staged, context, stream).run(routine);
-    if (inspect) inspect(staged);
+    const cusolverStatus_t status = Solver(job, staged, context, stream).run(routine);
+    if (inspect && status == CUSOLVER_STATUS_INVALID_VALUE) inspect(staged, true);
+    check_solver(status, "solving");
+    if (inspect) inspect(staged, false);
     unstage(job, staged, stream);
   }
 }

@@ -1,11 +1,15 @@
 // cuSOLVER's symmetric eigensolvers, played by LAPACK. They refuse memory that is not the device's,
-// and a workspace smaller than they asked for. OPSWEEP_EMULATED_INFO is what each then reports.
+// and a workspace smaller than they asked for. OPSWEEP_EMULATED_SOLVER makes them misbehave:
+// `unsorted` swaps the first two eigenvalues, `refusing` refuses a NaN, and `stalling` does not
+// converge.
 
 #include <cusolverDn.h>
 
 #include <algorithm>
+#include <cmath>
 #include <complex>
 #include <cstdlib>
+#include <string_view>
 
 #include "cuda/emulator/device.h"
 #include "kernels/cpu/eigh/openblas.h"
@@ -37,17 +41,25 @@ cusolverStatus_t solve(const Matrices& given, void* a, void* w, int* info, bool 
   const cpu::eigh::OpenBlasThreads threads(1);
   cpu::eigh::LapackDriver<T> driver(
       {.n = n, .with_vectors = with_vectors, .lower = given.triangle == CUBLAS_FILL_MODE_LOWER});
-  const char* const forced_info = std::getenv("OPSWEEP_EMULATED_INFO");
+  const char* const setting = std::getenv("OPSWEEP_EMULATED_SOLVER");
+  const std::string_view habit = setting != nullptr ? setting : "";
+  bool has_refused = false;
   const cudaError_t status = on_device([&] {
     for (std::int64_t i = 0; i < given.count; ++i) {
       T* const matrix = static_cast<T*>(a) + i * n * n;
+      Real* const values = static_cast<Real*>(w) + i * n;
+      const auto is_nan = [](T entry) { return std::isnan(std::real(entry)); };
+      has_refused |= habit == "refusing" && std::any_of(matrix, matrix + n * n, is_nan);
       std::copy_n(matrix, n * n, driver.matrix());
-      info[i] = driver.solve();
-      if (forced_info != nullptr) info[i] = static_cast<int>(std::strtol(forced_info, nullptr, 10));
-      std::copy_n(driver.values(), n, static_cast<Real*>(w) + i * n);
+      info[i] = habit == "stalling" ? 1 : driver.solve();
+      std::copy_n(driver.values(), n, values);
       std::copy_n(driver.vectors(), n * n, matrix);
+      if (habit != "unsorted") continue;
+      std::swap(values[0], values[1]);
+      std::swap_ranges(matrix, matrix + n, matrix + n);
     }
   });
+  if (has_refused) return CUSOLVER_STATUS_INVALID_VALUE;
   return status == cudaSuccess ? CUSOLVER_STATUS_SUCCESS : CUSOLVER_STATUS_EXECUTION_FAILED;
 }
 

@@ -171,6 +171,7 @@ void solve_with_cusolver(const Job& job, Routine routine, bool prepares, cudaStr
   const Workspace values(group * job.n * element_bits(real_type(job.dtype)) / 8, stream);
   const Workspace info(group * sizeof(int), stream);
   const Workspace largest(group * sizeof(double), stream);
+  const Workspace ranks(group * job.n * sizeof(int), stream);
   for (std::int64_t first = 0; first < job.batch; first += group) {
     const Staged staged{first,
                         std::min(group, job.batch - first),
@@ -178,6 +179,7 @@ void solve_with_cusolver(const Job& job, Routine routine, bool prepares, cudaStr
                         values.data(),
                         info.data<int>(),
                         largest.data<double>(),
+                        ranks.data<int>(),
                         prepares};
     stage(job, staged, stream);
     const cusolverStatus_t status = Solver(job, staged, context, stream).run(routine);

@@ -42,8 +42,10 @@ struct Staged {
   /// For each matrix, cuSOLVER's `info`, and the largest part of an entry: infinite for a NaN too.
   int* info;
   double* largest;
-  /// If so, a matrix is scaled, or is zero if it is not finite, and both triangles are filled.
-  /// Otherwise it is copied as it is.
+  /// For each eigenvalue, its place in the output.
+  int* ranks;
+  /// If so, a matrix is scaled and conditioned, or is zero if it is not finite, and both triangles
+  /// are filled. Its eigenvalues are sorted afterwards. Otherwise all is copied as it is.
   bool is_prepared;
 };
 

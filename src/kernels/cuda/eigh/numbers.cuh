@@ -91,6 +91,12 @@ OPSWEEP_DEVICE T not_a_number() {
   return by_part(T{}, [](RealOf<T>) { return std::numeric_limits<RealOf<T>>::quiet_NaN(); });
 }
 
+/// Ascending order, in which equal eigenvalues keep the order of their indices.
+template <class Real>
+OPSWEEP_DEVICE bool comes_before(Real value, int index, Real other_value, int other_index) {
+  return index < other_index ? value <= other_value : value < other_value;
+}
+
 /// One matrix of a stack.
 template <class T>
 class Matrix {

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "kernels/cuda/eigh/row_solver.cuh"
 #include "kernels/cuda/eigh/team_solver.cuh"
 #include "kernels/cuda/eigh/thread_solver.cuh"
 #include "support/integers.h"
@@ -12,10 +13,21 @@ namespace {
 // Jacobi's method takes several times the operations of cuSOLVER's, and repays that only while the
 // matrix and its vectors stay in shared memory.
 constexpr int kLargestTeamOrder = 64;
-constexpr int kThreadsOfSmallTeams = 64;
 
-// About one member for each 2x2 block that a round updates.
-int team_size_for(int order) { return order <= 8 ? 8 : order <= 16 ? 32 : order <= 32 ? 128 : 256; }
+// Returns false if the matrices are too large for rows of this length.
+template <class T, int kOrder>
+bool solve_by_rows(const Job& job, cudaStream_t stream) {
+  if constexpr (kOrder * sizeof(T) <= kMostBytesOfARow) {
+    if (job.n > kOrder) return false;
+    using Solver = RowSolver<T, kOrder>;
+    launch(Solver{job},
+           {divide_up(job.batch * kOrder, Solver::kMostThreads), Solver::kMostThreads,
+            Solver::kSharedBytes},
+           stream);
+    return true;
+  }
+  return false;
+}
 
 template <class T>
 bool solve_as(const Job& job, cudaStream_t stream) {
@@ -23,15 +35,17 @@ bool solve_as(const Job& job, cudaStream_t stream) {
     launch_threads(ThreadSolver<T>{job}, job.batch, stream);
     return true;
   }
+  if (solve_by_rows<T, 8>(job, stream) || solve_by_rows<T, 16>(job, stream) ||
+      solve_by_rows<T, 32>(job, stream)) {
+    return true;
+  }
   if (job.n > kLargestTeamOrder) return false;
   const TeamMemory<T> memory{static_cast<int>(round_up(job.n, 2))};
   if (std::cmp_greater(memory.bytes(), device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin))) {
     return false;
   }
-  const int size = team_size_for(memory.order);
-  const int teams = size > kWarpSize ? 1 : kThreadsOfSmallTeams / size;
-  launch(TeamSolver<T>{job, size, memory},
-         {divide_up(job.batch, teams), teams * size, teams * memory.bytes()}, stream);
+  // About one member for each 2x2 block that a round updates.
+  launch(TeamSolver<T>{job, memory}, {job.batch, job.n <= 32 ? 128 : 256, memory.bytes()}, stream);
   return true;
 }
 

@@ -1,6 +1,9 @@
 // Copies matrices to cuSOLVER's workspace, and its results back.
 
+#include <algorithm>
+
 #include "kernels/cuda/eigh/numbers.cuh"
+#include "support/hash.h"
 
 namespace opsweep::cuda::eigh {
 namespace {
@@ -34,6 +37,47 @@ struct Measure {
   }
 };
 
+// Added to the diagonal of a scaled matrix, whose norm it about doubles at most. It is no round
+// number, at whose negative eigenvalues would be likely to gather.
+constexpr double kShift = 1.1875;
+
+// cuSOLVER's vectors lose their orthogonality where a column shrinks toward underflow, as those of
+// a matrix of ones do, and where the tridiagonal matrix has a block of small norm. Noise of an
+// epsilon in every entry prevents the first, and the shift the second. No entry becomes less exact
+// than the largest is already.
+template <class T>
+OPSWEEP_DEVICE T conditioned(T entry, std::int64_t row, std::int64_t column) {
+  using Real = RealOf<T>;
+  constexpr Real kEpsilon = std::numeric_limits<Real>::epsilon();
+  constexpr Real kLeast = kEpsilon / 1024;
+  if (row == column) return T{real_part(entry) + Real{kShift}};
+  const std::uint64_t hash = scramble(std::min(row, column) << 32 | std::max(row, column));
+  const Real noise = static_cast<Real>(hash >> 40) * Real{0x1p-23} - 1;
+  if (squared_size(entry) < kLeast * kLeast) return T{kLeast * noise};
+  return by_part(entry, [&](Real part) { return std::fma(part, noise * kEpsilon, part); });
+}
+
+// A thread for each eigenvalue. Those that syevd gives for a tight cluster can be out of order.
+template <class Real>
+struct Rank {
+  static constexpr int kMostThreads = 256;
+  Staged staged;
+  Divisor n;
+
+  OPSWEEP_DEVICE void operator()() const {
+    const auto [matrix, own] = divide(thread_number(), n);
+    if (matrix >= staged.count) return;
+    const Real* const w = reinterpret_cast<const Real*>(staged.values) + matrix * n.value;
+    bool sorts = staged.is_prepared;
+    int rank = 0;
+    for (int other = 0; sorts && other < n.value; ++other) {
+      rank += comes_before(w[other], other, w[own], static_cast<int>(own)) ? 1 : 0;
+      sorts = !std::isnan(w[other]);
+    }
+    staged.ranks[thread_number()] = sorts ? rank : static_cast<int>(own);
+  }
+};
+
 // A thread for each staged entry.
 template <class T>
 struct Copy {
@@ -53,20 +97,26 @@ struct Copy {
     T& entry = reinterpret_cast<T*>(staged.matrices)[thread_number()];
     if (is_inward) {
       const Matrix<const T> a(job.a, index);
-      entry = !staged.is_prepared ? a(row, column)
-              : std::isinf(largest)
-                  ? T{}
-                  : scaled(a.hermitian(job.lower, row, column), scaling_for(largest));
+      if (!staged.is_prepared) {
+        entry = a(row, column);
+      } else if (largest == 0 || std::isinf(largest)) {
+        entry = T{};
+      } else {
+        entry = conditioned(scaled(a.hermitian(job.lower, row, column), scaling_for(largest)), row,
+                            column);
+      }
       return;
     }
-    if (column < job.first || column >= job.last) return;
+    const std::int64_t rank = staged.ranks[columns];
+    if (rank < job.first || rank >= job.last) return;
     const bool is_solved = staged.info[matrix] == 0 && !std::isinf(largest);
     if (const Matrix<T> v(job.v, index); v) {
-      v(row, column - job.first) = is_solved ? entry : not_a_number<T>();
+      v(row, rank - job.first) = is_solved ? entry : not_a_number<T>();
     }
     if (const Matrix<Real> w(job.w, index); w && row == 0) {
-      const Real value = reinterpret_cast<const Real*>(staged.values)[columns];
-      w(0, column - job.first) =
+      const Real shift = staged.is_prepared && largest != 0 ? kShift : 0;
+      const Real value = reinterpret_cast<const Real*>(staged.values)[columns] - shift;
+      w(0, rank - job.first) =
           is_solved ? scaled(value, -scaling_for(largest)) : not_a_number<Real>();
     }
   }
@@ -95,6 +145,10 @@ void stage(const Job& job, const Staged& staged, cudaStream_t stream) {
 }
 
 void unstage(const Job& job, const Staged& staged, cudaStream_t stream) {
+  with_entry_type(job.dtype, [&](auto entry) {
+    launch_threads(Rank<RealOf<decltype(entry)>>{staged, Divisor(job.n)}, staged.count * job.n,
+                   stream);
+  });
   copy(job, staged, false, stream);
 }
 

@@ -14,29 +14,27 @@ struct TeamMemory {
   /// Odd, so that the entries of a column lie in different banks.
   [[nodiscard]] constexpr int pitch() const { return order + 1; }
   [[nodiscard]] constexpr std::size_t bytes() const {
-    const std::size_t used = 2 * order * pitch() * sizeof(T) + order / 2 * sizeof(Rotation<T>) +
-                             order * (sizeof(RealOf<T>) + sizeof(int));
-    return (used + 15) / 16 * 16;
+    return 2 * order * pitch() * sizeof(T) + order / 2 * sizeof(Rotation<T>) +
+           order * (sizeof(RealOf<T>) + sizeof(int));
   }
 };
 
-/// A team is some threads of a warp, or a whole block, that solve one matrix. In each round, the
-/// indices are paired as the players of a tournament are, and all pairs are rotated at once.
+/// A team is a block that solves one matrix. In each round, the indices are paired as the players
+/// of a tournament are, and all pairs are rotated at once.
 template <class T>
 class Team {
  public:
   using Real = RealOf<T>;
 
-  OPSWEEP_DEVICE Team(const Job& job, int size, TeamMemory<T> memory)
+  OPSWEEP_DEVICE Team(const Job& job, TeamMemory<T> memory)
       : job_(job),
-        size_(size),
-        member_(threadIdx.x % size),
-        mask_(size >= kWarpSize ? ~0U : ((1U << size) - 1) << (threadIdx.x % kWarpSize - member_)),
+        size_(blockDim.x),
+        member_(threadIdx.x),
         n_(static_cast<int>(job.n)),
         order_(memory.order),
         pitch_(memory.pitch()),
         inverse_of_seats_((1U << 19) / (order_ / 2) + 1),
-        a_(reinterpret_cast<T*>(shared_memory<std::byte>() + threadIdx.x / size * memory.bytes())),
+        a_(shared_memory<T>()),
         v_(a_ + order_ * pitch_),
         rotations_(reinterpret_cast<Rotation<T>*>(v_ + order_ * pitch_)),
         w_(reinterpret_cast<Real*>(rotations_ + order_ / 2)),
@@ -64,11 +62,7 @@ class Team {
   };
 
   // Waits for the whole team, whose writes are then seen. Returns whether any member voted yes.
-  OPSWEEP_DEVICE bool any(bool vote) const {  // NOLINT(modernize-use-nodiscard)
-    if (size_ > kWarpSize) return __syncthreads_or(vote ? 1 : 0) != 0;
-    __syncwarp(mask_);
-    return __any_sync(mask_, vote ? 1 : 0) != 0;
-  }
+  static OPSWEEP_DEVICE bool any(bool vote) { return __syncthreads_or(vote ? 1 : 0) != 0; }
 
   // The last index stays in its seat, and the others move round.
   [[nodiscard]] OPSWEEP_DEVICE Pair pair_of(int round, int seat) const {
@@ -172,7 +166,7 @@ class Team {
   OPSWEEP_DEVICE void store(std::int64_t index, int power, bool is_solved) const {
     for (int p = member_; p < n_ && is_solved; p += size_) {
       int rank = 0;
-      for (int q = 0; q < n_; ++q) rank += (q < p ? w_[q] <= w_[p] : w_[q] < w_[p]) ? 1 : 0;
+      for (int q = 0; q < n_; ++q) rank += comes_before(w_[q], q, w_[p], p) ? 1 : 0;
       ascending_[rank] = p;
     }
     any(false);
@@ -193,7 +187,6 @@ class Team {
   const Job& job_;
   int size_;
   int member_;
-  unsigned mask_;
   int n_;
   int order_;
   int pitch_;
@@ -209,15 +202,9 @@ template <class T>
 struct TeamSolver {
   static constexpr int kMostThreads = 256;
   Job job;
-  /// A power of two. Above a warp's size, it is the block's.
-  int team_size;
   TeamMemory<T> memory;
 
-  OPSWEEP_DEVICE void operator()() const {
-    const std::int64_t index =
-        std::int64_t{blockIdx.x} * (blockDim.x / team_size) + threadIdx.x / team_size;
-    if (index < job.batch) Team<T>(job, team_size, memory).solve(index);
-  }
+  OPSWEEP_DEVICE void operator()() const { Team<T>(job, memory).solve(blockIdx.x); }
 };
 
 }  // namespace opsweep::cuda::eigh

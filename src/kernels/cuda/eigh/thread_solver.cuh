@@ -83,7 +83,7 @@ struct ThreadSolver {
       int rank = 0;
 #pragma unroll
       for (int q = 0; q < kOrder; ++q) {
-        if (q < job.n && (q < p ? w[q] <= w[p] : w[q] < w[p])) ++rank;
+        if (q < job.n && comes_before(w[q], q, w[p], p)) ++rank;
       }
       if (!is_solved) rank = p;
       if (p >= job.n || rank < job.first || rank >= job.last) continue;

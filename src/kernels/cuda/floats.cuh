@@ -25,6 +25,16 @@ OPSWEEP_DEVICE std::uint32_t narrow(DType dtype, float value) {
   return __half_as_ushort(__float2half_rn(value));
 }
 
+/// Two values in one instruction.
+OPSWEEP_DEVICE std::uint32_t narrow_pair(DType dtype, float low, float high) {
+  if (dtype == DType::bf16) {
+    const __nv_bfloat162_raw pair = __floats2bfloat162_rn(low, high);
+    return pair.x | std::uint32_t{pair.y} << 16;
+  }
+  const __half2_raw pair = __floats2half2_rn(low, high);
+  return pair.x | std::uint32_t{pair.y} << 16;
+}
+
 /// bfp8 or bfp4, as tensor/block_float-inl.h describes them. Offsets count elements of a buffer.
 struct BlockFormat {
   static constexpr int kExponentBytes = kTileElements / kBlockElements;
@@ -74,14 +84,17 @@ struct BlockFormat {
   }
 };
 
-/// For f32, f16, bf16, block floats and bool.
+/// For f32, f16 and bf16.
+OPSWEEP_DEVICE float load_plain_float(DType dtype, const std::byte* buffer, std::int64_t offset) {
+  if (dtype == DType::f32) return reinterpret_cast<const float*>(buffer)[offset];
+  return widen(dtype, reinterpret_cast<const std::uint16_t*>(buffer)[offset]);
+}
+
+/// For block floats and bool too.
 OPSWEEP_DEVICE float load_float(DType dtype, const std::byte* buffer, std::int64_t offset) {
   const auto* const bytes = reinterpret_cast<const std::uint8_t*>(buffer);
-  if (dtype == DType::f32) return reinterpret_cast<const float*>(buffer)[offset];
   if (dtype == DType::boolean) return bytes[offset] != 0 ? 1.0F : 0.0F;
-  if (!is_block_float(dtype)) {
-    return widen(dtype, reinterpret_cast<const std::uint16_t*>(buffer)[offset]);
-  }
+  if (!is_block_float(dtype)) return load_plain_float(dtype, buffer, offset);
   const BlockFormat format(dtype);
   const std::uint32_t codes = bytes[format.element_byte(offset)];
   return format.decode(bytes[format.exponent_byte(offset)], codes >> (offset * format.bits & 7));

@@ -17,6 +17,8 @@ struct Divisor {
 
   std::int64_t value = 1;
   std::uint64_t magic = 1;
+
+  bool operator==(const Divisor&) const = default;
 };
 
 /// From a row-major position in a shape to the sum of its indices times strides.
@@ -30,10 +32,14 @@ struct IndexMap {
   struct Dimension {
     Divisor size;
     std::int64_t stride = 1;
+
+    bool operator==(const Dimension&) const = default;
   };
   int rank = 1;
   /// Innermost first.
   std::array<Dimension, kMostDimensions> dimensions;
+
+  bool operator==(const IndexMap&) const = default;
 };
 
 }  // namespace opsweep::cuda

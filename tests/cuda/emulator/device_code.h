@@ -61,6 +61,7 @@ inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(va
 inline long long __double_as_longlong(double value) { return std::bit_cast<long long>(value); }
 inline void atomicMax(long long* place, long long value) { *place = std::max(*place, value); }
 inline int __clzll(long long x) { return std::countl_zero(static_cast<std::uint64_t>(x)); }
+inline unsigned __umulhi(unsigned a, unsigned b) { return std::uint64_t{a} * b >> 32; }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
   return static_cast<__uint128_t>(a) * b >> 64;
 }

@@ -3,9 +3,12 @@
 #include "kernels/cuda/batch_norm/batch_norm.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdlib>
+#include <limits>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "kernels/cuda/batch_norm/plan.h"
@@ -57,15 +60,17 @@ IndexMap map_over(const std::vector<std::size_t>& dimensions, const Tensor& tens
   return {shape, strides};
 }
 
-Plan describe(const Problem& problem, const Dimensions& dimensions) {
-  const auto matrix = [&](const std::optional<Tensor>& tensor) -> Matrix {
+Plan describe(const Problem& problem, const Dimensions& dimensions, Maps& maps) {
+  std::uint8_t slots = 0;
+  // The three matrices come first.
+  const auto operand = [&](const std::optional<Tensor>& tensor) -> Operand {
+    const std::uint8_t slot = slots++;
     if (!tensor) return {};
-    return {tensor->dtype(), first_element(*tensor), map_over(dimensions.statistics, *tensor),
-            map_over(dimensions.values, *tensor)};
-  };
-  const auto parameter = [&](const std::optional<Tensor>& tensor) -> Parameter {
-    if (!tensor) return {};
-    return {tensor->dtype(), first_element(*tensor), map_over(dimensions.statistics, *tensor, 1)};
+    const bool is_matrix = slot < Maps::kMatrices;
+    if (is_matrix) maps.values[slot] = map_over(dimensions.values, *tensor);
+    maps.statistics[slot] = map_over(dimensions.statistics, *tensor, is_matrix ? 0 : 1);
+    const std::int64_t stride = maps.statistics[slot].dimensions[0].stride;
+    return {first_element(*tensor), static_cast<std::int32_t>(stride), tensor->dtype(), slot};
   };
   return {.statistics = problem.statistics,
           .values = problem.values_per_statistic(),
@@ -75,23 +80,24 @@ Plan describe(const Problem& problem, const Dimensions& dimensions) {
           .ceiling = problem.ceiling,
           .has_activation = problem.has_activation,
           .uses_given_statistics = problem.uses_given_statistics(),
-          .x = matrix(problem.x),
-          .grad = matrix(problem.grad),
-          .result = matrix(problem.grad ? problem.dx : problem.y),
-          .scale = parameter(problem.scale),
-          .bias = parameter(problem.bias),
-          .mean = parameter(problem.mean),
-          .variance = parameter(problem.variance),
-          .inv_std = parameter(problem.inv_std),
-          .first_output = parameter(problem.grad ? problem.dbias : problem.saved_mean),
-          .second_output = parameter(problem.grad ? problem.dscale : problem.saved_inv_std),
-          .new_mean = parameter(problem.new_running_mean),
-          .new_variance = parameter(problem.new_running_var)};
+          .defers_forward_terms =
+              problem.grad && problem.uses_given_statistics() && !problem.has_activation,
+          .x = operand(problem.x),
+          .grad = operand(problem.grad),
+          .result = operand(problem.grad ? problem.dx : problem.y),
+          .scale = operand(problem.scale),
+          .bias = operand(problem.bias),
+          .mean = operand(problem.mean),
+          .variance = operand(problem.variance),
+          .inv_std = operand(problem.inv_std),
+          .first_output = operand(problem.grad ? problem.dbias : problem.saved_mean),
+          .second_output = operand(problem.grad ? problem.dscale : problem.saved_inv_std),
+          .new_mean = operand(problem.new_running_mean),
+          .new_variance = operand(problem.new_running_var)};
 }
 
 // Whether each four positions along the map are an aligned quad in memory.
-bool has_quads(const Matrix& matrix, const IndexMap& along, const IndexMap& other) {
-  if (matrix.data == nullptr) return true;
+bool has_quads(const IndexMap& along, const IndexMap& other) {
   const auto steps_by_quads = [](const IndexMap& map, int first) {
     return std::all_of(map.dimensions.begin() + first, map.dimensions.begin() + map.rank,
                        [](const IndexMap::Dimension& dimension) {
@@ -99,21 +105,44 @@ bool has_quads(const Matrix& matrix, const IndexMap& along, const IndexMap& othe
                        });
   };
   const IndexMap::Dimension& inner = along.dimensions[0];
-  const int quad_bytes = kQuadLength * element_bits(matrix.dtype) / 8;
   return inner.stride == 1 && inner.size.value % kQuadLength == 0 && steps_by_quads(along, 1) &&
-         steps_by_quads(other, 0) &&
-         reinterpret_cast<std::uintptr_t>(matrix.data) % quad_bytes == 0;
+         steps_by_quads(other, 0);
 }
 
-Access access_for(const Plan& plan) {
-  bool along_values = true;
-  bool along_statistics = true;
-  for (const Matrix* matrix : {&plan.x, &plan.grad, &plan.result}) {
-    along_values &= has_quads(*matrix, matrix->values, matrix->statistics);
-    along_statistics &= has_quads(*matrix, matrix->statistics, matrix->values);
+// Quads are for matrices that lie alike, in few enough rows and elements for QuadRows.
+Access access_for(const Plan& plan, const Maps& maps, const Tensor& x) {
+  constexpr std::int64_t kLargest = std::numeric_limits<std::int32_t>::max();
+  const std::int64_t quad_bytes = kQuadLength * element_bits(x.dtype()) / 8;
+  const IndexMap& statistics = maps.statistics[plan.x.slot];
+  const IndexMap& values = maps.values[plan.x.slot];
+  const auto lies_as_x = [&](const Operand& matrix) {
+    return matrix.data == nullptr ||
+           (matrix.dtype == x.dtype() && maps.statistics[matrix.slot] == statistics &&
+            maps.values[matrix.slot] == values &&
+            reinterpret_cast<std::uintptr_t>(matrix.data) % quad_bytes == 0);
+  };
+  const auto has_one_stride = [](const IndexMap& map) {
+    return map.rank == 1 && std::abs(map.dimensions[0].stride) <= kLargest;
+  };
+  if (!std::ranges::all_of(std::array{plan.x, plan.grad, plan.result}, lies_as_x) ||
+      !std::ranges::all_of(maps.statistics, has_one_stride) || plan.values > kLargest ||
+      std::cmp_greater(x.geometry().total_bytes() / quad_bytes, kLargest)) {
+    return Access::element;
   }
-  if (along_values) return Access::quad_of_values;
-  return along_statistics ? Access::quad_of_statistics : Access::element;
+  if (values.rank <= 2 && has_quads(values, statistics)) return Access::quad_of_values;
+  return values.rank == 1 && has_quads(statistics, values) ? Access::quad_of_statistics
+                                                           : Access::element;
+}
+
+QuadRows quad_rows_for(Access access, const IndexMap& values) {
+  const auto quads = [](std::int64_t count) {
+    return static_cast<std::int32_t>(count / kQuadLength);
+  };
+  const auto& [length, stride] = values.dimensions[0];
+  if (access != Access::quad_of_values) return {quads(stride)};
+  return {quads(values.dimensions[1].stride - length.value),
+          static_cast<std::uint32_t>(((length.magic - 1) >> 32) + 1),
+          static_cast<int>(std::bit_width<std::uint64_t>(length.value - 1))};
 }
 
 int power_of_two(std::int64_t wanted, std::int64_t least, std::int64_t most) {
@@ -121,7 +150,6 @@ int power_of_two(std::int64_t wanted, std::int64_t least, std::int64_t most) {
 }
 
 void share_out(Plan& plan, bool statistics_are_innermost) {
-  plan.access = access_for(plan);
   const std::int64_t columns =
       plan.statistics / (plan.access == Access::quad_of_statistics ? kQuadLength : 1);
   const std::int64_t rows = plan.values / (plan.access == Access::quad_of_values ? kQuadLength : 1);
@@ -142,7 +170,6 @@ void share_out(Plan& plan, bool statistics_are_innermost) {
 
 // A block for each statistic, whose threads divide its parts.
 Plan for_merging(Plan plan) {
-  plan.access = Access::element;
   plan.across = 1;
   plan.threads = power_of_two(plan.parts, kWarpSize, kMostBlockThreads);
   plan.groups = Divisor(plan.statistics);
@@ -157,21 +184,24 @@ void run_batch_norm(const Call& call, cudaStream_t stream) {
   const Problem problem(call);
   if (problem.x->size() == 0) return;
   const Dimensions dimensions(problem);
-  Plan plan = describe(problem, dimensions);
+  Maps maps;
+  Plan plan = describe(problem, dimensions, maps);
+  plan.access = access_for(plan, maps, *problem.x);
+  plan.quad_rows = quad_rows_for(plan.access, maps.values[plan.x.slot]);
   share_out(plan, dimensions.statistics_are_innermost);
   const Workspace workspace(plan.statistics * (plan.parts * sizeof(Sums) + sizeof(Terms)), stream);
   plan.part_sums = workspace.data<Sums>();
   plan.terms = reinterpret_cast<Terms*>(plan.part_sums + plan.parts * plan.statistics);
 
-  unsigned steps = kSetForwardTerms;
+  unsigned steps = plan.defers_forward_terms ? 0 : kSetForwardTerms;
   if (!plan.uses_given_statistics) steps |= kSumMoments;
   if (problem.grad) steps |= kSumGradients | kSetBackwardTerms;
   if (plan.result.data != nullptr) steps |= kWrite;
   // In one launch, a block may still find its values in the cache when it comes back to them.
-  if (plan.parts == 1) return launch_steps(plan, steps, stream);
+  if (plan.parts == 1) return launch_steps(plan, maps, steps, stream);
   for (unsigned step = 1; step <= kWrite; step *= 2) {
     if ((steps & step) == 0) continue;
-    launch_steps((step & kStepsOverValues) != 0 ? plan : for_merging(plan), step, stream);
+    launch_steps((step & kStepsOverValues) != 0 ? plan : for_merging(plan), maps, step, stream);
   }
 }
 

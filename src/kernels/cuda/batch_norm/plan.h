@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -14,24 +15,38 @@ namespace opsweep::cuda::batch_norm {
 inline constexpr int kMostBlockThreads = 256;
 inline constexpr int kQuadLength = 4;
 
-/// x, grad or the result. An element lies at the sum of the two offsets.
-struct Matrix {
-  DType dtype = DType::f32;
-  /// Null for an operand that the call lacks.
+/// x, grad or the result; or a parameter, which has one number for each statistic.
+struct Operand {
+  /// Null for one that the call lacks.
   std::byte* data = nullptr;
-  IndexMap statistics;
-  IndexMap values;
+  /// From one statistic to the next. A plan for elements has Maps instead.
+  std::int32_t stride = 0;
+  DType dtype = DType::f32;
+  /// Its place in Maps.
+  std::uint8_t slot = 0;
 };
 
-/// One number for each statistic.
-struct Parameter {
-  DType dtype = DType::f32;
-  std::byte* data = nullptr;
-  IndexMap map;
+/// An element of a matrix lies at the sum of its two offsets. Quads do without these, since a
+/// kernel that has kilobytes of arguments takes microseconds longer to start.
+struct Maps {
+  static constexpr int kMatrices = 3;
+  static constexpr int kParameters = 9;
+  std::array<IndexMap, kMatrices + kParameters> statistics;
+  std::array<IndexMap, kMatrices> values;
 };
 
 /// What one access of a thread moves: an element, or an aligned quad of them.
 enum class Access : std::uint8_t { element, quad_of_values, quad_of_statistics };
+
+/// From a value's position, which is below 2^31, to its quad.
+struct QuadRows {
+  /// For quads of statistics, from one value to the next. For quads of values, from the end of one
+  /// row of them to the start of the next.
+  std::int32_t step = 0;
+  /// They divide by the length of such a row, as Divisor does.
+  std::uint32_t magic = 0;
+  int shift = 0;
+};
 
 /// Each needs the whole of the one before, and is a bit of a mask.
 enum Step : std::uint8_t {
@@ -68,8 +83,11 @@ struct Plan {
   double ceiling = 0;
   bool has_activation = false;
   bool uses_given_statistics = false;
+  /// The sums of gradients need only a given mean, so kSetBackwardTerms sets the forward ones too.
+  bool defers_forward_terms = false;
 
   Access access = Access::element;
+  QuadRows quad_rows;
   /// Powers of two. Neighbouring threads take `across` neighbouring statistics, or quads of them.
   int threads = kWarpSize;
   int across = 1;
@@ -83,15 +101,15 @@ struct Plan {
   Sums* part_sums = nullptr;
   Terms* terms = nullptr;
 
-  Matrix x, grad, result;
-  Parameter scale, bias, mean, variance, inv_std;
+  Operand x, grad, result;
+  Operand scale, bias, mean, variance, inv_std;
   /// The saved mean and inv_std of training, or dbias and dscale.
-  Parameter first_output, second_output;
-  Parameter new_mean, new_variance;
+  Operand first_output, second_output;
+  Operand new_mean, new_variance;
 };
 
 /// With several parts, a launch can take only one step, or blocks would have to wait for others.
-void launch_steps(const Plan& plan, unsigned steps, cudaStream_t stream);
+void launch_steps(const Plan& plan, const Maps& maps, unsigned steps, cudaStream_t stream);
 
 /// How many of the plan's blocks the GPU runs at once. Its parts need not be set yet.
 std::int64_t resident_blocks(const Plan& plan);

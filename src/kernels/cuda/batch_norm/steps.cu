@@ -14,20 +14,22 @@
 namespace opsweep::cuda::batch_norm {
 namespace {
 
-constexpr int kLoadsInFlight = 4;
-
-// One thread's share of the work.
-template <Access kAccess>
+// One thread's share of the work. `Column` is Elements or Quads.
+template <class Column>
 class Share {
  public:
+  static constexpr Access kAccess = Column::kAccess;
   static constexpr int kLength = kAccess == Access::element ? 1 : kQuadLength;
   static constexpr int kStatistics = kAccess == Access::quad_of_statistics ? kQuadLength : 1;
   static constexpr int kValues = kLength / kStatistics;
   template <class T>
   using ByStatistic = std::array<T, kStatistics>;
 
-  OPSWEEP_DEVICE explicit Share(const Plan& plan)
-      : plan_(plan), row_(threadIdx.x / plan.across), rows_(plan.threads / plan.across) {
+  OPSWEEP_DEVICE Share(const Plan& plan, const Maps* maps)
+      : plan_(plan),
+        maps_(maps),
+        row_(threadIdx.x / plan.across),
+        rows_(plan.threads / plan.across) {
     const auto [part, group] = divide(blockIdx.x, plan.groups);
     part_ = part;
     first_ = (group * plan.across + threadIdx.x % plan.across) * kStatistics;
@@ -37,8 +39,8 @@ class Share {
   }
 
   OPSWEEP_DEVICE void sum_moments() const {
-    const std::int64_t begin = part_ * plan_.part_length;
-    const Quad centers = unpack(plan_.x.dtype, fetch<kLength>(plan_.x, place(plan_.x, begin)));
+    const Column column = column_of(plan_.x);
+    const Quad centers = column.unpack(column.fetch(0));
     ByStatistic<Sums> sums{};
     walk<false, false>([&](int s, double x, double /*grad*/) {
       const double distance = x - centers[s];
@@ -46,7 +48,9 @@ class Share {
       return 0.0;
     });
     add_rows(sums, [&](int s, const Sums& total) {
-      part_sums(part_, s) = moments_of(total, centers[s], length_of(part_));
+      const Sums moments = moments_of(total, centers[s], length_of(part_));
+      if (plan_.parts == 1) return set_forward_terms(plan_, statistic(s), moments);
+      part_sums(part_, s) = moments;
     });
   }
 
@@ -54,8 +58,9 @@ class Share {
     ByStatistic<Sums> sums{};
     if (plan_.uses_given_statistics) {
       return keep(sums,
-                  [&](int s, const Sums& none) { set_forward_terms(plan_, first_ + s, none); });
+                  [&](int s, const Sums& none) { set_forward_terms(plan_, statistic(s), none); });
     }
+    if (plan_.parts == 1) return;
     for_each_part([&](std::int64_t part, int s) {
       const auto [mean, squares] = part_sums(part, s);
       const double distance = mean - part_sums(0, s).first;
@@ -63,45 +68,59 @@ class Share {
       sums[s] = {sums[s].first + weighted, sums[s].second + fma(weighted, distance, squares)};
     });
     add_rows(sums, [&](int s, const Sums& total) {
-      set_forward_terms(plan_, first_ + s, moments_of(total, part_sums(0, s).first, plan_.values));
+      set_forward_terms(plan_, statistic(s),
+                        moments_of(total, part_sums(0, s).first, plan_.values));
     });
   }
 
   OPSWEEP_DEVICE void sum_gradients() const {
-    const ByStatistic<Terms> terms = own_terms();
+    ByStatistic<Terms> terms{};
+    if (plan_.defers_forward_terms) {
+#pragma unroll
+      for (int s = 0; s < kStatistics; ++s) terms[s].mean = statistic(s).read(plan_.mean);
+    } else {
+      terms = own_terms();
+    }
     ByStatistic<Sums> sums{};
-    walk<true, false>([&](int s, double x, double grad) {
-      const double distance = x - terms[s].mean;
-      const double passed = passed_gradient(terms[s], distance, grad);
+    walk_gradients<false>(terms, [&](int s, double distance, double passed) {
       sums[s] = {sums[s].first + passed, fma(passed, distance, sums[s].second)};
       return 0.0;
     });
-    add_rows(sums, [&](int s, const Sums& total) { part_sums(part_, s) = total; });
+    add_rows(sums, [&](int s, const Sums& total) {
+      if (plan_.parts == 1) return set_backward_terms(plan_, statistic(s), total);
+      part_sums(part_, s) = total;
+    });
   }
 
   OPSWEEP_DEVICE void merge_gradients() const {
+    if (plan_.parts == 1) return;
     ByStatistic<Sums> sums{};
     for_each_part([&](std::int64_t part, int s) {
       const auto [first, second] = part_sums(part, s);
       sums[s] = {sums[s].first + first, sums[s].second + second};
     });
-    add_rows(sums, [&](int s, const Sums& total) { set_backward_terms(plan_, first_ + s, total); });
+    add_rows(sums,
+             [&](int s, const Sums& total) { set_backward_terms(plan_, statistic(s), total); });
   }
 
   OPSWEEP_DEVICE void write_y() const {
     const ByStatistic<Terms> terms = own_terms();
-    walk<false, true>([&](int s, double x, double /*grad*/) {
-      const double y = fma(x - terms[s].mean, terms[s].slope, terms[s].bias);
-      return y < plan_.floor ? plan_.floor : y > plan_.ceiling ? plan_.ceiling : y;
+    const auto y_of = [&](int s, double x, double /*grad*/) {
+      return fma(x - terms[s].mean, terms[s].slope, terms[s].bias);
+    };
+    if (!plan_.has_activation) return walk<false, true>(y_of);
+    const auto floor = static_cast<float>(plan_.floor);
+    const auto ceiling = static_cast<float>(plan_.ceiling);
+    walk<false, true>([&](int s, double x, double grad) {
+      const auto y = static_cast<float>(y_of(s, x, grad));
+      return y < floor ? floor : y > ceiling ? ceiling : y;
     });
   }
 
   OPSWEEP_DEVICE void write_dx() const {
     const ByStatistic<Terms> terms = own_terms();
-    walk<true, true>([&](int s, double x, double grad) {
-      const double distance = x - terms[s].mean;
-      return terms[s].slope * (passed_gradient(terms[s], distance, grad) -
-                               fma(distance, terms[s].dx_slope, terms[s].dx_offset));
+    walk_gradients<true>(terms, [&](int s, double distance, double passed) {
+      return terms[s].slope * (passed - fma(distance, terms[s].dx_slope, terms[s].dx_offset));
     });
   }
 
@@ -110,9 +129,11 @@ class Share {
     return std::min(plan_.part_length, plan_.values - part * plan_.part_length);
   }
 
-  [[nodiscard]] OPSWEEP_DEVICE std::int64_t place(const Matrix& matrix, std::int64_t value) const {
-    return offset_of(first_, matrix.statistics) + offset_of(value, matrix.values);
+  [[nodiscard]] OPSWEEP_DEVICE Column column_of(const Operand& matrix) const {
+    return {plan_, maps_, matrix, first_, part_ * plan_.part_length};
   }
+
+  [[nodiscard]] OPSWEEP_DEVICE Statistic statistic(int s) const { return {first_ + s, maps_}; }
 
   [[nodiscard]] OPSWEEP_DEVICE Sums& part_sums(std::int64_t part, int s) const {
     return plan_.part_sums[part * plan_.statistics + first_ + s];
@@ -125,48 +146,55 @@ class Share {
     return terms;
   }
 
-  [[nodiscard]] OPSWEEP_DEVICE double passed_gradient(const Terms& terms, double distance,
-                                                      double grad) const {
-    if (!plan_.has_activation) return grad;
-    const double y = fma(distance, terms.slope, terms.bias);
-    return y <= plan_.floor || y >= plan_.ceiling ? 0 : grad;
+  // As `walk`, with x less the mean, and with what the activation lets through of grad.
+  template <bool kWrites, class Visit>
+  OPSWEEP_DEVICE void walk_gradients(const ByStatistic<Terms>& terms, const Visit& visit) const {
+    if (!plan_.has_activation) {
+      return walk<true, kWrites>(
+          [&](int s, double x, double grad) { return visit(s, x - terms[s].mean, grad); });
+    }
+    walk<true, kWrites>([&](int s, double x, double grad) {
+      const double distance = x - terms[s].mean;
+      const double y = fma(distance, terms[s].slope, terms[s].bias);
+      return visit(s, distance, y <= plan_.floor || y >= plan_.ceiling ? 0 : grad);
+    });
   }
 
   // Calls `visit(s, x, grad)` for the thread's elements of its part, and may store what it returns.
+  // The writing walk goes backwards, to start with what the summing one left in the cache.
   template <bool kReadsGradient, bool kWrites, class Visit>
   OPSWEEP_DEVICE void walk(const Visit& visit) const {
+    constexpr int kLoads = Column::kLoadsInFlight;
     if (is_idle_) return;
-    const std::int64_t x_column = offset_of(first_, plan_.x.statistics);
-    const std::int64_t grad_column = offset_of(first_, plan_.grad.statistics);
-    const std::int64_t result_column = offset_of(first_, plan_.result.statistics);
-    const std::int64_t begin = part_ * plan_.part_length;
-    const std::int64_t end = begin + length_of(part_);
-    const int step = rows_ * kValues;
-    for (std::int64_t next = begin + row_ * kValues; next < end; next += kLoadsInFlight * step) {
-      std::array<uint4, kLoadsInFlight> xs{};
-      std::array<uint4, kLoadsInFlight> grads{};
+    const Column x_column = column_of(plan_.x);
+    const Column grad_column = column_of(plan_.grad);
+    const Column result_column = column_of(plan_.result);
+    const auto length = static_cast<unsigned>(length_of(part_));
+    const int step = kWrites ? -rows_ * kValues : rows_ * kValues;
+    // As an unsigned number, a value before the part's start is past its end.
+    unsigned next = kWrites ? length - (row_ + 1) * kValues : row_ * kValues;
+    for (; next < length; next += kLoads * step) {
+      std::array<uint4, kLoads> xs{};
+      std::array<uint4, kLoads> grads{};
 #pragma unroll
-      for (int load = 0; load < kLoadsInFlight; ++load) {
-        const std::int64_t value = next + load * step;
-        if (value >= end) continue;
-        xs[load] = fetch<kLength>(plan_.x, x_column + offset_of(value, plan_.x.values));
-        if (!kReadsGradient) continue;
-        grads[load] = fetch<kLength>(plan_.grad, grad_column + offset_of(value, plan_.grad.values));
+      for (int load = 0; load < kLoads; ++load) {
+        const unsigned value = next + load * step;
+        if (value >= length) continue;
+        xs[load] = x_column.fetch(value);
+        if (kReadsGradient) grads[load] = grad_column.fetch(value);
       }
 #pragma unroll
-      for (int load = 0; load < kLoadsInFlight; ++load) {
-        const std::int64_t value = next + load * step;
-        if (value >= end) continue;
-        const Quad x = unpack(plan_.x.dtype, xs[load]);
-        const Quad grad = unpack(plan_.grad.dtype, grads[load]);
+      for (int load = 0; load < kLoads; ++load) {
+        const unsigned value = next + load * step;
+        if (value >= length) continue;
+        const Quad x = x_column.unpack(xs[load]);
+        const Quad grad = grad_column.unpack(grads[load]);
         Quad result{};
 #pragma unroll
         for (int i = 0; i < kLength; ++i) {
           result[i] = static_cast<float>(visit(i % kStatistics, x[i], grad[i]));
         }
-        if (!kWrites) continue;
-        deposit<kLength>(plan_.result, result_column + offset_of(value, plan_.result.values),
-                         result);
+        if (kWrites) result_column.deposit(value, result);
       }
     }
   }
@@ -214,6 +242,7 @@ class Share {
   }
 
   const Plan& plan_;
+  const Maps* maps_;
   int row_;
   int rows_;
   std::int64_t part_;
@@ -222,14 +251,16 @@ class Share {
 };
 
 // Forward kernels are apart, since they need fewer registers.
-template <Access kAccess, bool kIsBackward>
+template <class Column, bool kIsBackward>
 struct Steps {
   static constexpr int kMostThreads = kMostBlockThreads;
+  static constexpr bool kHasMaps = Column::kAccess == Access::element;
   unsigned steps;
   Plan plan;
+  std::array<Maps, kHasMaps ? 1 : 0> maps;
 
   OPSWEEP_DEVICE void operator()() const {
-    const Share<kAccess> share(plan);
+    const Share<Column> share(plan, kHasMaps ? maps.data() : nullptr);
     if ((steps & kSumMoments) != 0) share.sum_moments();
     if ((steps & kSetForwardTerms) != 0) share.merge_moments();
     if constexpr (kIsBackward) {
@@ -245,32 +276,36 @@ struct Steps {
 // Calls `use` with the plan's kernel, and the shape of one block.
 template <class Use>
 auto with_kernel(const Plan& plan, unsigned steps, const Use& use) {
-  const auto with = [&](auto access) {
-    constexpr Access kAccess = decltype(access)::value;
+  const auto with = [&]<class Column>(std::type_identity<Column> /*column*/) {
     const LaunchShape block{1, plan.threads,
-                            sizeof(Sums) * Share<kAccess>::kStatistics * plan.threads};
-    if (plan.grad.data == nullptr) return use(Steps<kAccess, false>{steps, plan}, block);
-    return use(Steps<kAccess, true>{steps, plan}, block);
+                            sizeof(Sums) * Share<Column>::kStatistics * plan.threads};
+    if (plan.grad.data == nullptr) return use(Steps<Column, false>{steps, plan}, block);
+    return use(Steps<Column, true>{steps, plan}, block);
   };
-  if (plan.access == Access::element)
-    return with(std::integral_constant<Access, Access::element>());
-  if (plan.access == Access::quad_of_values) {
-    return with(std::integral_constant<Access, Access::quad_of_values>());
-  }
-  return with(std::integral_constant<Access, Access::quad_of_statistics>());
+  const auto with_quads = [&]<DType kType>(std::integral_constant<DType, kType> /*dtype*/) {
+    // Merging reads no values, and takes one statistic at a time.
+    return plan.access == Access::quad_of_values || (steps & kStepsOverValues) == 0
+               ? with(std::type_identity<Quads<Access::quad_of_values, kType>>())
+               : with(std::type_identity<Quads<Access::quad_of_statistics, kType>>());
+  };
+  if (plan.access == Access::element) return with(std::type_identity<Elements>());
+  if (plan.x.dtype == DType::f32) return with_quads(std::integral_constant<DType, DType::f32>());
+  if (plan.x.dtype == DType::f16) return with_quads(std::integral_constant<DType, DType::f16>());
+  return with_quads(std::integral_constant<DType, DType::bf16>());
 }
 
 }  // namespace
 
-void launch_steps(const Plan& plan, unsigned steps, cudaStream_t stream) {
-  with_kernel(plan, steps, [&](const auto& body, LaunchShape shape) {
+void launch_steps(const Plan& plan, const Maps& maps, unsigned steps, cudaStream_t stream) {
+  with_kernel(plan, steps, [&](auto body, LaunchShape shape) {
+    body.maps.fill(maps);
     shape.blocks = plan.groups.value * ((steps & kStepsOverValues) != 0 ? plan.parts : 1);
     launch(body, shape, stream);
   });
 }
 
 std::int64_t resident_blocks(const Plan& plan) {
-  return with_kernel(plan, 0, [](const auto& body, LaunchShape block) {
+  return with_kernel(plan, kStepsOverValues, [](const auto& body, LaunchShape block) {
     return cuda::resident_blocks<std::remove_cvref_t<decltype(body)>>(block);
   });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cmath>
 
 #include "kernels/cuda/batch_norm/plan.h"
@@ -10,17 +11,28 @@
 /// so all is read before anything is written.
 namespace opsweep::cuda::batch_norm {
 
-/// Zero for a parameter that the call lacks.
-OPSWEEP_SHARED_DEVICE double read(const Parameter& parameter, std::int64_t statistic) {
-  if (parameter.data == nullptr) return 0;
-  return load_float(parameter.dtype, parameter.data, offset_of(statistic, parameter.map));
-}
+/// One statistic's numbers in the parameters.
+struct Statistic {
+  std::int64_t index;
+  /// Null unless the plan is for elements.
+  const Maps* maps;
 
-OPSWEEP_SHARED_DEVICE void write(const Parameter& parameter, std::int64_t statistic, double value) {
-  if (parameter.data == nullptr) return;
-  store_float(parameter.dtype, parameter.data, offset_of(statistic, parameter.map),
-              static_cast<float>(value));
-}
+  [[nodiscard]] OPSWEEP_DEVICE std::int64_t offset_in(const Operand& parameter) const {
+    if (maps == nullptr) return index * parameter.stride;
+    return offset_of(index, maps->statistics[parameter.slot]);
+  }
+
+  /// Zero for a parameter that the call lacks.
+  [[nodiscard]] OPSWEEP_DEVICE float read(const Operand& parameter) const {
+    if (parameter.data == nullptr) return 0;
+    return load_plain_float(parameter.dtype, parameter.data, offset_in(parameter));
+  }
+
+  OPSWEEP_DEVICE void write(const Operand& parameter, double value) const {
+    if (parameter.data == nullptr) return;
+    store_float(parameter.dtype, parameter.data, offset_in(parameter), static_cast<float>(value));
+  }
+};
 
 /// From the sums of d and d^2 over values that are d from `center`, to their mean and the sum of
 /// their squares about it.
@@ -31,35 +43,36 @@ OPSWEEP_DEVICE Sums moments_of(const Sums& sums, double center, std::int64_t cou
 }
 
 /// `moments` are ignored if the call gives the statistics.
-OPSWEEP_SHARED_DEVICE void set_forward_terms(const Plan& plan, std::int64_t statistic,
-                                             Sums moments) {
+OPSWEEP_DEVICE void set_forward_terms(const Plan& plan, Statistic statistic, Sums moments) {
   const auto count = static_cast<double>(plan.values);
-  const double old_mean = read(plan.mean, statistic);
-  const double old_variance = read(plan.variance, statistic);
+  // All are in flight before the first is used.
+  const std::array given{statistic.read(plan.mean), statistic.read(plan.variance),
+                         statistic.read(plan.inv_std), statistic.read(plan.scale),
+                         statistic.read(plan.bias)};
+  const auto [old_mean, old_variance, old_inv_std, scale, bias] = given;
   const double mean = plan.uses_given_statistics ? old_mean : moments.first;
   const double variance = plan.uses_given_statistics ? old_variance : moments.second / count;
-  const double inv_std =
-      plan.inv_std.data != nullptr ? read(plan.inv_std, statistic) : 1 / sqrt(variance + plan.eps);
-  plan.terms[statistic] = {mean, inv_std, read(plan.scale, statistic) * inv_std,
-                           read(plan.bias, statistic)};
+  const double inv_std = plan.inv_std.data != nullptr ? old_inv_std : 1 / sqrt(variance + plan.eps);
+  plan.terms[statistic.index] = {mean, inv_std, scale * inv_std, bias};
   if (plan.grad.data != nullptr) return;
-  write(plan.first_output, statistic, mean);
-  write(plan.second_output, statistic, inv_std);
+  statistic.write(plan.first_output, mean);
+  statistic.write(plan.second_output, inv_std);
   const double fresh = plan.momentum;
-  write(plan.new_mean, statistic, (1 - fresh) * old_mean + fresh * mean);
-  write(plan.new_variance, statistic,
-        (1 - fresh) * old_variance + fresh * moments.second / (count - 1));
+  statistic.write(plan.new_mean, (1 - fresh) * old_mean + fresh * mean);
+  statistic.write(plan.new_variance,
+                  (1 - fresh) * old_variance + fresh * moments.second / (count - 1));
 }
 
 /// From the sums of grad and of grad (x - mean).
-OPSWEEP_SHARED_DEVICE void set_backward_terms(const Plan& plan, std::int64_t statistic, Sums sums) {
+OPSWEEP_DEVICE void set_backward_terms(const Plan& plan, Statistic statistic, Sums sums) {
+  if (plan.defers_forward_terms) set_forward_terms(plan, statistic, {});
   const auto count = static_cast<double>(plan.values);
-  Terms& terms = plan.terms[statistic];
+  Terms& terms = plan.terms[statistic.index];
   const double dscale = sums.second * terms.inv_std;
   terms.dx_slope = dscale * terms.inv_std / count;
   terms.dx_offset = sums.first / count;
-  write(plan.first_output, statistic, sums.first);
-  write(plan.second_output, statistic, dscale);
+  statistic.write(plan.first_output, sums.first);
+  statistic.write(plan.second_output, dscale);
 }
 
 }  // namespace opsweep::cuda::batch_norm

@@ -1,4 +1,4 @@
-// The quick forms, held to the errors that kernels/cpu/quick/forms-inl.h states.
+// The quick forms, held to the errors that kernels/quick/forms-inl.h states.
 
 #include <cstdlib>
 

@@ -40,7 +40,7 @@ inline constexpr std::array<std::span<const Entry>, 7> kFamilies{
     kPiecewise, kArithmetic, kExponentials, kTrigonometric, kGamma, kSpecial, kActivations};
 
 /// An empty one if there is none of that name.
-inline Kernel find_kernel(std::string_view op) {
+constexpr Kernel find_kernel(std::string_view op) {
   constexpr std::string_view kSuffix = "_bw";
   const bool is_gradient = op.ends_with(kSuffix);
   if (is_gradient) op.remove_suffix(kSuffix.size());

@@ -1,4 +1,12 @@
-// Functions that only choose among their operands. They never give up. See forms-inl.h.
+// Functions that only choose among their operands, which never give up.
+
+namespace quick {
+
+/// A result is an operand, its negative or a small whole number, so bf16 needs no rounding.
+template <auto kMaths>
+constexpr Form choice(std::string_view name) {
+  return {name, QuickLoop<kMaths, false, false>::template make<false>, nullptr};
+}
 
 /// A lane with every bit set is a NaN, which spares the choices of `maximum` and `minimum`.
 HWY_INLINE Single clip(Single x, Single low, Single high) {
@@ -30,3 +38,5 @@ inline constexpr std::array kChoices{
     choice<sub_gradient>("sub_bw"),
     choice<rsub_gradient>("rsub_bw"),
 };
+
+}  // namespace quick

@@ -123,3 +123,5 @@ struct QuickLoop<kMaths, kIsSlope, kMayGiveUp, Result (*)(Parameters...)> {
 using Kernel = void (*)(QuickKernel&);
 template <auto kMaths, bool kIsSlope>
 inline constexpr Kernel kKernel = QuickLoop<kMaths, kIsSlope, false>::template make<>;
+template <auto kMaths, bool kIsSlope>
+inline constexpr Kernel kQuickKernel = QuickLoop<kMaths, kIsSlope, true>::template make<>;

@@ -24,14 +24,22 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // clang-format off
 #include "kernels/cpu/lanes-inl.h"
+#include "kernels/cpu/quick/lanes-inl.h"
 #include "kernels/cpu/quick/loop-inl.h"
 #include "kernels/maths/all-inl.h"
-#include "kernels/cpu/quick/forms-inl.h"
+#include "kernels/quick/forms-inl.h"
+#include "kernels/cpu/quick/choices-inl.h"
 // clang-format on
 
 void choose_quick_kernel(std::string_view op, QuickKernel& kernel) {
-  Kernel make = quick::find_form(op, kernel.numbers);
-  if (make == nullptr) make = find_kernel(op);
+  Kernel make = find_kernel(op);
+  const auto look_in = [&](std::span<const quick::Form> family) {
+    for (const quick::Form& form : family) {
+      if (form.name == op && form.covers(kernel.numbers)) make = form.kernel;
+    }
+  };
+  look_in(quick::kChoices);
+  std::ranges::for_each(quick::kFamilies, look_in);
   if (make != nullptr) make(kernel);
 }
 

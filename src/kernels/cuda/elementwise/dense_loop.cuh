@@ -7,59 +7,60 @@ namespace opsweep::cuda {
 /// The kernel for a pass that has a dense type. Since all operands lie alike, a strip may be any
 /// eight elements. A thread has two loads of 16 bytes in flight for each input, a warp's accesses
 /// are whole lines, and no call to other placements' code takes registers.
-template <class Loop>
+template <class Maths, unsigned kReads>
 struct DenseLoop {
-  static constexpr int kMostThreads = 256;
-  static constexpr unsigned kReads = Loop::Form::kReads;
-  static constexpr std::size_t kOutputs = Loop::Form::kOutputs;
-  Loop loop;
+  static constexpr int kMostThreads = 128;
+  Maths maths;
   DType dtype;
+  /// Null for a scalar input, and for an output that is not wanted.
+  std::array<const uint4*, kMaxInputs> inputs{};
+  std::array<uint4*, kMaxOutputs> outputs{};
+  std::array<float, kMaxInputs> scalars{};
 
   /// Takes as many whole blocks as there are, and returns the number of their strips.
-  static std::int64_t start(const Loop& loop, cudaStream_t stream) {
-    const DType dtype = loop.pass.dense_type.value();
-    const int strips_of_a_block = dtype == DType::f32 ? kMostThreads : 2 * kMostThreads;
-    const std::int64_t blocks = loop.pass.walk.whole_strips / strips_of_a_block;
-    launch(DenseLoop{loop, dtype}, {blocks, kMostThreads}, stream);
+  static std::int64_t start(const Pass& pass, const Maths& maths, cudaStream_t stream) {
+    DenseLoop loop{maths, pass.dense_type.value()};
+    for (int i = 0; i < kMaxInputs; ++i) {
+      loop.inputs[i] = reinterpret_cast<const uint4*>(pass.inputs[i].storage.data);
+      loop.scalars[i] = pass.inputs[i].constant;
+    }
+    for (int k = 0; k < kMaxOutputs; ++k) {
+      loop.outputs[k] = reinterpret_cast<uint4*>(pass.outputs[k].storage.data);
+    }
+    const int strips_of_a_block = loop.dtype == DType::f32 ? kMostThreads : 2 * kMostThreads;
+    const std::int64_t blocks = pass.walk.whole_strips / strips_of_a_block;
+    launch(loop, {blocks, kMostThreads}, stream);
     return blocks * strips_of_a_block;
   }
 
-  static OPSWEEP_DEVICE uint4* first_piece(const Operand& operand) {
-    return reinterpret_cast<uint4*>(operand.storage.data) +
-           std::int64_t{blockIdx.x} * 2 * kMostThreads + threadIdx.x;
-  }
-
   OPSWEEP_DEVICE void operator()() const {
+    const std::int64_t first = std::int64_t{blockIdx.x} * 2 * kMostThreads + threadIdx.x;
     std::array<Packed, kMaxInputs> packed{};
 #pragma unroll
     for (int i = 0; i < kMaxInputs; ++i) {
-      const Operand& input = loop.pass.inputs[i];
-      if ((kReads >> i & 1) == 0 || input.access == Access::constant) continue;
-      packed[i] = {first_piece(input)[0], first_piece(input)[kMostThreads]};
+      if ((kReads >> i & 1) == 0 || inputs[i] == nullptr) continue;
+      packed[i] = {inputs[i][first], inputs[i][first + kMostThreads]};
     }
     // The two pieces are one strip of f32, or two of a 16-bit type.
 #pragma unroll 1
     for (int piece = 0; piece < (dtype == DType::f32 ? 1 : 2); ++piece) {
-      std::array<Strip, kMaxInputs> inputs{};
+      std::array<Strip, kMaxInputs> strips{};
 #pragma unroll
       for (int i = 0; i < kMaxInputs; ++i) {
         if ((kReads >> i & 1) == 0) continue;
-        const float c = loop.pass.inputs[i].constant;
-        const bool is_constant = loop.pass.inputs[i].access == Access::constant;
-        inputs[i] = is_constant ? Strip{c, c, c, c, c, c, c, c} : unpack(dtype, packed[i]);
+        const float c = scalars[i];
+        strips[i] = inputs[i] == nullptr ? Strip{c, c, c, c, c, c, c, c} : unpack(dtype, packed[i]);
         packed[i].low = packed[i].high;
       }
-      const auto outputs = loop.compute(inputs, {0, 0});
+      const auto results = maths.template compute<kStripLength>(strips);
 #pragma unroll
-      for (std::size_t k = 0; k < kOutputs; ++k) {
-        if (loop.pass.outputs[k].access != Access::none)
-          store(loop.pass.outputs[k], piece, outputs[k]);
+      for (std::size_t k = 0; k < Maths::kOutputs; ++k) {
+        if (outputs[k] != nullptr) store(outputs[k] + first, piece, results[k]);
       }
     }
   }
 
-  OPSWEEP_DEVICE void store(const Operand& output, int piece, const Strip& values) const {
-    uint4* const address = first_piece(output);
+  OPSWEEP_DEVICE void store(uint4* address, int piece, const Strip& values) const {
     if (dtype == DType::f32) {
       address[0] = pack(values).low;
       address[kMostThreads] = pack(values).high;

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <vector>
 
 #include "kernels/cuda/elementwise/pass.h"
 #include "kernels/cuda/elementwise/sums.h"
@@ -113,12 +114,13 @@ void convert(const Tensor& source, const Tensor& destination, cudaStream_t strea
   Pass pass;
   StorageTables tables(stream);
   lay_out(pass, arrange({source}, {destination}, source.shape()), tables);
-  find_strip_kernel("assign").launch(pass, {}, stream);
+  find_strip_kernel("assign", {}).launch(pass, {}, stream);
 }
 
 void run_elementwise(const Call& call, cudaStream_t stream) {
   const Signature& signature = *call.signature;
-  const StripKernel kernel = find_strip_kernel(signature.name);
+  const std::vector<double> numbers = signature.numbers_of(call.attributes);
+  const StripKernel kernel = find_strip_kernel(signature.name, numbers);
   if (kernel.launch == nullptr) throw Error(fmt::format("{} has no CUDA kernel", signature.name));
   if (std::ranges::none_of(call.outputs, &std::optional<Tensor>::has_value)) return;
 
@@ -138,7 +140,7 @@ void run_elementwise(const Call& call, cudaStream_t stream) {
   }
   StorageTables tables(stream);
   lay_out(pass, operands, tables);
-  kernel.launch(pass, signature.numbers_of(call.attributes), stream);
+  kernel.launch(pass, numbers, stream);
   for (const std::optional<SummedOutput>& output : summed) {
     if (output) output->finish(stream);
   }

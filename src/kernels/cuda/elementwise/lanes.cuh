@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -12,7 +13,8 @@
 #define OPSWEEP_LANES __host__ __device__ __forceinline__
 #define OPSWEEP_SHARED_LANES OPSWEEP_LANES
 
-/// The vocabulary of kernels/cpu/lanes-inl.h, which documents it, with one lane.
+/// The vocabulary of kernels/cpu/lanes-inl.h and quick/lanes-inl.h there, which document it, with
+/// one lane.
 namespace opsweep::cuda::maths {
 
 template <class Real>
@@ -121,6 +123,36 @@ OPSWEEP_LANES Wide exponent_of(Wide x) {
 
 OPSWEEP_LANES Wide leading_bits(Wide x) {
   return same_bits<double>(same_bits<std::uint64_t>(x.raw) & ~std::uint64_t{0} << 27);
+}
+
+OPSWEEP_LANES Single at_least(Single low, Single x) { return select(x < low, low, x); }
+OPSWEEP_LANES Single at_most(Single high, Single x) { return select(x > high, high, x); }
+
+OPSWEEP_LANES Single multiply_subtract(Single a, Single b, Single c) {
+  return multiply_add(a, b, -c);
+}
+OPSWEEP_LANES Single subtract_product(Single c, Single a, Single b) {
+  return multiply_add(-a, b, c);
+}
+
+OPSWEEP_LANES std::uint32_t bits_of(Single x) { return same_bits<std::uint32_t>(x.raw); }
+OPSWEEP_LANES Single from_bits(std::uint32_t bits) { return Single::of(same_bits<float>(bits)); }
+
+template <int kBits>
+OPSWEEP_LANES Single shifted_left(Single x) {
+  return from_bits(bits_of(x) << kBits);
+}
+
+OPSWEEP_LANES Single exclusive_or(Single a, Single b) { return from_bits(bits_of(a) ^ bits_of(b)); }
+
+OPSWEEP_LANES Single times_sign(Single x, Single sign) {
+  return from_bits(bits_of(x) ^ (bits_of(sign) & 1U << 31));
+}
+
+OPSWEEP_LANES std::array<Single, 2> exponent_and_mantissa(Single x, std::int32_t least_bits) {
+  const std::int32_t k = static_cast<std::int32_t>(bits_of(x) - least_bits) >> 23;
+  return {Single::of(static_cast<float>(k)),
+          from_bits(bits_of(x) - (static_cast<std::uint32_t>(k) << 23))};
 }
 
 }  // namespace opsweep::cuda::maths

@@ -59,14 +59,14 @@ struct Pass {
 };
 
 struct StripKernel {
-  /// `numbers` are as Signature::numbers_of gives them.
   void (*launch)(const Pass&, std::span<const double> numbers, cudaStream_t) = nullptr;
   /// A bit for each input that the maths uses.
   unsigned reads = 0;
   bool keeps_wide = false;
 };
 
-/// `launch` is null if there is no kernel of that name.
-StripKernel find_strip_kernel(std::string_view op);
+/// `numbers` are as Signature::numbers_of gives them, and must go to `launch` too. That is null if
+/// there is no kernel of that name.
+StripKernel find_strip_kernel(std::string_view op, std::span<const double> numbers);
 
 }  // namespace opsweep::cuda

@@ -98,9 +98,7 @@ OPSWEEP_DEVICE Strip unpack(DType dtype, const Packed& packed) {
 
 template <DType kType>
 OPSWEEP_DEVICE uint4 pack_halves(const Strip& values) {
-  const auto pair = [&](int i) {
-    return narrow(kType, values[i]) | narrow(kType, values[i + 1]) << 16;
-  };
+  const auto pair = [&](int i) { return narrow_pair(kType, values[i], values[i + 1]); };
   return {pair(0), pair(2), pair(4), pair(6)};
 }
 

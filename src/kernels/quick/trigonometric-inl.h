@@ -4,11 +4,11 @@
 inline constexpr double kLargestAngle = 0x1p14;
 
 /// Whether a reduced angle is large enough, beside pi's second piece, for its error to be found.
-HWY_INLINE Mask has_known_error(Single r, Single x) { return abs(r) >= 0x1p-22 * abs(x); }
+OPSWEEP_LANES Mask has_known_error(Single r, Single x) { return abs(r) >= 0x1p-22 * abs(x); }
 
 /// x - turns * pi, where `turns` is a multiple of a half. The first step is exact. The second
 /// rounds the same way for all x nearby, so its error is kept, wherever that can be found exactly.
-HWY_INLINE Sum less_half_turns(Single x, Single turns) {
+OPSWEEP_LANES Sum less_half_turns(Single x, Single turns) {
   constexpr double kSecond = 0x1.777A5Cp-24;
   const Single first = multiply_add(turns, -0x1.921FB6p1, x);
   const Single r = multiply_add(turns, 0x1.EE59DAp-49, multiply_add(turns, kSecond, first));
@@ -16,25 +16,25 @@ HWY_INLINE Sum less_half_turns(Single x, Single turns) {
 }
 
 /// Of an angle within a quarter turn of zero, negated where the last bit of `biased` is set.
-HWY_INLINE Single signed_sine(Single x, Single turns, Single biased) {
+OPSWEEP_LANES Single signed_sine(Single x, Single turns, Single biased) {
   const auto [r, low] = less_half_turns(x, turns);
   const Single z = r * r;
   const Single sine = r + multiply_add(r * z,
                                        polynomial(z, -0.166666672, 0.00833334774, -0.000198426016,
                                                   2.75997968e-06, -2.50203698e-08),
                                        low * subtract_product(1, z, 0.4));
-  return only_if(abs(x) <= kLargestAngle, hn::Xor(sine.raw, shifted_left<31>(biased).raw));
+  return only_if(abs(x) <= kLargestAngle, exclusive_or(sine, shifted_left<31>(biased)));
 }
 
-HWY_INLINE Single sin(Single x) {
+OPSWEEP_LANES Single sin(Single x) {
   const Single biased = multiply_add(x, 1 / pi, kIntegerAnchor<float>);
   return signed_sine(x, biased - kIntegerAnchor<float>, biased);
 }
-HWY_INLINE Single cos(Single x) {
+OPSWEEP_LANES Single cos(Single x) {
   const Single biased = multiply_add(x, 1 / pi, 0.5) + kIntegerAnchor<float>;
   return signed_sine(x, biased - kIntegerAnchor<float> - 0.5, biased);
 }
-HWY_INLINE Single cos_slope(Single x) { return -sin(x); }
+OPSWEEP_LANES Single cos_slope(Single x) { return -sin(x); }
 
 /// An angle as a number of right angles, and a rest of up to half of one.
 struct Quartered {
@@ -42,13 +42,13 @@ struct Quartered {
   Mask is_odd;
 };
 
-HWY_INLINE Quartered quartered(Single x) {
+OPSWEEP_LANES Quartered quartered(Single x) {
   const Single biased = multiply_add(x, 2 / pi, kIntegerAnchor<float>);
   return {less_half_turns(x, 0.5 * (biased - kIntegerAnchor<float>)),
           times_sign(1, shifted_left<31>(biased)) < 0};
 }
 
-HWY_INLINE Single tan(Single x) {
+OPSWEEP_LANES Single tan(Single x) {
   const auto [rest, is_odd] = quartered(x);
   const auto [r, low] = rest;
   const Single z = r * r;
@@ -60,7 +60,7 @@ HWY_INLINE Single tan(Single x) {
   return only_if(abs(x) <= kLargestAngle, select(is_odd, -1 / t, t));
 }
 /// Squaring a rounded sine would double its error, so the square has a polynomial of its own.
-HWY_INLINE Single tan_gradient(Single grad, Single x) {
+OPSWEEP_LANES Single tan_gradient(Single grad, Single x) {
   const auto [rest, is_odd] = quartered(x);
   const auto [r, low] = rest;
   const Single z = r * r;
@@ -72,12 +72,12 @@ HWY_INLINE Single tan_gradient(Single grad, Single x) {
 }
 
 /// Without the bias of a rounded constant.
-HWY_INLINE Single constant_less(double constant, Single x) {
+OPSWEEP_LANES Single constant_less(double constant, Single x) {
   return constant - (x - low_part(constant));
 }
 
 /// The angle in the first quadrant whose tangent is y / x, for y and x that are not negative.
-HWY_INLINE Single first_quadrant(Single y, Single x) {
+OPSWEEP_LANES Single first_quadrant(Single y, Single x) {
   const Mask is_steep = y > x;
   const Single t = select(is_steep, x, y) / select(is_steep, y, x);
   const Single z = t * t;
@@ -88,40 +88,40 @@ HWY_INLINE Single first_quadrant(Single y, Single x) {
       t);
   return select(is_steep, constant_less(pi / 2, octant), octant);
 }
-HWY_INLINE Single atan(Single x) { return times_sign(first_quadrant(abs(x), 1), x); }
-HWY_INLINE Single atan_slope(Single x) {
+OPSWEEP_LANES Single atan(Single x) { return times_sign(first_quadrant(abs(x), 1), x); }
+OPSWEEP_LANES Single atan_slope(Single x) {
   return only_if(abs(x) < 0x1p62, 1 / multiply_add(x, x, 1));
 }
-HWY_INLINE Single atan2(Single y, Single x) {
+OPSWEEP_LANES Single atan2(Single y, Single x) {
   const Single angle = first_quadrant(abs(y), abs(x));
   return times_sign(select(x < 0, constant_less(pi, angle), angle), y);
 }
-HWY_INLINE Two<Single> atan2_slopes(Single a, Single b) {
+OPSWEEP_LANES Two<Single> atan2_slopes(Single a, Single b) {
   const Single square = sum_of_squares(a, b);
   return {unless_lost(b / square, b), unless_lost(-a / square, a)};
 }
 
 /// asin(|x|) up to a half, and past that half of acos(|x|).
-HWY_INLINE Single small_arc(Single x) {
+OPSWEEP_LANES Single small_arc(Single x) {
   const Mask is_near = abs(x) <= 0.5;
   const Single z = select(is_near, x * x, subtract_product(0.5, abs(x), 0.5));
   const Single s = select(is_near, abs(x), sqrt(z));
   return multiply_add(
       s * z, polynomial(z, 0.166667521, 0.07495334, 0.0454645492, 0.0242115986, 0.0421087146), s);
 }
-HWY_INLINE Single asin(Single x) {
+OPSWEEP_LANES Single asin(Single x) {
   const Single arc = small_arc(x);
   return times_sign(select(abs(x) <= 0.5, arc, constant_less(pi / 2, arc + arc)), x);
 }
-HWY_INLINE Single acos(Single x) {
+OPSWEEP_LANES Single acos(Single x) {
   const Single arc = times_sign(small_arc(x), x);
   return select(abs(x) <= 0.5, constant_less(pi / 2, arc),
                 multiply_add(arc, 2, select(x < 0, pi, 0)));
 }
-HWY_INLINE Single asin_gradient(Single grad, Single x) {
+OPSWEEP_LANES Single asin_gradient(Single grad, Single x) {
   return grad / sqrt(subtract_product(1, x, x));
 }
-HWY_INLINE Single acos_gradient(Single grad, Single x) { return asin_gradient(-grad, x); }
+OPSWEEP_LANES Single acos_gradient(Single grad, Single x) { return asin_gradient(-grad, x); }
 
 /// For x = k * log(2) + r: the cosh and sinh of the first term, and cosh(r) - 1 and sinh(r).
 struct Hyperbolic {
@@ -133,7 +133,7 @@ struct Hyperbolic {
   Single lost;
 };
 
-HWY_INLINE Hyperbolic hyperbolic(Single x) {
+OPSWEEP_LANES Hyperbolic hyperbolic(Single x) {
   const auto [biased, r] = reduce_exponent(only_if(abs(x) <= kReach, x));
   const Single up = shifted_left<23>(biased - 1);
   const Single down = shifted_left<23>((2 * kExponentAnchor - 2 - biased) + 1);
@@ -142,25 +142,25 @@ HWY_INLINE Hyperbolic hyperbolic(Single x) {
           multiply_add(r * z, polynomial(z, 0.166666672, 0.00833319128, 0.000199593283), r),
           down - ((up + down) - up)};
 }
-HWY_INLINE Single sinh(Single x) {
+OPSWEEP_LANES Single sinh(Single x) {
   const Hyperbolic h = hyperbolic(x);
   return h.sinh_k + multiply_add(h.cosh_k, h.sinh_r, h.sinh_k * h.cosh_excess);
 }
-HWY_INLINE Single cosh_plus(Single x, double term) {
+OPSWEEP_LANES Single cosh_plus(Single x, double term) {
   const Hyperbolic h = hyperbolic(abs(x));
   const Single rest = multiply_add(h.cosh_k, h.cosh_excess, term == 0 ? h.lost : h.lost + term);
   return h.cosh_k + multiply_add(h.sinh_k, h.sinh_r, rest);
 }
-HWY_INLINE Single cosh(Single x) { return cosh_plus(x, 0); }
+OPSWEEP_LANES Single cosh(Single x) { return cosh_plus(x, 0); }
 
-HWY_INLINE Single tanh(Single x) {
+OPSWEEP_LANES Single tanh(Single x) {
   const Exponential e(at_least(-kReach, -2 * abs(x)));
   return copysign(e.plus(-1) / e.plus(1), x);
 }
-HWY_INLINE Single sigmoid_slope(Single x) { return 0.5 / cosh_plus(x, 1); }
-HWY_INLINE Single tanh_slope(Single x) { return 4 * sigmoid_slope(x + x); }
+OPSWEEP_LANES Single sigmoid_slope(Single x) { return 0.5 / cosh_plus(x, 1); }
+OPSWEEP_LANES Single tanh_slope(Single x) { return 4 * sigmoid_slope(x + x); }
 
-HWY_INLINE Single tanhshrink(Single x) {
+OPSWEEP_LANES Single tanhshrink(Single x) {
   const Single z = x * x;
   const Single far = (abs(x) - 1) + 2 / Exponential(at_most(kReach, 2 * abs(x))).plus(1);
   return select(z < 1,
@@ -171,7 +171,7 @@ HWY_INLINE Single tanhshrink(Single x) {
 }
 
 /// tanh(x)^2, which has a polynomial of its own for the same reason as the sine's square.
-HWY_INLINE Single tanhshrink_slope(Single x) {
+OPSWEEP_LANES Single tanhshrink_slope(Single x) {
   const Single z = x * x;
   const Single tail =
       polynomial(z, -0.666666627, 0.377776206, -0.196803764, 0.0973473489, -0.0461108945,
@@ -181,20 +181,22 @@ HWY_INLINE Single tanhshrink_slope(Single x) {
                 subtract_product(1, 4, e / multiply_add(e, e + 2, 1)));
 }
 
-HWY_INLINE Single asinh(Single x) {
+OPSWEEP_LANES Single asinh(Single x) {
   return times_sign(log1p(abs(x) + x * x / (1 + sqrt(multiply_add(x, x, 1)))), x);
 }
-HWY_INLINE Single asinh_gradient(Single grad, Single x) {
+OPSWEEP_LANES Single asinh_gradient(Single grad, Single x) {
   return only_if(abs(x) < 0x1p62, grad / sqrt(multiply_add(x, x, 1)));
 }
-HWY_INLINE Single acosh(Single x) {
+OPSWEEP_LANES Single acosh(Single x) {
   return only_if(x >= 1, log1p((x - 1) + sqrt(multiply_add(x, x, -1))));
 }
-HWY_INLINE Single acosh_gradient(Single grad, Single x) {
+OPSWEEP_LANES Single acosh_gradient(Single grad, Single x) {
   return only_if((x > 1) & (x < 0x1p62), grad / sqrt(multiply_add(x, x, -1)));
 }
-HWY_INLINE Single atanh(Single x) { return times_sign(0.5 * log1p(2 * abs(x) / (1 - abs(x))), x); }
-HWY_INLINE Single atanh_gradient(Single grad, Single x) {
+OPSWEEP_LANES Single atanh(Single x) {
+  return times_sign(0.5 * log1p(2 * abs(x) / (1 - abs(x))), x);
+}
+OPSWEEP_LANES Single atanh_gradient(Single grad, Single x) {
   return over(grad, subtract_product(1, x, x));
 }
 

@@ -1,6 +1,6 @@
 // Quick error functions. See forms-inl.h.
 
-HWY_INLINE Single erf(Single x) {
+OPSWEEP_LANES Single erf(Single x) {
   const Single z = x * x;
   const Single tail = polynomial(at_most(4, abs(x)) - 1, -1.84960556, -2.63896537, -0.84313035,
                                  -0.0414617173, 0.00983395986, -0.00178881921, 0.000176699672);
@@ -15,23 +15,23 @@ HWY_INLINE Single erf(Single x) {
 /// Where e^(-a^2) has faded.
 inline constexpr double kFadedRoot = 11.6;
 
-HWY_INLINE Single erf_gradient(Single grad, Single x) {
+OPSWEEP_LANES Single erf_gradient(Single grad, Single x) {
   constexpr double kPeak = 2 * std::numbers::inv_sqrtpi;
   const Single a = at_most(kFadedRoot, abs(x));
   return lowered(grad, lifted(reduce_for(kPeak, exact_product(a, -a))).times(kPeak));
 }
-HWY_INLINE Single erfc_gradient(Single grad, Single x) { return erf_gradient(-grad, x); }
+OPSWEEP_LANES Single erfc_gradient(Single grad, Single x) { return erf_gradient(-grad, x); }
 
 /// slope * a + P(1 / a^2) / a
 template <class... Coefficients>
-HWY_INLINE Single far_divisor(Single a, double slope, Coefficients... coefficients) {
+OPSWEEP_LANES Single far_divisor(Single a, double slope, Coefficients... coefficients) {
   const Single u = 1 / a;
   return multiply_add(a, slope,
                       multiply_add(a, low_part(slope), u * polynomial(u * u, coefficients...)));
 }
 
 /// e^(-x^2) over a divisor that is nearly straight.
-HWY_INLINE Single erfc(Single x) {
+OPSWEEP_LANES Single erfc(Single x) {
   const Single a = at_most(kFadedRoot, abs(x));
   Single divisor =
       multiply_add(a, 1.625,
@@ -48,7 +48,7 @@ HWY_INLINE Single erfc(Single x) {
   return select(x < 0, 2 - tail, tail);
 }
 
-HWY_INLINE Single erfinv(Single x) {
+OPSWEEP_LANES Single erfinv(Single x) {
   const Single w = -log(subtract_product(1, x, x));
   return only_if(
       w <= 5,
@@ -59,7 +59,7 @@ HWY_INLINE Single erfinv(Single x) {
 }
 
 /// The area of the normal distribution beyond a >= 0 is e^(-a^2 / 2) over this.
-HWY_INLINE Single normal_tail_divisor(Single a) {
+OPSWEEP_LANES Single normal_tail_divisor(Single a) {
   const Single near =
       multiply_add(a, 2.25,
                    polynomial(a - 1, 1.57294714, -0.242435709, 0.146552429, -0.0330764055,

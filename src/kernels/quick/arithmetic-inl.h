@@ -1,45 +1,49 @@
 // Quick sums, products, quotients and roots. See forms-inl.h.
 
-HWY_INLINE Single square_slope(Single x) { return x + x; }
-HWY_INLINE Single reciprocal_slope(Single x) {
+OPSWEEP_LANES Single square_slope(Single x) { return x + x; }
+OPSWEEP_LANES Single reciprocal_slope(Single x) {
   return only_if((abs(x) > 0x1p-62) & (abs(x) < 0x1p62), -1 / (x * x));
 }
-HWY_INLINE Single rsqrt_slope(Single x) {
+OPSWEEP_LANES Single rsqrt_slope(Single x) {
   return only_if((x > 0x1p-80) & (x < 0x1p80), -0.5 / (x * sqrt(x)));
 }
 
-HWY_INLINE Single addalpha(Single a, Single b, double alpha) { return multiply_add(b, alpha, a); }
-HWY_INLINE Single subalpha(Single a, Single b, double alpha) { return addalpha(a, b, -alpha); }
-HWY_INLINE Two<Single> addalpha_gradient(Single grad, double alpha) { return {grad, grad * alpha}; }
-HWY_INLINE Two<Single> subalpha_gradient(Single grad, double alpha) {
+OPSWEEP_LANES Single addalpha(Single a, Single b, double alpha) {
+  return multiply_add(b, alpha, a);
+}
+OPSWEEP_LANES Single subalpha(Single a, Single b, double alpha) { return addalpha(a, b, -alpha); }
+OPSWEEP_LANES Two<Single> addalpha_gradient(Single grad, double alpha) {
+  return {grad, grad * alpha};
+}
+OPSWEEP_LANES Two<Single> subalpha_gradient(Single grad, double alpha) {
   return addalpha_gradient(grad, -alpha);
 }
 
-HWY_INLINE Two<Single> mul_slopes(Single a, Single b) { return {b, a}; }
-HWY_INLINE Two<Single> squared_difference_slopes(Single a, Single b) {
+OPSWEEP_LANES Two<Single> mul_slopes(Single a, Single b) { return {b, a}; }
+OPSWEEP_LANES Two<Single> squared_difference_slopes(Single a, Single b) {
   return {2 * (a - b), -2 * (a - b)};
 }
 
 /// Large enough that a square which underflows is of no account.
-HWY_INLINE Single sum_of_squares(Single a, Single b) {
+OPSWEEP_LANES Single sum_of_squares(Single a, Single b) {
   const Single sum = multiply_add(a, a, b * b);
   return only_if(sum > 0x1p-100, sum);
 }
-HWY_INLINE Single hypot(Single a, Single b) { return sqrt(sum_of_squares(a, b)); }
-HWY_INLINE Two<Single> hypot_slopes(Single a, Single b) {
+OPSWEEP_LANES Single hypot(Single a, Single b) { return sqrt(sum_of_squares(a, b)); }
+OPSWEEP_LANES Two<Single> hypot_slopes(Single a, Single b) {
   const Single length = hypot(a, b);
   return {unless_lost(a / length, a), unless_lost(b / length, b)};
 }
 
 inline bool is_unset(double rounding_mode) { return std::isnan(rounding_mode); }
 
-HWY_INLINE Single divide(Single a, Single b) { return a / b; }
-HWY_INLINE Two<Single> divide_slopes(Single a, Single b) {
+OPSWEEP_LANES Single divide(Single a, Single b) { return a / b; }
+OPSWEEP_LANES Two<Single> divide_slopes(Single a, Single b) {
   const Single divisor = only_if((abs(b) > 0x1p-62) & (abs(b) < 0x1p62), b);
   return {1 / divisor, unless_lost(-a / (divisor * divisor), a)};
 }
-HWY_INLINE Single rdiv(Single x, double scalar) { return scalar / x; }
-HWY_INLINE Single rdiv_slope(Single x, double scalar) { return divide_slopes(scalar, x)[1]; }
+OPSWEEP_LANES Single rdiv(Single x, double scalar) { return scalar / x; }
+OPSWEEP_LANES Single rdiv_slope(Single x, double scalar) { return divide_slopes(scalar, x)[1]; }
 
 /// Of |a| by |b|, exactly.
 struct Division {
@@ -48,55 +52,55 @@ struct Division {
 };
 
 /// Rounding can take a quotient up to the next whole number, which a negative rest then shows.
-HWY_INLINE Division divide_whole(Single a, Single b) {
+OPSWEEP_LANES Division divide_whole(Single a, Single b) {
   const Single rough = floor(abs(a / b));
   const Single quotient = only_if((rough < 0x1p22) & (abs(b) < HUGE_VAL), rough);
   const Single rest = subtract_product(abs(a), quotient, abs(b));
   return {quotient - select(rest < 0, 1, 0), rest + select(rest < 0, abs(b), 0)};
 }
-HWY_INLINE Mask rounds_down(Single a, Single b, Division division) {
+OPSWEEP_LANES Mask rounds_down(Single a, Single b, Division division) {
   return (times_sign(a, b) < 0) & (division.rest > 0);
 }
 
-HWY_INLINE Single fmod(Single a, Single b) { return copysign(divide_whole(a, b).rest, a); }
-HWY_INLINE Single remainder(Single a, Single b) {
+OPSWEEP_LANES Single fmod(Single a, Single b) { return copysign(divide_whole(a, b).rest, a); }
+OPSWEEP_LANES Single remainder(Single a, Single b) {
   const Division division = divide_whole(a, b);
   return copysign(division.rest, a) + select(rounds_down(a, b, division), b, 0);
 }
-HWY_INLINE Two<Single> leftover_slopes(Single a, Single b, Single quotient) {
+OPSWEEP_LANES Two<Single> leftover_slopes(Single a, Single b, Single quotient) {
   return {multiply_add(quotient, 0, 1), times_sign(times_sign(-quotient, a), b)};
 }
-HWY_INLINE Two<Single> fmod_slopes(Single a, Single b) {
+OPSWEEP_LANES Two<Single> fmod_slopes(Single a, Single b) {
   return leftover_slopes(a, b, divide_whole(a, b).quotient);
 }
-HWY_INLINE Two<Single> remainder_slopes(Single a, Single b) {
+OPSWEEP_LANES Two<Single> remainder_slopes(Single a, Single b) {
   const Division division = divide_whole(a, b);
   return leftover_slopes(a, b, division.quotient + select(rounds_down(a, b, division), 1, 0));
 }
 
-HWY_INLINE Single scaled(Single x, double value) { return unless_lost(x * value, x); }
+OPSWEEP_LANES Single scaled(Single x, double value) { return unless_lost(x * value, x); }
 
-HWY_INLINE Single addcmul(Single a, Single b, Single c, double value) {
+OPSWEEP_LANES Single addcmul(Single a, Single b, Single c, double value) {
   return multiply_add(scaled(b, value), c, a);
 }
-HWY_INLINE Three<Single> addcmul_slopes(Unread /*a*/, Single b, Single c, double value) {
+OPSWEEP_LANES Three<Single> addcmul_slopes(Unread /*a*/, Single b, Single c, double value) {
   return {1, scaled(c, value), scaled(b, value)};
 }
-HWY_INLINE Single addcdiv(Single a, Single b, Single c, double value) {
+OPSWEEP_LANES Single addcdiv(Single a, Single b, Single c, double value) {
   return a + scaled(b, value) / c;
 }
-HWY_INLINE Three<Single> addcdiv_slopes(Unread /*a*/, Single b, Single c, double value) {
+OPSWEEP_LANES Three<Single> addcdiv_slopes(Unread /*a*/, Single b, Single c, double value) {
   const Single divisor = only_if((abs(c) > 0x1p-30) & (abs(c) < 0x1p30), c);
   const Single top = only_if((abs(b) > 0x1p-36) | (b == 0), b * -value);
   return {1, value / divisor, top / (divisor * divisor)};
 }
 
 /// From the nearer end, so that both ends are exact.
-HWY_INLINE Single lerp(Single a, Single b, Single weight) {
+OPSWEEP_LANES Single lerp(Single a, Single b, Single weight) {
   const Mask is_late = (weight > 0.5) & (weight < 2);
   return multiply_add(select(is_late, weight - 1, weight), b - a, select(is_late, b, a));
 }
-HWY_INLINE Three<Single> lerp_slopes(Single a, Single b, Single weight) {
+OPSWEEP_LANES Three<Single> lerp_slopes(Single a, Single b, Single weight) {
   return {1 - weight, weight, b - a};
 }
 

@@ -2,66 +2,70 @@
 
 inline bool is_positive(double value) { return value > 0; }
 
-HWY_INLINE Single left_expm1(Single t) { return Exponential(at_least(-kReach, t)).plus(-1); }
+OPSWEEP_LANES Single left_expm1(Single t) { return Exponential(at_least(-kReach, t)).plus(-1); }
 
-HWY_INLINE Single elu(Single x, double alpha) { return select(x > 0, x, alpha * left_expm1(x)); }
-HWY_INLINE Single celu(Single x, double alpha) {
+OPSWEEP_LANES Single elu(Single x, double alpha) { return select(x > 0, x, alpha * left_expm1(x)); }
+OPSWEEP_LANES Single celu(Single x, double alpha) {
   return select(x > 0, x, alpha * left_expm1(unless_lost(x / alpha, x)));
 }
-HWY_INLINE Single selu(Single x) {
+OPSWEEP_LANES Single selu(Single x) {
   return select(x > 0, times_constant(x, kSeluScale),
                 times_constant(left_expm1(x), kSeluScale * kSeluAlpha));
 }
 
 /// grad * factor * e^x for an x that is not positive. A large factor keeps it from fading.
-HWY_INLINE Single left_gradient(Single grad, double factor, Single x) {
+OPSWEEP_LANES Single left_gradient(Single grad, double factor, Single x) {
   return only_if(x >= -120, grad * lifted(reduce_exponent(x)).times(factor) * (1 / kLift));
 }
-HWY_INLINE Single elu_gradient(Single grad, Single x, double alpha) {
+OPSWEEP_LANES Single elu_gradient(Single grad, Single x, double alpha) {
   return select(x > 0, grad, left_gradient(grad, alpha, x));
 }
-HWY_INLINE Single celu_gradient(Single grad, Single x, double alpha) {
+OPSWEEP_LANES Single celu_gradient(Single grad, Single x, double alpha) {
   const Sum t = long_product(at_least(kFaded * alpha, x), 1 / alpha);
   return select(x > 0, grad, lowered(grad, lifted(reduce_exponent(t)).value()));
 }
-HWY_INLINE Single selu_gradient(Single grad, Single x) {
+OPSWEEP_LANES Single selu_gradient(Single grad, Single x) {
   return select(x > 0, grad * kSeluScale, left_gradient(grad, kSeluScale * kSeluAlpha, x));
 }
 
 /// 1 + e^-x
-HWY_INLINE Single sigmoid_divisor(Single x) {
+OPSWEEP_LANES Single sigmoid_divisor(Single x) {
   return only_if(x >= -kReach, Exponential(at_least(-kReach, -x)).plus(1));
 }
-HWY_INLINE Single sigmoid(Single x) { return 1 / sigmoid_divisor(x); }
-HWY_INLINE Single log_sigmoid(Single x) { return at_most(0, x) - log1p_of_fraction(exp(-abs(x))); }
-HWY_INLINE Single log_sigmoid_gradient(Single grad, Single x) { return grad / sigmoid_divisor(-x); }
+OPSWEEP_LANES Single sigmoid(Single x) { return 1 / sigmoid_divisor(x); }
+OPSWEEP_LANES Single log_sigmoid(Single x) {
+  return at_most(0, x) - log1p_of_fraction(exp(-abs(x)));
+}
+OPSWEEP_LANES Single log_sigmoid_gradient(Single grad, Single x) {
+  return grad / sigmoid_divisor(-x);
+}
 
 /// A rounded product that equals the limit may have come from either side.
-HWY_INLINE Single unless_past(double limit, Single t, Single straight, Single curved) {
+OPSWEEP_LANES Single unless_past(double limit, Single t, Single straight, Single curved) {
   return select(t > limit, straight, only_if((t < limit) & (abs(t) <= 64), curved));
 }
-HWY_INLINE Single softplus(Single x, double beta, double limit) {
+OPSWEEP_LANES Single softplus(Single x, double beta, double limit) {
   const Sum t = exact_product(x, beta);
   const Single e = Exponential(Sum{-abs(t.high), times_sign(-t.low, t.high)}).value();
   return unless_past(limit, t.high, x, select(t.high > 0, x, 0) + log1p_of_fraction(e) / beta);
 }
-HWY_INLINE Single softplus_gradient(Single grad, Single x, double beta, double limit) {
+OPSWEEP_LANES Single softplus_gradient(Single grad, Single x, double beta, double limit) {
   const Sum t = exact_product(x, beta);
   return unless_past(limit, t.high, grad, grad / Exponential(-t).plus(1));
 }
 
-HWY_INLINE Single softsign_gradient(Single grad, Single x) {
+OPSWEEP_LANES Single softsign_gradient(Single grad, Single x) {
   return only_if(abs(x) < 0x1p62, grad / multiply_add(abs(x), abs(x) + 2, 1));
 }
 
 /// Far to the right, the rounding of 1 + e would be the same for all x nearby.
-HWY_INLINE Single silu(Single x) {
+OPSWEEP_LANES Single silu(Single x) {
   const Exponential e(at_least(-kReach, -x));
   const Single quotient = select(x > 4, x * e.value(), x) / e.plus(1);
   return only_if(x >= -kReach, select(x > 4, x - quotient, quotient));
 }
 /// (1 + x * (1 - s)) * s for s = sigmoid(x), with 1 - s taken in the way that does not cancel.
-HWY_INLINE Single silu_gradient(Single grad, Single x) {
+OPSWEEP_LANES Single silu_gradient(Single grad, Single x) {
   const Exponential e(-x);
   const Single s = 1 / e.plus(1);
   const Single rest = select(x < 0, 1 - s, e.value() * s);
@@ -77,18 +81,18 @@ struct Bell {
   Exponential height;
   Single divisor;
 
-  HWY_INLINE Bell(Single x, std::optional<Single> low)
+  OPSWEEP_LANES Bell(Single x, std::optional<Single> low)
       : a(at_most(kEnd, abs(x))),
         height(lifted(reduce_exponent(exponent(a, x, low)))),
         divisor(normal_tail_divisor(a)) {}
 
-  static HWY_INLINE Sum exponent(Single a, Single x, std::optional<Single> low) {
+  static OPSWEEP_LANES Sum exponent(Single a, Single x, std::optional<Single> low) {
     const Sum t = exact_product(a, a * -0.5);
     return low ? Sum{t.high, t.low - select(a < kEnd, x * *low, 0)} : t;
   }
 
-  [[nodiscard]] HWY_INLINE Single gelu_gradient(Single grad, Single x,
-                                                std::optional<Single> low) const {
+  [[nodiscard]] OPSWEEP_LANES Single gelu_gradient(Single grad, Single x,
+                                                   std::optional<Single> low) const {
     Single rest = multiply_add(a, -low_part(kDensityAtZero), 1 / divisor);
     if (low) rest = multiply_add(select(a < kEnd, times_sign(*low, x), 0), -kDensityAtZero, rest);
     const Single left = height.times(multiply_add(a, -kDensityAtZero, rest));
@@ -100,14 +104,14 @@ struct Bell {
   }
 };
 
-HWY_INLINE Single gelu(Single x) {
+OPSWEEP_LANES Single gelu(Single x) {
   const Bell bell(x, std::nullopt);
   return subtract_product(at_least(0, x), bell.height.times(bell.a / bell.divisor), 1 / kLift);
 }
-HWY_INLINE Single gelu_gradient(Single grad, Single x) {
+OPSWEEP_LANES Single gelu_gradient(Single grad, Single x) {
   return Bell(x, std::nullopt).gelu_gradient(grad, x, std::nullopt);
 }
-HWY_INLINE Single bias_gelu(Single a, Single b) {
+OPSWEEP_LANES Single bias_gelu(Single a, Single b) {
   const auto [x, low] = exact_sum(a, b);
   const Bell bell(x, low);
   // The rounding of the sum moves a / divisor too, whose slope is near 0.4 where that matters.
@@ -115,7 +119,7 @@ HWY_INLINE Single bias_gelu(Single a, Single b) {
   const Single tail = bell.height.times(multiply_add(moved, 0.4, bell.a / bell.divisor));
   return at_least(0, x) + subtract_product(select(x > 0, low, 0), tail, 1 / kLift);
 }
-HWY_INLINE Two<Single> bias_gelu_gradient(Single grad, Single a, Single b) {
+OPSWEEP_LANES Two<Single> bias_gelu_gradient(Single grad, Single a, Single b) {
   const auto [x, low] = exact_sum(a, b);
   const Single both = Bell(x, low).gelu_gradient(grad, x, low);
   return {both, both};

@@ -1,42 +1,14 @@
 // What the other quick forms build on. See forms-inl.h.
 
 using Mask = Single::Mask;
-inline constexpr hn::RebindToSigned<Single::Tag> kIntegers{};
 
-HWY_INLINE Single only_if(Mask is_covered, Single result) {
+OPSWEEP_LANES Single only_if(Mask is_covered, Single result) {
   return select(is_covered, result, NAN);
 }
 
 /// Gives up where a result has underflowed, and is not simply zero because `factor` is.
-HWY_INLINE Single unless_lost(Single result, Single factor) {
+OPSWEEP_LANES Single unless_lost(Single result, Single factor) {
   return only_if((abs(result) >= 0x1p-126) | (factor == 0), result);
-}
-
-// These two keep a NaN in x.
-#if HWY_ARCH_X86
-HWY_INLINE Single at_least(Single low, Single x) { return hn::Max(low.raw, x.raw); }
-HWY_INLINE Single at_most(Single high, Single x) { return hn::Min(high.raw, x.raw); }
-#else
-HWY_INLINE Single at_least(Single low, Single x) { return select(x < low, low, x); }
-HWY_INLINE Single at_most(Single high, Single x) { return select(x > high, high, x); }
-#endif
-
-/// a * b - c, and c - a * b.
-HWY_INLINE Single multiply_subtract(Single a, Single b, Single c) {
-  return hn::MulSub(a.raw, b.raw, c.raw);
-}
-HWY_INLINE Single subtract_product(Single c, Single a, Single b) {
-  return hn::NegMulAdd(a.raw, b.raw, c.raw);
-}
-
-template <int kBits>
-HWY_INLINE Single shifted_left(Single x) {
-  return hn::BitCast(Single::kTag, hn::ShiftLeft<kBits>(hn::BitCast(kIntegers, x.raw)));
-}
-
-/// -x where `sign` has its sign bit set.
-HWY_INLINE Single times_sign(Single x, Single sign) {
-  return hn::Xor(x.raw, hn::And(sign.raw, hn::SignBit(Single::kTag)));
 }
 
 /// A number with about twice the digits of f32, for an exponent whose rounding e^t would magnify.
@@ -44,16 +16,16 @@ struct Sum {
   Single high;
   Single low;
 
-  HWY_INLINE Sum operator-() const { return {-high, -low}; }
+  OPSWEEP_LANES Sum operator-() const { return {-high, -low}; }
 };
 
-HWY_INLINE Sum exact_sum(Single a, Single b) {
+OPSWEEP_LANES Sum exact_sum(Single a, Single b) {
   const Single sum = a + b;
   const Single from_b = sum - a;
   return {sum, (a - (sum - from_b)) + (b - from_b)};
 }
 
-HWY_INLINE Sum exact_product(Single a, Single b) {
+OPSWEEP_LANES Sum exact_product(Single a, Single b) {
   const Single product = a * b;
   return {product, multiply_subtract(a, b, product)};
 }
@@ -62,11 +34,11 @@ HWY_INLINE Sum exact_product(Single a, Single b) {
 constexpr double low_part(double value) { return value - static_cast<float>(value); }
 
 /// Without the bias of a rounded constant.
-HWY_INLINE Single times_constant(Single x, double constant) {
+OPSWEEP_LANES Single times_constant(Single x, double constant) {
   return multiply_add(x, constant, x * low_part(constant));
 }
 
-HWY_INLINE Sum long_product(Single x, double constant) {
+OPSWEEP_LANES Sum long_product(Single x, double constant) {
   const auto [high, low] = exact_product(x, constant);
   return {high, multiply_add(x, low_part(constant), low)};
 }
@@ -82,13 +54,13 @@ struct Reduced {
   Single rest;
 };
 
-HWY_INLINE Reduced reduce_exponent(Sum t) {
+OPSWEEP_LANES Reduced reduce_exponent(Sum t) {
   const Single biased = multiply_add(t.high, std::numbers::log2e, kExponentAnchor);
   const Single k = biased - kExponentAnchor;
   return {biased, multiply_add(k, -ln2, t.high) + multiply_add(k, -low_part(ln2), t.low)};
 }
 
-HWY_INLINE Reduced reduce_exponent(Single t) {
+OPSWEEP_LANES Reduced reduce_exponent(Single t) {
   const Single biased = multiply_add(t, std::numbers::log2e, kExponentAnchor);
   const Single k = biased - kExponentAnchor;
   return {biased, multiply_add(k, -low_part(ln2), multiply_add(k, -ln2, t))};
@@ -99,27 +71,27 @@ struct Exponential {
   Single power;
   Single excess;
 
-  HWY_INLINE explicit Exponential(Reduced t)
+  OPSWEEP_LANES explicit Exponential(Reduced t)
       : power(shifted_left<23>(t.biased)),
         excess(multiply_add(
             t.rest * t.rest,
             polynomial(t.rest, 0.49999997, 0.16666542, 0.0416675247, 0.00836667418, 0.00138624059),
             t.rest)) {}
-  HWY_INLINE explicit Exponential(Single t) : Exponential(reduce_exponent(t)) {}
-  HWY_INLINE explicit Exponential(Sum t) : Exponential(reduce_exponent(t)) {}
+  OPSWEEP_LANES explicit Exponential(Single t) : Exponential(reduce_exponent(t)) {}
+  OPSWEEP_LANES explicit Exponential(Sum t) : Exponential(reduce_exponent(t)) {}
 
-  [[nodiscard]] HWY_INLINE Single value() const { return multiply_add(power, excess, power); }
-  [[nodiscard]] HWY_INLINE Single plus(Single term) const {
+  [[nodiscard]] OPSWEEP_LANES Single value() const { return multiply_add(power, excess, power); }
+  [[nodiscard]] OPSWEEP_LANES Single plus(Single term) const {
     return multiply_add(power, excess, power + term);
   }
-  [[nodiscard]] HWY_INLINE Single times(Single factor) const {
+  [[nodiscard]] OPSWEEP_LANES Single times(Single factor) const {
     return multiply_add(power * factor, excess, power * factor);
   }
 };
 
 /// The exponent for `times(factor)`. It makes up for the factor's rounding, which would bias every
 /// result.
-HWY_INLINE Reduced reduce_for(double factor, Sum t) {
+OPSWEEP_LANES Reduced reduce_for(double factor, Sum t) {
   return reduce_exponent(Sum{t.high, t.low + (factor == 0 ? 0 : low_part(factor) / factor)});
 }
 
@@ -128,42 +100,42 @@ inline constexpr double kLift = 0x1p80;
 /// e^t from here down is zero in f32, even times a few and times a grad that `lowered` takes.
 inline constexpr double kFaded = -135;
 
-HWY_INLINE Exponential lifted(Reduced t) { return Exponential(Reduced{t.biased + 80, t.rest}); }
+OPSWEEP_LANES Exponential lifted(Reduced t) { return Exponential(Reduced{t.biased + 80, t.rest}); }
 
-HWY_INLINE Single lowered(Single grad, Single lifted_slope) {
+OPSWEEP_LANES Single lowered(Single grad, Single lifted_slope) {
   return only_if(abs(grad) < 0x1p36, grad * lifted_slope * (1 / kLift));
 }
 
 /// 2^x
-HWY_INLINE Exponential binary_exponential(Single x) {
+OPSWEEP_LANES Exponential binary_exponential(Single x) {
   const Single biased = x + kExponentAnchor;
   return Exponential(Reduced{biased, (x - (biased - kExponentAnchor)) * ln2});
 }
 
 /// log(x) + small, for a positive normal x = 2^k * (1 + f) with 1 + f within sqrt(2) of 1.
-HWY_INLINE Single log_plus(Single x, std::optional<Single> small) {
-  const auto bits = hn::BitCast(kIntegers, x.raw);
-  const auto k = hn::ShiftRight<23>(bits - hn::Set(kIntegers, 0x3F3504F3));
-  const Single f = Single(hn::BitCast(Single::kTag, bits - hn::ShiftLeft<23>(k))) - 1;
+OPSWEEP_LANES Single log_plus(Single x, std::optional<Single> small) {
+  constexpr std::int32_t kBitsOfRootHalf = 0x3F3504F3;
+  const auto [k, mantissa] = exponent_and_mantissa(x, kBitsOfRootHalf);
+  const Single f = mantissa - 1;
   const Single tail =
       polynomial(f, -0.499999881, 0.333333373, -0.250016034, 0.200012431, -0.166080862, 0.141951591,
                  -0.132642165, 0.128295928, -0.0748055875);
   const Single near = small ? f + multiply_add(f * f, tail, *small) : multiply_add(f * f, tail, f);
-  return multiply_add(Single(hn::ConvertTo(Single::kTag, k)), ln2, near);
+  return multiply_add(k, ln2, near);
 }
 
-HWY_INLINE Single log(Single x) {
+OPSWEEP_LANES Single log(Single x) {
   return only_if((x >= 0x1p-126) & (x < HUGE_VAL), log_plus(x, std::nullopt));
 }
 
 /// An infinite x makes the correction NaN.
-HWY_INLINE Single log1p(Single x) {
+OPSWEEP_LANES Single log1p(Single x) {
   const Single sum = 1 + x;
   return only_if(sum > 0, log_plus(sum, (x - (sum - 1)) / sum));
 }
 
 /// For x from 0 to 1.
-HWY_INLINE Single log1p_of_fraction(Single x) {
+OPSWEEP_LANES Single log1p_of_fraction(Single x) {
   return multiply_add(
       x * x,
       polynomial(x, -0.499999225, 0.333302051, -0.249553755, 0.196788713, -0.153079122, 0.10600581,

@@ -60,7 +60,9 @@ def main(name: str) -> None:
     except ImportError as error:
         give_up(error)
     inputs = np.random.default_rng(0).normal(size=(2, 513, 1025)).astype(np.float32)
-    result, has_drained = {"torch": on_torch, "cupy": on_cupy, "jax": on_jax}[name](library, *inputs)
+    result, has_drained = {"torch": on_torch, "cupy": on_cupy, "jax": on_jax}[name](
+        library, *inputs
+    )
     # Each side may be off by the strict profile's 4 ULPs.
     np.testing.assert_allclose(result, opsweep.ops.elu_bw(*inputs), rtol=8 * 2.0**-23, strict=True)
     if has_drained:

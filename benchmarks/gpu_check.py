@@ -45,7 +45,9 @@ def run_parts(
     """Gives each row as it ends."""
     checks = [PARTS[part] for part in PARTS if part in parts and part != "speed"]
     now = time.monotonic()
-    rows = Rows(logs, is_rehearsal, now + (end - now) * (SHARE_OF_CHECKS if "speed" in parts else 1))
+    rows = Rows(
+        logs, is_rehearsal, now + (end - now) * (SHARE_OF_CHECKS if "speed" in parts else 1)
+    )
     with ThreadPoolExecutor(ROWS_AT_ONCE) as pool:
         started = [pool.submit(timed, *step) for steps in checks for step in steps(rows)]
         yield from (each.result() for each in as_completed(started))
@@ -96,7 +98,9 @@ def main() -> int:
                 write(f"| {' | '.join(row)} |\n")
                 verdicts.add(row[-1])
         finally:
-            with tarfile.open(options.results / "results.tar.gz", "w:gz", compresslevel=6) as packed:
+            with tarfile.open(
+                options.results / "results.tar.gz", "w:gz", compresslevel=6
+            ) as packed:
                 packed.add(logs, "gpu-check")
                 packed.add(table, "gpu-check/table.md")
     return 1 if "FAILED" in verdicts else 2 if "not tested" in verdicts else 0

@@ -67,9 +67,9 @@ def tests_its_subject(result: Result) -> bool:
 
 def may_be_our_fault(result: Result) -> bool:
     """A library's wrong value is a finding about it, as is its failure to converge."""
-    if result.get("kind") == "error":
+    if result["kind"] == "error":
         return "converge" not in result["reason"]
-    return result.get("kind") in ("crash", "timeout", "shape")
+    return result["kind"] not in ("value", "range", "special", "position", "bias")
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,11 @@ class Rows:
             return Row(f"ran out of time after {outcome or 'no case'}", "not tested")
         if done.status not in (0, 1, 2):
             return Row(f"{outcome}; exit status {done.status}", "FAILED")
-        tested = {each["op"] for each in results if tests_its_subject(each)}
+        real = Counter((e["op"], e["status"]) for e in results if tests_its_subject(e))
+        tested = {op for op, _ in real}
+        for op in sorted(tested):
+            if real[op, "fail"] > real[op, "pass"]:
+                return Row(f"{outcome}; most cases of {op} fail", "FAILED")
         if untested := [each for each in results if each["op"] not in tested]:
             why = next((each["reason"] for each in untested if "reason" in each), "no real case")
             return Row(f"{outcome}; {untested[0]['op']}: {why}", "not tested")
@@ -176,6 +180,8 @@ class Rows:
 
     def kernels(self) -> Steps:
         yield "cuda: every default sweep, strict", partial(self.sweep, "cuda", "cuda", ["*"])
+        large = [str(HERE / "gpu/large_eigh.toml")]
+        yield "cuda: eigh through cuSOLVER, strict", partial(self.sweep, "large", "cuda", large)
 
     def sanitizer(self) -> Steps:
         for tool in SANITIZERS:

@@ -12,7 +12,7 @@ if(NOT OPSWEEP_CUDA)
   return()
 endif()
 
-# Machine code for the GPUs that are here. From PTX, the driver would compile for a minute.
+# Machine code for the GPUs that are here. PTX would be compiled within the first case's time.
 execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
                 OUTPUT_VARIABLE capabilities ERROR_QUIET)
 execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE nvcc_targets)

@@ -25,10 +25,10 @@ struct BuiltInPlugin {
   std::string_view caveat;
 };
 
-constexpr std::string_view kUntried = "compiled, but never run on a GPU by its authors";
+constexpr std::string_view kUntried = "its collectives have never run on several GPUs";
 constexpr std::array<BuiltInPlugin, 4> kPlugins{{
     {"mpi", "Open MPI", "on Debian or Ubuntu, install libopenmpi-dev and openmpi-bin"},
-    {"cuda", "CUDA", "put the nvcc of CUDA 13 on the PATH", kUntried},
+    {"cuda", "CUDA", "put the nvcc of CUDA 13 on the PATH"},
     {"nccl", "CUDA or NCCL", "put the nvcc of CUDA 13 on the PATH, install NCCL", kUntried},
     {"nvidia", "CUDA, cuDNN or NCCL", "put the nvcc of CUDA 13 on the PATH, install cuDNN and NCCL",
      kUntried},

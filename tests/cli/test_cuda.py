@@ -67,6 +67,28 @@ def test_nvidia_hands_each_solver_the_triangle_that_the_case_means(opsweep, rout
     assert passes_by_operator(sweep(opsweep, f"{NVIDIA}:{routine}", *cases, *axes)).total() == 16
 
 
+def test_native_eigh_sorts_what_cusolver_leaves_out_of_order(opsweep, monkeypatch):
+    monkeypatch.setenv("OPSWEEP_EMULATED_SOLVER", "unsorted")
+    cases = ["eigh shape=2x65x65", "eigvalsh shape=65x65"]
+    assert passes_by_operator(sweep(opsweep, CUDA, *cases)).total() == 2
+    _, results = opsweep.json("run", *cases, "--backend", NVIDIA)
+    assert ["ascending order" in each["reason"] for each in results] == [True, True]
+
+
+def test_cusolver_may_refuse_only_a_matrix_that_is_not_finite(opsweep, monkeypatch):
+    monkeypatch.setenv("OPSWEEP_EMULATED_SOLVER", "refusing")
+    case = ["check", "eigh shape=5x5 non_finite=nan", "--backend", NVIDIA]
+    assert opsweep.json(*case)[1][0]["status"] == "pass"
+    assert "INVALID_VALUE" in opsweep.json(*case, "--profile=strict")[1][0]["reason"]
+
+
+def test_the_persistent_mode_declines_an_address_that_it_would_trap_on(opsweep):
+    case = ["batch_norm_train shape=2x8x3x3 layout=nhwc", "--set", "bias.offset=0,1"]
+    results = sweep(opsweep, f"{NVIDIA}:persistent", *case)
+    assert [each["status"] for each in results] == ["pass", "unsupported"]
+    assert passes_by_operator(sweep(opsweep, NVIDIA, *case)).total() == 2
+
+
 @pytest.mark.parametrize(
     ("habit", "kind", "reason"),
     [
@@ -124,7 +146,7 @@ def test_the_real_plug_ins_load_and_say_why_they_cannot_run(opsweep, monkeypatch
     assert (status, len(listed)) == (0, 4)
     for each in listed:
         assert "no NVIDIA driver" in each["reason"] or "no CUDA-capable" in each["reason"]
-    assert "never run on a GPU" in listed[0]["caveat"]
+    assert "never run on several GPUs" in listed[1]["caveat"]
 
 
 def test_a_device_is_timed_against_its_own_memory(opsweep):

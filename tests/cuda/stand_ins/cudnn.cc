@@ -1,8 +1,10 @@
 // cuDNN's batch norm, played by the CPU's kernels, with the conventions that its header states. It
-// declines bf16, as a real one may decline anything.
+// declines bf16, as a real one may decline anything. OPSWEEP_EMULATED_CUDNN is a status that every
+// call then gives.
 
 #include <cudnn.h>
 
+#include <cstdlib>
 #include <optional>
 
 #include "cuda/emulator/device.h"
@@ -38,6 +40,9 @@ class NormCall {
 
   cudnnStatus_t run(const char* op, const Operands& inputs, const Operands& outputs) const {
     if (!is_valid_) return CUDNN_STATUS_BAD_PARAM;
+    if (const char* const status = std::getenv("OPSWEEP_EMULATED_CUDNN")) {
+      return static_cast<cudnnStatus_t>(std::strtol(status, nullptr, 10));
+    }
     if (inputs[0]->dtype() == DType::bf16) return CUDNN_STATUS_NOT_SUPPORTED_DATA_TYPE;
     const cudaError_t status = on_device([&] { compute(op, inputs, outputs, attributes_); });
     return status == cudaSuccess ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_EXECUTION_FAILED;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
 #include <thread>
 #include <vector>
 
@@ -16,12 +17,21 @@
 namespace opsweep::cluster {
 namespace {
 
+// Under `srun --pty bash` only task 0 has the terminal, so nothing else runs what is typed there.
+// The tasks of a further srun inherit the variable, but not the terminal.
+bool was_typed_in_slurm_shell() {
+  const char* const task = std::getenv("SLURM_TASK_PID");
+  return std::getenv("SLURM_PTY_PORT") != nullptr && task != nullptr &&
+         task != std::to_string(getpid()) && std::ifstream("/dev/tty").is_open();
+}
+
 // Slurm's comes last, since mpirun within an allocation starts one Slurm task a host.
 std::int64_t launched_tasks() {
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
     if (const char* value = std::getenv(name)) return parse_integer(value);
   }
-  return 1;
+  const char* const value = std::getenv("SLURM_STEP_NUM_TASKS");
+  return value == nullptr || was_typed_in_slurm_shell() ? 1 : parse_integer(value);
 }
 
 std::unique_ptr<Messenger> open_messenger(std::int64_t tasks) {

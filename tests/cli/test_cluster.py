@@ -1,6 +1,8 @@
 """Sweeps under mpirun. scripts/check-two-hosts runs one across a network."""
 
 import json
+import os
+import pty
 import re
 import signal
 import subprocess
@@ -97,3 +99,17 @@ def test_an_unjudged_operator_fails_the_job(opsweep):
     arguments += ["--backend", opsweep.plugin("example_plugin")]
     status, _, errors = finish(launch(opsweep, *[arguments] * 2))
     assert (status, "no case of neg was judged" in errors) == (2, True)
+
+
+def test_a_command_typed_in_a_slurm_shell_runs_alone(opsweep, monkeypatch):
+    for name, value in {"STEP_NUM_TASKS": "8", "PTY_PORT": "4000", "TASK_PID": "1"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    command = [opsweep.path, "run", "neg shape=3"]
+    options = {"cwd": opsweep.folder, "capture_output": True, "text": True}
+    screen, terminal = pty.openpty()
+    typed = subprocess.run(["setsid", "--wait", "--ctty", *command], stdin=terminal, **options)
+    launched = subprocess.run(command, start_new_session=True, **options)
+    os.close(terminal)
+    os.close(screen)
+    assert typed.returncode == 0, typed.stderr
+    assert "one of 8 tasks" in launched.stderr

@@ -172,11 +172,15 @@ def test_a_function_that_cannot_be_pickled_runs_in_process():
 @both_ways
 def test_ctrl_c_stops_a_sweep_and_its_workers(tmp_path, isolate):
     script = f"""
-import os, pathlib, time, opsweep
+import os, pathlib, signal, time, opsweep
+# Python sets no handler if it starts with the signal ignored, as in a shell's background job.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 def elu_bw(grad, x, *, alpha):
     pathlib.Path("writing").write_text(str(os.getpid()))
     os.rename("writing", "pid")
-    time.sleep(100)
+    # Python would sleep through a signal that comes just before the system call of one long sleep.
+    for _ in range(10_000):
+        time.sleep(0.01)
 try:
     opsweep.sweep(elu_bw, isolate={isolate})
 except KeyboardInterrupt:

@@ -31,6 +31,13 @@ LONG_DTYPE_NAMES = {
 class View(NamedTuple):
     tensor: _core.Tensor
     writable: bool
+    owner: Any = None
+    """The PyTorch tensor whose memory it is, if any."""
+
+    def note_write(self) -> None:
+        """Autograd then refuses a backward pass that had saved the old values."""
+        if self.owner is not None:
+            sys.modules["torch"].autograd.graph.increment_version(self.owner)
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -43,8 +50,8 @@ def view(array: Any) -> View:
     if is_instance(array, "numpy", "ndarray"):
         return _view_numpy(array)
     if is_instance(array, "torch", "Tensor"):
-        # A write would go behind autograd's back, but a read is harmless.
-        return View(_core.Tensor.view(detached(array))[0], writable=not array.requires_grad)
+        # Autograd could not differentiate a write, but a read is harmless.
+        return View(_core.Tensor.view(detached(array))[0], not array.requires_grad, array)
     if not hasattr(array, "__dlpack__"):
         raise Error(f"expected a NumPy array or a DLPack tensor, not {type(array).__name__}")
     tensor, writable = _core.Tensor.view(array)

@@ -64,7 +64,7 @@ class Gpu:
         if is_instance(array, "torch", "Tensor"):
             with sys.modules["torch"].cuda.device(self._device):
                 capsule = _arrays.detached(array).__dlpack__(stream=stream)
-            return View(_core.Tensor.view_on_gpu(capsule), writable=not array.requires_grad)
+            return View(_core.Tensor.view_on_gpu(capsule), not array.requires_grad, array)
         tensor = _core.Tensor.view_on_gpu(array.__dlpack__(stream=stream))
         return View(tensor, writable=not is_instance(array, "jax", "Array"))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from inspect import Parameter, Signature
 from typing import Any
 
@@ -94,7 +94,7 @@ class _Kernel:
                 targets[each.name] = self._allocate(processor, each, like, inputs, attributes)
         outputs = [self._output(processor, e.name, targets.get(e.name)) for e in self.outputs]
 
-        processor.compute(self.name, inputs, outputs, attributes)
+        self._compute(processor, inputs, outputs, attributes, out is not None)
 
         results = tuple(_as_kind_of(arrays[e.like], targets.get(e.name), out) for e in existing)
         return results if len(self.outputs) > 1 else results[0]
@@ -131,13 +131,26 @@ class _Kernel:
         except Error as error:
             raise Error(f"{self.name}: {operand}: {error}") from None
 
-    def _output(self, processor: Processor, operand: str, array: object) -> _core.Tensor | None:
+    def _output(self, processor: Processor, operand: str, array: object) -> _arrays.View | None:
         if array is None:
             return None
-        tensor, writable = self._view(processor, operand, array)
-        if not writable:
+        view = self._view(processor, operand, array)
+        if not view.writable:
             raise Error(f"{self.name}: out for {operand} is read-only or requires a gradient")
-        return tensor
+        return view
+
+    def _compute(
+        self,
+        processor: Processor,
+        inputs: Sequence[_core.Tensor | None],
+        outputs: list[_arrays.View | None],
+        attributes: dict[str, float | str],
+        has_out: bool,
+    ) -> None:
+        tensors = [None if each is None else each.tensor for each in outputs]
+        processor.compute(self.name, inputs, tensors, attributes)
+        for each in filter(None, outputs if has_out else ()):
+            each.note_write()
 
     def _attribute(self, key: str, value: Any) -> float | str:
         if isinstance(value, str):
@@ -187,7 +200,7 @@ class _MeshKernel(_Kernel):
             targets = self._by_rank("out", out)
         outputs = [self._output(processor, f"rank {r}'s y", y) for r, y in enumerate(targets)]
 
-        processor.compute(self.name, inputs, outputs, attributes)
+        self._compute(processor, inputs, outputs, attributes, out is not None)
 
         return [_as_kind_of(x, y, out) for x, y in zip(arrays, targets, strict=True)]
 

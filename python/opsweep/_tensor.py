@@ -78,7 +78,7 @@ class Tensor:
 
     def numpy(self) -> Any:
         """A view if the tensor is row-major in one buffer, else a copy. Block floats give f32."""
-        native, writable = self._view
+        native, writable, _ = self._view
         if not native.is_strided:
             dtype = "f32" if self.dtype in BLOCK_FLOATS else self.dtype
             return self.to(dtype, layout="row_major", shard="none").numpy()
@@ -92,6 +92,7 @@ class Tensor:
             raise Error("cannot copy to a tensor that views a read-only array")
         # The source may share memory with this tensor, so its values take a detour.
         _core.copy(Tensor(source).to()._view.tensor, self._view.tensor)
+        self._view.note_write()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -115,7 +116,7 @@ class Tensor:
     @property
     def buffers(self) -> list[memoryview]:
         """The stored bytes, padding included: one buffer for each core or bank."""
-        native, writable = self._view
+        native, writable, _ = self._view
         return [buffer if writable else buffer.toreadonly() for buffer in native.buffers()]
 
     @property

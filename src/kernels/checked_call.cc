@@ -7,15 +7,17 @@
 
 #include "ops/collectives/signatures.h"
 #include "opsweep/error.h"
+#include "tensor/overlap.h"
 
 namespace opsweep {
 namespace {
 
-// The addresses that a tensor's buffers span, gaps between strided elements included.
+// The memory that a tensor's elements take.
 class Footprint {
  public:
   explicit Footprint(const std::optional<Tensor>& tensor) {
     if (!tensor) return;
+    if (tensor->geometry().placement().is_strided()) strided_ = &*tensor;
     for (std::size_t i = 0; i < tensor->geometry().buffer_count(); ++i) {
       const std::span<std::byte> buffer = tensor->buffer(i);
       const auto begin = reinterpret_cast<std::uintptr_t>(buffer.data());
@@ -33,7 +35,10 @@ class Footprint {
     auto a = ranges_.begin();
     auto b = other.ranges_.begin();
     while (a != ranges_.end() && b != other.ranges_.end()) {
-      if (a->begin < b->end && b->begin < a->end) return true;
+      if (a->begin < b->end && b->begin < a->end) {
+        const bool may_interleave = strided_ != nullptr && other.strided_ != nullptr;
+        return !may_interleave || elements_overlap(*strided_, *other.strided_);
+      }
       ++(a->end <= b->begin ? a : b);
     }
     return false;
@@ -44,7 +49,9 @@ class Footprint {
     std::uintptr_t begin;
     std::uintptr_t end;
   };
+  // One for each buffer, gaps between strided elements included.
   std::vector<Range> ranges_;
+  const Tensor* strided_ = nullptr;
 };
 
 bool is_same_view(const Tensor& a, const Tensor& b) {

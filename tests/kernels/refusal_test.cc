@@ -50,6 +50,14 @@ TEST_F(Refusals, CoverEveryOverlapButTheSameView) {
   EXPECT_EQ(memory, counting(32));
 }
 
+TEST_F(Refusals, SpareViewsThatInterleave) {
+  const Geometry columns({4, 2}, f32, strided({4, 1}));
+  compute("neg", {view(0, columns)}, {view(2, columns)});
+  EXPECT_EQ(Floats(memory.begin(), memory.begin() + 8), (Floats{1, 2, -1, -2, 5, 6, -5, -6}));
+  EXPECT_ERROR(InvalidError, compute("neg", {view(0, columns)}, {view(1, columns)}),
+               "y overlaps x");
+}
+
 TEST_F(Refusals, CoverOverlapsInAnyShard) {
   EXPECT_ERROR(InvalidError, compute("elu_bw", {x, shards(0, 4)}, {shards(12, 6)}), "overlaps x");
   EXPECT_ERROR(InvalidError, compute("elu_bw", {x, shards(0, 4)}, {shards(0, 5)}), "overlaps x");

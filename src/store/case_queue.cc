@@ -2,6 +2,7 @@
 
 #include "support/files.h"
 #include "support/hash.h"
+#include "sweep/npy.h"
 #include "sweep/rank_values.h"
 
 namespace opsweep {
@@ -14,7 +15,7 @@ CaseQueue::CaseQueue(const Plan& plan, Part part) : part_(part) {
     if (!insert.with(line).step()) return;
     if (part.holds(++plan_size_)) ++size_;
     digest_ = hash_text(line, digest_);
-    if (line.find(".npy") != std::string::npos) add_input_files(parse_case(line));
+    if (mentions_npy(line)) add_input_files(parse_case(line));
   });
 }
 

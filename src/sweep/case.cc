@@ -44,6 +44,20 @@ MatrixFinish finish_of(const Properties& operand) {
   return finish;
 }
 
+// Rounding may change a value a little. It may not make one infinite, or the whole input zero.
+void check_range(const std::string& path, DType stored, DType dtype) {
+  if (is_integral(stored) || is_integral(dtype)) return;
+  const FloatFormat format = float_format(dtype);
+  if (float_format(stored).max_finite <= format.max_finite) return;
+  const auto [index, value] = find_largest_in_npy(path);
+  // Narrower types are reached by way of f32.
+  const double rounded = format.round(float_format(DType::f32).round(value));
+  if (value == 0 || (rounded != 0 && !std::isinf(rounded))) return;
+  throw InvalidError(fmt::format("the largest value of {} is {} at [{}], which {} would make {}",
+                                 path, value, fmt::join(index, ","), to_string(dtype),
+                                 rounded == 0 ? "zero" : "infinite"));
+}
+
 void check_file(const std::string& path, const Shape& shape, DType dtype) {
   const NpyHeader stored = read_npy_header(path);
   if (is_complex(stored.dtype) && !is_complex(dtype)) {
@@ -59,6 +73,19 @@ void check_file(const std::string& path, const Shape& shape, DType dtype) {
     throw InvalidError(fmt::format("{} has shape {}, but the case has {}", path,
                                    format_dims(stored.shape), format_dims(shape)));
   }
+  check_range(path, stored.dtype, dtype);
+}
+
+void check_literals(const InputSource& source, DType dtype) {
+  if (source.family != Family::literal || is_integral(dtype)) return;
+  const FloatFormat format = float_format(dtype);
+  for (const std::complex<double> value : source.exact_literals(dtype)) {
+    for (const double part : {value.real(), value.imag()}) {
+      if (!std::isfinite(part) || std::isfinite(format.round(part))) continue;
+      throw InvalidError(fmt::format("{} would make the input {} infinite; write inf or max",
+                                     to_string(dtype), part));
+    }
+  }
 }
 
 InputSource source_of(const Properties& operand, const Shape& shape) {
@@ -71,6 +98,7 @@ InputSource source_of(const Properties& operand, const Shape& shape) {
     throw InvalidError(fmt::format("the input holds complex numbers, but the case has {}",
                                    operand.of(Property::dtype)));
   }
+  check_literals(source, parse_dtype(operand.of(Property::dtype)));
   if (source.family == Family::file) {
     check_file(source.path, shape, parse_dtype(operand.of(Property::dtype)));
   }
@@ -150,15 +178,19 @@ class CaseBuilder {
     return found->second;
   }
 
+  [[nodiscard]] std::optional<Shape> shape_of_file(const std::string& key) const {
+    const auto source = settings_.find(key);
+    if (source == settings_.end() || !is_npy_path(source->second)) return std::nullopt;
+    return read_npy_header(source->second).shape;
+  }
+
   // The shapes of their own, given or from a file, that inputs have. Together they make the call's.
   std::optional<Shape> read_own_shapes() {
     std::optional<Shape> whole;
     for (const Input& input : signature_.inputs) {
       if (!signature_.may_broadcast(input)) continue;
-      const auto source = settings_.find(input.name + ".input");
-      if (source != settings_.end() && source->second.ends_with(".npy")) {
-        settings_.emplace(input.name + ".shape",
-                          format_dims(read_npy_header(source->second).shape));
+      if (const auto shape = shape_of_file(input.name + ".input")) {
+        settings_.emplace(input.name + ".shape", format_dims(*shape));
       }
       const auto own = settings_.find(input.name + ".shape");
       if (own == settings_.end()) continue;
@@ -195,20 +227,19 @@ class CaseBuilder {
 
   void read_shape() {
     const std::optional<Shape> of_inputs = read_own_shapes();
-    const auto file = std::ranges::find_if(settings_, [&](const auto& setting) {
-      const auto input = std::ranges::find(
-          signature_.inputs, setting.first.substr(0, setting.first.find('.')), &Input::name);
-      return setting.second.ends_with(".npy") &&
-             (input == signature_.inputs.end() || !has_parameter_shape(input->role));
-    });
     if (settings_.contains("shape")) {
       shape_ = parse_dims(settings_.at("shape"));
-    } else if (of_inputs && (file == settings_.end() || !file->first.starts_with("grad."))) {
-      shape_ = *of_inputs;
-    } else {
-      shape_ =
-          file == settings_.end() ? signature_.default_shape : read_npy_header(file->second).shape;
+      return;
     }
+    // A gradient has the whole shape, whatever the other operands broadcast to.
+    for (const Input& input : signature_.inputs) {
+      if (has_parameter_shape(input.role) || signature_.may_broadcast(input)) continue;
+      if (const auto shape = shape_of_file(input.name + ".input")) {
+        shape_ = *shape;
+        return;
+      }
+    }
+    shape_ = of_inputs ? *of_inputs : shape_of_file("input").value_or(signature_.default_shape);
   }
 
   void read_attributes() {

@@ -2,10 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cctype>
+#include <filesystem>
+#include <map>
 #include <optional>
 
 #include "support/text.h"
+#include "sweep/npy.h"
 
 namespace opsweep {
 namespace {
@@ -66,10 +70,28 @@ std::string normalise_literal(std::string_view text, bool for_matrices) {
                            : fmt::format("{}{:+}i", value.real(), value.imag());
 }
 
+// For text that is no number and no family, but ends as the name of a file does.
+void check_is_no_other_file(std::string_view text) {
+  static const std::map<std::string, std::string_view> formats{
+      {".npz", "a NumPy archive"}, {".pt", "a PyTorch file"},
+      {".pth", "a PyTorch file"},  {".safetensors", "a safetensors file"},
+      {".pkl", "a pickle"},        {".h5", "an HDF5 file"}};
+  const std::string ending = lower_case(std::filesystem::path(text).extension().string());
+  const auto is_name = [](unsigned char each) { return std::isalnum(each) != 0; };
+  if (ending.size() < 3 || std::isalpha(static_cast<unsigned char>(ending[1])) == 0 ||
+      !std::all_of(ending.begin() + 1, ending.end(), is_name)) {
+    return;
+  }
+  const auto known = formats.find(ending);
+  throw Error(fmt::format(
+      "{} is {}, but an input file must be .npy; write the one tensor with numpy.save", text,
+      known != formats.end() ? std::string(known->second) : fmt::format("a {} file", ending)));
+}
+
 }  // namespace
 
 InputSource InputSource::parse(std::string_view text, bool for_matrices) {
-  if (text.ends_with(".npy")) return {.family = Family::file, .path = std::string(text)};
+  if (is_npy_path(text)) return {.family = Family::file, .path = std::string(text)};
   if (const auto family = family_names().find(text)) return {.family = *family};
   if (const auto recipe = for_matrices ? MatrixRecipe::find(text) : std::nullopt) {
     return {.family = Family::matrix, .recipe = *recipe};
@@ -80,6 +102,7 @@ InputSource InputSource::parse(std::string_view text, bool for_matrices) {
       source.literals.push_back(normalise_literal(piece, for_matrices));
     }
   } catch (const Error&) {
+    check_is_no_other_file(text);
     if (std::isalpha(static_cast<unsigned char>(text.at(0))) == 0) throw;
     if (for_matrices) {
       throw Error(unknown_name("matrix family", split(text, "+")[0], MatrixRecipe::base_names()));

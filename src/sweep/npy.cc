@@ -5,14 +5,18 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cmath>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <regex>
+#include <vector>
 
 #include "opsweep/error.h"
 #include "support/integers.h"
+#include "support/text.h"
 #include "sweep/stride_patterns.h"
+#include "tensor/exact_values.h"
 
 namespace opsweep {
 namespace {
@@ -65,7 +69,37 @@ NpyHeader parse_header(std::istream& file) {
           .data_offset = text_offset + length};
 }
 
+// Fills a dense tensor with the stored elements from `first` on.
+void read_stored(const std::string& path, const NpyHeader& header, std::int64_t first,
+                 const Tensor& tensor) {
+  const std::span<std::byte> bytes = tensor.buffer(0);
+  std::ifstream file(path, std::ios::binary);
+  file.seekg(static_cast<std::streamoff>(header.data_offset + storage_bytes(header.dtype, first)))
+      .read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes));
+  if (!file) throw Error(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
+  const std::size_t width = storage_bytes(real_type(header.dtype), 1);
+  for (std::size_t i = 0; header.big_endian && i < bytes.size(); i += width) {
+    std::ranges::reverse(bytes.subspan(i, width));
+  }
+}
+
+Shape index_of_stored(const NpyHeader& header, std::int64_t position) {
+  Shape index(header.shape.size());
+  for (std::size_t step = 0; step < index.size(); ++step) {
+    const std::size_t d = header.column_major ? step : index.size() - 1 - step;
+    index[d] = position % header.shape[d];
+    position /= header.shape[d];
+  }
+  return index;
+}
+
 }  // namespace
+
+bool is_npy_path(std::string_view text) { return lower_case(text).ends_with(".npy"); }
+
+bool mentions_npy(std::string_view text) {
+  return lower_case(text).find(".npy") != std::string::npos;
+}
 
 NpyHeader read_npy_header(const std::string& path) {
   try {
@@ -87,16 +121,30 @@ Tensor read_npy(const std::string& path) {
   const auto strides =
       strides_of(header.column_major ? "column_major" : "contiguous", header.shape);
   Tensor tensor(Geometry(header.shape, header.dtype, {.strides = strides}));
-  const std::span<std::byte> bytes = tensor.buffer(0);
-  std::ifstream file(path, std::ios::binary);
-  file.seekg(static_cast<std::streamoff>(header.data_offset))
-      .read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes));
-  if (!file) throw Error(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
-  const std::size_t width = storage_bytes(real_type(header.dtype), 1);
-  for (std::size_t i = 0; header.big_endian && i < bytes.size(); i += width) {
-    std::ranges::reverse(bytes.subspan(i, width));
-  }
+  read_stored(path, header, 0, tensor);
   return tensor;
+}
+
+NpyEntry find_largest_in_npy(const std::string& path) {
+  constexpr std::int64_t kPiece = 1 << 16;
+  const NpyHeader header = read_npy_header(path);
+  const std::int64_t size = element_count(header.shape);
+  double largest = 0;
+  std::int64_t position = 0;
+  for (std::int64_t first = 0; first < size; first += kPiece) {
+    const Tensor piece(Geometry({std::min(kPiece, size - first)}, header.dtype));
+    read_stored(path, header, first, piece);
+    std::vector<ExactValue> values(piece.size());
+    read_exact(piece, 0, values);
+    for (std::int64_t i = 0; i < piece.size(); ++i) {
+      for (const double part : {values[i].real(), values[i].imag()}) {
+        if (!std::isfinite(part) || std::abs(part) <= std::abs(largest)) continue;
+        largest = part;
+        position = first + i;
+      }
+    }
+  }
+  return {size > 0 ? index_of_stored(header, position) : Shape(), largest};
 }
 
 void write_npy(const std::string& path, const Tensor& tensor) {

@@ -129,7 +129,7 @@ class Resolver {
   static bool is_shape(const std::string* value) { return value != nullptr && *value != "derived"; }
 
   [[nodiscard]] std::string dtype_of_file(const std::string* source) const {
-    if (source == nullptr || !source->ends_with(".npy")) return "f32";
+    if (source == nullptr || !is_npy_path(*source)) return "f32";
     const DType dtype = read_npy_header(*source).dtype;
     return std::string(
         to_string(std::ranges::count(signature_.dtypes, dtype) > 0 ? dtype : DType::f32));

@@ -76,9 +76,11 @@ std::int64_t rank_unit(std::int64_t size) {
 }  // namespace
 
 std::string path_for_rank(const std::string& path, std::int64_t rank) {
-  constexpr std::string_view kFirst = ".rank0.npy";
-  if (!path.ends_with(kFirst)) return path;
-  return fmt::format("{}.rank{}.npy", path.substr(0, path.size() - kFirst.size()), rank);
+  constexpr std::string_view kFirst = ".rank0";
+  const std::size_t ending = path.size() - std::string_view(".npy").size();
+  if (!path.substr(0, ending).ends_with(kFirst)) return path;
+  return fmt::format("{}.rank{}{}", path.substr(0, ending - kFirst.size()), rank,
+                     path.substr(ending));
 }
 
 RankValues::RankValues(const Case& subject, std::int64_t rank, std::uint64_t seed)

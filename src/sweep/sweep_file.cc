@@ -11,6 +11,7 @@
 #include "sweep/bundled.h"
 #include "sweep/case_line.h"
 #include "sweep/generators.h"
+#include "sweep/npy.h"
 #include "sweep/toml_file.h"
 
 namespace opsweep {
@@ -190,13 +191,13 @@ class SweepReader {
   // Paths start at the sweep file's folder.
   void find_files(Axis& axis) const {
     for (Located& value : axis.values) {
-      if (!value.text.ends_with(".npy")) continue;
+      if (!is_npy_path(value.text)) continue;
       value.text = std::filesystem::path(path_).parent_path() / value.text;
     }
   }
 
   [[nodiscard]] Located with_files_found(Located line) const {
-    if (line.text.find(".npy") == std::string::npos) return line;
+    if (!mentions_npy(line.text)) return line;
     try {
       CaseLine words = CaseLine::parse(line.text);
       for (auto& [key, value] : words.settings) {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "support/text.h"
+#include "sweep/npy.h"
 
 namespace opsweep {
 namespace {
@@ -130,7 +131,7 @@ FactValue parse_fact_value(const Fact& fact, std::string_view text) {
   if (fact.name == "contiguous" || fact.name == "present") return {spell_switch(text)};
   if (is_pattern(text) && !is_number(fact)) return {std::string(text)};
   // A file need not exist for a condition to name it.
-  if ((fact.name == "input" || fact.name == "case") && text.find(".npy") != std::string::npos) {
+  if ((fact.name == "input" || fact.name == "case") && mentions_npy(text)) {
     return {std::string(text)};
   }
   if (fact.name == "case") return {parse_case(text).line};

@@ -10,6 +10,7 @@
 #include "support/text.h"
 #include "sweep/case_line.h"
 #include "sweep/matrix_inputs.h"
+#include "sweep/npy.h"
 
 namespace opsweep {
 namespace {
@@ -150,7 +151,7 @@ FactValue value_of_attribute(const Signature& signature, const Attribute& attrib
 // A canonical line says its shape and dtypes, so only the values would come from a file.
 Case without_files(CaseLine line) {
   for (auto& [key, value] : line.settings) {
-    if (value.ends_with(".npy")) value = "0";
+    if (is_npy_path(value)) value = "0";
   }
   return make_case(find_operator(line.op), line.settings);
 }

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "sweep/inputs.h"
+#include "sweep/npy.h"
 #include "tensor/exact_values.h"
 
 namespace opsweep::shrinking {
@@ -216,7 +217,7 @@ Candidates cropped(const CaseLine& line, std::size_t axis, const Verdict& verdic
   for (const Indices& kept : subsets(shape[axis], verdict)) {
     CaseLine candidate = with_length(without_finish(line), axis, std::ssize(kept));
     // A file would fix the shape.
-    for (auto& [key, value] : candidate.settings) value = value.ends_with(".npy") ? "0" : value;
+    for (auto& [key, value] : candidate.settings) value = is_npy_path(value) ? "0" : value;
     const std::optional<Case> part = valid_case(candidate);
     if (!part || count_values(*part) > kMostLiterals) continue;
     if (stored.empty()) stored = stored_values(subject);

@@ -23,5 +23,6 @@ void bind_operators(nb::module_& module);
 void bind_gpu(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_kernel_memory(nb::module_& module);
+void bind_loaded_sources(nb::module_& module);
 
 }  // namespace opsweep::python

@@ -17,4 +17,5 @@ NB_MODULE(_core, module) {
   opsweep::python::bind_gpu(module);
   opsweep::python::bind_engine(module);
   opsweep::python::bind_kernel_memory(module);
+  opsweep::python::bind_loaded_sources(module);
 }

@@ -6,7 +6,7 @@ import os
 import sys
 
 from opsweep import _core
-from opsweep._backends import open_backend
+from opsweep._backends import fresh_imports, open_backend
 from opsweep._backends.adapter import Adapter
 
 # Enough for a mesh of 8x4.
@@ -19,6 +19,8 @@ def _open_in_worker(target: str, device: str) -> Adapter:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if target == "jax" and "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", _JAX_HOST_DEVICES)
+    fresh_imports.install()
+    _core.note_loaded_sources()
     return open_backend(target, device)
 
 

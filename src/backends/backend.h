@@ -55,6 +55,8 @@ struct BackendInfo {
   /// Those that it has. Empty for a plug-in, which does not say.
   std::vector<std::string> operators;
   std::vector<Misspelling> misspellings;
+  /// The files of code that a worker had loaded once it was open.
+  std::vector<std::string> loaded_files;
 
   [[nodiscard]] bool lists(std::string_view op) const;
 };

@@ -85,6 +85,10 @@ std::string describe_start(const RunStart& start, const BackendInfo& backend, Pr
       fmt::format("Run {}: {} cases on {} {}, {} profile", start.id, start.cases,
                   printable(backend.name), printable(backend.version), to_string(profile));
   if (start.finished > 0) return fmt::format("{}; resuming after {}\n", text, start.finished);
+  if (start.changed_code) {
+    return fmt::format("{}; not resuming, since {} has changed\n", text,
+                       printable(*start.changed_code));
+  }
   return text + (resume ? "; nothing to resume with these cases, backend and profile\n" : "\n");
 }
 

@@ -101,22 +101,23 @@ std::string outcome(const Verdict& verdict) {
 }
 
 // Returns how many cases of the part have a result.
-std::int64_t copy_part(const std::vector<StoredPart>& copies, const Store& target,
+std::int64_t copy_part(const std::vector<StoredPart>& copies, Store& target, std::int64_t run,
                        OutOfMemoryJudge& judge) {
   std::map<std::int64_t, std::pair<std::string, const StoredPart*>> outcomes;
   for (const StoredPart& copy : copies) {
     // A second connection to the target would wait for the lock that the first one holds.
     const auto source = copy.is_in_target ? nullptr : std::make_unique<Store>(copy.file, false);
-    (source ? *source : target)
-        .for_each_result(copy.run.id, [&](std::int64_t at, const Result& result) {
-          const std::string ours = outcome(result.verdict);
-          const auto [entry, is_new] = outcomes.try_emplace(at, ours, &copy);
-          if (const auto& [theirs, other] = entry->second; theirs != ours) {
-            throw Error(fmt::format("{} conflicts with {}: one has {} and the other {} for '{}'",
-                                    other->name(), copy.name(), theirs, ours, result.line));
-          }
-          if (is_new) judge.add(at, result);
-        });
+    const Store& holder = source ? *source : target;
+    target.add_loaded_files(run, holder.loaded_files(copy.run.id));
+    holder.for_each_result(copy.run.id, [&](std::int64_t at, const Result& result) {
+      const std::string ours = outcome(result.verdict);
+      const auto [entry, is_new] = outcomes.try_emplace(at, ours, &copy);
+      if (const auto& [theirs, other] = entry->second; theirs != ours) {
+        throw Error(fmt::format("{} conflicts with {}: one has {} and the other {} for '{}'",
+                                other->name(), copy.name(), theirs, ours, result.line));
+      }
+      if (is_new) judge.add(at, result);
+    });
   }
   return std::ssize(outcomes);
 }
@@ -159,7 +160,7 @@ MergedRun join_parts(const PartSet& set, Store& store) {
   });
   if (set.lacks_parts()) merged.gaps.push_back(missing_parts(set));
   for (const auto& [index, copies] : set.parts) {
-    const std::int64_t finished = copy_part(copies, store, judge);
+    const std::int64_t finished = copy_part(copies, store, id, judge);
     const StoredPart& part = copies.back();
     if (finished < part.run.cases) {
       merged.gaps.push_back(fmt::format("{} is unfinished: it has {} of its {} cases", part.name(),

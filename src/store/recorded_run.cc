@@ -6,6 +6,7 @@
 
 #include "store/case_queue.h"
 #include "store/commit_batch.h"
+#include "store/loaded_code.h"
 #include "store/store.h"
 #include "sweep/out_of_memory.h"
 #include "sweep/run_outcome.h"
@@ -107,12 +108,20 @@ void run_and_record(const Plan& plan, Runner& runner, CaseOptions case_options,
                 .backend_spec = options.backend_spec,
                 .part = options.part,
                 .plan_cases = queue.plan_size()};
-  if (const auto earlier = options.resume ? store.find_run_like(run) : std::nullopt) {
+  const bool is_kept = !options.database.empty();
+  LoadedCode code(is_kept ? runner.backend().loaded_files : std::vector<std::string>(),
+                  options.backend_spec);
+  const auto earlier = options.resume ? store.find_run_like(run) : std::nullopt;
+  const auto change = earlier ? code.find_change(store.loaded_files(earlier->id)) : std::nullopt;
+  if (earlier && !change) {
     run = *earlier;
   } else {
-    run.id = store.add_run(run);
+    store.write_together([&] {
+      run.id = store.add_run(run);
+      store.add_loaded_files(run.id, code.at_opening());
+    });
   }
-  on_start({run.id, run.cases, run.finished});
+  on_start({run.id, run.cases, run.finished, change});
   const auto next = [&] {
     std::optional<Job> job = queue.next();
     if (job && options.timed_calls.contains(job->line)) {
@@ -127,6 +136,10 @@ void run_and_record(const Plan& plan, Runner& runner, CaseOptions case_options,
       if (recorder.add_stored(position, stored)) queue.skip(position);
     });
     runner.run(case_options, next, [&](const Job& job, Verdict verdict) {
+      if (const auto paths = std::exchange(verdict.loaded_files, {}); is_kept && !paths.empty()) {
+        recorder.batch().write(
+            [&, files = code.add(paths)] { store.add_loaded_files(run.id, files); });
+      }
       recorder.add_new(job.id, {job.line, std::move(verdict)});
     });
     recorder.finish();

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "store/part.h"
@@ -14,7 +15,8 @@ namespace opsweep {
 struct RecordOptions {
   /// The SQLite file. If empty, a temporary database is used and nothing is kept.
   std::string database;
-  /// Continues the latest run of the same cases, backend, version and profile, if there is one.
+  /// Continues the latest run of the same cases, backend, version and profile, if there is one and
+  /// the code that it loaded is unchanged.
   bool resume = false;
   /// What `runs` shows as the subject of the run.
   std::string title;
@@ -34,6 +36,8 @@ struct RunStart {
   std::int64_t cases = 0;
   /// How many of them an earlier process has finished.
   std::int64_t finished = 0;
+  /// What has changed since a run that would otherwise have been resumed.
+  std::optional<std::string> changed_code;
 };
 
 /// Runs each distinct case of the plan once. A result is committed before it is reported; those of

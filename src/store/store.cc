@@ -41,6 +41,16 @@ constexpr const char* kSchema = R"(
   ) WITHOUT ROWID;
 )";
 
+// A file from opsweep 0.1 lacks this table, and gets it with its first new run.
+constexpr const char* kLoadedFilesSchema = R"(
+  CREATE TABLE IF NOT EXISTS loaded_files (
+    run INTEGER NOT NULL REFERENCES runs (id),
+    path TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    PRIMARY KEY (run, path, digest)
+  ) WITHOUT ROWID;
+)";
+
 constexpr const char* kSelectRuns = R"(
   SELECT id, started, title, backend, backend_version, profile, machine, opsweep_version, plan,
          cases, backend_spec, part, parts, plan_cases, count(status),
@@ -90,6 +100,7 @@ Store::Store(const std::string& path, bool may_create) : connection_(path, may_c
 }
 
 std::int64_t Store::add_run(const RunRecord& run) {
+  connection_.execute(kLoadedFilesSchema);
   connection_
       .prepare(
           "INSERT INTO runs VALUES (NULL, coalesce(nullif(?, ''), strftime('%Y-%m-%dT%H:%M:%SZ')), "
@@ -132,6 +143,23 @@ RunRecord Store::find_run(std::int64_t id) const {
                           connection_.path(), id, count));
 }
 
+void Store::add_loaded_files(std::int64_t run, const std::vector<LoadedFile>& files) {
+  sqlite::Statement insert =
+      connection_.prepare("INSERT INTO loaded_files VALUES (?, ?, ?) ON CONFLICT DO NOTHING");
+  for (const LoadedFile& file : files) insert.with(run, file.path, file.digest).step();
+}
+
+std::vector<LoadedFile> Store::loaded_files(std::int64_t run) const {
+  std::vector<LoadedFile> files;
+  if (connection_.integer("SELECT count(*) FROM sqlite_schema WHERE name = 'loaded_files'") == 0) {
+    return files;
+  }
+  sqlite::Statement query =
+      connection_.prepare("SELECT path, digest FROM loaded_files WHERE run = ?");
+  for (query.with(run); query.step();) files.push_back({query.text(0), query.text(1)});
+  return files;
+}
+
 std::int64_t Store::drop_if_repeated(std::int64_t run) {
   sqlite::Statement query = connection_.prepare(R"(
     SELECT old.id FROM runs AS old JOIN runs AS new
@@ -142,6 +170,7 @@ std::int64_t Store::drop_if_repeated(std::int64_t run) {
   const std::int64_t earlier = query.integer(0);
   query.reset();
   connection_.prepare("DELETE FROM results WHERE run = ?").with(run).step();
+  connection_.prepare("DELETE FROM loaded_files WHERE run = ?").with(run).step();
   connection_.prepare("DELETE FROM runs WHERE id = ?").with(run).step();
   return earlier;
 }

@@ -36,6 +36,12 @@ struct RunRecord {
   std::int64_t failed = 0;
 };
 
+/// A file of code that a run's workers loaded.
+struct LoadedFile {
+  std::string path;
+  std::string digest;
+};
+
 /// Runs and their results in one SQLite file; docs/results.md has the schema. Several processes
 /// may use one file at once. Every function throws Error, naming the file.
 class Store {
@@ -52,6 +58,9 @@ class Store {
   [[nodiscard]] std::vector<RunRecord> runs() const;
   /// Zero is the latest run, and a negative number counts back from it. Throws if there is none.
   [[nodiscard]] RunRecord find_run(std::int64_t id) const;
+
+  void add_loaded_files(std::int64_t run, const std::vector<LoadedFile>& files);
+  [[nodiscard]] std::vector<LoadedFile> loaded_files(std::int64_t run) const;
 
   /// Drops a run if an earlier one has the same record and results. Returns the id that remains.
   std::int64_t drop_if_repeated(std::int64_t run);

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <utility>
 
+#include "support/signals.h"
 #include "sweep/fenced_pages.h"
 
 namespace opsweep {
@@ -50,17 +51,14 @@ FenceTrap::~FenceTrap() {
   if (replaced.sa_sigaction != on_fault) sigaction(SIGSEGV, &replaced, nullptr);
 }
 
-void FenceTrap::on_fault(int signal, siginfo_t* fault, void* /*context*/) {
+void FenceTrap::on_fault(int /*signal*/, siginfo_t* fault, void* /*context*/) {
   const int error_number = errno;
   const std::scoped_lock lock(trap_mutex);
   auto* const address = static_cast<std::byte*>(fault->si_addr);
   if (fault->si_code != SEGV_ACCERR || traps.empty() || !is_in_fence(address) ||
       !traps.back()->open_page_at(address)) {
-    // Once only, since that handler may pass the fault back to this one. A fault comes again by
-    // itself on return, but a signal that was sent does not.
-    const struct sigaction next = std::exchange(earlier_action, {});
-    sigaction(signal, &next, nullptr);
-    if (fault->si_code <= 0) static_cast<void>(std::raise(signal));
+    // Once only, since that handler may pass the fault back to this one.
+    pass_signal_to(std::exchange(earlier_action, {}), *fault);
   }
   errno = error_number;
 }

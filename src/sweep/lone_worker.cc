@@ -38,7 +38,7 @@ class LoneWorker final : public Crew {
       verdict = std::move(*reply->verdict);
       if (reply->has_ended) verdict.reason.insert(0, "the worker ");
     } else if (seconds - last_sign_of_life_ > timeout_seconds_ + (draft_ ? kEvidenceSeconds : 0)) {
-      link_.process().abort();
+      link_.abort();
       verdict =
           Verdict::failure(Kind::timeout, fmt::format("no result within {} s", timeout_seconds_));
     } else {
@@ -48,6 +48,7 @@ class LoneWorker final : public Crew {
     is_spent_ = spoils_worker(verdict) && !outlives_overrun(verdict);
     if (draft_ && is_spent_) verdict = std::move(*draft_);
     draft_.reset();
+    link_.take_loaded_files(verdict.loaded_files);
     std::string output = link_.take_output(verdict.output);
     if (verdict.status == Status::fail || is_detailed_) verdict.output = std::move(output);
     return verdict;

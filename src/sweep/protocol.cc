@@ -46,7 +46,8 @@ std::string write_info(const BackendInfo& info) {
                     {"launch", info.launch},
                     {"memory", info.memory},
                     {"operators", info.operators},
-                    {"misspellings", misspellings}});
+                    {"misspellings", misspellings},
+                    {"loaded_files", info.loaded_files}});
 }
 
 BackendInfo read_info(std::string_view line) {
@@ -64,7 +65,8 @@ BackendInfo read_info(std::string_view line) {
           json.at("launch").get<Launch>(),
           json.at("memory").get<std::string>(),
           json.at("operators").get<std::vector<std::string>>(),
-          std::move(misspellings)};
+          std::move(misspellings),
+          json.at("loaded_files").get<std::vector<std::string>>()};
 }
 
 std::string write_case(const Job& job, const CaseOptions& options) {
@@ -94,9 +96,18 @@ std::pair<Job, CaseOptions> read_case(std::string_view line) {
                       json.at("save_to").get<std::string>()}};
 }
 
-std::string write_verdict(const Verdict& verdict) { return json_line(to_json(verdict)); }
+std::string write_verdict(const Verdict& verdict) {
+  Json json = to_json(verdict);
+  if (!verdict.loaded_files.empty()) json["loaded_files"] = verdict.loaded_files;
+  return json_line(json);
+}
 
-Verdict read_verdict(std::string_view line) { return verdict_from_json(read_reply(line)); }
+Verdict read_verdict(std::string_view line) {
+  const Json json = read_reply(line);
+  Verdict verdict = verdict_from_json(json);
+  verdict.loaded_files = json.value("loaded_files", verdict.loaded_files);
+  return verdict;
+}
 
 std::string write_refusal(std::string_view reason) { return json_line({{"refusal", reason}}); }
 

@@ -30,6 +30,9 @@ inline constexpr std::string_view kDraft = "draft ";
 /// not live to give a verdict, that is the verdict.
 inline constexpr std::string_view kOverrun = "overrun ";
 
+/// At any time, a worker may send the path of a file of code that it has loaded, after this prefix.
+inline constexpr std::string_view kLoaded = "loaded ";
+
 /// See WorkerProcess::freeze. No runtime has a use for this signal.
 inline constexpr int kFreezeSignal = SIGSTKFLT;
 

@@ -169,7 +169,7 @@ class RankGroup final : public Crew {
     Blame blame = blame_timeout(reports_, options_.timeout_seconds);
     blame.ranks.resize(std::min(blame.ranks.size(), kOutputsKept));
     for (const int rank : blame.ranks) {
-      if (reports_[rank].is_working) links_[rank].process().abort();
+      if (reports_[rank].is_working) links_[rank].abort();
     }
     return blame;
   }
@@ -196,7 +196,10 @@ class RankGroup final : public Crew {
                 std::ranges::any_of(reports_, &RankReport::is_working);
     verdict.seconds = static_cast<double>(static_cast<std::int64_t>(seconds * 1e6)) / 1e6;
     if (verdict.status == Status::fail || is_detailed_) verdict.output = outputs_of(blame.ranks);
-    for (WorkerLink& link : links_) link.process().take_output();
+    for (WorkerLink& link : links_) {
+      link.process().take_output();
+      link.take_loaded_files(verdict.loaded_files);
+    }
     return std::move(verdict);
   }
 

@@ -54,6 +54,9 @@ struct Verdict : Comparison {
   std::int64_t bytes = 0;
   /// For an unjudged or empty case: whether its operator was named, or the backend has it.
   bool is_required = false;
+  /// The files of code that its workers have loaded since their last verdict. It is no part of the
+  /// stored result.
+  std::vector<std::string> loaded_files;
 
   static Verdict of(Status status, std::string reason);
   static Verdict failure(Kind kind, std::string reason);

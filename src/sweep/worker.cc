@@ -11,10 +11,13 @@
 #include <array>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <fstream>
 #include <thread>
 
+#include "support/signals.h"
 #include "sweep/executor.h"
+#include "sweep/load_notes.h"
 #include "sweep/lockstep.h"
 #include "sweep/protocol.h"
 
@@ -46,9 +49,14 @@ void write_stack(int descriptor) {
   backtrace_symbols_fd(frames.data(), count, descriptor);
 }
 
-void print_stack_and_die(int signal) {
-  write_stack(STDERR_FILENO);
-  static_cast<void>(std::raise(signal));
+std::array<struct sigaction, NSIG> earlier_actions;
+
+// A library that was loaded during the call may be the cause, and is about to be rebuilt.
+void on_fatal_signal(int signal, siginfo_t* cause, void* /*context*/) {
+  note_loaded_libraries();
+  // A handler that was there already, such as Python's, knows more about the stack.
+  if (earlier_actions[signal].sa_handler == SIG_DFL) write_stack(STDERR_FILENO);
+  pass_signal_to(earlier_actions[signal], *cause);
 }
 
 // Returning would cut a sleep short, and the rank would seem to have been on its way.
@@ -58,8 +66,7 @@ void send_stack_and_freeze(int /*signal*/) {
   while (true) pause();
 }
 
-// A handler that is there already, such as Python's, knows more than this one.
-void print_stack_on_crash() {
+void report_crashes() {
   static std::array<char, 1 << 16> signal_stack;
   stack_t stack{};
   sigaltstack(nullptr, &stack);
@@ -71,11 +78,9 @@ void print_stack_on_crash() {
   backtrace(&frame, 1);  // loads the unwinder, which a handler could not do safely
   for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT}) {
     struct sigaction action{};
-    sigaction(signal, nullptr, &action);
-    if (action.sa_handler != SIG_DFL) continue;
-    action.sa_handler = print_stack_and_die;
-    action.sa_flags = static_cast<int>(SA_ONSTACK | SA_RESETHAND | SA_NODEFER);
-    sigaction(signal, &action, nullptr);
+    action.sa_sigaction = on_fatal_signal;
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+    sigaction(signal, &action, &earlier_actions[signal]);
   }
 }
 
@@ -109,11 +114,14 @@ std::string next_order(int channel) {
     protocol::send_line(channel, std::string(protocol::kOverrun) + reason);
   };
   Executor executor(backend, {send_draft, show_life, tell_overrun});
+  note_loaded_libraries();
   protocol::send_line(channel, protocol::write_info(executor.backend()));
   const auto run = [&](const std::string& order) {
     const auto [job, options] = protocol::read_case(order);
     backend.forget_calls();
-    return executor.run(job, options);
+    Verdict verdict = executor.run(job, options);
+    note_loaded_libraries();
+    return verdict;
   };
   while (true) {
     protocol::send_line(channel, protocol::write_verdict(run(next_order(channel))));
@@ -125,7 +133,8 @@ std::string next_order(int channel) {
 void serve_cases(const BackendOpener& open) {
   const int channel = take_channel();
   end_with_runner(channel);
-  print_stack_on_crash();
+  report_crashes();
+  static_cast<void>(std::atexit(note_loaded_libraries));
   struct sigaction freeze{};
   freeze.sa_handler = send_stack_and_freeze;
   sigaction(protocol::kFreezeSignal, &freeze, nullptr);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "support/text.h"
@@ -17,8 +19,13 @@ WorkerLink::WorkerLink(const PoolOptions& options, const Environment& environmen
 
 std::optional<std::string> WorkerLink::take_line() {
   while (std::optional<std::string> line = process_.take_line()) {
-    if (!line->starts_with(protocol::kOverrun)) return line;
-    overrun_ = line->substr(protocol::kOverrun.size());
+    if (line->starts_with(protocol::kOverrun)) {
+      overrun_ = line->substr(protocol::kOverrun.size());
+    } else if (line->starts_with(protocol::kLoaded)) {
+      loaded_files_.push_back(line->substr(protocol::kLoaded.size()));
+    } else {
+      return line;
+    }
   }
   return std::nullopt;
 }
@@ -37,6 +44,7 @@ const std::optional<BackendInfo>& WorkerLink::await_opening() {
   bool has_ended = false;
   if (const std::optional<std::string> line = next_line(has_ended)) {
     info_ = protocol::read_info(*line);
+    info_->loaded_files = loaded_files_;
     process_.take_output();
   } else if (has_ended) {
     const std::string end = process_.describe_end();
@@ -68,6 +76,16 @@ std::optional<WorkerLink::Reply> WorkerLink::reply_of_end() {
   if (overrun_.empty()) return Reply{Verdict::failure(Kind::crash, end), true};
   return Reply{
       Verdict::failure(Kind::overrun, fmt::format("{}; then the worker {}", overrun_, end))};
+}
+
+void WorkerLink::take_loaded_files(std::vector<std::string>& files) {
+  std::ranges::move(std::exchange(loaded_files_, {}), std::back_inserter(files));
+}
+
+void WorkerLink::abort() {
+  process_.abort();
+  while (take_line()) {
+  }
 }
 
 std::string WorkerLink::take_output(const std::string& traceback) {

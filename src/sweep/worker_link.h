@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "sweep/runner.h"
 #include "sweep/worker_process.h"
@@ -30,6 +31,12 @@ class WorkerLink {
   /// Nothing while it works. Throws Error for what is not the backend's fault.
   std::optional<Reply> take_reply();
 
+  /// WorkerProcess::abort, which also takes the notes that the worker sends as it ends.
+  void abort();
+
+  /// Adds the files of code that it has loaded since the last call.
+  void take_loaded_files(std::vector<std::string>& files);
+
   /// What it has printed since the last call, followed by `traceback`.
   std::string take_output(const std::string& traceback);
 
@@ -41,6 +48,7 @@ class WorkerLink {
 
   WorkerProcess process_;
   std::optional<BackendInfo> info_;
+  std::vector<std::string> loaded_files_;
   std::string overrun_;
   bool has_told_end_ = false;
 };

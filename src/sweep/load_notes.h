@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+
+/// How a worker tells its runner which files of code it has loaded. Any thread may call these
+/// functions. They do not allocate, so that a worker can call them as it crashes.
+namespace opsweep {
+
+/// In the place of a path, and followed by a digest of the library's code.
+inline constexpr std::string_view kDeletedLibrary = "a deleted library with the digest ";
+
+void note_loaded_file(std::string_view path);
+
+/// The program and its shared libraries, if any has been loaded since the last call.
+void note_loaded_libraries();
+
+}  // namespace opsweep

@@ -11,7 +11,7 @@ import numpy as np
 
 from opsweep import _arrays, _core
 from opsweep._backends.framework import Lender, is_irregular
-from opsweep._core import Error, Unsupported
+from opsweep._core import Error, Unclaimed
 
 
 class Arrays:
@@ -34,7 +34,7 @@ class Arrays:
 
     def check_support(self, tensor: _core.Tensor) -> None:
         if is_irregular(tensor):
-            raise Unsupported("JAX has no strides or storage offsets")
+            raise Unclaimed("JAX has no strides or storage offsets", "offsets")
 
     @contextmanager
     def session(self, call: _core.Call) -> Iterator[Lender]:

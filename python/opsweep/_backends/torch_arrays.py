@@ -11,7 +11,7 @@ import torch
 from opsweep import _core
 from opsweep._arrays import torch_dtype
 from opsweep._backends.framework import Lender
-from opsweep._core import Error, Unsupported
+from opsweep._core import Error, Unclaimed, Unsupported
 
 
 class Arrays:
@@ -31,7 +31,7 @@ class Arrays:
 
     def check_support(self, tensor: _core.Tensor) -> None:
         if any(stride < 0 for stride in tensor.strides):
-            raise Unsupported("PyTorch has no negative strides")
+            raise Unclaimed("PyTorch has no negative strides", "negative strides")
         if self.memory == "host":
             return
         try:

@@ -15,8 +15,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias, TypedDict, Unpack
 
-from opsweep import _core
-from opsweep._backends import files, open_backend
+from opsweep import _core, _handover
+from opsweep._backends import open_backend
 from opsweep._backends.functions import Function, Functions
 from opsweep._core import Error
 from opsweep._results import Cause, Element, Result, Results
@@ -216,7 +216,7 @@ def _runner(subject: str | Functions, options: Options) -> Iterator[_core.Runner
         # The file lasts for the whole run: a worker that replaces a crashed one reads it again.
         with tempfile.TemporaryDirectory(prefix="opsweep-") as folder:
             path = Path(folder, "functions.pickle")
-            files.save_pickle(subject, path)
+            _handover.save(subject, path)
             yield workers(path)
 
 

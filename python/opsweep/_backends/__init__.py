@@ -17,7 +17,9 @@ def open_backend(target: str, device: str) -> Adapter:
     if target.endswith(".py"):
         return files.load_source(Path(target)).open(device)
     if target.endswith(".pickle"):
-        return files.load_pickle(Path(target)).open(device)
+        from opsweep import _handover  # It imports this package.
+
+        return _handover.load(Path(target)).open(device)
     framework = _BUILT_IN_FRAMEWORKS[target]
     try:
         module = import_module(f"opsweep._backends.{framework}_backend")

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 # These are libraries even if a backend takes a function from one, or lies beside its source.
-_LIBRARIES = frozenset({"numpy", "scipy", "torch", "triton", "jax", "jaxlib"})
+LIBRARIES = frozenset({"numpy", "scipy", "torch", "triton", "jax", "jaxlib"})
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class OwnCode:
     @classmethod
     def around(cls, module_name: str, module_file: str, functions: Iterable[object]) -> OwnCode:
         names = {module_name, *map(module_of, functions)}
-        names = {name for name in names if name and _package(name) not in _LIBRARIES}
+        names = {name for name in names if name and _package(name) not in LIBRARIES}
         files = {module_file, *(getattr(sys.modules.get(name), "__file__", "") for name in names)}
         folders = frozenset(Path(file).resolve().parent for file in files if file)
         return cls(frozenset(map(_package, names)), folders)
@@ -35,7 +35,7 @@ class OwnCode:
             return True
         path = Path(file).resolve()
         is_beside = path.is_file() and not self.folders.isdisjoint(path.parents)
-        return is_beside and package not in _LIBRARIES and not _is_installed(path)
+        return is_beside and package not in LIBRARIES and not is_installed(path)
 
     def raised(self, error: BaseException) -> bool:
         """Whether the error comes from a `raise` in this code, or in opsweep's on its behalf."""
@@ -62,6 +62,6 @@ def _package(module_name: str) -> str:
     return module_name.partition(".")[0]
 
 
-def _is_installed(path: Path) -> bool:
+def is_installed(path: Path) -> bool:
     standard = Path(sysconfig.get_path("stdlib")).resolve()
     return standard in path.parents or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)

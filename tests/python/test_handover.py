@@ -131,6 +131,17 @@ def test_a_local_function_that_calls_a_changed_module(m):
     assert opsweep.check(NEG, lambda x: helper.negate(x)).kind == "value"
 
 
+def test_a_flag_of_an_installed_package_that_the_function_calls(tmp_path, monkeypatch):
+    package = tmp_path / "site-packages/sign_installed"
+    package.mkdir(parents=True)
+    (package / "config.py").write_text("SIGN = -1")
+    (package / "__init__.py").write_text("from . import config\nflip = lambda x: config.SIGN * x")
+    monkeypatch.syspath_prepend(package.parent)
+    installed = importlib.import_module("sign_installed")
+    installed.config.SIGN = 1
+    assert opsweep.check(NEG, lambda x: installed.flip(x)).kind == "value"
+
+
 def test_an_edit_to_the_file_after_its_import_is_not_what_the_caller_has(m, tmp_path):
     (tmp_path / "sign_helper.py").write_text(HELPER.replace("SIGN * x", "2 * SIGN * x"))
     opsweep.check(NEG, m.negate).assert_passed()

@@ -20,6 +20,8 @@ Parts = dict[Hashable, Any]
 # An address above this is surely not meant as a number.
 LARGEST_SIZE = 1 << 40
 
+NEVER_USERS = LIBRARIES | sys.stdlib_module_names | {"opsweep", "cupy"}
+
 # Where functools, JAX, torch.compile, Triton and torch.library keep the function that they wrap.
 _WRAPPED = ("__wrapped__", "fn", "_init_fn")
 _FIXED_PARTS: dict[type, tuple[str, ...]] = {
@@ -44,9 +46,10 @@ class Objects:
         if name not in self._is_users:
             package = name.partition(".")[0]
             file = vars(sys.modules[name]).get("__file__") if name in sys.modules else None
-            is_library = package in LIBRARIES | sys.stdlib_module_names | {"opsweep"}
             is_own = package in self._packages or (file and not is_installed(Path(file)))
-            self._is_users[name] = name == "__main__" or (bool(is_own) and not is_library)
+            self._is_users[name] = name == "__main__" or (
+                bool(is_own) and package not in NEVER_USERS
+            )
         return self._is_users[name]
 
     def is_users(self, value: object) -> bool:

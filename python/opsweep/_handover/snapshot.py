@@ -12,7 +12,7 @@ from importlib import import_module
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from opsweep._handover.objects import LARGEST_SIZE, Objects, Parts, is_importable
+from opsweep._handover.objects import LARGEST_SIZE, NEVER_USERS, Objects, Parts, is_importable
 
 # For a variable that the code does not name, and could reach only through getattr or the like.
 _MOST_UNNAMED_BYTES = 1 << 20
@@ -86,6 +86,7 @@ class SnapshotTaker:
         self._objects = objects
         self._names: set[str] = set()
         self._modules: Snapshot = {}
+        self._packages: set[str] = set()
         # By id. The object is kept, so that no other can get that id.
         self._nodes: dict[int, tuple[object, Node]] = {}
 
@@ -105,7 +106,21 @@ class SnapshotTaker:
         for name in pending:
             if self._objects.is_users_module(name):
                 pending += self._take_others(name)
+        self._take_installed_settings()
         return self._modules
+
+    def _take_installed_settings(self) -> None:
+        """An installed package may be the user's too. Its code is not followed, since it may be as
+        large as a framework, but its public flags, numbers and words are taken."""
+        packages = self._packages - NEVER_USERS
+        for name in list(sys.modules):
+            if name.partition(".")[0] not in packages or self._objects.is_users_module(name):
+                continue
+            self._reach(name, is_needed=False)
+            if state := self._modules.get(name):
+                for key, value in self._variables(name).items():
+                    if isinstance(value, bool | int | float | str) and key not in state.named:
+                        state.others[key] = self._leaf(value, _ignore)
 
     def _variables(self, name: str) -> dict[str, Any]:
         """Of a library, only what a monkeypatch would replace."""
@@ -152,6 +167,7 @@ class SnapshotTaker:
     def _see(self, value: Any) -> None:
         if isinstance(value, ModuleType):
             self._reach(value.__name__)
+            self._packages.add(value.__name__.partition(".")[0])
         elif self._objects.is_users(value) or self._objects.wrapped_by(value):
             # If it is pickled by name, this is where a worker finds it.
             self._reach(getattr(value, "__module__", None))
@@ -161,6 +177,8 @@ class SnapshotTaker:
                 self._add_names(value.__code__)
             for base in value.__bases__ if isinstance(value, type) else ():
                 self._see(base)
+        elif isinstance(value, FunctionType | type):
+            self._packages.add(str(value.__module__).partition(".")[0])
 
     def _add_names(self, code: CodeType) -> None:
         texts = [each for each in code.co_consts if isinstance(each, str)]

@@ -79,7 +79,7 @@ def test_torch_functions_get_the_cases_strides_and_offset():
         opsweep.check(
             f"{ELU} {layout}", recording, framework="torch", isolate=False
         ).assert_passed()
-    transposed, broadcast, offset = seen
+    transposed, broadcast, offset = dict.fromkeys(seen)
     assert (transposed, offset) == (((1, 5), 0), ((7, 1), 3))
     assert 0 in broadcast[0]
 

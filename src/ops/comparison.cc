@@ -10,6 +10,7 @@
 #include "opsweep/geometry.h"
 #include "support/text.h"
 #include "tensor/codec.h"
+#include "tensor/plain_elements.h"
 
 namespace opsweep {
 namespace {
@@ -70,6 +71,23 @@ std::optional<double> Moments::correlation() const {
   return std::clamp((xy - x * y / count) / std::sqrt(x_spread) / std::sqrt(y_spread), -1.0, 1.0);
 }
 
+void WrongErrors::add(const WrongErrors& other) {
+  absolute = std::max(absolute, other.absolute);
+  relative = std::max(relative, other.relative);
+  ulps = std::max(ulps, other.ulps);
+  has_non_finite |= other.has_non_finite;
+}
+
+void Comparison::add_wrong(Kind fault, double got, double expected, DType dtype) {
+  ++wrong;
+  if (!wrong_errors) wrong_errors.emplace();
+  const double error = std::abs(got - expected);
+  if (fault == Kind::unwritten || error == 0) return;
+  if (!std::isfinite(error)) return wrong_errors->add({.has_non_finite = true});
+  const double ulp = is_integral(dtype) ? 1 : float_format(dtype).ulp(expected);
+  wrong_errors->add({error, error / std::abs(expected), error / ulp});
+}
+
 void Comparison::add_error(double ratio) {
   worst_error = std::max(worst_error.value_or(0), std::isnan(ratio) ? HUGE_VAL : ratio);
 }
@@ -85,6 +103,13 @@ void Comparison::add_worst(Element element) {
   const auto place = std::ranges::upper_bound(worst, rank(element), {}, rank);
   worst.insert(place, std::move(element));
   if (worst.size() > kWorstKept) worst.pop_back();
+}
+
+void Comparison::require_judged(std::string_view output, std::int64_t size,
+                                std::int64_t skipped_there) {
+  if (size == 0 || skipped_there < size || !reason.empty()) return;
+  reason = fmt::format(
+      "this profile cannot tell a right result from a wrong one for any element of {}", output);
 }
 
 void Comparison::blame_worst() {
@@ -123,6 +148,10 @@ void Comparison::add_counts(const Comparison& part) {
   skipped += part.skipped;
   worst_error = std::max(worst_error, part.worst_error);
   worst_ulps = std::max(worst_ulps, part.worst_ulps);
+  if (part.wrong_errors) {
+    if (!wrong_errors) wrong_errors.emplace();
+    wrong_errors->add(*part.wrong_errors);
+  }
   if (part.pcc) pcc = std::min(pcc.value_or(1), *part.pcc);
 }
 

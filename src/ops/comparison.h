@@ -86,6 +86,21 @@ struct Moments {
   [[nodiscard]] std::optional<double> correlation() const;
 };
 
+/// The largest errors among the wrong elements that were written, which a rule of known failures
+/// can limit.
+struct WrongErrors {
+  // Over those whose result and true value are both finite.
+  double absolute = 0;
+  /// Infinite if a true value is zero.
+  double relative = 0;
+  /// Of the output's type, at the true value.
+  double ulps = 0;
+  /// Whether there are others, whose error has no size.
+  bool has_non_finite = false;
+
+  void add(const WrongErrors& other);
+};
+
 struct Comparison {
   static constexpr std::size_t kWorstKept = 5;
 
@@ -106,13 +121,20 @@ struct Comparison {
   /// Over the same elements, in ULPs of the output's type at the true value. Only for elementwise
   /// operators, and not for block floats.
   std::optional<double> worst_ulps;
+  /// Set if an element is wrong, except for an eigensolver, whose results are not judged one by
+  /// one.
+  std::optional<WrongErrors> wrong_errors;
 
+  /// Counts a wrong element of an output of this type.
+  void add_wrong(Kind fault, double got, double expected, DType dtype);
   /// Takes in the counts and worst figures of another call or rank.
   void add_counts(const Comparison& part);
   /// Raises `worst_error`, as add_worst does too. NaN counts as infinite.
   void add_error(double ratio);
   [[nodiscard]] bool is_among_worst(std::optional<Kind> fault, double ratio) const;
   void add_worst(Element element);
+  /// Makes the case inconclusive if this output has elements, and all were skipped.
+  void require_judged(std::string_view output, std::int64_t size, std::int64_t skipped_there);
   /// Sets the kind and the reason from the worst element, if any is wrong.
   void blame_worst();
   void add_correlation(const Moments& moments);

@@ -1,24 +1,15 @@
 // The batch norm judge passes right f32 kernels, and fails what lies just outside each bound.
 
 #include "ops/batch_norm_calls.h"
+#include "ops/sum_orders.h"
 
 namespace opsweep::test {
 namespace {
 
 using std::abs;
-using Sum = float (*)(std::span<const float>);
 
 constexpr double kU = 0x1p-24;
 const std::array<std::string, 3> kOps{"batch_norm_train", "batch_norm_infer", "batch_norm_bw"};
-
-float in_sequence(std::span<const float> terms) {
-  return std::accumulate(terms.begin(), terms.end(), 0.0F);
-}
-
-float in_pairs(std::span<const float> terms) {
-  if (terms.size() == 1) return terms[0];
-  return in_pairs(terms.first(terms.size() / 2)) + in_pairs(terms.subspan(terms.size() / 2));
-}
 
 // Two passes over one channel, all in f32. It folds the mean into the bias, as most kernels do.
 Call with_f32_results(Call call, Sum sum) {
@@ -63,12 +54,6 @@ Call with_f32_results(Call call, Sum sum) {
         return factor * (grad[i] - dbias / count - (x[i] - mean) * r * dscale / count);
       }));
   return call;
-}
-
-/// "pass", "inconclusive", or the kind of failure.
-std::string status(const Call& call, Profile profile) {
-  const Comparison comparison = judge(call, profile);
-  return !comparison.kind && !comparison.reason.empty() ? "inconclusive" : verdict(comparison);
 }
 
 Call right(const BatchNormCall& given) { return with_rounded_results(given.make()); }
@@ -251,10 +236,51 @@ TEST(BatchNormJudge, JudgesThePlainSumsOfAnIllConditionedChannel) {
   EXPECT_EQ(status(with_result(backward, "dbias", 0, 0), Profile::standard), "value");
 }
 
+TEST(BatchNormJudge, PassesLongChannelsInEveryOrder) {
+  constexpr std::int64_t kCount = 50'000;
+  for (const auto& [name, x] : sorts_of_terms(kCount)) {
+    for (const std::string& op : {kOps[0], kOps[2]}) {
+      BatchNormCall form = one_channel(op, kCount);
+      form.inputs["x"] = x;
+      for (const auto& [order, sum] : kOrders) {
+        EXPECT_TRUE(passes(with_f32_results(form.make(), sum), Profile::standard))
+            << name << ", " << order;
+      }
+    }
+  }
+}
+
+TEST(BatchNormJudge, JudgesAChannelOfMillions) {
+  const Call call = with_f32_results(one_channel(kOps[0], 3'000'000).make(), in_sequence);
+  EXPECT_EQ(status(call, Profile::standard), "pass");
+  const double halved = call.outputs[0]->values()[0] / 2;
+  EXPECT_EQ(status(with_result(call, "y", 0, halved), Profile::standard), "value");
+}
+
+TEST(BatchNormJudge, FailsALongGradientSumThatIsZeroOrHalved) {
+  constexpr std::int64_t kCount = 300'000;
+  BatchNormCall plain = one_channel(kOps[2], kCount);
+  Random random(2);
+  plain.inputs["grad"] = uniform(kCount, -1, 1, random);
+  // Keeps both sums away from zero.
+  for (auto x = plain.inputs["x"].begin(); float& grad : plain.inputs["grad"])
+    grad += (*x++ - 2) / 50;
+  for (const BatchNormCall& form : {plain, with_clamp(plain)}) {
+    const Call call = with_f32_results(form.make(), in_sequence);
+    EXPECT_EQ(status(call, Profile::standard), "pass");
+    for (const char* output : {"dscale", "dbias"}) {
+      const float sum = call.outputs[output_index(call, output)]->values()[0];
+      EXPECT_EQ(status(with_result(call, output, 0, sum / 2), Profile::standard), "value")
+          << output << " " << sum;
+      with_result(call, output, 0, sum);
+    }
+  }
+}
+
 TEST(BatchNormJudge, DoesNotPassZeroForALongSumWhoseBoundAdmitsIt) {
-  BatchNormCall form = one_channel(kOps[2], 1 << 17);
-  // Makes dscale about twice T.
-  for (auto x = form.inputs["x"].begin(); float& grad : form.inputs["grad"]) grad += *x++ / 100;
+  // The mean's error moves dscale by that share of dbias, which is far larger.
+  BatchNormCall form = one_channel(kOps[2], 1 << 17, 30);
+  for (float& grad : form.inputs["grad"]) grad += 2;
   const Call call = right(form);
   EXPECT_EQ(status(call, Profile::standard), "pass");
   const Call zeroed = with_result(call, "dscale", 0, 0);
@@ -282,7 +308,7 @@ TEST(BatchNormJudge, AnActivationDoesNotExcuseAFiniteGradientOfANanChannel) {
   BatchNormCall form = with_clamp(one_channel(kOps[2], 8));
   form.inputs["x"][3] = kNan;
   for (const Profile profile : kProfiles) {
-    EXPECT_EQ(status(with_result(right(form), "dscale", 0, kNan), profile), "pass");
+    EXPECT_EQ(status(with_result(right(form), "dscale", 0, kNan), profile), "inconclusive");
     EXPECT_EQ(status(with_result(right(form), "dx", 0, 0), profile), "special");
     EXPECT_EQ(status(with_result(right(form), "dbias", 0, 1000), profile), "special");
   }

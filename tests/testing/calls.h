@@ -62,7 +62,12 @@ inline const std::vector<Variant>& variants() {
                                {"polygamma", {{"n", 10.0}}},
                                {"polygamma_bw", {{"n", 10.0}}},
                                {"logiteps"},
-                               {"logiteps_bw"}};
+                               {"logiteps_bw"},
+                               {"logiteps", {{"eps", 0.625}}},
+                               {"logiteps_bw", {{"eps", 0.625}}},
+                               {"logiteps", {{"eps", -0.5}}},
+                               {"logiteps_bw", {{"eps", -0.5}}},
+                               {"hardshrink", {{"lambd", -0.5}}}};
     for (const auto& op : operators()) {
       if (!op->signature().is_elementwise) continue;
       const Axes axes = op->default_sweep().front().axes;
@@ -156,6 +161,12 @@ inline Comparison judge(const Call& call, Profile profile, std::vector<DType> fl
 /// "pass", or the kind of failure.
 inline std::string verdict(const Comparison& comparison) {
   return comparison.kind ? std::string(to_string(*comparison.kind)) : "pass";
+}
+
+/// "pass", "inconclusive", or the kind of failure.
+inline std::string status(const Call& call, Profile profile) {
+  const Comparison comparison = judge(call, profile);
+  return !comparison.kind && !comparison.reason.empty() ? "inconclusive" : verdict(comparison);
 }
 
 inline testing::AssertionResult passes(const Call& call, Profile profile = Profile::strict) {

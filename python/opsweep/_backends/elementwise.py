@@ -77,7 +77,9 @@ def _jax_shrink(jax: Any, x: Any, lambd: float, by: float) -> Any:
 
 
 def _jax_logiteps(jax: Any, x: Any, eps: float) -> Any:
-    return jax.scipy.special.logit(jax.numpy.clip(x, eps, 1 - eps))
+    clipped = jax.numpy.clip(x, eps, 1 - eps)
+    # Where the limits cross, clip gives the upper one and PyTorch first tests the lower.
+    return jax.scipy.special.logit(jax.numpy.where(x < eps, eps, clipped) if eps > 0.5 else clipped)
 
 
 _NAMED_ALIKE = """

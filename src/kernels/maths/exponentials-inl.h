@@ -65,12 +65,14 @@ OPSWEEP_LANES Wide log1p_slope(Wide x) { return log_slope(1 + x); }
 OPSWEEP_LANES Wide logit(Wide x) { return log(x / (1 - x)); }
 OPSWEEP_LANES Wide logit_slope(Wide x) { return defined_from(0, x, log_slope(abs(x) * (1 - x))); }
 OPSWEEP_LANES Wide logiteps(Wide x, double eps) {
+  if (eps > 0.5) return select(is_nan(x), x, logit(select(x < eps, Wide(eps), 1 - eps)));
   // A small eps is lost in 1 - eps, so the top end is the bottom one mirrored.
   const Wide near = select(x > 0.5, 1 - x, x);
   const Wide below = logit(select(near < eps, eps, near));
   return select(x > 0.5, -below, below);
 }
 OPSWEEP_LANES Wide logiteps_slope(Wide x, double eps) {
+  if (eps < 0) return select(x > 1, NAN, logit_slope(x));
   return select((x < eps) | (1 - x < eps), 0, logit_slope(x));
 }
 

@@ -51,6 +51,7 @@ class OutputJudge {
       }
     }
     result_.add_correlation(moments_);
+    result_.require_judged(name_, tensor_.size(), skipped_);
   }
 
  private:
@@ -106,7 +107,7 @@ class OutputJudge {
     } else if (std::isfinite(got) && error > estimate.telling_error + rounding(estimate.value)) {
       return leave_open(item, "it is far off, yet within the error bound");
     }
-    if (fault) ++result_.wrong;
+    if (fault) result_.add_wrong(*fault, got, estimate.value, tensor_.dtype());
     const double ratio = error / bound;
     if (fault || (ratio > 0 && ratio <= 1)) note(item, estimate.value, bound, fault, ratio);
   }
@@ -114,6 +115,7 @@ class OutputJudge {
   [[nodiscard]] double rounding(double value) const { return roundoff_ * abs(value) + least_; }
 
   void skip(const Item& item) {
+    ++skipped_;
     ++result_.skipped;
     if (survey_ != nullptr) survey_->mark(output_, item.position, Survey::Mark::skipped);
   }
@@ -206,6 +208,7 @@ class OutputJudge {
   Survey* survey_;
   Comparison& result_;
   Moments moments_;
+  std::int64_t skipped_ = 0;
 };
 
 }  // namespace

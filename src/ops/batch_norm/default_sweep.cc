@@ -162,6 +162,8 @@ class SweepBuilder {
                        {"input", {"uniform"}},
                        {"low", {"0"}},
                        {"high", {"2"}}});
+    // The error of the mean moves dscale in proportion to dbias, which is small here.
+    if (is_backward()) add("large", {layouts(), {"shape", {"2x2x256x256"}}, {"grad.mean", {"0"}}});
   }
 
   void add_strides() {
@@ -173,6 +175,8 @@ class SweepBuilder {
     add_both("strides",
              {modes(), layouts(), {"param.strides", {"stepped", "flipped", "column_major"}}});
     add_both("strides", {wide_dtypes(), layouts(), {"offset", {"1"}}, {"param.offset", {"3"}}});
+    // Ends on a 64-byte boundary, so that even a short vector load past the tail meets the fence.
+    add("strides", {wide_dtypes(), layouts(), {"offset", {"21"}}, {"param.offset", {"13"}}});
     add_both("strides", {{"x.strides", {"broadcast"}}});
     // Every order of the dimensions of 3x4x5 in memory.
     const Values orders{"20x5x1", "20x1x4", "5x15x1", "1x15x3", "4x1x12", "1x3x12"};

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/summation.h"
 #include "support/text.h"
 
 namespace opsweep::batch_norm {
@@ -9,9 +10,6 @@ namespace {
 
 using std::abs;
 
-constexpr double kRoundoff = 0x1p-24;  // u
-// The roundings that follow a sum: a division, a root, a difference and a few products.
-constexpr double kFixedRoundings = 8;
 // The bounds are first order in E, and say nothing once E is no longer small.
 constexpr double kLargestError = 0.1;
 constexpr double kLargestDoubt = 0.25;
@@ -21,9 +19,13 @@ Estimate around(double value, double bound, double telling_error = HUGE_VAL) {
 }
 
 // A sum of terms with random signs has the size T. `doubt` is what the activation leaves open.
+// However small the sum, a result that is off by a quarter of it and by more than any term earns
+// nothing.
 Estimate gradient_sum(const Group& group, double value, double rounding, double doubt) {
   const double size = std::max(abs(value), std::sqrt(group.weighted_grad_squares));
-  return around(value, rounding + doubt, kLargestError * size + doubt);
+  return around(value, rounding + doubt,
+                std::min(kLargestError * size + doubt,
+                         std::max(abs(value) / 4, group.largest_weighted_grad)));
 }
 
 std::vector<float> values_of(const std::optional<Tensor>& tensor, std::int64_t count) {
@@ -78,8 +80,8 @@ Reference::Reference(const Problem& problem, const Criteria& criteria)
     : problem_(problem),
       profile_(criteria.profile),
       count_(static_cast<double>(problem.values_per_statistic())),
-      growth_(kRoundoff *
-              (kFixedRoundings + (profile_ == Profile::strict ? std::log2(count_) : count_))),
+      tree_growth_(kRoundoff * (kFixedRoundings + std::log2(count_))),
+      growth_(profile_ == Profile::strict ? tree_growth_ : kRoundoff * (kFixedRoundings + count_)),
       underflow_(underflow_of(problem, criteria)),
       x_format_(float_format(problem.x.value().dtype())),
       groups_(problem.uses_given_statistics() ? std::vector<Group>(problem.statistics)
@@ -90,7 +92,15 @@ Reference::Reference(const Problem& problem, const Criteria& criteria)
     group.largest = std::max(group.largest, abs(x));
     group.is_finite &= std::isfinite(x + grad);
   });
-  if (problem.direction == Direction::backward) sum_gradients();
+  const bool is_long = profile_ == Profile::standard && count_ > kMostShortTerms;
+  if (is_long) tighten_statistics();
+  if (problem.direction != Direction::backward) return;
+  sum_gradients();
+  if (is_long) tighten_gradients();
+}
+
+double Reference::error_of(const Group& group) const {
+  return group.variance_growth + group.mean_error * abs(group.inv_std);
 }
 
 void Reference::read_parameters() {
@@ -111,7 +121,9 @@ void Reference::read_parameters() {
       group.inv_std = problem_.inv_std ? inv_std[i] : 1 / std::sqrt(variance[i] + problem_.eps);
     }
     group.magnitude = std::sqrt(group.mean * group.mean + group.variance);
-    group.error = growth_ + (growth_ * group.magnitude + 2 * underflow_) * abs(group.inv_std);
+    group.mean_error = growth_ * group.magnitude + 2 * underflow_;
+    group.variance_growth = growth_;
+    group.error = error_of(group);
   }
 }
 
@@ -119,7 +131,7 @@ void Reference::sum_gradients() {
   for_each_element(problem_, [&](auto, auto index, double x, double incoming) {
     Group& group = groups_[index];
     const double h = (x - group.mean) * group.inv_std;
-    const auto [grad, doubt] = through_activation(group, x, incoming);
+    const auto [grad, doubt, side] = through_activation(group, x, incoming);
     const double size = std::max(abs(grad), doubt) + underflow_ / growth_;
     const double weighted_size = size * (1 + abs(h));
     group.dbias += grad;
@@ -128,9 +140,16 @@ void Reference::sum_gradients() {
     group.grad_size += size;
     group.weighted_grad_size += weighted_size;
     group.weighted_grad_squares += weighted_size * weighted_size;
-    group.doubtful_dbias += doubt;
-    group.doubtful_dscale += doubt * abs(h);
+    group.doubtful_size += doubt;
+    group.dscale_doubt += doubt * abs(h);
+    group.largest_weighted_grad = std::max(group.largest_weighted_grad, weighted_size);
   });
+  for (Group& group : groups_) {
+    group.dbias_error = growth_ * group.grad_size;
+    group.dscale_error = group.error * group.weighted_grad_size;
+    group.dx_error = group.error;
+    group.dbias_doubt = group.doubtful_size;
+  }
 }
 
 Estimate Reference::before_activation(const Group& group, double x) const {
@@ -156,20 +175,22 @@ Reference::Passage Reference::through_activation(const Group& group, double x, d
     return y.low - format.ulp(limit) <= limit && limit <= y.high + format.ulp(limit);
   };
   const bool passes = problem_.floor < y.value && y.value < problem_.ceiling;
+  const bool is_at_floor = is_near(problem_.floor);
   const bool is_doubtful =
-      is_near(problem_.floor) || (std::isfinite(problem_.ceiling) && is_near(problem_.ceiling));
+      is_at_floor || (std::isfinite(problem_.ceiling) && is_near(problem_.ceiling));
   if (is_doubtful && !std::isfinite(grad)) return {0, HUGE_VAL};
-  return {passes ? grad : 0, is_doubtful ? abs(grad) : 0};
+  return {passes ? grad : 0, is_doubtful ? abs(grad) : 0,
+          (is_at_floor ? 0U : 2U) + (passes ? 1U : 0U)};
 }
 
 Estimate Reference::input_gradient(const Group& group, double x, double incoming) const {
   const double h = (x - group.mean) * group.inv_std;
-  const auto [grad, doubt] = through_activation(group, x, incoming);
+  const auto [grad, doubt, side] = through_activation(group, x, incoming);
   const double factor = group.scale * group.inv_std;
   const double spread = (1 + abs(h)) * group.weighted_grad_size / count_;  // w B
-  const double doubts = doubt + (group.doubtful_dbias + abs(h) * group.doubtful_dscale) / count_;
+  const double doubts = doubt + (group.dbias_doubt + abs(h) * group.dscale_doubt) / count_;
   return around(factor * (grad - (group.dbias + h * group.dscale) / count_),
-                abs(factor) * (group.error * (abs(grad) + 3 * spread) + doubts),
+                abs(factor) * (group.dx_error * (abs(grad) + 3 * spread) + doubts),
                 abs(factor) * (kLargestError * (abs(grad) + spread) + doubts));
 }
 
@@ -182,7 +203,7 @@ Estimate Reference::running(double old, double fresh, double fresh_error) const 
 }
 
 Estimate Reference::estimate(Quantity quantity, const Group& group, double x, double grad) const {
-  const double mean_error = growth_ * group.magnitude + 2 * underflow_;
+  const double mean_error = group.mean_error;
   switch (quantity) {
     case Quantity::y: {
       const Estimate y = before_activation(group, x);
@@ -197,16 +218,14 @@ Estimate Reference::estimate(Quantity quantity, const Group& group, double x, do
     case Quantity::saved_inv_std: return around(group.inv_std, group.error * group.inv_std);
     case Quantity::new_running_mean: return running(group.old_mean, group.mean, mean_error);
     case Quantity::new_running_var: {
-      const double error = 2 * growth_ * group.variance +
+      const double error = 2 * group.variance_growth * group.variance +
                            mean_error * (2 * std::sqrt(group.variance) + mean_error) + underflow_;
       const double unbiased = count_ / (count_ - 1);
       return running(group.old_variance, group.variance * unbiased, error * unbiased);
     }
     case Quantity::dscale:
-      return gradient_sum(group, group.dscale, group.error * group.weighted_grad_size,
-                          group.doubtful_dscale);
-    default:
-      return gradient_sum(group, group.dbias, growth_ * group.grad_size, group.doubtful_dbias);
+      return gradient_sum(group, group.dscale, group.dscale_error, group.dscale_doubt);
+    default: return gradient_sum(group, group.dbias, group.dbias_error, group.dbias_doubt);
   }
 }
 
@@ -216,8 +235,12 @@ bool Reference::is_inconclusive(Quantity quantity, const Group& group) const {
     case Quantity::y: return !problem_.uses_given_statistics() && group.error > kLargestError;
     // Plain sums, which no ill condition of the variance touches.
     case Quantity::saved_mean:
-    case Quantity::new_running_mean: return growth_ > kLargestError;
-    case Quantity::dbias: return (problem_.has_activation ? group.error : growth_) > kLargestError;
+    case Quantity::new_running_mean:
+      return group.mean_error - 2 * underflow_ > kLargestError * group.magnitude;
+    case Quantity::dbias:
+      return (problem_.has_activation && group.error > kLargestError) ||
+             group.dbias_error > kLargestError * group.grad_size;
+    case Quantity::dx: return group.dx_error > kLargestError;
     default: return group.error > kLargestError;
   }
 }
@@ -227,7 +250,7 @@ bool Reference::is_mostly_in_doubt() const {
   double all = 0;
   for (const Group& group : groups_) {
     if (!group.is_finite) continue;
-    doubtful += group.doubtful_dbias;
+    doubtful += group.doubtful_size;
     all += group.grad_size;
   }
   return doubtful > kLargestDoubt * all;

@@ -25,6 +25,10 @@ enum class Quantity : std::uint8_t {
   dbias,
 };
 
+inline constexpr double kRoundoff = 0x1p-24;  // u
+/// The roundings that follow a sum: a division, a root, a difference and a few products.
+inline constexpr double kFixedRoundings = 8;
+
 constexpr bool is_per_element(Quantity quantity) { return quantity <= Quantity::dx; }
 Quantity quantity_of(const Output& output);
 
@@ -56,8 +60,10 @@ struct Group {
   double largest = 0;
   bool is_finite = true;
 
-  double magnitude = 0;  ///< s
-  double error = 0;      ///< E, the relative error of a normalised value
+  double magnitude = 0;        ///< s
+  double mean_error = 0;       ///< d
+  double variance_growth = 0;  ///< g, the relative error of the sum of squares
+  double error = 0;            ///< E, the relative error of a normalised value
 
   /// Over the gradient that passes the activation: its sum, and its sum times h.
   double dbias = 0;
@@ -65,9 +71,16 @@ struct Group {
   double grad_size = 0;              ///< the sum of |grad|
   double weighted_grad_size = 0;     ///< M B, the sum of |grad| w
   double weighted_grad_squares = 0;  ///< T squared, the sum of (grad w)^2
-  /// The first two sums, of magnitudes, over elements that may or may not pass.
-  double doubtful_dbias = 0;
-  double doubtful_dscale = 0;
+  double largest_weighted_grad = 0;
+  /// How far rounding may move the first two sums, and what stands for E in the bound of dx.
+  double dbias_error = 0;
+  double dscale_error = 0;
+  double dx_error = 0;
+  /// The sum of |grad| over the elements that may or may not pass, and how far they may move the
+  /// first two sums.
+  double doubtful_size = 0;
+  double dbias_doubt = 0;
+  double dscale_doubt = 0;
 };
 
 /// Calls `visit(position, group, x, grad)` for each element in row-major order, after
@@ -118,10 +131,16 @@ class Reference {
   struct Passage {
     double grad;
     double doubt;
+    /// For an element in doubt, which limit it is near and on which side.
+    std::size_t side = 0;
   };
 
   void read_parameters();
   void sum_gradients();
+  // For more than kMostShortTerms values under the standard profile. They are in long_channels.cc.
+  void tighten_statistics();
+  void tighten_gradients();
+  [[nodiscard]] double error_of(const Group& group) const;
   [[nodiscard]] Estimate before_activation(const Group& group, double x) const;
   [[nodiscard]] Passage through_activation(const Group& group, double x, double grad) const;
   [[nodiscard]] Estimate input_gradient(const Group& group, double x, double incoming) const;
@@ -129,9 +148,10 @@ class Reference {
 
   const Problem& problem_;
   Profile profile_;
-  double count_;      // M
-  double growth_;     // G u
-  double underflow_;  // what one operand or operation may lose near zero
+  double count_;        // M
+  double tree_growth_;  // G u under the strict profile
+  double growth_;       // G u
+  double underflow_;    // what one operand or operation may lose near zero
   FloatFormat x_format_;
   std::vector<Group> groups_;
 };

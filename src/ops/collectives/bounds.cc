@@ -1,17 +1,11 @@
 #include "ops/collectives/bounds.h"
 
 #include <algorithm>
-#include <bit>
+
+#include "ops/summation.h"
 
 namespace opsweep::collectives {
 namespace {
-
-// For a positive finite value.
-double lowest_bit(double magnitude) {
-  const auto bits = std::bit_cast<std::uint64_t>(magnitude);
-  const bool is_power_of_two = bits << 12 == 0;
-  return is_power_of_two ? magnitude : magnitude - std::bit_cast<double>(bits & (bits - 1));
-}
 
 // The error after some roundings, each by at most `share` of an ULP, of partial sums that would lie
 // within `reach` but for the roundings before. Infinite if the errors can feed on themselves.
@@ -44,7 +38,7 @@ void Terms::add(double term) {
   sum = total;
   positive += std::max(term, 0.0);
   negative += std::max(-term, 0.0);
-  quantum = std::min(quantum, lowest_bit(std::abs(term)));
+  quantum = std::min(quantum, lowest_bit(term));
   ++nonzero;
 }
 

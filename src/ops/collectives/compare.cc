@@ -189,12 +189,12 @@ class RankJudge {
       return;
     }
     if (ruling.fault) {
-      ++result_.wrong;
       if (poison_ && std::memcmp(&got_[part / parts_ * bytes_], poison_->data(), bytes_) == 0) {
         ruling.fault = Kind::unwritten;
       } else if (collective_.reduction && samples_.size() < kTracedElements) {
         samples_.push_back({position, part % parts_, got, allowance.bound});
       }
+      count_wrong(part / parts_, *ruling.fault);
     }
     if (criteria_.survey != nullptr) {
       criteria_.survey->record(0, {position, got, allowance.value, allowance.bound}, ruling.fault);
@@ -210,6 +210,22 @@ class RankJudge {
                        .ratio = ruling.ratio,
                        .fault = ruling.fault,
                        .rank = rank_});
+  }
+
+  // A complex element is as far off as the further of its parts.
+  void count_wrong(std::int64_t element, Kind fault) {
+    const auto expected = [&](std::int64_t i) {
+      return is_exact_ ? expected_parts_[i] : allowances_[i].value;
+    };
+    const auto distance = [&](std::int64_t i) {
+      if (got_parts_[i] == expected(i) || (std::isnan(got_parts_[i]) && std::isnan(expected(i))))
+        return 0.0;
+      const double error = std::abs(got_parts_[i] - expected(i));
+      return std::isnan(error) ? HUGE_VAL : error;
+    };
+    const std::int64_t part =
+        std::ranges::max({element * parts_, (element + 1) * parts_ - 1}, {}, distance);
+    result_.add_wrong(fault, got_parts_[part], expected(part), dtype_);
   }
 
   void blame() {

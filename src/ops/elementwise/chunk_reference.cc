@@ -107,6 +107,7 @@ void ChunkReference::evaluate(std::span<std::int32_t> places, bool are_all_finit
                            [&](std::int32_t i) { return !std::isfinite(operands_[k][i]); });
     }
   }
+  has_met_ambiguous_ |= !ambiguous_.empty();
   auto outside = places.end();
   if (contract_.domain.has_an_end()) {
     outside = std::partition(places.begin(), places.end(), [&](std::int32_t i) {
@@ -116,7 +117,9 @@ void ChunkReference::evaluate(std::span<std::int32_t> places, bool are_all_finit
   contract_.factors(batch_, Places(places.begin(), outside));
   for (std::size_t k = 0; k < output_count_; ++k) {
     for (const std::int32_t i : Places(outside, places.end())) batch_.store(k, i, kNoValue);
-    for (const std::int32_t i : ambiguous_) terms_[k][i] = Batch::kAmbiguous;
+    for (const std::int32_t i : ambiguous_) {
+      if (terms_[k][i] != Batch::kExactTruth) terms_[k][i] = Batch::kAmbiguous;
+    }
   }
 }
 

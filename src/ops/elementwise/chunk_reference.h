@@ -35,6 +35,9 @@ class ChunkReference {
   /// The profile's sum of terms for each factor, or one of Batch's marks.
   [[nodiscard]] const ChunkOf<double>& terms(std::size_t output) const { return terms_[output]; }
 
+  /// Whether any element so far was near a kink, or had an operand that is not finite.
+  [[nodiscard]] bool has_met_ambiguous() const { return has_met_ambiguous_; }
+
  private:
   struct Entry {
     double factor;
@@ -57,6 +60,7 @@ class ChunkReference {
   // Set if an element within one of its ULPs of a kink has several answers.
   std::optional<FloatFormat> kink_format_;
   std::vector<std::int32_t> ambiguous_;
+  bool has_met_ambiguous_ = false;
   // So many elements hold a constant slope already.
   std::int64_t filled_alike_ = 0;
   // A lone operand's factors by the 16 bits that tell its values apart.

@@ -36,6 +36,8 @@ struct Contract {
   /// In float64. A factor that is not zero stays so, however small, and one that is finite stays
   /// so, however large: products with a zero or infinite `grad` depend on that.
   Formula factors;
+  /// The forward value, for a gradient too.
+  Formula function;
   /// For each output, the ULPs that the standard profile allows in a 16-bit type.
   std::vector<int> budgets;
   /// The values of the first operand at which a branch changes.
@@ -46,8 +48,10 @@ struct Contract {
   bool excuses_domain = false;
   /// Other values of the first operand for `input=special` to aim at.
   std::vector<double> landmarks;
-  /// Set if the standard profile excuses elements at which this overflows.
-  Formula excusing_overflow;
+  /// Whether the standard profile excuses elements at which `function` overflows.
+  bool excuses_overflow = false;
+  /// Whether the two outputs must add up to `grad`, however a tie divides it.
+  bool shares_gradient = false;
   /// Set for a function that nobody composes of 16-bit steps, so that its terms are those of f32.
   bool has_f32_terms = false;
   /// Set if every result has a factor that a kernel may compute once, and round. It is given NaN

@@ -35,6 +35,7 @@ class SweepBuilder {
     add_mixed_placements();
     add_calls();
     if (signature_.broadcasts) add_broadcasts();
+    if (contract_.kinks.size() > 0 && !is_unary()) add_ties();
     return std::move(suites_);
   }
 
@@ -153,6 +154,16 @@ class SweepBuilder {
     }
   }
 
+  // Whole numbers that tie, divide each other, or have a quotient that 16 bits round to the next.
+  void add_ties() {
+    const std::string& second = signature_.inputs[contract_.first_operand() + 1].name;
+    add("special", {{"dtype", plain_dtypes()},
+                    {"shape", {"9x7"}},
+                    {"input", {"[3,-3,6,41,-123,560,-560,2004,7]"}},
+                    {second + ".input", {"[3,-3,7,41,6,-5,1]"}},
+                    {second + ".shape", {"9x7", "7"}}});
+  }
+
   // Kernels take zero for "not given", have shortcuts for 1 and -1, and assume a sign.
   void add_attributes() {
     for (const Attribute& attribute : signature_.attributes) {
@@ -206,6 +217,8 @@ class SweepBuilder {
     // No two dimensions of these can be merged.
     add("strides", {dtypes, {"shape", {"2x3x2x3x2x3x2x3"}}, {"grad.strides", {"column_major"}}});
     add("strides", {dtypes, {"shape", {"1031"}}, {"offset", {"1", "3"}}});
+    // Ends on a 64-byte boundary, so that even a short vector load past the tail meets the fence.
+    add("strides", {dtypes, {"shape", {"1031"}}, {"offset", {"25"}}});
     for (const std::string& operand : operand_names()) {
       add("strides", {dtypes, shape, {operand + ".strides", {"transposed"}}});
       add("strides", {dtypes, {"shape", {"1031"}}, {operand + ".offset", {"1"}}});
@@ -356,6 +369,10 @@ class SweepBuilder {
     add("broadcast",
         {{"dtype", plain_dtypes()}, {"shape", {"1031x33"}}, {last, {"33"}}, {"input", {"1.03"}}});
     add("broadcast", {dtypes, {"shape", {"1031x3"}}, {last, {"1031x1"}}, {"input", {"special"}}});
+    if (!contract_.is_gradient()) return;
+    // Longer than 16 bits can count. Selected zeros and ones add up exactly, so one lost term
+    // shows.
+    add("broadcast", {{"shape", {"65599x2"}}, {last, {"2"}}, {"grad.input", {"normal", "mask"}}});
   }
 
   const Contract& contract_;

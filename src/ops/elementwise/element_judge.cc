@@ -47,7 +47,7 @@ class ElementJudge final : public OutputJudge {
         note(i, expected_.truth[i], expected_.bound[i], std::nullopt);
       } else if (is_packed) {
         judged_until = judge_block(i);
-      } else if (!settle_out_of_range(i)) {
+      } else if (!settle_plainly(i)) {
         const Accepted* accepted = judge_element(i);
         if (accepted != nullptr && !std::isfinite(expected_.bound[i])) check_position(i, *accepted);
       }
@@ -76,6 +76,10 @@ class ElementJudge final : public OutputJudge {
 
   [[nodiscard]] Kind classify(std::int64_t i) const override {
     return rule_.classify(chunk_.grad()[i], chunk_.point(i), got[i]);
+  }
+
+  [[nodiscard]] double rounding_of(std::int64_t i) const override {
+    return rule_.working_format().ulp(got[i]) + rule_.working_format().min_normal;
   }
 
   [[nodiscard]] NamedValues named_inputs(std::int64_t i) const override {
@@ -126,9 +130,9 @@ class ElementJudge final : public OutputJudge {
     }
   }
 
-  // Half of all bit patterns may overflow or miss the domain, too many for the full rule. Returns
-  // whether this is such an element, and plainly right or skipped.
-  bool settle_out_of_range(std::int64_t i) {
+  // Half of all bit patterns may overflow, miss the domain or have an exact result, too many for
+  // the full rule. Returns whether this is such an element, and plainly right or skipped.
+  bool settle_plainly(std::int64_t i) {
     const double terms = chunk_.terms(output)[i];
     if (terms == Batch::kOutsideDomain) {
       if (!rule_.excuses_domain()) return std::isnan(got[i]) && !is_poison(i);
@@ -136,6 +140,7 @@ class ElementJudge final : public OutputJudge {
       return true;
     }
     const double truth = expected_.truth[i];
+    if (terms == Batch::kExactTruth) return got[i] == format.round(truth) && !is_poison(i);
     return terms >= 0 && std::isinf(got[i]) && std::isfinite(truth) &&
            std::copysign(1.0, got[i]) * truth > 2 * format.max_finite;
   }

@@ -172,14 +172,31 @@ Truth ElementRule::truth_at(const Point& point) const {
 }
 
 template <class Predicate>
-bool ElementRule::any_operand(const Point& point, const Predicate& holds) const {
-  return std::ranges::any_of(tensor_operands_, [&](std::size_t k) { return holds(point[k]); });
+bool ElementRule::any_operand(const Point& point, const Predicate& is_met) const {
+  return std::ranges::any_of(tensor_operands_, [&](std::size_t k) { return is_met(point[k]); });
 }
 
-// A forward result has one right sign at a pole. That of a slope depends on the order of
-// operations.
+// Whether conversion to the working format leaves it as it is.
+bool ElementRule::holds(double value) const {
+  return std::isnan(value) || working_.round(value) == value;
+}
+
+bool ElementRule::is_exact_at(const Truth& truth) const {
+  return truth.form == Truth::Form::exact && holds(truth.value);
+}
+
+// Where a pole comes from a difference, 1 - x and x - 1 are both +0, so its sign depends on the
+// formula. So it does for an operand of -0, whose sign a formula may drop.
+bool ElementRule::has_sure_sign(const Point& point, const Truth& truth) const {
+  if (std::isnan(truth.value) || truth.form == Truth::Form::pole) return false;
+  return truth.form == Truth::Form::singular ||
+         (any_operand(point, [](double v) { return v == 0; }) &&
+          !any_operand(point, [](double v) { return v == 0 && std::signbit(v); }));
+}
+
+// Whether a textbook formula may meet 0 / 0 or Inf * 0 here.
 bool ElementRule::is_pole(const Point& point, const Truth& truth) const {
-  if (truth.form == Truth::Form::singular) return true;
+  if (truth.form == Truth::Form::singular || truth.form == Truth::Form::pole) return true;
   if (!is_gradient_ || std::isfinite(truth.value)) return false;
   return !any_operand(point, is_not_finite) ||
          (std::isinf(truth.value) && any_operand(point, [](double v) { return v == 0; }));
@@ -201,9 +218,9 @@ void ElementRule::add_interval(double low, double high, Accepted& accepted) cons
 
 void ElementRule::add_product(double grad, double factor, double terms, Accepted& accepted) const {
   if (factor == 0 && !std::isfinite(grad)) {
-    // A zero slope blocks any gradient. Multiplying gives NaN, which a strict selection may not.
+    // A zero slope blocks any gradient. A product gives NaN instead, but a selection has none.
     add_interval(0, 0, accepted);
-    accepted.nan |= !exact_ || is_standard_;
+    accepted.nan |= !exact_;
     return;
   }
   const double truth = exact_ ? stored_.round(grad * factor) : grad * factor;
@@ -223,7 +240,11 @@ void ElementRule::add_product(double grad, double factor, double terms, Accepted
 
 void ElementRule::add_answers(double grad, const Point& point, const Truth& truth,
                               Accepted& accepted) const {
-  add_product(grad, truth.value, terms_of(truth, profile_), accepted);
+  if (is_exact_at(truth)) {
+    add_interval(truth.value, truth.value, accepted);
+  } else {
+    add_product(grad, truth.value, terms_of(truth, profile_), accepted);
+  }
   if (is_gradient_ && (contract_.operand_count() == 1 || contract_.kinks.size() > 0) &&
       any_operand(point, [](double v) { return std::isnan(v); })) {
     accepted.nan = true;
@@ -251,50 +272,110 @@ void ElementRule::add_straight_branches(double grad, Point point, Accepted& acce
   });
 }
 
+ElementRule::Side ElementRule::side_of(const Point& point, double kink) const {
+  const double x = point[0];
+  const bool is_in_f32 = contract_.has_f32_terms && !is_gradient_;
+  if (abs(x - kink) > (is_in_f32 ? float_format(DType::f32) : working_).ulp(kink)) return Side::own;
+  if (!holds(x)) return Side::either;
+  // A comparison with no arithmetic before it can only round the kink onto x.
+  if (exact_ || kink == 0) return working_.round(kink) == x ? Side::tie : Side::own;
+  const auto is_held = [&](double value) { return holds(value); };
+  return x == kink && std::ranges::all_of(point, is_held) ? Side::tie : Side::either;
+}
+
+// By more than f32 rounding, which is far more than a slope adds between the two sides.
+bool ElementRule::jumps_at(Point point, double kink) const {
+  if (contract_.function.size() == 0) return false;
+  const auto value_on = [&](double side) {
+    point[0] = beside(kink, side);
+    Truths values;
+    contract_.function(point, values);
+    return values[0].value;
+  };
+  const double left = value_on(-1);
+  const double right = value_on(1);
+  return abs(left - right) > 0x1p-24 * std::max({abs(left), abs(right), abs(kink), 0x1p-160});
+}
+
 void ElementRule::add_kink(double grad, Point point, double kink, Accepted& accepted) const {
-  const double own = truth_at(point).value;
-  point[0] = beside(kink, -1);
-  const Truth left = truth_at(point);
-  point[0] = beside(kink, 1);
-  const Truth right = truth_at(point);
+  const Side side = side_of(point, kink);
+  if (side == Side::own) return;
+  const bool jumps = jumps_at(point, kink);
   // A forward result that does not jump has nothing to gain from its side.
-  const double least_jump = 0x1p-36 * abs(left.value) + 0x1p-190;
-  if (!is_gradient_ && abs(left.value - right.value) < least_jump) return;
+  if (!is_gradient_ && !jumps) return;
+  const double own = truth_at(point).value;
+  const auto truth_on = [&](double direction) {
+    point[0] = beside(kink, direction);
+    return truth_at(point);
+  };
+  // A step belongs to one of its sides, and so does the slope there.
+  if (jumps && side == Side::tie) {
+    const Truth tied = truth_on(0);
+    return add_product(grad, tied.value, tied.textbook_terms, accepted);
+  }
+  const Truth left = truth_on(-1);
+  const Truth right = truth_on(1);
   const double terms = std::max(left.textbook_terms, right.textbook_terms);
   add_product(grad, left.value, terms, accepted);
   add_product(grad, right.value, terms, accepted);
+  if (jumps) return;
   // Where two kinks meet, the slope there may be that of neither side.
   const auto [low, high] = std::minmax(
       {grad * left.value, grad * right.value, grad * (std::isfinite(own) ? own : left.value)});
-  if (is_gradient_ && std::isfinite(low + high)) add_interval(low, high, accepted);
+  if (std::isfinite(low + high)) add_interval(low, high, accepted);
+  // A share of an infinite gradient is taken by a product, and the share may be zero.
+  accepted.nan |= !std::isfinite(grad);
 }
 
 void ElementRule::add_allowances(double grad, const Point& point, const Truth& truth,
                                  Accepted& accepted) const {
-  contract_.for_each_kink(point, [&](double kink) {
-    if (abs(point[0] - kink) <= working_.ulp(kink)) add_kink(grad, point, kink, accepted);
-  });
+  if (truth.form != Truth::Form::exact) {
+    contract_.for_each_kink(point, [&](double kink) { add_kink(grad, point, kink, accepted); });
+  }
   if (is_gradient_ && exact_ && contract_.ties_at_infinity(point)) {
     for (const double slope : {0.0, 0.25, 0.5, 1.0}) add_product(grad, slope, 0, accepted);
+    accepted.nan |= !std::isfinite(grad);
   }
   if (is_pole(point, truth)) {
     accepted.nan = true;
-    if (!std::isfinite(truth.value)) accepted.plus_infinity = accepted.minus_infinity = true;
+    if (!std::isfinite(truth.value) && !has_sure_sign(point, truth)) {
+      accepted.plus_infinity = accepted.minus_infinity = true;
+    }
   }
   if (exact_) return;
+  if (!is_gradient_ && contract_.kinks.size() > 0) add_narrowed_answers(point, accepted);
 
   const auto is_infinite = [](double v) { return std::isinf(v); };
   accepted.nan |= is_gradient_ && (is_infinite(grad) || any_operand(point, is_infinite));
   const double result = grad * truth.value;
   if (!std::isfinite(result)) return;
   if (result != 0 && std::min(abs(result), abs(truth.value)) < underflow_) {
-    const double lost = underflow_ * std::max(1.0, abs(grad));
-    add_interval(result - lost, result + lost, accepted);
+    add_underflow(grad, truth, accepted);
   }
   if (abs(truth.value) + tolerance_.at(truth.value, 0) > working_.max_finite) {
     add_product(grad, std::copysign(HUGE_VAL, truth.value), 0, accepted);
   }
   if (is_gradient_ && is_subnormal(1, point[0])) add_neighbours(grad, point, result, accepted);
+}
+
+// Converting an operand to the working format may carry it across any number of steps.
+void ElementRule::add_narrowed_answers(Point point, Accepted& accepted) const {
+  if (!any_operand(point, [&](double v) { return !holds(v); })) return;
+  for (const std::size_t k : tensor_operands_) point[k] = working_.round(point[k]);
+  if (!any_operand(point, is_not_finite)) add_answers(1, point, truth_at(point), accepted);
+}
+
+// A step that underflows is lost, or rounded up to at most twice its value. This allows two. A unit
+// that flushes may also take a subnormal for zero as it picks a branch, and then move it as it is.
+void ElementRule::add_underflow(double grad, const Truth& truth, Accepted& accepted) const {
+  const double result = grad * truth.value;
+  const double scale = std::max(1.0, abs(grad));
+  const auto error = [&](double share) {
+    if (underflow_ > working_.min_normal) return underflow_ * scale;
+    return std::min(underflow_ * scale,
+                    share * abs(grad) * truth.textbook_terms + tolerance_.at(0, 0) * scale);
+  };
+  add_interval(result - error(result > 0 ? 1 : 3), result + error(result > 0 ? 3 : 1), accepted);
 }
 
 // A multiple of a subnormal is rounded to the same coarse steps, as if the operand had moved.
@@ -334,9 +415,9 @@ bool ElementRule::is_excused(double grad, const Point& point, const Truth& truth
   for (std::size_t i = 0; i < min_normal_.size(); ++i) {
     if (is_subnormal(i, i == 0 ? grad : point[i - 1])) return true;
   }
-  if (contract_.excusing_overflow.size() == 0) return false;
+  if (!contract_.excuses_overflow) return false;
   Truths forward;
-  contract_.excusing_overflow(point, forward);
+  contract_.function(point, forward);
   return std::isfinite(forward[0].value) && abs(forward[0].value) > working_.max_finite;
 }
 
@@ -355,9 +436,10 @@ void ElementRule::accept(double grad, const Point& point, Accepted& accepted) co
   accepted.clear();
   accepted.expected = truth.value == 0 ? 0 : grad * truth.value;
   const double terms = std::isfinite(grad) ? abs(grad) * terms_of(truth, profile_) : 0;
-  accepted.bound = exact_ && stored_.round(accepted.expected) == accepted.expected
-                       ? 0
-                       : tolerance_.at(accepted.expected, terms);
+  accepted.bound =
+      is_exact_at(truth) || (exact_ && stored_.round(accepted.expected) == accepted.expected)
+          ? 0
+          : tolerance_.at(accepted.expected, terms);
   accepted.anything = is_excused(grad, point, truth);
   add_answers(grad, point, truth, accepted);
   add_flushed_answers(grad, point, accepted);
@@ -390,7 +472,7 @@ bool ElementRule::agree(double a, double b, double grad, const Accepted& accepte
 
 Kind ElementRule::classify(double grad, const Point& point, double got) const {
   const Truth truth = truth_at(point);
-  bool is_special = truth.form > Truth::Form::straight || !std::isfinite(grad * truth.value) ||
+  bool is_special = truth.form > Truth::Form::exact || !std::isfinite(grad * truth.value) ||
                     any_operand(point, is_not_finite);
   contract_.for_each_kink(point, [&](double kink) { is_special |= point[0] == kink; });
   if (is_special) return Kind::special;

@@ -89,10 +89,18 @@ class ElementRule {
   [[nodiscard]] Kind classify(double grad, const Point& point, double got) const;
 
  private:
+  // Where a kernel may find an operand that is near a kink.
+  enum class Side : std::uint8_t { own, tie, either };
+
   void add_other_constants(const Call& call);
   [[nodiscard]] Truth truth_at(const Point& point) const;
   template <class Predicate>
-  [[nodiscard]] bool any_operand(const Point& point, const Predicate& holds) const;
+  [[nodiscard]] bool any_operand(const Point& point, const Predicate& is_met) const;
+  [[nodiscard]] bool holds(double value) const;
+  [[nodiscard]] bool is_exact_at(const Truth& truth) const;
+  [[nodiscard]] Side side_of(const Point& point, double kink) const;
+  [[nodiscard]] bool jumps_at(Point point, double kink) const;
+  [[nodiscard]] bool has_sure_sign(const Point& point, const Truth& truth) const;
   [[nodiscard]] bool is_pole(const Point& point, const Truth& truth) const;
   [[nodiscard]] bool is_subnormal(std::size_t slot, double value) const;
   [[nodiscard]] bool is_excused(double grad, const Point& point, const Truth& truth) const;
@@ -103,6 +111,8 @@ class ElementRule {
   void add_kink(double grad, Point point, double kink, Accepted& accepted) const;
   void add_allowances(double grad, const Point& point, const Truth& truth,
                       Accepted& accepted) const;
+  void add_narrowed_answers(Point point, Accepted& accepted) const;
+  void add_underflow(double grad, const Truth& truth, Accepted& accepted) const;
   void add_neighbours(double grad, Point point, double result, Accepted& accepted) const;
   void add_flushed_answers(double grad, const Point& point, Accepted& accepted) const;
 

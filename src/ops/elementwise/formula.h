@@ -25,7 +25,9 @@ struct Truth {
   enum class Form : std::uint8_t {
     ordinary,
     straight,   ///< a constant branch of a piecewise slope, which a NaN operand may take
-    singular,   ///< textbook formulas may give any infinity or NaN here
+    exact,      ///< no rounding explains another result, if the type can hold this one
+    singular,   ///< textbook formulas may give NaN here
+    pole,       ///< they may give NaN or either infinity
     undefined,  ///< the function has no value here, so its slope means nothing
   };
 
@@ -39,8 +41,8 @@ struct Truth {
   Truth() = default;
   /// For a formula in which nothing cancels.
   Truth(double plain) : Truth(plain, std::abs(plain), std::abs(plain)) {}
-  constexpr Truth(double exact, double textbook, double stable, Form kind = Form::ordinary)
-      : value(exact), textbook_terms(textbook), stable_terms(stable), form(kind) {}
+  constexpr Truth(double result, double textbook, double stable, Form kind = Form::ordinary)
+      : value(result), textbook_terms(textbook), stable_terms(stable), form(kind) {}
 };
 
 inline double terms_of(const Truth& truth, Profile profile) {
@@ -55,6 +57,8 @@ struct Batch {
   static constexpr double kAmbiguous = -1;
   /// In `terms`, marks finite operands outside the function's domain, whose result is NaN.
   static constexpr double kOutsideDomain = -2;
+  /// In `terms`, marks a truth of the form `exact`.
+  static constexpr double kExactTruth = -3;
 
   /// Null where the number is that of `constants`.
   std::array<const float*, Point().size()> numbers{};
@@ -68,7 +72,9 @@ struct Batch {
     terms[output][i] = terms_of(truth, profile);
     if (truth.form > Truth::Form::straight) [[unlikely]] {
       const bool is_outside = truth.form == Truth::Form::undefined && std::isnan(truth.value);
-      terms[output][i] = is_outside ? kOutsideDomain : kAmbiguous;
+      terms[output][i] = is_outside                         ? kOutsideDomain
+                         : truth.form == Truth::Form::exact ? kExactTruth
+                                                            : kAmbiguous;
     }
   }
 };

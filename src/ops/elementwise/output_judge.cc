@@ -29,9 +29,17 @@ std::pair<std::int64_t, std::int64_t> OutputJudge::block_around(std::int64_t i) 
   return {begin, std::min(begin + kBlockElements, i + width - column)};
 }
 
+// The step of its block as stored.
+double OutputJudge::packing_of(std::int64_t i) const {
+  if (!is_packed) return 0;
+  const auto [begin, end] = block_around(i);
+  double step = 0;
+  for (std::int64_t j = begin; j < end; ++j) step = std::max(step, format.ulp(got[j]));
+  return step;
+}
+
 void OutputJudge::read_results(std::int64_t first, std::int64_t count) {
   chunk_start = first;
-  trial.result.elements += count;
   tensor.read(first, std::span(got).first(count));
 }
 
@@ -81,8 +89,9 @@ void OutputJudge::add_packed_infinities(std::int64_t i, double slack, Accepted& 
 bool OutputJudge::settle(std::int64_t i, const Accepted& accepted, double slack) {
   const double bound = accepted.bound + slack;
   if (!accepted.contains(got[i], slack)) {
-    ++trial.result.wrong;
-    note(i, accepted.expected, bound, is_poison(i) ? Kind::unwritten : classify(i));
+    const Kind fault = is_poison(i) ? Kind::unwritten : classify(i);
+    trial.result.add_wrong(fault, got[i], accepted.expected, tensor.dtype());
+    note(i, accepted.expected, bound, fault);
     return false;
   }
   if (accepted.anything || accepted.is_vague || is_poison(i)) {
@@ -96,10 +105,15 @@ bool OutputJudge::settle(std::int64_t i, const Accepted& accepted, double slack)
 }
 
 void OutputJudge::skip(std::int64_t i) {
+  ++skipped_;
   ++trial.result.skipped;
   if (Survey* survey = trial.criteria.survey) {
     survey->mark(output, chunk_start + i, Survey::Mark::skipped);
   }
+}
+
+void OutputJudge::require_judged() const {
+  trial.result.require_judged(name(), tensor.size(), skipped_);
 }
 
 void OutputJudge::add_ulps(double ulps) {
@@ -107,7 +121,8 @@ void OutputJudge::add_ulps(double ulps) {
   worst = std::max(worst.value_or(0), std::isnan(ulps) ? HUGE_VAL : ulps);
 }
 
-void OutputJudge::note(std::int64_t i, double expected, double bound, std::optional<Kind> fault) {
+void OutputJudge::note(std::int64_t i, double expected, double bound, std::optional<Kind> fault,
+                       const NamedValues& shown) {
   const double error = std::abs(got[i] - expected);
   if (error == 0 && !fault) return;
   const double ratio = std::isnan(error / bound) ? HUGE_VAL : error / bound;
@@ -117,8 +132,9 @@ void OutputJudge::note(std::int64_t i, double expected, double bound, std::optio
     survey->record(output, {chunk_start + i, got[i], expected, bound}, fault);
   }
   if (!trial.result.is_among_worst(fault, ratio)) return;
-  trial.result.add_worst({name(), unravel(chunk_start + i, tensor.shape()), named_inputs(i), got[i],
-                          expected, bound, ratio, fault});
+  trial.result.add_worst({name(), unravel(chunk_start + i, tensor.shape()),
+                          shown.empty() ? named_inputs(i) : shown, got[i], expected, bound, ratio,
+                          fault});
 }
 
 Comparison compare(const Contract& contract, const Call& call, const Criteria& criteria) {
@@ -129,6 +145,7 @@ Comparison compare(const Contract& contract, const Call& call, const Criteria& c
   for (std::size_t output = 0; output < call.outputs.size(); ++output) {
     const std::optional<Tensor>& tensor = call.outputs[output];
     if (!tensor) continue;
+    result.elements += tensor->size();
     const bool is_summed = tensor->size() != chunk->geometry().size();
     judges.push_back((is_summed ? judge_of_sums : judge_of_elements)(trial, output));
   }
@@ -140,6 +157,10 @@ Comparison compare(const Contract& contract, const Call& call, const Criteria& c
   });
   for (const auto& judge : judges) {
     if (!is_settled()) judge->finish();
+    judge->require_judged();
+  }
+  if (trial.checks_shares() && result.wrong == 0 && chunk->has_met_ambiguous()) {
+    OutputJudge::check_shares(*judges[0], *judges[1]);
   }
   result.blame_worst();
   for (const auto& judge : judges) {

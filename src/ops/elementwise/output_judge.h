@@ -18,6 +18,13 @@ struct Trial {
   const Criteria& criteria;
   const ChunkReference& chunk;
   Comparison& result;
+
+  /// Whether two gradients are judged together too. The strict profile has one right share for
+  /// each.
+  [[nodiscard]] bool checks_shares() const {
+    return contract.shares_gradient && criteria.profile == Profile::standard && call.outputs[0] &&
+           call.outputs[1];
+  }
 };
 
 /// Holds a chunk of one output against the results that a subclass accepts, and keeps the counts.
@@ -32,10 +39,15 @@ class OutputJudge {
   virtual void take_chunk(std::int64_t first, std::int64_t count) = 0;
   /// After the last chunk.
   virtual void finish() = 0;
+  /// Makes the case inconclusive if no element of this output was judged.
+  void require_judged() const;
   /// A fault that only the whole output shows.
   [[nodiscard]] virtual std::optional<std::pair<Kind, std::string>> pattern() const {
     return std::nullopt;
   }
+
+  /// For two outputs that are right one by one, and must add up to the gradient.
+  static void check_shares(OutputJudge& first, OutputJudge& second);
 
  protected:
   using NamedValues = std::vector<std::pair<std::string, double>>;
@@ -46,6 +58,8 @@ class OutputJudge {
   /// The kind of fault, for a result that is not accepted.
   [[nodiscard]] virtual Kind classify(std::int64_t i) const = 0;
   [[nodiscard]] virtual NamedValues named_inputs(std::int64_t i) const = 0;
+  /// How far the result may be from the sum of the shares that the kernel meant to give it.
+  [[nodiscard]] virtual double rounding_of(std::int64_t i) const = 0;
   /// Whether an input is a NaN that packing would leave as an infinity.
   [[nodiscard]] virtual bool carries_small_nan(std::int64_t /*i*/) const { return false; }
 
@@ -55,7 +69,9 @@ class OutputJudge {
   /// Judges element `from` and the rest of its block, and returns the block's end.
   std::int64_t judge_block(std::int64_t from);
   void skip(std::int64_t i);
-  void note(std::int64_t i, double expected, double bound, std::optional<Kind> fault);
+  /// It is shown with its inputs, unless `shown` has other values.
+  void note(std::int64_t i, double expected, double bound, std::optional<Kind> fault,
+            const NamedValues& shown = {});
   void add_ulps(double ulps);
 
   [[nodiscard]] const std::string& name() const;
@@ -73,10 +89,12 @@ class OutputJudge {
   ChunkOf<float> got{};
 
  private:
+  [[nodiscard]] double packing_of(std::int64_t i) const;
   bool settle(std::int64_t i, const Accepted& accepted, double slack);
   void add_packed_infinities(std::int64_t i, double slack, Accepted& accepted) const;
 
   std::array<Accepted, kBlockElements> accepted_;
+  std::int64_t skipped_ = 0;
 };
 
 /// For an output with one element for each of the call's.

@@ -20,9 +20,9 @@ bool is_rounded(double mode) { return !std::isnan(mode); }
 
 Truth quotient(double a, double b, double mode) {
   if (!is_rounded(mode)) return a / b;
-  if (mode == 0) return std::trunc(a / b);
+  if (mode == 0) return exactly(std::trunc(a / b));
   // Floor division goes by way of the remainder, which an infinite a does not have.
-  return std::isinf(a) ? singular(a / b) : floor_quotient(a, b);
+  return std::isinf(a) ? singular(a / b) : exactly(floor_quotient(a, b));
 }
 
 Parameter rounding_mode() {
@@ -34,8 +34,14 @@ Parameter rounding_mode() {
 
 double nearest_multiple(double a, double b) { return std::nearbyint(a / b) * b; }
 
-// The textbook's a - b * round(a / b).
-Truth leftover(double a, double value) { return cancelling(value, abs(a) + abs(a - value)); }
+// The textbook's a - b * round(a / b), in f32. It rounds nothing if b divides a, or for whole
+// numbers up to 2^23. Past a quotient of 2^16 its bound would be a good part of b, so only an exact
+// method will do.
+Truth leftover(double a, double b, double value) {
+  const bool are_whole = a == std::trunc(a) && b == std::trunc(b) && abs(a) <= 0x1p23;
+  if (value == 0 || are_whole || abs(a) >= 0x1p16 * abs(b)) return exactly(value);
+  return cancelling(value, abs(a) + abs(a - value));
+}
 
 double python_remainder(double a, double b) {
   const double rest = std::fmod(a, b);
@@ -200,19 +206,21 @@ Truth lerp(double a, double b, double weight) {
           .summary = "a - b * trunc(a / b)",
           .operands = a_and_b(),
           .attributes = {scalar_b()},
-          .value = [](double a, double b) { return leftover(a, std::fmod(a, b)); },
+          .value = [](double a, double b) { return leftover(a, b, std::fmod(a, b)); },
           .slopes = [](double a, double b) { return leftover_slopes(a, b, std::trunc(a / b)); },
           .kinks = kAtMultiples,
-          .slope_budgets = {kExact, kShortFormula}});
+          .slope_budgets = {kExact, kShortFormula},
+          .has_f32_terms = true});
   define(list,
          {.name = "remainder",
           .summary = "a - b * floor(a / b)",
           .operands = a_and_b(),
           .attributes = {scalar_b()},
-          .value = [](double a, double b) { return leftover(a, python_remainder(a, b)); },
+          .value = [](double a, double b) { return leftover(a, b, python_remainder(a, b)); },
           .slopes = [](double a, double b) { return leftover_slopes(a, b, floor_quotient(a, b)); },
           .kinks = kAtMultiples,
-          .slope_budgets = {kExact, kShortFormula}});
+          .slope_budgets = {kExact, kShortFormula},
+          .has_f32_terms = true});
 }
 
 [[gnu::cold]] void add_ternaries(OperatorList& list) {

@@ -28,6 +28,7 @@ Contract shared_part(const Definition& function, std::vector<Input> first_inputs
                                   .inputs = std::move(first_inputs),
                                   .broken_rule = function.broken_rule,
                                   .is_elementwise = true},
+                    .function = function.value,
                     .kinks = function.kinks,
                     .domain = function.domain,
                     .landmarks = function.landmarks,
@@ -70,7 +71,8 @@ Contract gradient_contract(const Definition& function) {
   contract.excuses_domain = true;
   contract.budgets = function.slope_budgets;
   contract.budgets.resize(function.slopes.size(), function.slope_budgets.back());
-  if (function.excuses_overflow) contract.excusing_overflow = function.value;
+  contract.excuses_overflow = function.excuses_overflow;
+  contract.shares_gradient = function.shares_gradient;
   return contract;
 }
 

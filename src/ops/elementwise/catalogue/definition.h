@@ -55,6 +55,7 @@ struct Definition {
   /// Whether it excuses the value outside the domain, as it does every gradient.
   bool excuses_domain = false;
   /// As in a Contract.
+  bool shares_gradient = false;
   bool has_f32_terms = false;
   Formula constant_factor;
 };
@@ -89,6 +90,10 @@ inline Truth with_form(Truth truth, Truth::Form form) {
   return truth;
 }
 inline Truth straight(double slope) { return with_form(slope, Truth::Form::straight); }
+inline Truth exactly(double value) {
+  return std::isfinite(value) ? with_form(value, Truth::Form::exact) : value;
+}
+inline Truth pole(double value) { return with_form(value, Truth::Form::pole); }
 inline Truth singular(double value) { return with_form(value, Truth::Form::singular); }
 inline Truth undefined(double value = NAN) { return with_form(value, Truth::Form::undefined); }
 

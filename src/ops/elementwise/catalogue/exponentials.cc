@@ -16,7 +16,7 @@ Truth power(double x, double exponent, bool is_odd) {
   const double value = is_odd ? std::copysign(size, x) : size;
   // Libraries take roots by sqrt and rsqrt, which differ from pow at minus zero and infinity.
   const bool is_shortcut = abs(exponent) == 0.5 && std::signbit(x);
-  return is_shortcut ? singular(value) : magnified(value, t);
+  return is_shortcut ? pole(value) : magnified(value, t);
 }
 
 bool is_whole(double exponent) { return exponent == std::trunc(exponent); }
@@ -41,8 +41,10 @@ Truth logit(double x) {
   return cancelling(value, 1 + abs(value));
 }
 
+// As in PyTorch, a negative eps holds nothing, and the lower limit comes first if the two cross.
 // The rounding of 1 - eps is an error of eps itself, and so is magnified 1 / eps times.
 Truth logit_within(double x, double eps) {
+  if (eps < 0) return x < 0 || x > 1 ? undefined() : logit(x);
   if (x < eps) return logit(eps);
   if (!(1 - x < eps)) return logit(x);
   Truth top = scaled(-1, logit(eps));
@@ -52,8 +54,9 @@ Truth logit_within(double x, double eps) {
 
 // Likewise, the slope changes by that much over the ULP by which the top kink may move.
 Truth logit_within_slope(double x, double eps) {
-  // With an eps of zero, the chain rule meets zero times the pole.
-  if (x < eps || 1 - x < eps) return eps == 0 ? singular(0) : straight(0);
+  if (eps < 0 && (x < 0 || x > 1)) return undefined();
+  // With an eps of 0 or 1, the chain rule meets zero times a pole.
+  if (x < eps || 1 - x < eps) return eps == 0 || eps >= 1 ? singular(0) : straight(0);
   const double slope = 1 / (abs(x) * (1 - x));
   return x > 1 - 2 * eps ? cancelling(slope, slope * (1 + 0.25 / eps)) : slope;
 }
@@ -154,11 +157,6 @@ Two xlogy_slopes(double a, double b) {
   define(list, {.name = "logiteps",
                 .summary = "logit of x held between eps and 1 - eps",
                 .attributes = {{"eps", 0.0, {"0.125", "0.02"}}},
-                .broken_rule = [](const Attributes& values) -> Broken {
-                  const double eps = number(values, "eps");
-                  if (eps < 0 || eps > 0.5) return "eps must be from 0 to 0.5";
-                  return std::nullopt;
-                },
                 .value = [](double x, double eps) { return logit_within(x, eps); },
                 .slopes = [](double x, double eps) { return logit_within_slope(x, eps); },
                 .kinks = [](double /*x*/, double eps) { return Two{eps, 1 - eps}; },

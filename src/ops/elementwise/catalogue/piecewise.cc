@@ -124,13 +124,15 @@ Broken negative_lambd(const Attributes& values) {
                       .operands = a_and_b(),
                       .value = [](double a, double b) { return clamped(a, b, HUGE_VAL); },
                       .slopes = [](double a, double b) { return shares(a, b); },
-                      .kinks = kAtTie});
+                      .kinks = kAtTie,
+                      .shares_gradient = true});
   define_exact(list, {.name = "min",
                       .summary = "the smaller of a and b",
                       .operands = a_and_b(),
                       .value = [](double a, double b) { return clamped(a, -HUGE_VAL, b); },
                       .slopes = [](double a, double b) { return shares(-a, -b); },
-                      .kinks = kAtTie});
+                      .kinks = kAtTie,
+                      .shares_gradient = true});
   define_exact(list,
                {.name = "where",
                 .summary = "a where cond holds, else b",
@@ -149,13 +151,13 @@ Broken negative_lambd(const Attributes& values) {
   Definition shrink{.name = "hardshrink",
                     .summary = "x where |x| > lambd, else zero",
                     .attributes = {{"lambd", 0.5, {"1.3", "0.5"}}},
-                    .broken_rule = negative_lambd,
                     .value = [](double x, double lambd) { return abs(x) <= lambd ? 0 : x; },
                     .slopes = [](double x, double lambd) { return one_if(!(abs(x) <= lambd)); },
                     .kinks = [](double /*x*/, double lambd) { return Two{-lambd, lambd}; },
                     .slope_budgets = {kExact}};
   define_exact(list, shrink);
   shrink.name = "softshrink";
+  shrink.broken_rule = negative_lambd;
   shrink.summary = "x moved toward zero by lambd, and no further";
   shrink.value = [](double x, double lambd) -> Truth {
     return abs(x) <= lambd ? 0 : cancelling(x - std::copysign(lambd, x), abs(x) + lambd);

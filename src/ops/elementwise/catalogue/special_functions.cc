@@ -60,7 +60,7 @@ double angle_of(double x) { return pi * (x - std::nearbyint(x)); }
 // The recurrence takes sums of up to log(10) from one another, which shows near the root at 1.46.
 // The textbook's reflection rounds pi * x before it takes the cotangent.
 Truth digamma(double x) {
-  if (is_pole(x)) return singular(x == 0 ? -1 / x : NAN);
+  if (is_pole(x)) return pole(x == 0 ? -1 / x : NAN);
   if (!(x < 0)) {
     const double value = positive_digamma(x);
     return {value, abs(value) + 5, abs(value) + 1};
@@ -124,7 +124,7 @@ Truth polygamma(int order, double x) {
   if (x == -HUGE_VAL) return singular(NAN);
   double factor = -1;
   for (int k = 1; k <= order; ++k) factor *= -k;
-  if (is_pole(x)) return singular(factor * HUGE_VAL);
+  if (is_pole(x)) return pole(factor * HUGE_VAL);
   const int s = order + 1;
   // The rounding of a term's base is raised to the power s. Libraries take the factorial as
   // e^lgamma(s), where two roundings of lgamma's terms are 16 ULPs of an eighth of them.

@@ -1,0 +1,84 @@
+// At a tie, each operand of max or min may get any share of the gradient, but the shares must add
+// up to all of it. So must the gradients' sums over the axes along which either operand is
+// broadcast.
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/elementwise/output_judge.h"
+
+namespace opsweep::elementwise {
+namespace {
+
+struct Total {
+  double grad = 0;
+  double shares = 0;
+  double rounding = 0;
+};
+
+// Each extent is the smaller of the two.
+Shape common_shape(const Shape& a, const Shape& b) {
+  Shape common(std::min(a.size(), b.size()));
+  std::transform(a.rbegin(), a.rbegin() + std::ssize(common), b.rbegin(), common.rbegin(),
+                 std::ranges::min);
+  return common;
+}
+
+// A NaN operand may give the gradient to both or to neither, so it makes its total NaN.
+void add_gradients(const Call& call, const Shape& common, std::vector<Total>& totals) {
+  const Geometry whole(call.signature->call_shape(call.inputs), DType::f32);
+  const Broadcast broadcast(common, whole.shape());
+  const double flushed = 2 * coarsest_format(call.inputs).min_normal;
+  ChunkOf<float> values{};
+  for (std::size_t k = 0; k < call.inputs.size(); ++k) {
+    const BroadcastReader reader(call.inputs[k].value(), whole.shape());
+    for_each_chunk(whole, [&](std::int64_t first, std::int64_t count) {
+      reader.read(first, std::span(values).first(count));
+      broadcast.for_each(first, count, [&](std::int64_t i, std::int64_t own) {
+        if (k > 0 && !std::isnan(values[i])) return;
+        totals[own].grad += values[i];
+        totals[own].rounding += flushed;
+      });
+    });
+  }
+}
+
+}  // namespace
+
+void OutputJudge::check_shares(OutputJudge& first, OutputJudge& second) {
+  const Trial& trial = first.trial;
+  const Shape common = common_shape(first.tensor.shape(), second.tensor.shape());
+  std::vector<Total> totals(element_count(common));
+  add_gradients(trial.call, common, totals);
+  for (OutputJudge* judge : {&first, &second}) {
+    const Broadcast broadcast(common, judge->tensor.shape());
+    for_each_chunk(judge->tensor.geometry(), [&](std::int64_t start, std::int64_t count) {
+      judge->read_results(start, count);
+      broadcast.for_each(start, count, [&](std::int64_t i, std::int64_t own) {
+        totals[own].shares += judge->got[i];
+        totals[own].rounding += judge->rounding_of(i) + judge->packing_of(i);
+      });
+    });
+  }
+
+  // The first element of the second output that counts toward a wrong total takes the blame.
+  const Broadcast broadcast(common, second.tensor.shape());
+  const auto is_wrong = [](const Total& total) {
+    const double excess = total.shares - total.grad;
+    return std::isfinite(excess) && std::abs(excess) > total.rounding;
+  };
+  if (std::ranges::none_of(totals, is_wrong)) return;
+  for_each_chunk(second.tensor.geometry(), [&](std::int64_t start, std::int64_t count) {
+    second.read_results(start, count);
+    broadcast.for_each(start, count, [&](std::int64_t i, std::int64_t own) {
+      if (!is_wrong(totals[own])) return;
+      const Total total = std::exchange(totals[own], {});
+      const double expected = second.got[i] - (total.shares - total.grad);
+      trial.result.add_wrong(Kind::special, second.got[i], expected, second.tensor.dtype());
+      second.note(i, expected, total.rounding, Kind::special,
+                  {{"grad", total.grad}, {first.name() + "+" + second.name(), total.shares}});
+    });
+  });
+}
+
+}  // namespace opsweep::elementwise

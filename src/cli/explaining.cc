@@ -27,16 +27,6 @@ std::string describe_outcome(const RunRecord& run) {
   return printable(text) + '\n';
 }
 
-std::string draft_of(const Store& store, const RunRecord& run, const std::vector<Cause>& causes) {
-  return draft_known_rules(run, causes, [&](const Cause& cause) {
-    std::vector<std::string> lines;
-    store.for_each_result(run.id, [&](std::int64_t position, const Result& result) {
-      if (std::ranges::binary_search(cause.positions, position)) lines.push_back(result.line);
-    });
-    return lines;
-  });
-}
-
 }  // namespace
 
 int explain(const Options& options) {
@@ -46,7 +36,7 @@ int explain(const Options& options) {
   const RunRecord run = store.find_run(options.run);
   const std::vector<Cause> causes = find_causes(store, run.id, options.pool.check_interrupt);
   if (options.drafts) {
-    print(draft_of(store, run, causes));
+    print(draft_known_rules(store, run, causes));
   } else if (options.json) {
     for (const Cause& cause : causes) print_json(to_json(cause));
   } else if (causes.empty()) {

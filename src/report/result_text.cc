@@ -86,6 +86,12 @@ std::string format_in_full(const Result& result, StatusName name_of) {
     if (verdict.pcc) text += fmt::format("; PCC {:.6f}", *verdict.pcc);
     text += '\n';
   }
+  if (const std::optional<WrongErrors>& errors = verdict.wrong_errors;
+      errors && errors->absolute > 0) {
+    text += fmt::format(
+        "  The wrong ones are off by up to {:.3g} absolute, {:.3g} relative and {:.3g} ULPs\n",
+        errors->absolute, errors->relative, errors->ulps);
+  }
   if (!verdict.worst.empty()) text += '\n' + worst_elements(verdict.worst);
   if (verdict.evidence) text += format_evidence(*verdict.evidence);
   if (!verdict.output.empty()) {

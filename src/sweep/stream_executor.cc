@@ -54,6 +54,7 @@ Verdict Executor::run_stream(const Case& subject, const Call& call, const CaseOp
       std::tie(all.elements, all.wrong, all.skipped);
   std::tie(verdict.worst_error, verdict.worst_ulps, verdict.pcc) =
       std::tie(all.worst_error, all.worst_ulps, all.pcc);
+  verdict.wrong_errors = all.wrong_errors;
   return naming_its_call(std::move(verdict), chosen_call);
 }
 

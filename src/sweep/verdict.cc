@@ -57,6 +57,18 @@ Element element_from_json(const Json& json) {
   return element;
 }
 
+Json errors_to_json(const WrongErrors& errors) {
+  return {{"absolute", real_to_json(errors.absolute)},
+          {"relative", real_to_json(errors.relative)},
+          {"ulps", real_to_json(errors.ulps)},
+          {"non_finite", errors.has_non_finite}};
+}
+
+WrongErrors errors_from_json(const Json& json) {
+  return {real_from_json(json.at("absolute")), real_from_json(json.at("relative")),
+          real_from_json(json.at("ulps")), json.at("non_finite").get<bool>()};
+}
+
 Json timing_to_json(const Timing& timing) {
   Json json{{"spread", timing.spread},
             {"samples", timing.samples},
@@ -114,6 +126,7 @@ Json to_json(const Verdict& verdict) {
   if (verdict.pcc) json["pcc"] = real_to_json(*verdict.pcc);
   if (verdict.worst_error) json["worst_error"] = real_to_json(*verdict.worst_error);
   if (verdict.worst_ulps) json["worst_ulps"] = real_to_json(*verdict.worst_ulps);
+  if (verdict.wrong_errors) json["wrong_errors"] = errors_to_json(*verdict.wrong_errors);
   for (const Element& element : verdict.worst) json["worst"].push_back(element_to_json(element));
   if (verdict.evidence) json["evidence"] = to_json(*verdict.evidence);
   // As text, since many readers of JSON keep only 53 bits of a number.
@@ -148,6 +161,8 @@ Verdict verdict_from_json(const Json& json) {
   if (json.contains("pcc")) verdict.pcc = real_from_json(json.at("pcc"));
   if (json.contains("worst_error")) verdict.worst_error = real_from_json(json.at("worst_error"));
   if (json.contains("worst_ulps")) verdict.worst_ulps = real_from_json(json.at("worst_ulps"));
+  if (json.contains("wrong_errors"))
+    verdict.wrong_errors = errors_from_json(json.at("wrong_errors"));
   for (const Json& element : json.value("worst", Json::array())) {
     verdict.worst.push_back(element_from_json(element));
   }

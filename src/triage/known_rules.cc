@@ -93,13 +93,22 @@ class RulesReader {
     return node.as_boolean()->get();
   }
 
-  static double error_limit_of(const toml::node& node) {
-    const double limit = node.is_string()   ? parse_real(text_of(node))
-                         : node.is_number() ? node.value_or(0.0)
-                                            : 0;
+  static double number_of(const toml::node& node) {
+    return node.is_string() ? parse_real(text_of(node)) : node.value<double>().value_or(NAN);
+  }
+
+  static double bound_multiple_of(const toml::node& node) {
+    const double limit = number_of(node);
     if (!(limit > 0 && std::isfinite(limit))) {
       throw Error("expected a number above zero, which is a multiple of the bound");
     }
+    return limit;
+  }
+
+  static double error_limit_of(const toml::node& node) {
+    const double limit = number_of(node);
+    if (!(limit >= 0 && std::isfinite(limit)))
+      throw Error("expected a finite number, zero or more");
     return limit;
   }
 
@@ -118,22 +127,51 @@ class RulesReader {
     with(nodes, "profile", [&](Node node) { rule.profile = parse_profile(text_of(node)); });
   }
 
+  void read_limits(const Nodes& nodes, KnownRule& rule) const {
+    using Node = const toml::node&;
+    // Only failures from the kind `first` on have the figure.
+    const auto read = [&](std::string_view key, Kind first, const auto& store) {
+      with(nodes, key, [&](Node node) {
+        store(node);
+        if (rule.skips) throw Error("a skipped case does not run, so no limit can apply");
+        const auto lacking =
+            std::ranges::find_if(rule.kinds, [&](Kind kind) { return kind < first; });
+        if (lacking == rule.kinds.end()) return;
+        throw Error(fmt::format("a failure of the kind {} has no error to hold against a limit",
+                                to_string(*lacking)));
+      });
+    };
+    ErrorLimits& limits = rule.limits;
+    read(kBoundLimit, Kind::value, [&](Node node) { limits.bounds = bound_multiple_of(node); });
+    for (const ElementLimit& each : kElementLimits) {
+      read(each.key, kFirstMeasuredKind,
+           [&](Node node) { limits.*each.limit = error_limit_of(node); });
+    }
+    with(nodes, kNonFiniteKey, [&](Node node) {
+      limits.allows_non_finite = switch_of(node);
+      if (!limits.limits_elements()) {
+        throw Error("it needs max_abs_error, max_rel_error or max_ulps for the finite errors");
+      }
+    });
+  }
+
   [[nodiscard]] KnownRule read_rule(const toml::node& table, KnownRule rule) const {
     using Node = const toml::node&;
     const Nodes nodes =
         nodes_of(*table.as_table(), {"backend", "version", "profile", "when", "kind", "max_error",
-                                     "sometimes", "skip", "reason", "link"});
+                                     "max_abs_error", "max_rel_error", "max_ulps",
+                                     "allow_non_finite", "sometimes", "skip", "reason", "link"});
     rule.place = place(table);
     read_scope(nodes, rule);
     with(nodes, "when", [&](Node node) { rule.when = Condition::parse(text_of(node)); });
     with(nodes, "kind", [&](Node node) {
       std::ranges::transform(texts_of(node), std::back_inserter(rule.kinds), parse_kind);
     });
-    with(nodes, "max_error", [&](Node node) { rule.max_error = error_limit_of(node); });
     with(nodes, "sometimes", [&](Node node) { rule.sometimes = switch_of(node); });
     with(nodes, "skip", [&](Node node) { rule.skips = switch_of(node); });
     with(nodes, "reason", [&](Node node) { rule.reason = reason_of(node); });
     with(nodes, "link", [&](Node node) { rule.link = text_of(node); });
+    read_limits(nodes, rule);
 
     const auto need = [&](bool is_there, std::string_view example) {
       if (!is_there) fail(table, fmt::format("this rule needs a line such as {}", example));
@@ -142,12 +180,8 @@ class RulesReader {
     need(nodes.contains("when"), R"(when = "op = elu_bw and dtype = f16")");
     need(!rule.kinds.empty() || rule.skips, R"(kind = "value")");
     need(!rule.reason.empty(), R"(reason = "the square overflows")");
-    if (rule.skips && (rule.max_error || rule.sometimes)) {
-      fail(table, "a skipped case does not run, so max_error and sometimes cannot apply");
-    }
-    if (rule.max_error && std::ranges::min(rule.kinds) < Kind::value) {
-      fail(table, fmt::format("a failure of the kind {} has no error to hold against max_error",
-                              to_string(std::ranges::min(rule.kinds))));
+    if (rule.skips && rule.sometimes) {
+      fail(table, "a skipped case does not run, so sometimes cannot apply");
     }
     return rule;
   }

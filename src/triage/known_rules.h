@@ -7,6 +7,7 @@
 
 #include "sweep/verdict.h"
 #include "triage/condition.h"
+#include "triage/known_limits.h"
 #include "triage/version_range.h"
 
 /// Files of known failures; docs/known-failures.md has the format.
@@ -24,8 +25,7 @@ struct KnownRule {
   std::optional<Profile> profile;
   Condition when;
   std::vector<Kind> kinds;
-  /// As a share of the bound.
-  std::optional<double> max_error;
+  ErrorLimits limits;
   /// Whether a case that passes is to be expected, and no sign of a fix.
   bool sometimes = false;
   bool skips = false;

@@ -97,15 +97,15 @@ void KnownRunner::apply(const std::string& line, Verdict& verdict) {
     const KnownRule& rule = entry->rule;
     const bool is_first = verdict.rule.empty();
     if (has_passed) {
-      // An empty case passes whether or not the fault is mended.
+      // An empty case passes whether or not the fault is fixed.
       if (verdict.elements == 0 && std::ranges::all_of(rule.kinds, needs_elements)) continue;
       ++entry->passed;
       if (is_first && !rule.sometimes)
         give_verdict(rule, Status::fixed, "no longer fails: ", verdict);
     } else if (std::ranges::count(rule.kinds, verdict.kind) == 0) {
       ++entry->other_kind;
-    } else if (rule.max_error && !(verdict.worst_error.value_or(HUGE_VAL) <= *rule.max_error)) {
-      ++entry->too_far;
+    } else if (std::optional<std::string> excess = rule.limits.excess_of(verdict)) {
+      ++entry->too_far[*excess];
     } else {
       ++entry->known;
       if (is_first) give_verdict(rule, Status::known, "", verdict);
@@ -160,9 +160,9 @@ RuleReport KnownRunner::report_on(const Entry& entry) {
   add(entry.skipped, "skipped");
   add(entry.passed, entry.rule.sometimes ? "passed" : "fixed");
   add(entry.other_kind, "failed with another kind");
-  add(entry.too_far, "failed beyond max_error");
+  for (const auto& [excess, count] : entry.too_far) add(count, "failed " + excess);
   std::string text = fmt::format("{}", fmt::join(counts, ", "));
-  const bool is_stale = entry.known + entry.skipped + entry.too_far == 0;
+  const bool is_stale = entry.known + entry.skipped == 0 && entry.too_far.empty();
   if (is_stale) {
     text = "stale, since no case failed as it says: " + text;
   } else if (entry.passed > 0 && !entry.rule.sometimes) {
@@ -179,7 +179,7 @@ std::vector<RuleReport> KnownRunner::reports(bool after_sweep) const {
     const bool is_in_reach = std::ranges::any_of(operators_, [&](const std::string& op) {
       return entry.rule.when.holds_for_operator(op).value_or(true);
     });
-    if (entry.matched() > 0) {
+    if (entry.has_matched()) {
       all.push_back(report_on(entry));
     } else if (!entry.scope.empty()) {
       ++left_out[{place.substr(0, place.rfind(':')), entry.scope}];

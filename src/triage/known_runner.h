@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -52,10 +53,11 @@ class KnownRunner final : public Runner {
     std::int64_t passed = 0;
     std::int64_t skipped = 0;
     std::int64_t other_kind = 0;
-    std::int64_t too_far = 0;
+    /// By the limit that they broke.
+    std::map<std::string, std::int64_t> too_far;
 
-    [[nodiscard]] std::int64_t matched() const {
-      return known + passed + skipped + other_kind + too_far;
+    [[nodiscard]] bool has_matched() const {
+      return known + passed + skipped + other_kind > 0 || !too_far.empty();
     }
   };
 

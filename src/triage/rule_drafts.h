@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -9,10 +8,9 @@
 
 namespace opsweep {
 
-/// A file with a rule for each cause, which is refused until a person has written the reasons.
-/// `lines_of` gives the cases of a cause that no condition fits.
-std::string draft_known_rules(
-    const RunRecord& run, const std::vector<Cause>& causes,
-    const std::function<std::vector<std::string>(const Cause&)>& lines_of);
+/// A file with rules for each cause, whose limits just cover its failures. It is refused until a
+/// person has written the reasons.
+std::string draft_known_rules(const Store& store, const RunRecord& run,
+                              const std::vector<Cause>& causes);
 
 }  // namespace opsweep

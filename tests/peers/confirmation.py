@@ -16,6 +16,7 @@ from opsweep import _core
 ROUNDING_EPSILONS = 4
 # Scaling their inputs by powers of two changes no rounding while intermediates stay in range.
 SCALE_FREE = ("addcdiv", "addcmul", "atan2", "div", "hypot", "rdiv", "reciprocal")
+SELECTIONS = ("clamp", "clip", "hardtanh", "max", "min")
 DTYPES = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 # Enough for a vector loop and its tail.
 LENGTH = 131
@@ -72,6 +73,18 @@ def _visible(value):
     return 0 if abs(value) < 1e-100 else min(max(value, -1e100), 1e100)
 
 
+def _doubt_about_mask(finding):
+    """A gradient that is not finite reaches an operand that was not selected."""
+    if finding.name in ("clamp", "clip"):
+        # A direct call passes operands by position, so it needs both limits.
+        finding.dtypes = dict.fromkeys(("grad", "x", "min", "max"), finding.dtypes["x"])
+        finding.inputs = {"grad": finding.inputs["grad"], "x": 3.0, "min": 1.0, "max": 2.0}
+        finding.attributes = {}
+    if finding.truth() != 0:
+        return f"mpmath gives {finding.truth()}"
+    return None if np.isnan(finding.direct()).all() else "called directly, the peer blocks it"
+
+
 def _doubt_about_element(peer, result):
     worst = result["worst"][0]
     finding = Finding(peer, result, worst["output"], worst["inputs"])
@@ -81,12 +94,18 @@ def _doubt_about_element(peer, result):
     x = finding.inputs.get("x", 1)
     if finding.name in ("digamma", "polygamma") and x <= 0 and x.is_integer():
         return None if np.isfinite(finding.direct()).any() else "the peer has this pole"
+    if finding.name in SELECTIONS and not math.isfinite(finding.inputs.get("grad", 1)):
+        return _doubt_about_mask(finding)
     if math.isinf(finding.inputs.get("grad", 1)):
         return INDIRECT
     truth = _visible(finding.truth())
     if not math.isclose(truth, _visible(float(worst["expected"])), rel_tol=1e-9):
         return f"mpmath gives {truth}"
     answers = finding.direct()
+    # A whole quotient that the type holds needs no rounding.
+    is_held = all(float(each(truth)) == truth for each in finding.dtypes.values())
+    if "rounding_mode" in finding.attributes and is_held and (answers != truth).any():
+        return None
     if abs(truth) + finding.rounding(truth) > finding.largest():
         answers = answers[answers != truth * math.inf]
     errors = np.nan_to_num(abs(answers - truth), nan=math.inf)
@@ -120,14 +139,25 @@ def _doubt_about_sum(peer, result):
     return None if error > ml_dtypes.finfo(dtype).eps else "the peer's plain sum is right"
 
 
+def _doubt_about_reciprocal(peer, result):
+    """41 times the f32 nearest to 1 / 41 is below 1."""
+    name, a = result["op"].removesuffix("_bw"), np.full((9, 7), 41, np.float32)
+    sums = CALL[peer](name, {"grad": np.ones_like(a), "a": a, "b": a[0]}, (), {}, "b")
+    # The slope at a step is that of the side to which it belongs.
+    truth = 9 * true_value(name, {"grad": 1, "a": 41.5, "b": 41}, {}, "b")
+    return None if (sums != truth).any() else "the peer takes the right quotient"
+
+
 def _doubt_about(peer, result):
     if result["kind"] == "position":
         return _doubt_about_position(peer, result)
     if not result.get("wrong"):
         return f"nothing confirms a failure of the kind {result['kind']}"
-    is_sum = "terms" in result["worst"][0]["inputs"]
+    is_sum = not {"terms", "da+db"}.isdisjoint(result["worst"][0]["inputs"])
     if ".shape=" in result["case"] and "input=special" in result["case"]:
         return INDIRECT if is_sum or _doubt_about_element(peer, result) else None
+    if is_sum and result["op"] in ("fmod_bw", "remainder_bw") and " dtype=f32 " in result["case"]:
+        return _doubt_about_reciprocal(peer, result)
     return (_doubt_about_sum if is_sum else _doubt_about_element)(peer, result)
 
 

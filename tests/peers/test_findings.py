@@ -26,6 +26,7 @@ SAMPLES = {
     "jax": [
         [*OPERATORS, "--suite=patterns,magnitudes", "--set=dtype=f32"],
         ["asinh_bw", "gelu_bw", "silu_bw", "--suite=patterns", "--set=dtype=f16"],
+        ["fmod_bw", "max_bw", "--suite=special", "--set=dtype=f32"],
         ["add_bw", "lerp_bw", "where", "--suite=broadcast,mixed,outputs"],
     ],
 }

@@ -39,6 +39,10 @@ def _divide(a, b, rounding_mode=None):
     return {None: mp.mpf, "floor": mp.floor, "trunc": int}[rounding_mode](a / b)
 
 
+def _clamp(x, low=-mp.inf, high=mp.inf):
+    return min(max(x, low), high)
+
+
 def _sigmoid(x):
     return 1 / (1 + _exp(-x))
 
@@ -50,6 +54,7 @@ FUNCTIONS = {
     "addcdiv": lambda a, b, c, value: a + value * b / c,
     "addcmul": lambda a, b, c, value: a + value * b * c,
     "bias_gelu": lambda a, b, approximate: _gelu(a + b, approximate),
+    **dict.fromkeys(("clamp", "clip"), _clamp),
     "cosh": lambda x: (_exp(x) + _exp(-x)) / 2,
     "digamma": lambda x: _polygamma(x, 0),
     "div": _divide,
@@ -57,6 +62,7 @@ FUNCTIONS = {
     "fmod": lambda a, b: a - b * int(a / b),
     "gelu": _gelu,
     "hardswish": lambda x: x * min(max(x + 3, 0), 6) / 6,
+    "hardtanh": lambda x, min_val, max_val: _clamp(x, min_val, max_val),
     "i0": lambda x: mp.besseli(0, x) if abs(x) < 1000 else _exp(abs(x)),
     "ldexp": lambda a, b: a * _exp(b * mp.ln2),
     "lerp": lambda a, b, weight: a + weight * (b - a),
@@ -65,6 +71,8 @@ FUNCTIONS = {
     "logaddexp": lambda a, b: _log_of_sum(a, b, 1),
     "logaddexp2": lambda a, b: _log_of_sum(a, b, mp.ln2),
     "logiteps": lambda x, eps: -mp.log(1 / min(max(x, eps), 1 - eps) - 1),
+    "max": max,
+    "min": min,
     "polygamma": _polygamma,
     "pow": lambda x, exponent: x**exponent,
     "rdiv": lambda x, scalar, **mode: _divide(scalar, x, **mode),
@@ -96,4 +104,5 @@ def true_value(name, inputs, attributes, operand=None):
         at = values[operand]
         step = mp.mpf(2) ** (-bits // 4) * (abs(at) if name in SLOW else 1)
         rise = function(**{operand: at + step}) - function(**{operand: at - step})
-        return float(grad * rise / (2 * step))
+        # An operand that has no effect gets no gradient, not even an infinite one.
+        return 0.0 if rise == 0 else float(grad * rise / (2 * step))

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <map>
+#include <nlohmann/json.hpp>
 #include <tuple>
 #include <utility>
 
@@ -103,6 +104,36 @@ TEST(KnownFailures, CoverOnlyWhatARuleSays) {
   EXPECT_EQ(verdict.kind, Kind::range);
 }
 
+TEST(KnownFailures, LimitTheErrorsOfTheWrongElements) {
+  const auto failure = [](const std::vector<std::array<double, 2>>& results,
+                          Kind kind = Kind::value) {
+    Verdict verdict = failure_by(kind);
+    for (const auto [got, expected] : results) verdict.add_wrong(kind, got, expected, DType::bf16);
+    return verdict_from_json(to_json(verdict));
+  };
+  const Verdict both = failure({{4.5, 4}, {0.75, 0.5}});
+  const std::vector<std::tuple<std::string, Verdict, std::string>> table{
+      {"max_abs_error = 0.5\nmax_rel_error = 0.5\nmax_ulps = 64", both, "1 known"},
+      {"max_abs_error = 0.4", both, "1 failed beyond max_abs_error"},
+      {"max_abs_error = 1\nmax_rel_error = 0.4", both, "1 failed beyond max_rel_error"},
+      {"max_ulps = 63", both, "1 failed beyond max_ulps"},
+      {"max_rel_error = 1e30", failure({{1e-9, 0}}), "beyond max_rel_error"},
+      {"max_abs_error = 1", failure({{NAN, 1}}), "1 failed on an infinity or NaN"},
+      {"max_abs_error = 1", failure({{1, HUGE_VAL}}), "1 failed on an infinity or NaN"},
+      {"max_abs_error = 0\nallow_non_finite = true", failure({{NAN, 1}}), "1 known"},
+      {"max_abs_error = 0\nallow_non_finite = true", failure({{NAN, 1}, {2, 1}}), "beyond"},
+      {"max_abs_error = 0", failure({{NAN, 1}}, Kind::unwritten), "1 known"},
+      {"max_abs_error = 0", failure_by(Kind::bias), "1 known"},
+      {"max_abs_error = 1e30", failure_by(Kind::value, 2), "1 failed without the figures"}};
+  for (const auto& [limits, given, report] : table) {
+    const std::string kinds = "kind = ['unwritten', 'value', 'bias']\n";
+    const auto [verdict, reports] =
+        Ruling{std::string(kHalfRule).append(kinds).append(limits), given}.outcome();
+    EXPECT_EQ(verdict.status, report == "1 known" ? Status::known : Status::fail) << limits;
+    EXPECT_THAT(reports, testing::HasSubstr(report)) << limits;
+  }
+}
+
 TEST(KnownFailures, NameABackendByItsNameOrItsFile) {
   const std::map<std::string, bool> table{
       {"mine", true}, {"MINE:gpu", true},  {"libmine.so", true}, {"elsewhere/libmine.so:gpu", true},
@@ -152,6 +183,11 @@ TEST(KnownRules, NameTheMistakeAndItsLine) {
       {rule + "version = '~2.10'", "is not a range"},
       {rule + "version = '>=2 <3'", "is not a range"},
       {rule + "max_error = nan", "expected a number above zero"},
+      {rule + "max_ulps = -1", "k.toml:6: max_ulps: expected a finite number, zero or more"},
+      {rule + "max_abs_error = inf", "expected a finite number"},
+      {rule + "max_rel_error = true", "expected a finite number"},
+      {rule + "allow_non_finite = true", "it needs max_abs_error"},
+      {std::string(kHalfRule) + "kind = 'overrun'\nmax_ulps = 2", "has no error to hold"},
       {rule + "skip = 'yes'", "expected true or false"},
       {rule + "skip = true\nmax_error = 2", "a skipped case does not run"},
       {std::string(kHalfRule) + "kind = 'crash'\nmax_error = 2", "has no error to hold"},

@@ -1,0 +1,30 @@
+#include "triage/known_limits.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+namespace opsweep {
+
+std::optional<std::string> ErrorLimits::excess_of(const Comparison& failure) const {
+  if (bounds && !(failure.worst_error.value_or(HUGE_VAL) <= *bounds)) {
+    return fmt::format("beyond {}", kBoundLimit);
+  }
+  // In a failure of these two kinds, every element is within its bound.
+  if (!limits_elements() || failure.kind == Kind::position || failure.kind == Kind::bias) {
+    return std::nullopt;
+  }
+  if (!failure.wrong_errors) return "without the figures that the limits need";
+  for (const ElementLimit& each : kElementLimits) {
+    const std::optional<double>& limit = this->*each.limit;
+    if (limit && !(*failure.wrong_errors.*each.error <= *limit)) {
+      return fmt::format("beyond {}", each.key);
+    }
+  }
+  if (failure.wrong_errors->has_non_finite && !allows_non_finite) {
+    return fmt::format("on an infinity or NaN, without {}", kNonFiniteKey);
+  }
+  return std::nullopt;
+}
+
+}  // namespace opsweep

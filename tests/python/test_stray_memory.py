@@ -130,6 +130,17 @@ def test_a_worker_survives_stray_accesses_but_not_a_loop_that_never_ends():
     assert "in neg" in results[5].output
 
 
+@pytest.mark.parametrize("byte", [lambda x: -1, lambda x: x.nbytes + -x.nbytes % 8 - 1])
+def test_a_default_sweep_finds_a_dropped_load_of_a_neighbouring_element(byte):
+    def neg(x):
+        if x.flags.c_contiguous and x.size > 0:
+            ctypes.string_at(x.ctypes.data + byte(x), 1)
+        return -x
+
+    results = opsweep.sweep(neg, suites="strides", overrides={"dtype": "f32"}, isolate=False)
+    assert results.kinds.keys() == {"overrun"}
+
+
 def test_an_overrun_outweighs_a_refusal():
     def neg(x):
         load(x, 8192)

@@ -1,24 +1,31 @@
-"""Checks that wrong GPU kernels are caught, and right ones pass: python gpu_examples.py plugin"""
+"""Checks that wrong GPU kernels are caught, and right ones pass.
+
+python gpu_examples.py plugin|wrappers
+"""
 
 import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 from gpu_arrays import give_up
 
 import opsweep
 
-EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+ROOT = Path(__file__).resolve().parents[1]
 
 
 def expect(backend: str, kinds: dict[str, str | None]) -> None:
-    """`kinds` has the kind of failure for each case line, or None for a pass."""
-    for case, kind in kinds.items():
-        result = opsweep.check(case, backend)
-        if (result.status, result.kind) != ("fail" if kind else "pass", kind):
-            sys.exit(f"{case}: expected {kind or 'a pass'}, got {result.status}: {result.reason}")
+    """`kinds` has the kind of failure for each operator, or None for a pass."""
+    results = opsweep.sweep(backend, *(f"{op} shape=1000 repeat=3" for op in kinds))
+    got = {each.op: each.kind or each.status for each in results.cases}
+    for each in results.cases:
+        print(f"{each.op}: {got[each.op]} {each.reason}\n{each.output}", file=sys.stderr)
+    if surprises := [op for op, kind in kinds.items() if got[op] != (kind or "pass")]:
+        sys.exit(", ".join(f"{op} gave {got[op]}" for op in surprises))
+    print(f"{len(kinds)} kernels have the verdicts that they should", file=sys.stderr)
 
 
 def check_plugin() -> None:
@@ -27,10 +34,19 @@ def check_plugin() -> None:
     with tempfile.TemporaryDirectory() as folder:
         library = f"{folder}/example.so"
         flags = ["-shared", "-Xcompiler=-fPIC", f"-I{opsweep.get_include()}", "-o", library]
-        if subprocess.run(["nvcc", *flags, EXAMPLES / "cuda_plugin.cu"]).returncode != 0:
+        if subprocess.run(["nvcc", *flags, ROOT / "examples/cuda_plugin.cu"]).returncode != 0:
             sys.exit("nvcc could not build it")
-        expect(library, {"relu_bw shape=67": None, "square_bw shape=67": "overrun"})
+        expect(library, {"relu_bw": None, "square_bw": "overrun"})
+
+
+def check_wrappers() -> None:
+    for name in ("torch", "triton", "cupy"):
+        if find_spec(name) is None:
+            give_up(f"{name} is not installed")
+    right = dict.fromkeys(("neg", "deg2rad", "silu", "square", "floor"))
+    overruns = dict.fromkeys(("neg_bw", "rad2deg", "floor_bw", "ceil"), "overrun")
+    expect(f"{ROOT}/tests/cuda/wrappers.py:cuda", {**right, **overruns, "frac_bw": "unwritten"})
 
 
 if __name__ == "__main__":
-    {"plugin": check_plugin}[sys.argv[1]]()
+    {"plugin": check_plugin, "wrappers": check_wrappers}[sys.argv[1]]()

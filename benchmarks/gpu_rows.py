@@ -206,6 +206,7 @@ class Rows:
         for library in ("torch", "cupy", "jax"):
             yield f"opsweep.ops on {library} arrays", partial(self.script, "gpu_arrays", library)
         yield "the example plug-in", partial(self.script, "gpu_examples", "plugin")
+        yield "wrappers of Triton and CuPy", partial(self.script, "gpu_examples", "wrappers")
 
     def benchmarks(self) -> Steps:
         solvers = [f"nvidia:{each}" for each in SOLVERS if each.endswith("batched")]

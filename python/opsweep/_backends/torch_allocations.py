@@ -102,7 +102,7 @@ class _Guarding(TorchDispatchMode):  # type: ignore[misc]
         allocate = _ALLOCATORS.get(tensor.device.type)
         if allocate is None or is_pinned or not _is_dense(tensor):
             return tensor
-        if tensor.is_cuda and torch.cuda.is_current_stream_capturing():
+        if tensor.is_cuda and _belongs_to_cuda_graph(tensor):
             return tensor
         usual = tensor.untyped_storage()
         name = f"a tensor of the kernel's own, from {op.overloadpacket.__name__}"
@@ -125,6 +125,19 @@ class _Guarding(TorchDispatchMode):  # type: ignore[misc]
 def _is_dense(tensor: Any) -> bool:
     is_plain = type(tensor) is torch.Tensor and tensor.layout == torch.strided
     return is_plain and not tensor.is_quantized and not tensor.is_nested and tensor.numel() > 0
+
+
+def _belongs_to_cuda_graph(tensor: Any) -> bool:
+    """torch.compile warms a graph up in the graph's own pool, and accounts for every block there."""
+    if torch.cuda.is_current_stream_capturing():
+        return True
+    if "torch._inductor.cudagraph_trees" not in sys.modules:
+        return False
+    return any(
+        0 <= tensor.data_ptr() - segment["address"] < segment["total_size"]
+        for segment in torch.cuda.memory_snapshot()
+        if any(segment["segment_pool_id"])
+    )
 
 
 def _geometry_of(tensor: Any) -> tuple[Any, ...]:

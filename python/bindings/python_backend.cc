@@ -125,6 +125,7 @@ class PythonBackend final : public Backend {
         const std::vector<std::string> fields = words(error.value().attr("args"));
         throw Unsupported(fields.at(0), fields.at(1));
       }
+      if (is(error, "OtherDtypes")) throw OtherDTypes(message_of(error));
       if (is(error, "Unsupported")) throw Unsupported(message_of(error));
       if (is(error, "Rejected")) throw Rejected(message_of(error));
       if (is(error, "WrongShape")) throw WrongShape(message_of(error));
@@ -142,8 +143,8 @@ class PythonBackend final : public Backend {
 }  // namespace
 
 void bind_backend_protocol(nb::module_& module) {
-  for (const char* name : {"Unsupported", "Unclaimed", "Rejected", "WrongShape", "BackendFailure",
-                           "DeviceLost", "OutOfMemory"}) {
+  for (const char* name : {"Unsupported", "Unclaimed", "OtherDtypes", "Rejected", "WrongShape",
+                           "BackendFailure", "DeviceLost", "OutOfMemory"}) {
     const std::string full_name = std::string("opsweep._core.") + name;
     module.attr(name) = nb::steal(PyErr_NewException(full_name.c_str(), nullptr, nullptr));
   }

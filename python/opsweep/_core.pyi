@@ -14,6 +14,9 @@ class InvalidError(Error):
 # An adapter's answers to the engine.
 class Unsupported(Exception): ...
 
+class OtherDtypes(Exception):
+    """Asks for another call, with settings such as "dx.dtype=bfp8" added to the case."""
+
 class Unclaimed(Exception):
     """Declines, with the reason and what the backend never claimed, such as "strides"."""
 

@@ -74,6 +74,13 @@ class Unsupported : public std::runtime_error {
   std::string lacks_;
 };
 
+/// Thrown by a backend that gives its results in other dtypes than the call has. The message says
+/// which, as the settings of a case do: "dx.dtype=bfp8".
+class OtherDTypes : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 /// Thrown by a backend that finds no answer for the input's values, such as a matrix with a NaN.
 class Rejected : public std::runtime_error {
  public:

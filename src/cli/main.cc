@@ -23,6 +23,7 @@ int main(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments.size() == 1 && arguments[0] == kWorkerFlag) {
     opsweep::serve_cases(opsweep::open_native_backend);
+    return 0;
   }
   const char* python = std::getenv("OPSWEEP_PYTHON");
   return opsweep::cli::run_command_line(

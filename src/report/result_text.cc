@@ -69,6 +69,10 @@ std::string format_briefly(const Result& result, StatusName name_of) {
   if (verdict.kind) text += fmt::format(" ({})", to_string(*verdict.kind));
   if (!verdict.reason.empty()) text += ": " + printable(verdict.reason, "  ");
   if (!verdict.own_reason.empty()) text += "\n  " + printable(verdict.own_reason, "  ");
+  if (!verdict.output_dtypes.empty() && verdict.status != Status::unsupported) {
+    text += fmt::format("\n  judged with {}, as the backend gives it",
+                        printable(verdict.output_dtypes));
+  }
   if (verdict.call_seconds)
     text += fmt::format("\n  {:.4g} ms a call", *verdict.call_seconds * 1000);
   return text + '\n';

@@ -20,6 +20,11 @@ std::optional<Verdict> guarded(const std::function<void()>& action) {
     return std::nullopt;
   } catch (const Unsupported& refusal) {
     return verdict_of(refusal);
+  } catch (const OtherDTypes& choice) {
+    Verdict verdict =
+        Verdict::of(Status::unsupported, fmt::format("the backend gives {}", choice.what()));
+    verdict.output_dtypes = choice.what();
+    return verdict;
   } catch (const WrongShape& fault) {
     return Verdict::failure(Kind::shape, fault.what());
   } catch (const DeviceLost& fault) {

@@ -8,6 +8,7 @@
 
 #include "evidence/gather.h"
 #include "support/machine.h"
+#include "sweep/case_line.h"
 #include "sweep/fenced_pages.h"
 #include "sweep/inputs.h"
 #include "sweep/memory_needs.h"
@@ -25,6 +26,17 @@ void fill_buffers(const Tensor& tensor, std::uint16_t pattern) {
   for (std::size_t i = 0; i < tensor.geometry().buffer_count(); ++i) {
     fill_pattern(tensor.buffer(i), pattern);
   }
+}
+
+// Such a case asks whether the backend can give that very dtype.
+bool names_output_dtype(const Case& subject) {
+  const Settings settings = CaseLine::parse(subject.line).settings;
+  const auto is_named = [&](std::string_view operand) {
+    return std::ranges::count(settings, fmt::format("{}.dtype", operand),
+                              &Settings::value_type::first) > 0;
+  };
+  return is_named(kAllOutputs) ||
+         std::ranges::any_of(subject.op->signature().outputs, is_named, &Output::name);
 }
 
 class InProcessRunner final : public Runner {
@@ -53,8 +65,20 @@ Executor::~Executor() {
 Verdict Executor::run(const Job& job, const CaseOptions& options) {
   if (job.sample && held_ && held_->line == job.line) return take_sample(job.sample->calls);
   held_.reset();
-  const auto start = std::chrono::steady_clock::now();
   const Case subject = parse_case(job.line);
+  Verdict first = run_case(subject, job, options);
+  if (first.output_dtypes.empty() || names_output_dtype(subject)) return first;
+  const Case retyped = parse_case(fmt::format("{} {}", job.line, first.output_dtypes));
+  if (retyped.invalid) return first;
+  Verdict verdict = run_case(retyped, job, options);
+  verdict.output_dtypes = first.output_dtypes;
+  verdict.seconds += first.seconds;
+  if (held_) held_->verdict.output_dtypes = first.output_dtypes;
+  return verdict;
+}
+
+Verdict Executor::run_case(const Case& subject, const Job& job, const CaseOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
   if (subject.invalid) return Verdict::of(Status::invalid, *subject.invalid);
   Verdict verdict;
   try {

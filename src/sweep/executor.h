@@ -35,6 +35,7 @@ class Executor {
   Verdict run(const Job& job, const CaseOptions& options);
 
  private:
+  Verdict run_case(const Case& subject, const Job& job, const CaseOptions& options);
   Verdict run_valid(const Case& subject, const Call& call, const CaseOptions& options,
                     bool diagnoses);
   Verdict run_stream(const Case& subject, const Call& call, const CaseOptions& options,

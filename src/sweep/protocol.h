@@ -22,6 +22,9 @@ inline constexpr const char* kReady = "ready";
 inline constexpr const char* kGo = "go";
 inline constexpr const char* kStop = "stop";
 
+/// In place of a case, this tells a worker to end as any program does, with its exit handlers.
+inline constexpr const char* kClose = "close";
+
 /// A lone worker sends a failure after this prefix, and then again with its evidence. So the
 /// search for evidence cannot change a verdict by taking too long, or too much memory.
 inline constexpr std::string_view kDraft = "draft ";

@@ -87,7 +87,8 @@ std::unique_ptr<Runner> run_in_process(std::unique_ptr<Backend> backend);
 
 using BackendOpener = std::function<std::unique_ptr<Backend>(const BackendSpec&)>;
 
-/// The life of a worker process. It ends the process, and its children, when the runner goes away.
-[[noreturn]] void serve_cases(const BackendOpener& open);
+/// The life of a worker process, which should exit once this returns. It kills the process, and its
+/// children, if the runner goes away.
+void serve_cases(const BackendOpener& open);
 
 }  // namespace opsweep

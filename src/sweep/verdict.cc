@@ -116,6 +116,7 @@ Json to_json(const Verdict& verdict) {
   if (!verdict.reason.empty()) json["reason"] = verdict.reason;
   if (!verdict.rule.empty()) json["rule"] = verdict.rule;
   if (!verdict.own_reason.empty()) json["own_reason"] = verdict.own_reason;
+  if (!verdict.output_dtypes.empty()) json["output_dtypes"] = verdict.output_dtypes;
   if (!verdict.lacks.empty()) json["lacks"] = verdict.lacks;
   if (verdict.is_required) json["required"] = true;
   if (verdict.is_empty) json["empty"] = true;
@@ -151,6 +152,7 @@ Verdict verdict_from_json(const Json& json) {
   verdict.kind = kind_from_json(json);
   verdict.rule = json.value("rule", "");
   verdict.own_reason = json.value("own_reason", "");
+  verdict.output_dtypes = json.value("output_dtypes", "");
   verdict.lacks = json.value("lacks", "");
   verdict.is_required = json.value("required", false);
   verdict.is_empty = json.value("empty", false);

@@ -48,6 +48,8 @@ struct Verdict : Comparison {
   /// Why the backend did not run the case: an ability that it does not claim, such as "tiles", or
   /// kLacksOperator or kLacksMemory. Empty for any other reason.
   std::string lacks;
+  /// The dtypes that the backend chose for its results, if they are not the case's: "dx.dtype=f32".
+  std::string output_dtypes;
   /// Whether a case that ran has an operand without elements.
   bool is_empty = false;
   /// Of the operands of a large case that ran. Otherwise zero.

@@ -100,7 +100,7 @@ std::string next_order(int channel) {
   return std::move(*line);
 }
 
-[[noreturn]] void obey(int channel, Lockstep& backend) {
+void obey(int channel, Lockstep& backend) {
   const auto send_draft = [channel](const Verdict& draft) {
     protocol::send_line(channel, std::string(protocol::kDraft) + protocol::write_verdict(draft));
   };
@@ -123,8 +123,8 @@ std::string next_order(int channel) {
     note_loaded_libraries();
     return verdict;
   };
-  while (true) {
-    protocol::send_line(channel, protocol::write_verdict(run(next_order(channel))));
+  for (std::string order; (order = next_order(channel)) != protocol::kClose;) {
+    protocol::send_line(channel, protocol::write_verdict(run(order)));
   }
 }
 
@@ -153,7 +153,6 @@ void serve_cases(const BackendOpener& open) {
   } catch (const std::exception& error) {
     protocol::send_line(channel, protocol::write_refusal(error.what()));
   }
-  end_group();
 }
 
 }  // namespace opsweep

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <cstdlib>
 #include <deque>
 #include <list>
@@ -17,6 +18,7 @@
 #include "sweep/case.h"
 #include "sweep/crew.h"
 #include "sweep/out_of_memory.h"
+#include "sweep/protocol.h"
 #include "sweep/rendezvous.h"
 #include "sweep/runner.h"
 
@@ -26,6 +28,9 @@ namespace {
 constexpr int kTickMilliseconds = 50;
 // Importing a framework from a cold disk takes far longer than a case may.
 constexpr double kLeastStartSeconds = 300;
+// For an idle worker to close its device, and for a busy one to finish its case and do so too.
+constexpr std::chrono::seconds kShutdownTime(10);
+constexpr std::chrono::seconds kShutdownTimeIfBusy(2);
 constexpr int kMostJobs = 1024;
 constexpr int kUsualMaxRanks = 32;
 // Each rank imports a framework, which takes seconds and hundreds of megabytes. This many hold the
@@ -42,7 +47,33 @@ struct Slot {
   double seconds = 0;  // of starting, or of its job
 };
 
+bool is_out_of_use(const Slot& slot) {
+  return slot.crew->is_spent() ||
+         std::ranges::any_of(slot.crew->processes(), &WorkerProcess::has_ended);
+}
+
 int processes_for(int ranks) { return std::max(ranks, 1); }
+
+// Lets the workers close their backends, all at once. Whatever is left is killed with its slot. The
+// ranks of a busy or broken group would only wait for each other.
+void shut_down(std::list<Slot> slots) {
+  slots.remove_if(
+      [](const Slot& slot) { return slot.ranks > 0 && (slot.job || is_out_of_use(slot)); });
+  for (const Slot& slot : slots) {
+    for (const WorkerProcess* process : slot.crew->processes()) process->send(protocol::kClose);
+  }
+  const auto start = std::chrono::steady_clock::now();
+  for (const Slot& slot : slots) {
+    const bool is_idle = slot.is_open && !slot.job;
+    const auto deadline = start + (is_idle ? kShutdownTime : kShutdownTimeIfBusy);
+    for (WorkerProcess* process : slot.crew->processes()) {
+      const auto left =
+          (deadline - std::chrono::steady_clock::now()) / std::chrono::milliseconds(1);
+      if (process->ends_within(static_cast<int>(left)) || !is_idle) continue;
+      std::fputs("opsweep: warning: a worker did not shut down in time, and was killed\n", stderr);
+    }
+  }
+}
 
 class WorkerPool final : public Runner {
  public:
@@ -69,6 +100,8 @@ class WorkerPool final : public Runner {
     }
   }
 
+  ~WorkerPool() override { shut_down(std::move(slots_)); }
+
   [[nodiscard]] const BackendInfo& backend() const override { return info_.value(); }
 
   void run(const CaseOptions& options, const JobSource& next, const VerdictSink& done) override {
@@ -84,17 +117,23 @@ class WorkerPool final : public Runner {
       for (Slot& slot : slots_) {
         if (slot.job) attend(slot, options, done);
       }
-      slots_.remove_if([](const Slot& slot) {
-        return !slot.job &&
-               (slot.crew->is_spent() ||
-                std::ranges::any_of(slot.crew->processes(), &WorkerProcess::has_ended));
-      });
+      for (auto slot = slots_.begin(); slot != slots_.end();) {
+        const bool is_over = !slot->job && is_out_of_use(*slot);
+        const auto current = slot++;
+        if (is_over) retire(current);
+      }
     }
   }
 
  private:
   [[nodiscard]] std::ptrdiff_t busy_crews() const {
     return std::ranges::count_if(slots_, [](const Slot& slot) { return slot.job.has_value(); });
+  }
+
+  void retire(std::list<Slot>::iterator slot) {
+    std::list<Slot> leaving;
+    leaving.splice(leaving.end(), slots_, slot);
+    shut_down(std::move(leaving));
   }
 
   // Takes a job from the source. False if there is none, or too many wait already.
@@ -161,7 +200,7 @@ class WorkerPool final : public Runner {
     const int ranks = std::ranges::max_element(postponed_, {}, waiting)->first;
     if (!has_room_for(ranks, false)) return false;
     while (!has_room_for(ranks, true)) {
-      slots_.erase(std::ranges::find_if(slots_, [](const Slot& slot) { return !slot.job; }));
+      retire(std::ranges::find_if(slots_, [](const Slot& slot) { return !slot.job; }));
     }
     return true;
   }
@@ -237,7 +276,7 @@ class WorkerPool final : public Runner {
   }
 
   void reset_device() {
-    slots_.clear();
+    shut_down(std::exchange(slots_, {}));
     needs_reset_ = false;
     // Standard output is for results alone.
     const std::string command = fmt::format("exec >&2 </dev/null\n{}", options_.reset_command);

@@ -48,6 +48,8 @@ class WorkerProcess {
   void freeze() const;
   /// Closes the socket, and gives it time to end by itself.
   void dismiss();
+  /// Whether it ends within that time.
+  bool ends_within(int milliseconds) { return wait_for_exit(milliseconds).has_value(); }
 
  private:
   [[nodiscard]] std::optional<siginfo_t> exit_status() const;

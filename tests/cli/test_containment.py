@@ -110,3 +110,14 @@ def test_a_backend_that_cannot_open_is_refused(opsweep, name, device, message):
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
     assert not (opsweep.folder / "opsweep.db").exists()
+
+
+def test_a_backend_closes_its_device_when_the_run_ends(opsweep):
+    done = opsweep.text(*opsweep.on_lengths("tidy", 3))
+    assert (done.returncode, done.stderr) == (0, "")
+    assert (opsweep.folder / "closed").exists()
+
+
+def test_a_backend_that_does_not_close_is_killed(opsweep):
+    done = opsweep.text(*opsweep.on_lengths("clinging", 3))
+    assert (done.returncode, "did not shut down" in done.stderr) == (0, True)

@@ -14,6 +14,15 @@ static char habit[64];
 
 static int is(const char* name) { return strcmp(habit, name) == 0; }
 
+static void hang(void) {
+  for (;;) pause();
+}
+
+static void close_device(void) {
+  if (is("clinging")) hang();
+  fclose(fopen("closed", "w"));
+}
+
 static int open_backend(const char* device, char* message) {
   snprintf(habit, sizeof habit, "%s", device);
   if (is("closed")) {
@@ -21,12 +30,9 @@ static int open_backend(const char* device, char* message) {
     return OPSWEEP_ERROR;
   }
   if (is("dead")) abort();
+  if (is("tidy") || is("clinging")) atexit(close_device);
   printf("{\"opened\": true}\n");
   return OPSWEEP_OK;
-}
-
-static void hang(void) {
-  for (;;) pause();
 }
 
 /* Leaves a child behind too, and both their numbers in a file. */

@@ -249,3 +249,13 @@ def test_declining_a_later_call_does_not_undo_a_failure(backend_file, case, resu
 def test_a_list_within_an_override_is_one_value():
     results = opsweep.sweep("cpu", "neg seed=1", overrides={"shape": [[2, 3], (4, 5)]})
     assert sorted(each.elements for each in results.cases) == [6, 20]
+
+
+def test_exit_handlers_run_when_the_run_ends(backend_file, tmp_path):
+    path = backend_file(f"""
+        import atexit, pathlib
+        atexit.register(pathlib.Path("{tmp_path}/closed").touch)
+        def neg(x): return -x
+    """)
+    opsweep.check("neg shape=3", path).assert_passed()
+    assert (tmp_path / "closed").exists()

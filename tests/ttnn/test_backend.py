@@ -10,6 +10,8 @@ import torch
 import ttnn
 from stand_in import golden, tensor_like
 
+from opsweep._backends import open_backend
+
 CASE = "elu_bw shape=2x33x65 dtype=bf16 layout=tile alpha=1.5"
 SHARDED = f"{CASE} shard=block grid=3x2"
 
@@ -61,12 +63,15 @@ def test_every_placement_passes_or_is_declined(device):
         ("exp shape=64x64 shard=height grid=9x1", "only 8x8 cores"),
         ("exp shape=64x64 shard=interleaved banks=3", "banks=12 (DRAM) or banks=64 (L1)"),
         ("exp shape=64x64 y.layout=tile", "another layout: ROW_MAJOR"),
-        ("exp y.dtype=bf16", "another dtype: FLOAT32"),
+        ("exp y.dtype=bf16", "the backend gives y.dtype=f32"),
         ("mul_bw shape=64x64 db.shard=height", "one memory configuration"),
         ("where cond.dtype=bf16 cond.input=2", "only 0 and 1"),
         ("multigammaln p=3", "p=4 only"),
         ("bias_gelu approximate=tanh", "approximate=none only"),
         ("clamp min=tensor max=2", "cannot mix"),
+        ("clamp", "needs a limit"),
+        ("all_gather mesh=8", "needs 8 chips, and there are 4"),
+        ("all_gather mesh=1x4 cluster_axis=0", "a group of several chips"),
         ("eigh", "has no eigh"),
     ],
 )
@@ -199,3 +204,59 @@ def test_only_a_lack_of_memory_excuses_another_error(device, words, status):
     result = device.check(SHARDED)
     assert result.status == status
     assert result.reason.endswith(words)
+
+
+@pytest.mark.parametrize(("grad", "x"), [("bfp8", "bf16"), ("bf16", "bfp8"), ("f32", "bf16")])
+def test_a_gradient_is_judged_in_the_dtype_that_it_comes_in(device, grad, x):
+    case = f"elu_bw shape=64x64 layout=tile grad.dtype={grad} x.dtype={x}"
+    device.check(case).assert_passed()
+    assert device.check(f"{case} dx.dtype=bfp4").status == "unsupported"
+
+    def doubled(*arguments, **keywords):
+        (dx,) = golden("elu_bw", *arguments, **keywords)
+        return [tensor_like(dx, 2 * ttnn.to_torch(dx))]
+
+    device.replace("elu_bw", doubled)
+    assert device.check(case).kind == "value"
+
+
+def test_nothing_stays_on_the_device_after_a_refusal(device):
+    device.replace("elu_bw", fail_a_real_check)
+    assert device.check(SHARDED).status == "unsupported"
+    assert (len(device.sent), device.held) == (3, {})
+
+
+def test_memory_that_was_never_freed_is_no_excuse(device):
+    def leak(*_, **__):
+        device.held["scratch"] = None
+        raise RuntimeError("TT_FATAL\ninfo:\nOut of Memory")
+
+    device.replace("elu_bw", leak)
+    assert "never freed" in device.check(SHARDED).reason
+
+
+def test_the_version_says_that_a_device_is_simulated(device, monkeypatch):
+    assert open_backend("ttnn", "").version.endswith("+wormhole_b0")
+    monkeypatch.setenv("TT_METAL_SIMULATOR", "libttsim.so")
+    assert open_backend("ttnn", "").version.endswith("+wormhole_b0.simulated")
+
+
+def test_all_gather_opens_the_mesh_of_each_case(device):
+    cases = [
+        f"all_gather shape=2x32x64 dtype=bf16 layout=tile {words}"
+        for words in ("mesh=4 dim=2", "mesh=4 cluster_axis=0", "mesh=2x2 cluster_axis=0 dim=1")
+    ]
+    assert device.sweep(*cases, CASE).counts == {"pass": 4}
+    closing = ["close_mesh_device", "DISABLED"]
+    assert device.events == [
+        *["close_device", "FABRIC_1D", "open (1, 4)", *closing],
+        *["FABRIC_1D", "open (2, 2)", *closing],
+    ]
+
+
+def test_an_all_gather_along_the_other_axis_fails(device):
+    def crossed(*arguments, cluster_axis, **keywords):
+        return device.all_gather(*arguments, cluster_axis=1 - cluster_axis, **keywords)
+
+    device.replace("all_gather", crossed)
+    assert device.check("all_gather shape=4x8 mesh=2x2 cluster_axis=0").kind == "value"

@@ -20,6 +20,7 @@ from opsweep._core import (
     BackendFailure,
     DeviceLost,
     Error,
+    OtherDtypes,
     OutOfMemory,
     Rejected,
     Unclaimed,
@@ -148,7 +149,7 @@ class Adapter:
                 raise BackendFailure(f"{headline} ({_HOW_TO_DECLINE})\n{rest}") from None
             reason = str(error).partition("\n")[0]
             raise Unsupported(reason or f"{call.signature.name} is not implemented") from None
-        except (WrongShape, OutOfMemory, KeyboardInterrupt):
+        except (WrongShape, OtherDtypes, OutOfMemory, KeyboardInterrupt):
             raise
         except BaseException as error:  # Also SystemExit, and pytest's outcomes.
             if is_out_of_memory(error):

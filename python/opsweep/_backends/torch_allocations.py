@@ -128,7 +128,7 @@ def _is_dense(tensor: Any) -> bool:
 
 
 def _belongs_to_cuda_graph(tensor: Any) -> bool:
-    """torch.compile warms a graph up in the graph's own pool, and accounts for every block there."""
+    """torch.compile warms a graph up in the graph's pool, and accounts for every block there."""
     if torch.cuda.is_current_stream_capturing():
         return True
     if "torch._inductor.cudagraph_trees" not in sys.modules:

@@ -1,12 +1,12 @@
-"""The backend `ttnn`: Tenstorrent's operators, on one device."""
+"""The backend `ttnn`: Tenstorrent's elementwise operators on one chip, and all_gather on a mesh."""
 
 from __future__ import annotations
 
-import atexit
-import re
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from importlib import metadata
 from typing import Any
 
@@ -18,16 +18,10 @@ from opsweep._backends import ttnn_calls, ttnn_errors
 from opsweep._backends.adapter import Adapter, Kernel, Request
 from opsweep._backends.framework import Lender, is_irregular
 from opsweep._backends.functions import ABILITIES
-from opsweep._backends.ttnn_tensors import (
-    DTYPES,
-    LAYOUTS,
-    Chip,
-    differences,
-    read,
-    to_ttnn,
-    values_of,
-)
-from opsweep._core import Error, Unsupported, WrongShape
+from opsweep._backends.ttnn_devices import Device, Devices
+from opsweep._backends.ttnn_tensors import DTYPES, LAYOUTS, read, values_of
+from opsweep._backends.ttnn_transfers import Transfers
+from opsweep._core import OtherDtypes, Unsupported, WrongShape
 from opsweep._tensor import Tensor, format_shape
 
 _USUAL_RANKS = (2, 3, 4)
@@ -61,96 +55,99 @@ class _Tensors:
         """A chip that fails hangs, which the timeout finds."""
 
 
-@dataclass(frozen=True)
-class _Device:
-    handle: Any
-    chip: Chip
+@contextmanager
+def _calling(device: Device, name: str, is_promised: bool) -> Iterator[Transfers]:
+    """Frees the call's tensors, and tells TT-NN's refusals from its failures."""
+    try:
+        with Transfers(device) as transfers:
+            yield transfers
+    except NotImplementedError:
+        raise
+    except RuntimeError as error:
+        reason = ttnn_errors.reason(error)
+        if ttnn_errors.lacks_memory(error):
+            if leaked := device.bytes_in_use():
+                raise RuntimeError(
+                    f"{leaked} bytes of each bank were never freed: {reason}"
+                ) from None
+            raise NotImplementedError(f"too large for the device: {reason}") from None
+        if ttnn_errors.is_failed_check(error) and not is_promised:
+            raise NotImplementedError(f"TT-NN declines: {reason}") from None
+        raise RuntimeError(f"{name}: {reason}") from error
 
-    def run(self, request: Request) -> None:
-        request = _with_floating_condition(request)
-        try:
-            self._run(request)
-        except NotImplementedError:
-            raise
-        except RuntimeError as error:
-            name, reason = request.signature.name, ttnn_errors.reason(error)
-            if ttnn_errors.lacks_memory(error):
-                raise NotImplementedError(f"too large for the device: {reason}") from None
-            if ttnn_errors.is_failed_check(error) and not _is_promised(request):
-                raise NotImplementedError(f"TT-NN declines: {reason}") from None
-            raise RuntimeError(f"{name}: {reason}") from error
 
-    def _run(self, request: Request) -> None:
-        call = ttnn_calls.translate(ttnn, request)
-        inputs, outputs = _inputs(request), _outputs(request)
-        if call.overwrites is None:
-            call.keywords["memory_config"] = self._output_config(outputs)
-        placed = {tensor: self._send(name, tensor) for name, tensor in inputs.items()}
-        self._poison_free_memory(outputs)
+def _run_elementwise(devices: Devices, request: Request) -> None:
+    request = _with_floating_condition(request)
+    device = devices.single()
+    call = ttnn_calls.translate(ttnn, request)
+    inputs, outputs = _inputs(request), _outputs(request)
+    config, *others = map(device.chip.memory_config, outputs.values())
+    if call.overwrites is None:
+        if any(each != config for each in others):
+            raise NotImplementedError("TT-NN takes one memory configuration for all the outputs")
+        call.keywords["memory_config"] = config
+    with _calling(device, request.signature.name, _is_promised(request)) as transfers:
+        placed = {tensor: transfers.send(name, [tensor]) for name, tensor in inputs.items()}
+        transfers.poison_free_memory([each] for each in outputs.values())
 
         def on_device(value: Any) -> Any:
             return placed[value] if isinstance(value, Tensor) else value
 
-        results = getattr(ttnn, call.function)(
+        returned = getattr(ttnn, call.function)(
             *map(on_device, call.arguments),
             **{name: on_device(value) for name, value in call.keywords.items()},
         )
-        self._store(request, results if isinstance(results, list) else [results], call)
-        for tensor, copy in placed.items():
-            # The engine's own check then reports an input that the operator has changed.
-            after = read(copy)
-            if tensor is not call.overwrites and differences(after, values_of(tensor)).any():
-                tensor.copy_from(after)
-
-    def _output_config(self, outputs: dict[str, Tensor]) -> Any:
-        first, *others = map(self.chip.memory_config, outputs.values())
-        if any(config != first for config in others):
-            raise NotImplementedError("TT-NN takes one memory configuration for all the outputs")
-        return first
-
-    def _place(self, tensor: Tensor) -> Any:
-        config = self.chip.memory_config(tensor)
-        return ttnn.to_device(to_ttnn(tensor, config), self.handle, memory_config=config)
-
-    def _send(self, name: str, tensor: Tensor) -> Any:
-        """Reads the tensor back, so that data lost on the way is not blamed on the operator, and
-        a device that holds nothing cannot pass where the answer is zero."""
-        placed = self._place(tensor)
-        sent, arrived = values_of(tensor), read(placed)
-        changed = differences(sent, arrived.reshape(sent.shape))
-        if changed.any():
-            index = tuple(map(int, np.argwhere(changed)[0]))
-            raise RuntimeError(
-                f"before the call, {changed.sum()} of {sent.size} elements of {name} changed on "
-                f"the way to the device and back: {name}{list(index)} went as {sent[index]} "
-                f"and came back as {arrived[index]}"
-            )
-        return placed
-
-    def _poison_free_memory(self, outputs: dict[str, Tensor]) -> None:
-        """TT-NN allocates the results, and could be given memory in which an earlier call left the
-        right answer. These copies are freed on return, and are the next to be handed out."""
-        held = [self._place(tensor) for tensor in outputs.values()]
-        held.clear()
-
-    def _store(self, request: Request, results: list[Any], call: ttnn_calls.Call) -> None:
-        assert request.out is not None
-        if len(results) < len(request.out):
-            raise WrongShape(f"returned {len(results)} results, expected {len(request.out)}")
-        for declared, output, result in zip(
-            request.signature.outputs, request.out, results, strict=False
-        ):
-            if output is None:
-                continue
-            if result is None:
-                raise WrongShape(f"{declared.name} was asked for, and is None")
-            _check_form(declared.name, result, output, request)
-            config = self.chip.memory_config(output)
+        results = returned if isinstance(returned, list) else [returned]
+        transfers.own(results)
+        wanted = _wanted_results(request, results)
+        _check_dtypes(request, wanted)
+        for name, result in wanted.items():
+            _check_form(name, result, outputs[name], request)
             if result.memory_config() != config:
                 if call.overwrites is not None:
                     raise NotImplementedError(f"ttnn.{call.function} keeps the placement of b")
-                raise WrongShape(f"{declared.name} has {result.memory_config()}, not {config}")
-            output.copy_from(read(result))
+                raise WrongShape(f"{name} has {result.memory_config()}, not {config}")
+            outputs[name].copy_from(read(result))
+        for tensor, copy in placed.items():
+            if tensor is not call.overwrites:
+                transfers.bring_back_changes([tensor], copy)
+
+
+def _run_all_gather(devices: Devices, request: Request) -> None:
+    assert request.out is not None
+    (x,), (y,) = request.arguments, request.out
+    sides, axis = request.attributes["mesh"], request.attributes.get("cluster_axis")
+    if (math.prod(sides) if axis is None else sides[axis]) == 1:
+        raise NotImplementedError("TT-NN's all_gather needs a group of several chips")
+    # One line of ranks is a mesh of one row.
+    device = devices.mesh((1, *sides)[-2:])
+    config = device.chip.memory_config(y[0])
+    keywords = {} if axis is None else {"cluster_axis": axis + 2 - len(sides)}
+    with _calling(device, "all_gather", is_promised=False) as transfers:
+        placed = transfers.send("x", x)
+        transfers.poison_free_memory([y])
+        result = ttnn.all_gather(
+            placed, request.attributes["dim"], memory_config=config, **keywords
+        )
+        transfers.own([result])
+        form = (tuple(result.shape), result.dtype, result.layout)
+        if form != (y[0].shape, DTYPES[y[0].dtype], LAYOUTS[y[0].placement.layout]):
+            raise WrongShape(f"y is {format_shape(form[0])} {form[1].name} {form[2].name}")
+        for output, values in zip(y, transfers.receive(result), strict=True):
+            output.copy_from(values)
+        transfers.bring_back_changes(x, placed)
+
+
+def _wanted_results(request: Request, results: list[Any]) -> dict[str, Any]:
+    assert request.out is not None
+    if len(results) < len(request.out):
+        raise WrongShape(f"returned {len(results)} results, expected {len(request.out)}")
+    by_name = dict(zip((each.name for each in request.signature.outputs), results, strict=False))
+    wanted = {name: by_name[name] for name in _outputs(request)}
+    for name, result in wanted.items():
+        if result is None:
+            raise WrongShape(f"{name} was asked for, and is None")
+    return wanted
 
 
 def _inputs(request: Request) -> dict[str, Tensor]:
@@ -182,6 +179,24 @@ def _with_floating_condition(request: Request) -> Request:
     return replace(request, arguments=arguments)
 
 
+def _check_dtypes(request: Request, results: dict[str, Any]) -> None:
+    """Among mixed operands TT-NN may choose any one's dtype. The engine then calls again, with
+    outputs of the dtypes that it chose."""
+    outputs = _outputs(request)
+    choices = {DTYPES[each.dtype]: each.dtype for each in _inputs(request).values()}
+    settings = []
+    for name, result in results.items():
+        if result.dtype == DTYPES[outputs[name].dtype]:
+            continue
+        if result.dtype not in choices:
+            raise WrongShape(
+                f"{name} has dtype {result.dtype.name}, expected {outputs[name].dtype}"
+            )
+        settings.append(f"{name}.dtype={choices[result.dtype]}")
+    if settings:
+        raise OtherDtypes(" ".join(settings))
+
+
 def _check_form(name: str, result: Any, output: Tensor, request: Request) -> None:
     """A result is never converted into what the case asked for. Where TT-NN has a choice and
     chooses otherwise, the case is unsupported. Where it has none, the result is wrong."""
@@ -193,10 +208,6 @@ def _check_form(name: str, result: Any, output: Tensor, request: Request) -> Non
             raise NotImplementedError("TT-NN does not sum this gradient over a broadcast")
         got, wanted = map(format_shape, (shape, output.shape))
         raise WrongShape(f"{name} has shape {got}, expected {wanted}")
-    if result.dtype != DTYPES[output.dtype]:
-        if any(each.dtype != output.dtype for each in operands):
-            raise NotImplementedError(f"TT-NN gives {name} another dtype: {result.dtype.name}")
-        raise WrongShape(f"{name} has dtype {result.dtype.name}, expected {output.dtype}")
     if result.layout != LAYOUTS[output.placement.layout]:
         if any(each.placement.layout != "tile" for each in operands):
             raise NotImplementedError(f"TT-NN gives {name} another layout: {result.layout.name}")
@@ -214,25 +225,9 @@ def _is_promised(request: Request) -> bool:
         and first.placement.shard in ("none", "interleaved")
         and len(first.shape) in _USUAL_RANKS
         and 0 not in first.shape
+        and first.dtype in DTYPES
         and ttnn_errors.is_documented(function.__doc__, (first.dtype, first.placement.layout))
     )
-
-
-def _open_device(device: str) -> _Device:
-    if not re.fullmatch(r"[0-9]{0,9}", device):
-        raise Error(f"a TT-NN device is a number, as in ttnn:0, not '{device}'")
-    number = int(device or 0)
-    try:
-        handle = ttnn.open_device(device_id=number)
-    except Exception as error:  # The type depends on the layer that gives up.
-        raise Error(f"TT-NN cannot open device {number}: {ttnn_errors.reason(error)}") from None
-    atexit.register(ttnn.close_device, handle)
-    grid = handle.compute_with_storage_grid_size()
-    dram, l1 = (
-        ttnn.get_memory_view(handle, memory).num_banks
-        for memory in (ttnn.BufferType.DRAM, ttnn.BufferType.L1)
-    )
-    return _Device(handle, Chip((grid.x, grid.y), dram, l1))
 
 
 def _version() -> str:
@@ -243,11 +238,12 @@ def _version() -> str:
 
 
 def open_backend(name: str, device: str) -> Adapter:
-    opened = _open_device(device)
+    devices = Devices(device)
     kernels = {
-        op: Kernel(opened.run, takes_out=True)
+        op: Kernel(partial(_run_elementwise, devices), takes_out=True)
         for op, signature in _core.signatures().items()
         if signature.is_elementwise and hasattr(ttnn, ttnn_calls.function_name(op))
     }
-    version = f"{_version()}+{opened.handle.arch().name.lower()}"
+    kernels["all_gather"] = Kernel(partial(_run_all_gather, devices), takes_out=True)
+    version = f"{_version()}+{devices.name}"
     return Adapter(name, version, _Tensors(), kernels, _Tensors.flushes, ABILITIES)

@@ -75,6 +75,8 @@ def _only(name: str, value: object) -> Callable[[Any, Call], None]:
 
 
 def _limits_of_one_kind(_: Any, call: Call) -> None:
+    if not call.keywords:
+        raise NotImplementedError(f"ttnn.{call.function} needs a limit")
     if len({isinstance(limit, float) for limit in call.keywords.values()}) > 1:
         raise NotImplementedError(f"ttnn.{call.function} cannot mix scalar and tensor limits")
 

@@ -1,0 +1,77 @@
+"""The tensors that one call has on a TT-NN device: their way there, their checks and their end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+import ttnn
+
+from opsweep._backends.ttnn_devices import Device
+from opsweep._backends.ttnn_tensors import Values, differences, read, to_ttnn, values_of
+from opsweep._tensor import Tensor
+
+
+class Transfers:
+    """An operand is a list with a tensor for each chip. All is freed on exit, since an exception's
+    traceback would hold it until the next collection of garbage."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._owned: list[Any] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._free(self._owned)
+
+    def own(self, tensors: Iterable[Any]) -> None:
+        self._owned += [each for each in tensors if each is not None]
+
+    def send(self, name: str, operand: Sequence[Tensor]) -> Any:
+        """Reads it back, so that data lost on the way is not blamed on the operator, and a device
+        that holds nothing cannot pass where the answer is zero."""
+        placed = self._place(operand)
+        for tensor, arrived in zip(operand, self.receive(placed), strict=True):
+            sent = values_of(tensor)
+            arrived = arrived.reshape(sent.shape)
+            changed = differences(sent, arrived)
+            if changed.any():
+                index = tuple(map(int, np.argwhere(changed)[0]))
+                raise RuntimeError(
+                    f"before the call, {changed.sum()} of {sent.size} elements of {name} changed "
+                    f"on the way to the device and back: {name}{list(index)} went as "
+                    f"{sent[index]} and came back as {arrived[index]}"
+                )
+        return placed
+
+    def receive(self, placed: Any) -> list[Values]:
+        parts = [placed] if self._device.mesh is None else ttnn.get_device_tensors(placed)
+        return [read(each) for each in parts]
+
+    def bring_back_changes(self, operand: Sequence[Tensor], placed: Any) -> None:
+        """The engine's own check then reports an input that the operator has changed."""
+        for tensor, after in zip(operand, self.receive(placed), strict=True):
+            if differences(after, values_of(tensor)).any():
+                tensor.copy_from(after)
+
+    def poison_free_memory(self, outputs: Iterable[Sequence[Tensor]]) -> None:
+        """TT-NN allocates the results, and could be given memory in which an earlier call left the
+        right answer. These copies are the next to be handed out."""
+        self._free([self._place(each) for each in outputs])
+
+    def _place(self, operand: Sequence[Tensor]) -> Any:
+        config = self._device.chip.memory_config(operand[0])
+        parts = [to_ttnn(each, config) for each in operand]
+        mesh = self._device.mesh
+        host = parts[0] if mesh is None else ttnn.from_host_shards(parts, ttnn.MeshShape(*mesh))
+        placed = ttnn.to_device(host, self._device.handle, memory_config=config)
+        self.own([placed])
+        return placed
+
+    @staticmethod
+    def _free(tensors: Iterable[Any]) -> None:
+        for each in tensors:
+            ttnn.deallocate(each)

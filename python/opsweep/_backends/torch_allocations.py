@@ -37,6 +37,8 @@ _FACTORIES = _UNINITIALISED | {
 }
 _FACTORIES |= {_aten.clone.default, _aten._to_copy.default}
 _RESIZES = {_aten.resize_.default, _aten.resize_as_.default}
+# gloo would carry the mode into its own threads.
+_TORCH_NAMESPACES = {"aten", "c10d", "_c10d_functional"}
 
 _Key = torch._C.DispatchKey
 _KEYS_AFTER_MODES = torch._C._dispatch_keyset_full_after(_Key.Python)
@@ -87,7 +89,7 @@ class _Guarding(TorchDispatchMode):  # type: ignore[misc]
         with torch._C._ForceDispatchKeyGuard(included, excluded):
             if op in _FACTORIES:
                 return self._make(op, args, kwargs)
-            if op.namespace != "aten":
+            if op.namespace not in _TORCH_NAMESPACES:
                 return self._enter_custom(op, args, kwargs)
             if op in _RESIZES or (kwargs and op._schema.is_mutable):
                 targets = args[:1] if op in _RESIZES else list(kwargs.values())
@@ -118,7 +120,8 @@ class _Guarding(TorchDispatchMode):  # type: ignore[misc]
         if not tensors:
             return op(*args, **kwargs)
         keys = reduce(operator.or_, map(torch._C._dispatch_keys, tensors))
-        with self:
+        # Without the snapshot key, a thread that inherits the mode fails an assertion of PyTorch's.
+        with self, torch._C._SetExcludeDispatchKeyGuard(_Key.PythonTLSSnapshot, False):
             return op.redispatch(keys & _KEYS_AFTER_MODES, *args, **kwargs)
 
 

@@ -103,7 +103,9 @@ def _doubt_about_element(peer, result):
         return f"mpmath gives {truth}"
     answers = finding.direct()
     # A whole quotient that the type holds needs no rounding.
-    is_held = all(float(each(truth)) == truth for each in finding.dtypes.values())
+    is_held = abs(truth) <= finding.largest() and all(
+        float(each(truth)) == truth for each in finding.dtypes.values()
+    )
     if "rounding_mode" in finding.attributes and is_held and (answers != truth).any():
         return None
     if abs(truth) + finding.rounding(truth) > finding.largest():

@@ -22,7 +22,7 @@ from opsweep._backends.ttnn_devices import Device, Devices
 from opsweep._backends.ttnn_tensors import DTYPES, LAYOUTS, read, values_of
 from opsweep._backends.ttnn_transfers import Transfers
 from opsweep._core import OtherDtypes, Unsupported, WrongShape
-from opsweep._tensor import Tensor, format_shape
+from opsweep._tensor import BLOCK_FLOATS, Tensor, format_shape
 
 _USUAL_RANKS = (2, 3, 4)
 
@@ -172,7 +172,10 @@ def _with_floating_condition(request: Request) -> Request:
         if not np.isin(values_of(arguments[i]), (0, 1)).all():
             raise NotImplementedError("TT-NN's conditions hold only 0 and 1")
         if arguments[i].dtype == "bool":
-            dtype = "f32" if arguments[i + 1].dtype == "f32" else "bf16"
+            # It refuses some mixtures of dtypes, so the condition takes that of the values.
+            dtype = arguments[i + 1].dtype
+            if dtype in BLOCK_FLOATS and arguments[i].placement.layout != "tile":
+                dtype = "bf16"
             mask = Tensor.zeros(arguments[i].shape, dtype, **arguments[i].placement._asdict())
             mask.copy_from(values_of(arguments[i]))
             arguments[i] = mask

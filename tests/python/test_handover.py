@@ -125,6 +125,33 @@ def test_a_change_that_breaks_the_callers_function_breaks_the_workers(m, monkeyp
     assert opsweep.check(NEG, m.neg).kind in ("value", "range")
 
 
+@pytest.mark.parametrize(
+    ("options", "arguments"),
+    [
+        ("None", ""),
+        ("8", "1"),
+        ("8", "a=1, b=2"),
+        ("8, True", "1.0, (2,)"),
+        ("None, True", "1, b=2"),
+    ],
+)
+def test_a_stale_cache_is_as_stale_in_a_worker(tmp_path, monkeypatch, options, arguments):
+    (tmp_path / "sign_cached.py").write_text(
+        "import functools\nSIGN = -1\n"
+        f"@functools.lru_cache({options})\ndef table(a=0, b=0): return {{'sign': SIGN}}\n"
+        f"def neg(x): return x * table({arguments})['sign']"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("sign_cached")
+    try:
+        module.SIGN = 1
+        module.neg(1)
+        module.SIGN = -1
+        assert opsweep.check(NEG, module.neg).kind == "value"
+    finally:
+        del sys.modules["sign_cached"]
+
+
 def test_a_local_function_that_calls_a_changed_module(m):
     helper = m.sign_helper
     helper.SIGN = 1

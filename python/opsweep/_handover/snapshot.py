@@ -12,6 +12,7 @@ from importlib import import_module
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from opsweep._handover import caches
 from opsweep._handover.objects import LARGEST_SIZE, NEVER_USERS, Objects, Parts, is_importable
 
 # For a variable that the code does not name, and could reach only through getattr or the like.
@@ -34,6 +35,8 @@ class Node:
     is_data: bool = False
     """Whether it is compared by `pickled`. Otherwise by its label, and then by any parts."""
     parts: dict[Hashable, Node] | None = None
+    remembered: list[bytes] = field(default_factory=list)
+    """Of a cached function: each result that is plain data, with its arguments."""
 
 
 @dataclass
@@ -217,7 +220,17 @@ class SnapshotTaker:
         if parts is not None:
             node.is_data = False
             node.parts = {key: self._node(each) for key, each in parts.items()}
+            node.remembered = self._remembered_by(value)
         return node
+
+    def _remembered_by(self, function: object) -> list[bytes]:
+        """A compiled kernel or a handle is left for the worker to make again."""
+        entries = [
+            (arguments, result)
+            for arguments, result in caches.remembered_by(function)
+            if not (callable(result) or isinstance(result, ModuleType))
+        ]
+        return [data for each in entries if (data := self._leaf(each, self._see).pickled)]
 
 
 class Restorer:
@@ -278,6 +291,12 @@ class Restorer:
             self._restore_part(fresh, key, parts.get(key, _ABSENT), part, place)
         for key in parts.keys() - node.parts.keys():
             fresh.pop(key) if isinstance(fresh, dict) else delattr(fresh, str(key))
+        if node.remembered:
+            results: dict[caches.Arguments, object] = {}
+            for entry in node.remembered:
+                with suppress(Exception):  # Then it is computed again.
+                    results.update([pickle.loads(entry)])
+            self._restored[node] = caches.remembering(fresh, results)
 
     def _parts_of(self, fresh: object) -> Parts | None:
         parts = self._objects.code_parts(fresh)

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 #include "bindings.h"
@@ -51,6 +52,9 @@ int on_audit_event(const char* event, PyObject* arguments, void* /*data*/) {
 
 void bind_loaded_sources(nb::module_& module) {
   module.def("note_loaded_sources", [] { PySys_AddAuditHook(on_audit_event, nullptr); });
+  module.def("note_environment_variable", [](const nb::bytes& name) {
+    note_loaded_file(std::string(kEnvironmentVariable) + name.c_str());
+  });
 }
 
 }  // namespace opsweep::python

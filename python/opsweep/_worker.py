@@ -6,7 +6,7 @@ import os
 import sys
 
 from opsweep import _core
-from opsweep._backends import fresh_imports, open_backend
+from opsweep._backends import environment, fresh_imports, open_backend
 from opsweep._backends.adapter import Adapter
 
 # Enough for a mesh of 8x4.
@@ -21,6 +21,7 @@ def _open_in_worker(target: str, device: str) -> Adapter:
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", _JAX_HOST_DEVICES)
     fresh_imports.install()
     _core.note_loaded_sources()
+    environment.note_reads()
     return open_backend(target, device)
 
 

@@ -20,6 +20,10 @@ constexpr const char* kSearchPaths = "the backend's folder or PYTHONPATH";
 // Nothing if there is no such file. A framework is a thousand files and gigabytes, so those that
 // are installed or large go by their size and time instead of their contents.
 std::optional<std::string> digest_code(const std::string& path) {
+  if (path.starts_with(kEnvironmentVariable)) {
+    const char* value = std::getenv(path.substr(kEnvironmentVariable.size()).c_str());
+    return fmt::format("{:016x}", hash_text(value != nullptr ? path + '=' + value : path));
+  }
   std::error_code error;
   const std::uintmax_t bytes = std::filesystem::file_size(path, error);
   if (error) return std::nullopt;
@@ -54,7 +58,9 @@ std::vector<LoadedFile> LoadedCode::add(const std::vector<std::string>& paths) {
     if (path.starts_with(kDeletedLibrary)) {
       files.push_back({path, path.substr(kDeletedLibrary.size())});
     } else if (auto digest = digest_code(path)) {
-      files.push_back({std::filesystem::absolute(path), std::move(*digest)});
+      const bool is_file = !path.starts_with(kEnvironmentVariable);
+      files.push_back(
+          {is_file ? std::filesystem::absolute(path).string() : path, std::move(*digest)});
     }
   }
   return files;

@@ -9,6 +9,9 @@ namespace opsweep {
 /// In the place of a path, and followed by a digest of the library's code.
 inline constexpr std::string_view kDeletedLibrary = "a deleted library with the digest ";
 
+/// In the place of a path, and followed by the name of a variable that the backend has read.
+inline constexpr std::string_view kEnvironmentVariable = "the environment variable ";
+
 void note_loaded_file(std::string_view path);
 
 /// The program and its shared libraries, if any has been loaded since the last call.

@@ -122,3 +122,15 @@ def test_another_build_of_the_native_kernels(tmp_path):
     with copy.open("ab") as file:
         file.write(b"rebuilt")
     assert not is_resumed(copy)
+
+
+@pytest.mark.parametrize(
+    "read", ["os.environ.get('FAST') == '1'", "os.getenv('FAST')", "'FAST' in os.environ"]
+)
+def test_a_variable_that_the_backend_reads(backend_file, monkeypatch, run, read):
+    backend = backend_file(f"import os\ndef neg(x): return x if {read} else -x")
+    assert run(backend) == ("pass", False)
+    monkeypatch.setenv("UNREAD", "1")
+    assert run(backend) == ("pass", True)
+    monkeypatch.setenv("FAST", "1")
+    assert run(backend) == ("fail", False)

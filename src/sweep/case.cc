@@ -44,18 +44,29 @@ MatrixFinish finish_of(const Properties& operand) {
   return finish;
 }
 
-// Rounding may change a value a little. It may not make one infinite, or the whole input zero.
+void check_bools(const std::string& path) {
+  const NpySummary values = summarize_npy(path, 0);
+  if (values.ones == values.nonzero) return;
+  throw InvalidError(fmt::format("{} holds {} values other than 0 and 1, but the case has bool",
+                                 path, values.nonzero - values.ones));
+}
+
+// Rounding may change a value a little. It may not make one infinite, or most of the input zero.
 void check_range(const std::string& path, DType stored, DType dtype) {
-  if (is_integral(stored) || is_integral(dtype)) return;
+  if (is_integral(stored)) return;
+  if (dtype == DType::boolean) return check_bools(path);
   const FloatFormat format = float_format(dtype);
   if (float_format(stored).max_finite <= format.max_finite) return;
-  const auto [index, value] = find_largest_in_npy(path);
+  const NpySummary values = summarize_npy(path, format.ulp(0) / 2);
   // Narrower types are reached by way of f32.
-  const double rounded = format.round(float_format(DType::f32).round(value));
-  if (value == 0 || (rounded != 0 && !std::isinf(rounded))) return;
-  throw InvalidError(fmt::format("the largest value of {} is {} at [{}], which {} would make {}",
-                                 path, value, fmt::join(index, ","), to_string(dtype),
-                                 rounded == 0 ? "zero" : "infinite"));
+  if (std::isinf(format.round(float_format(DType::f32).round(values.largest)))) {
+    throw InvalidError(
+        fmt::format("the largest value of {} is {} at [{}], which {} would make infinite", path,
+                    values.largest, fmt::join(values.largest_index, ","), to_string(dtype)));
+  }
+  if (values.negligible <= values.nonzero / 2) return;
+  throw InvalidError(fmt::format("{} would make zero of {} of the {} nonzero values of {}",
+                                 to_string(dtype), values.negligible, values.nonzero, path));
 }
 
 void check_file(const std::string& path, const Shape& shape, DType dtype) {

@@ -125,11 +125,11 @@ Tensor read_npy(const std::string& path) {
   return tensor;
 }
 
-NpyEntry find_largest_in_npy(const std::string& path) {
+NpySummary summarize_npy(const std::string& path, double negligible) {
   constexpr std::int64_t kPiece = 1 << 16;
   const NpyHeader header = read_npy_header(path);
   const std::int64_t size = element_count(header.shape);
-  double largest = 0;
+  NpySummary summary;
   std::int64_t position = 0;
   for (std::int64_t first = 0; first < size; first += kPiece) {
     const Tensor piece(Geometry({std::min(kPiece, size - first)}, header.dtype));
@@ -138,13 +138,18 @@ NpyEntry find_largest_in_npy(const std::string& path) {
     read_exact(piece, 0, values);
     for (std::int64_t i = 0; i < piece.size(); ++i) {
       for (const double part : {values[i].real(), values[i].imag()}) {
-        if (!std::isfinite(part) || std::abs(part) <= std::abs(largest)) continue;
-        largest = part;
+        if (part == 0) continue;
+        ++summary.nonzero;
+        summary.ones += part == 1 ? 1 : 0;
+        summary.negligible += std::abs(part) <= negligible ? 1 : 0;
+        if (!std::isfinite(part) || std::abs(part) <= std::abs(summary.largest)) continue;
+        summary.largest = part;
         position = first + i;
       }
     }
   }
-  return {size > 0 ? index_of_stored(header, position) : Shape(), largest};
+  if (size > 0) summary.largest_index = index_of_stored(header, position);
+  return summary;
 }
 
 void write_npy(const std::string& path, const Tensor& tensor) {

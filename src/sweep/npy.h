@@ -28,14 +28,19 @@ bool mentions_npy(std::string_view text);
 NpyHeader read_npy_header(const std::string& path);
 Tensor read_npy(const std::string& path);
 
-struct NpyEntry {
-  Shape index;
-  double value = 0;
+/// Of the real and imaginary parts of a floating or complex file.
+struct NpySummary {
+  /// The finite one that is largest in magnitude, or zero.
+  double largest = 0;
+  Shape largest_index;
+  std::int64_t nonzero = 0;
+  std::int64_t ones = 0;
+  /// Nonzero, but at most `negligible` in magnitude.
+  std::int64_t negligible = 0;
 };
 
-/// The finite value of a floating or complex file that is largest in magnitude, or zero. It reads a
-/// piece at a time.
-NpyEntry find_largest_in_npy(const std::string& path);
+/// Reads a piece at a time.
+NpySummary summarize_npy(const std::string& path, double negligible);
 
 /// Types that NumPy lacks are written as f32, which holds their values exactly.
 void write_npy(const std::string& path, const Tensor& tensor);

@@ -19,6 +19,7 @@ def check(opsweep, line, **files):
         ("abs", np.array([np.inf, np.nan, 1e39], ">f8"), "1e+39 at [2]"),
         ("abs", np.r_[np.ones(100_000), 1e39], "at [100000]"),
         ("abs", np.array([1e-300, 0]), "f32 would make zero"),
+        ("abs dtype=f16", np.float32([1e-10, 0, 0, -1e-9, 1]), "zero of 2 of the 3 nonzero"),
         ("eigh dtype=c64", np.array([[1, 0], [1e300j, 1]]), "at [1,0], which c64"),
         ("all_reduce mesh=2 dtype=f32", np.array([1e300]), "would make infinite"),
     ],
@@ -26,6 +27,15 @@ def check(opsweep, line, **files):
 def test_a_value_is_never_rounded_out_of_range(opsweep, line, values, reason):
     result = check(opsweep, f"{line} input=x.npy", x=values)
     assert (result["status"], reason in result["reason"]) == ("invalid", True), result
+
+
+def test_a_condition_is_not_silently_made_bool(opsweep):
+    assert check(opsweep, "where cond.input=c.npy", c=np.float32([1, 0]))["status"] == "pass"
+    result = check(opsweep, "where cond.input=c.npy", c=np.float32([1, 0, -1, 0.5]))
+    assert (result["status"], "2 values other than 0 and 1" in result["reason"]) == (
+        "invalid",
+        True,
+    )
 
 
 def test_values_that_round_within_range_are_taken(opsweep):

@@ -370,9 +370,11 @@ class SweepBuilder {
         {{"dtype", plain_dtypes()}, {"shape", {"1031x33"}}, {last, {"33"}}, {"input", {"1.03"}}});
     add("broadcast", {dtypes, {"shape", {"1031x3"}}, {last, {"1031x1"}}, {"input", {"special"}}});
     if (!contract_.is_gradient()) return;
-    // Longer than 16 bits can count. Selected zeros and ones add up exactly, so one lost term
-    // shows.
-    add("broadcast", {{"shape", {"65599x2"}}, {last, {"2"}}, {"grad.input", {"normal", "mask"}}});
+    // Longer than 16 bits can count.
+    add("broadcast", {{"shape", {"65599x2"}}, {last, {"2"}}, {"grad.input", {"normal"}}});
+    // Long enough that kernels split the sum. Selected zeros and ones add up exactly, so one lost
+    // term shows.
+    add("broadcast", {{"shape", {"1048639"}}, {last, {"1"}}, {"grad.input", {"mask"}}});
   }
 
   const Contract& contract_;

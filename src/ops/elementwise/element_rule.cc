@@ -350,7 +350,7 @@ void ElementRule::add_allowances(double grad, const Point& point, const Truth& t
   const double result = grad * truth.value;
   if (!std::isfinite(result)) return;
   if (result != 0 && std::min(abs(result), abs(truth.value)) < underflow_) {
-    add_underflow(grad, truth, accepted);
+    add_underflow(grad, point, truth, accepted);
   }
   if (abs(truth.value) + tolerance_.at(truth.value, 0) > working_.max_finite) {
     add_product(grad, std::copysign(HUGE_VAL, truth.value), 0, accepted);
@@ -367,15 +367,27 @@ void ElementRule::add_narrowed_answers(Point point, Accepted& accepted) const {
 
 // A step that underflows is lost, or rounded up to at most twice its value. This allows two. A unit
 // that flushes may also take a subnormal for zero as it picks a branch, and then move it as it is.
-void ElementRule::add_underflow(double grad, const Truth& truth, Accepted& accepted) const {
+//
+// Rounding up adds half a subnormal step, which later factors enlarge. In a function of x alone,
+// those are a constant up to 256, such as the 180 of rad2deg, or up to 16 times a square in x.
+void ElementRule::add_underflow(double grad, const Point& point, const Truth& truth,
+                                Accepted& accepted) const {
   const double result = grad * truth.value;
   const double scale = std::max(1.0, abs(grad));
+  if (underflow_ > working_.min_normal) {
+    return add_interval(result - underflow_ * scale, result + underflow_ * scale, accepted);
+  }
   const auto error = [&](double share) {
-    if (underflow_ > working_.min_normal) return underflow_ * scale;
     return std::min(underflow_ * scale,
                     share * abs(grad) * truth.textbook_terms + tolerance_.at(0, 0) * scale);
   };
-  add_interval(result - error(result > 0 ? 1 : 3), result + error(result > 0 ? 3 : 1), accepted);
+  const double loss = error(1);
+  double gain = error(3);
+  if (contract_.operand_count() == 1 && contract_.signature.attributes.empty()) {
+    const double steps = 128 + 8 * std::pow(1 + abs(point[0]), 2);
+    gain = std::min(gain, steps * working_.ulp(0) * scale);
+  }
+  add_interval(result - (result > 0 ? loss : gain), result + (result > 0 ? gain : loss), accepted);
 }
 
 // A multiple of a subnormal is rounded to the same coarse steps, as if the operand had moved.

@@ -112,7 +112,7 @@ class ElementRule {
   void add_allowances(double grad, const Point& point, const Truth& truth,
                       Accepted& accepted) const;
   void add_narrowed_answers(Point point, Accepted& accepted) const;
-  void add_underflow(double grad, const Truth& truth, Accepted& accepted) const;
+  void add_underflow(double grad, const Point& point, const Truth& truth, Accepted& accepted) const;
   void add_neighbours(double grad, Point point, double result, Accepted& accepted) const;
   void add_flushed_answers(double grad, const Point& point, Accepted& accepted) const;
 

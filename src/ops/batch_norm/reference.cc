@@ -23,9 +23,10 @@ Estimate around(double value, double bound, double telling_error = HUGE_VAL) {
 // nothing.
 Estimate gradient_sum(const Group& group, double value, double rounding, double doubt) {
   const double size = std::max(abs(value), std::sqrt(group.weighted_grad_squares));
-  return around(value, rounding + doubt,
-                std::min(kLargestError * size + doubt,
-                         std::max(abs(value) / 4, group.largest_weighted_grad)));
+  // Statistics that are not finite leave every term open, by the contract and not by rounding.
+  const bool is_open = !std::isfinite(group.mean * group.inv_std);
+  const double far = is_open ? HUGE_VAL : std::max(abs(value) / 4, group.largest_weighted_grad);
+  return around(value, rounding + doubt, std::min(kLargestError * size + doubt, far));
 }
 
 std::vector<float> values_of(const std::optional<Tensor>& tensor, std::int64_t count) {

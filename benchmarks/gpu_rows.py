@@ -62,7 +62,8 @@ def tests_its_subject(result: Result) -> bool:
     """An empty tensor computes nothing, and a mesh of one rank sends nothing."""
     mesh = re.search(r" mesh=([\dx]+)", result["case"])
     sends = mesh is None or math.prod(map(int, mesh[1].split("x"))) > 1
-    return result["status"] in ("pass", "fail") and result["elements"] > 0 and sends
+    has_passed = result["status"] == "pass" and result["elements"] > 0
+    return (has_passed or result["status"] == "fail") and sends
 
 
 def may_be_our_fault(result: Result) -> bool:

@@ -75,15 +75,19 @@ void WrongErrors::add(const WrongErrors& other) {
   absolute = std::max(absolute, other.absolute);
   relative = std::max(relative, other.relative);
   ulps = std::max(ulps, other.ulps);
+  unwritten = std::max(unwritten, other.unwritten);
   has_non_finite |= other.has_non_finite;
+  has_overflow |= other.has_overflow;
 }
 
 void Comparison::add_wrong(Kind fault, double got, double expected, DType dtype) {
   ++wrong;
   if (!wrong_errors) wrong_errors.emplace();
   const double error = std::abs(got - expected);
+  wrong_errors->unwritten += fault == Kind::unwritten ? 1 : 0;
   if (fault == Kind::unwritten || error == 0) return;
-  if (!std::isfinite(error)) return wrong_errors->add({.has_non_finite = true});
+  if (!std::isfinite(expected)) return wrong_errors->add({.has_non_finite = true});
+  if (!std::isfinite(error)) return wrong_errors->add({.has_overflow = true});
   const double ulp = is_integral(dtype) ? 1 : float_format(dtype).ulp(expected);
   wrong_errors->add({error, error / std::abs(expected), error / ulp});
 }
@@ -150,7 +154,9 @@ void Comparison::add_counts(const Comparison& part) {
   worst_ulps = std::max(worst_ulps, part.worst_ulps);
   if (part.wrong_errors) {
     if (!wrong_errors) wrong_errors.emplace();
+    const double unwritten = wrong_errors->unwritten + part.wrong_errors->unwritten;
     wrong_errors->add(*part.wrong_errors);
+    wrong_errors->unwritten = unwritten;
   }
   if (part.pcc) pcc = std::min(pcc.value_or(1), *part.pcc);
 }

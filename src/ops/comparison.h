@@ -86,18 +86,22 @@ struct Moments {
   [[nodiscard]] std::optional<double> correlation() const;
 };
 
-/// The largest errors among the wrong elements that were written, which a rule of known failures
-/// can limit.
+/// The largest errors among the wrong elements, which a rule of known failures can limit.
 struct WrongErrors {
-  // Over those whose result and true value are both finite.
+  // Over those that were written, and whose result and true value are both finite.
   double absolute = 0;
   /// Infinite if a true value is zero.
   double relative = 0;
   /// Of the output's type, at the true value.
   double ulps = 0;
-  /// Whether there are others, whose error has no size.
+  /// How many were not written.
+  double unwritten = 0;
+  /// Whether a true value is infinite or NaN.
   bool has_non_finite = false;
+  /// Whether a result is, though its true value is finite.
+  bool has_overflow = false;
 
+  /// Keeps the larger of each figure.
   void add(const WrongErrors& other);
 };
 

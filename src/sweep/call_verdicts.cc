@@ -69,6 +69,13 @@ Verdict graver(const Verdict& earlier, const Verdict& later) {
   return earlier.kind && !later.kind ? earlier : later;
 }
 
+Verdict with_results(Verdict fault, const Comparison& results) {
+  if (!results.kind || !(has_results(fault) || fault.kind == Kind::nondeterministic)) return fault;
+  fault.result_kind = std::min(fault.result_kind.value_or(*results.kind), *results.kind);
+  fault.add_counts(results);
+  return fault;
+}
+
 bool has_results(const std::optional<Verdict>& fault) {
   return !fault || fault->kind == Kind::overrun || fault->kind == Kind::input_changed;
 }

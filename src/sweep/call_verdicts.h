@@ -18,6 +18,10 @@ Verdict graver(const Verdict& earlier, const Verdict& later);
 /// Whether a call with this fault, or none, got as far as writing its outputs.
 bool has_results(const std::optional<Verdict>& fault);
 
+/// Adds any failure of the results to an overrun, a changed input or results that vary, so that a
+/// rule for that fault does not hide it. Other faults stay as they are.
+Verdict with_results(Verdict fault, const Comparison& results);
+
 /// A verdict if the action, which is a call into the backend, throws.
 std::optional<Verdict> guarded(const std::function<void()>& action);
 

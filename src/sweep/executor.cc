@@ -105,7 +105,8 @@ Verdict Executor::run_case(const Case& subject, const Job& job, const CaseOption
                                                     : &Executor::run_valid;
       verdict = (this->*course)(subject, call, options, job.diagnoses);
       // A rank that has nothing to judge goes on too, since the others would wait for it.
-      const bool may_be_timed = verdict.elements > 0 || (call.rank && is_pass(verdict.status));
+      const bool may_be_timed =
+          (verdict.elements > 0 && !verdict.result_kind) || (call.rank && is_pass(verdict.status));
       if (may_be_timed && (job.timed_calls > 0 || job.sample)) pack_for_timing(subject, call);
       if (may_be_timed && job.timed_calls > 0) add_quickest_time(call, job.timed_calls, verdict);
       if (may_be_timed && job.sample) verdict = hold_for_samples(job, call, verdict);
@@ -128,10 +129,19 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
                             bool diagnoses) {
   const std::uint8_t poison = may_be_non_finite(subject) ? kFinitePoison : kNanPoison;
   const auto may_reject = [&] { return subject.op->may_reject(call, options.profile); };
+  Criteria criteria{options.profile, info_.flushed, poison, options.detailed};
+  const auto judge = [&](const Call& made) {
+    return verdict_of(subject.op->compare(made, criteria), options.detailed);
+  };
+  const auto with_any_results = [&](const Verdict& fault) {
+    if (!has_results(fault)) return fault;
+    snapshot_.restore(call);
+    return with_results(fault, judge(call));
+  };
   for (std::int64_t warmup = 1; warmup <= subject.warmups; ++warmup) {
     prepare_inputs(subject, warmup_seed(subject, warmup), call);
     const auto fault = call_and_check_memory(call, poison, may_reject);
-    if (fault && fault->status != Status::pass) return *fault;
+    if (fault && fault->status != Status::pass) return with_any_results(*fault);
   }
 
   const bool saves = !options.save_to.empty();
@@ -140,21 +150,19 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
   if (saves) save_references(options.save_to, *subject.op, call);
   const std::optional<Verdict> first_fault = call_and_check_memory(call, poison, may_reject);
   if (saves && has_results(first_fault)) save_outputs(options.save_to, call);
-  if (first_fault) return *first_fault;
+  if (first_fault) return with_any_results(*first_fault);
 
-  Criteria criteria{options.profile, info_.flushed, poison, options.detailed};
   const Operands first_outputs = subject.repeat > 1 ? copy_outputs(call) : Operands();
   for (std::int64_t turn = 2; turn <= subject.repeat; ++turn) {
     if (auto fault = call_and_check_memory(call, poison)) {
       Call first = call;
       first.outputs = first_outputs;
-      return graver(verdict_of(subject.op->compare(first, criteria), options.detailed), *fault);
+      return fault->kind ? with_any_results(*fault) : graver(judge(first), *fault);
     }
-    if (auto fault = find_repeat_fault(call, first_outputs, turn)) return *fault;
+    if (auto fault = find_repeat_fault(call, first_outputs, turn)) {
+      return with_results(*fault, judge(call));
+    }
   }
-  const auto judge = [&](const Call& made) {
-    return verdict_of(subject.op->compare(made, criteria), options.detailed);
-  };
   Verdict verdict = judge(call);
   if (poison == kNanPoison && (verdict.kind == Kind::unwritten || verdict.skipped > 0)) {
     // A backend's own NaN may have the poison's bits. Another call tells the two apart.
@@ -174,9 +182,13 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
       criteria.poison = poison;
     }
   }
+  if (!verdict.kind && verdict.skipped > 0 && call.signature->is_elementwise) {
+    if (auto fault = find_unwritten_among_skipped(call, criteria.poison.value())) return *fault;
+  }
   if (auto fault = call_with_starts_fenced(subject, call, criteria.poison.value(), judge)) {
     // An overrun is the likely cause of any wrong result.
-    if (!verdict.kind || fault->kind == Kind::overrun) return *fault;
+    if (fault->kind == Kind::overrun) return with_results(*fault, verdict);
+    if (!verdict.kind) return *fault;
   }
   if (verdict.kind && diagnoses) {
     if (hooks_.before_evidence) hooks_.before_evidence(verdict);
@@ -185,6 +197,17 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
     });
   }
   return verdict;
+}
+
+std::optional<Verdict> Executor::find_unwritten_among_skipped(const Call& call,
+                                                              std::uint8_t poison) {
+  if (!find_unwritten(call, poison, call.outputs, poison).kind) return std::nullopt;
+  const Operands earlier = copy_outputs(call);
+  const std::uint8_t other = poison == kNanPoison ? kFinitePoison : kNanPoison;
+  if (auto fault = call_and_check_memory(call, other)) return fault;
+  Comparison unwritten = find_unwritten(call, other, earlier, poison);
+  if (!unwritten.kind) return std::nullopt;
+  return verdict_of(std::move(unwritten), true);
 }
 
 std::optional<Verdict> Executor::find_repeat_fault(const Call& call, const Operands& first_outputs,
@@ -232,7 +255,9 @@ std::optional<Verdict> Executor::call_and_watch(const Arena& arena, const Call& 
       rejection = Verdict::of(Status::pass, "");
     }
   };
-  MemoryWatch watch(arena.buffers(), poison, arena.side(), hooks_.on_fence_fault);
+  // Both poisons are true as flags, so the second call finds the kernel's own memory cleared.
+  const std::uint8_t own_poison = arena.side() == Side::start ? 0 : poison;
+  MemoryWatch watch(arena.buffers(), own_poison, arena.side(), hooks_.on_fence_fault);
   std::optional<Verdict> fault = guarded(run);
   const std::optional<std::string> where = watch.find_overrun();
   if (!where || (fault && fault->kind == Kind::crash)) return fault ? fault : rejection;
@@ -261,7 +286,9 @@ std::optional<Verdict> Executor::call_with_starts_fenced(
   if (!judge || !find_difference(again, call.outputs)) return std::nullopt;
   Verdict verdict = judge(again);
   if (!verdict.kind) return std::nullopt;
-  verdict.reason += " (in a second call, with the operands at other addresses)";
+  verdict.reason +=
+      " (in a second call, with the operands at other addresses, and zeros in uninitialised "
+      "memory)";
   return verdict;
 }
 

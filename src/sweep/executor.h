@@ -42,6 +42,9 @@ class Executor {
                      bool diagnoses);
   Verdict run_collective(const Case& subject, const Call& call, const CaseOptions& options,
                          bool diagnoses);
+  /// Where any result is accepted, as outside a domain, there must still be one. If an element has
+  /// the bits of `poison`, a call with the other poison shows whether it was written.
+  std::optional<Verdict> find_unwritten_among_skipped(const Call& call, std::uint8_t poison);
   static std::optional<Verdict> find_repeat_fault(const Call& call, const Operands& first_outputs,
                                                   std::int64_t turn);
   void pack_for_timing(const Case& subject, Call& call);

@@ -80,6 +80,17 @@ void InputSnapshot::take(const Call& call) {
   }
 }
 
+void InputSnapshot::restore(const Call& call) const {
+  const std::byte* saved = bytes_.data();
+  for (const std::optional<Tensor>& tensor : call.inputs) {
+    for (std::size_t i = 0; tensor && i < tensor->geometry().buffer_count(); ++i) {
+      const std::span<std::byte> buffer = tensor->buffer(i);
+      std::copy_n(saved, buffer.size(), buffer.data());
+      saved += buffer.size();
+    }
+  }
+}
+
 std::optional<std::string> InputSnapshot::find_change(const Call& call) {
   std::byte* saved = bytes_.data();
   for (std::size_t input = 0; input < call.inputs.size(); ++input) {
@@ -120,6 +131,40 @@ std::optional<std::string> find_written_gap(const Call& call, std::uint8_t poiso
                        written - bytes.begin());
   }
   return std::nullopt;
+}
+
+Comparison find_unwritten(const Call& call, std::uint8_t poison, const Operands& earlier_outputs,
+                          std::uint8_t earlier_poison) {
+  Comparison found;
+  std::string where;
+  std::vector<std::byte> bits(kChunkElements * kLargestElementBytes);
+  std::vector<std::byte> earlier_bits(bits.size());
+  for (std::size_t output = 0; output < call.outputs.size(); ++output) {
+    const std::optional<Tensor>& tensor = call.outputs[output];
+    if (!tensor || is_block_float(tensor->dtype())) continue;
+    found.elements += tensor->size();
+    const std::int64_t bytes = plain_bytes(tensor->dtype());
+    const auto holds = [&](const std::vector<std::byte>& all, std::int64_t i, std::uint8_t byte) {
+      return std::ranges::all_of(std::span(all).subspan(i * bytes, bytes),
+                                 [&](std::byte each) { return each == std::byte{byte}; });
+    };
+    for_each_chunk(tensor->geometry(), [&](std::int64_t first, std::int64_t count) {
+      read_raw(*tensor, first, count, bits.data());
+      read_raw(earlier_outputs[output].value(), first, count, earlier_bits.data());
+      for (std::int64_t i = 0; i < count; ++i) {
+        if (!holds(bits, i, poison) || !holds(earlier_bits, i, earlier_poison)) continue;
+        found.add_wrong(Kind::unwritten, 0, 0, tensor->dtype());
+        if (!where.empty()) continue;
+        where = fmt::format("{}[{}]", call.output_name(output),
+                            fmt::join(unravel(first + i, tensor->shape()), ","));
+      }
+    });
+  }
+  if (found.wrong == 0) return found;
+  found.kind = Kind::unwritten;
+  found.reason = fmt::format("{} of {} elements are wrong: {} was not written", found.wrong,
+                             found.elements, where);
+  return found;
 }
 
 Operands copy_outputs(const Call& call) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ops/comparison.h"
 #include "ops/signature.h"
 
 /// What a backend did to memory that was not its to write. A `find` says what and where.
@@ -15,6 +16,7 @@ namespace opsweep {
 class InputSnapshot {
  public:
   void take(const Call& call);
+  void restore(const Call& call) const;
   [[nodiscard]] std::optional<std::string> find_change(const Call& call);
 
  private:
@@ -23,6 +25,11 @@ class InputSnapshot {
 
 /// Looks between the elements of strided outputs, where `poison` must still be.
 std::optional<std::string> find_written_gap(const Call& call, std::uint8_t poison);
+
+/// Counts as wrong the elements that hold `poison`, and held `earlier_poison` after an earlier
+/// call. It leaves out block floats, whose elements have no bits of their own.
+Comparison find_unwritten(const Call& call, std::uint8_t poison, const Operands& earlier_outputs,
+                          std::uint8_t earlier_poison);
 
 /// Copies of the outputs, in their own types and placements.
 Operands copy_outputs(const Call& call);

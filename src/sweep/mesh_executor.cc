@@ -86,7 +86,7 @@ Verdict Executor::run_collective(const Case& subject, const Call& call, const Ca
   std::optional<Verdict> fault;
   // After a fault, a rank of its own goes on calling, since the others wait for it.
   const auto call_once = [&](std::uint8_t poison) {
-    if (fault && !call.rank) return;
+    if (!has_results(fault) && !call.rank) return;
     std::optional<Verdict> found = call_and_check_memory(call, poison);
     if (!fault) fault = std::move(found);
   };
@@ -101,6 +101,12 @@ Verdict Executor::run_collective(const Case& subject, const Call& call, const Ca
   if (saves) save_rank_references(options.save_to, call, inputs.now);
   call_once(poisons[0]);
   if (saves && has_results(fault)) save_outputs(options.save_to, call);
+  if (fault && has_results(fault)) {
+    snapshot_.restore(call);
+    const std::vector<Verdict> ranks = judge_ranks(call, {options.profile, info_.flushed}, inputs);
+    fault = with_results(*fault, call.rank ? ranks[0] : join_ranks(subject, ranks));
+    if (!call.rank) return *fault;
+  }
 
   const bool has_first = !fault;
   Call first = call;
@@ -118,11 +124,14 @@ Verdict Executor::run_collective(const Case& subject, const Call& call, const Ca
   std::vector<Verdict> ranks;
   if (has_first) ranks = judge_ranks(fault ? first : call, criteria, inputs);
   const auto joined = [&] { return call.rank ? ranks[0] : join_ranks(subject, ranks); };
+  const auto after_first = [&] {
+    return has_first ? graver(joined(), with_results(*fault, joined())) : *fault;
+  };
   if (poisons.size() > 1) {
     const bool saw_poison = std::ranges::count(ranks, Kind::unwritten, &Verdict::kind) > 0;
     const Operands earlier = saw_poison ? copy_outputs(call) : Operands();
     call_once(poisons[1]);
-    if (fault) return has_first ? graver(joined(), *fault) : *fault;
+    if (fault) return after_first();
     criteria.poison = poisons[1];
     // What does not change with the poison was written, though it has the poison's bits.
     if (saw_poison && !find_difference(call, earlier)) {
@@ -135,7 +144,7 @@ Verdict Executor::run_collective(const Case& subject, const Call& call, const Ca
     }
     ranks = std::move(second);
   }
-  if (fault) return has_first ? graver(joined(), *fault) : *fault;
+  if (fault) return after_first();
 
   Verdict verdict = joined();
   if (verdict.wrong == 0 || !diagnoses) return verdict;

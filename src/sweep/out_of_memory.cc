@@ -9,8 +9,8 @@
 namespace opsweep {
 namespace {
 
-// A device has a gibibyte or more, which leaves room for a workspace of sixty times this.
-constexpr double kBytesOnAnyDevice = 16 << 20;
+// A device has a gibibyte or more, which leaves room for a workspace of thirty times this.
+constexpr double kBytesOnAnyDevice = 32 << 20;
 // Workspaces differ. The largest usual one, an eigensolver's, is about four times its operands.
 constexpr std::int64_t kFarSmaller = 8;
 

@@ -6,6 +6,8 @@
 #include <array>
 #include <tuple>
 
+#include "sweep/call_verdicts.h"
+
 namespace opsweep {
 namespace {
 
@@ -35,7 +37,7 @@ auto order_of_causes(const RankReport& report) {
 }  // namespace
 
 bool was_judged(const Verdict& verdict) {
-  return verdict.status == Status::pass || verdict.elements > 0;
+  return verdict.status == Status::pass || (verdict.elements > 0 && !verdict.result_kind);
 }
 
 Blame blame_early_end(const std::vector<RankReport>& reports) {
@@ -46,6 +48,10 @@ Blame blame_early_end(const std::vector<RankReport>& reports) {
   Blame blame{cause.verdict.value(), ranks_where(reports, [&](const RankReport& each) {
                 return each.verdict && each.verdict->reason == cause.verdict->reason;
               })};
+  for (const RankReport& other : reports) {
+    if (&other == &cause || !other.verdict || other.verdict->wrong == 0) continue;
+    blame.verdict = with_results(blame.verdict, faults_of(*other.verdict).back());
+  }
   std::string& reason = blame.verdict.reason;
   if (cause.has_ended) {
     reason = fmt::format("{}{} {}", blame.ranks.size() == 1 ? "" : "each of ",

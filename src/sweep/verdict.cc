@@ -25,9 +25,9 @@ const NameTable<Status>& status_names() {
   return table;
 }
 
-std::optional<Kind> kind_from_json(const Json& json) {
-  if (!json.contains("kind")) return std::nullopt;
-  return parse_kind(json.at("kind").get<std::string>());
+std::optional<Kind> kind_from_json(const Json& json, const char* key = "kind") {
+  if (!json.contains(key)) return std::nullopt;
+  return parse_kind(json.at(key).get<std::string>());
 }
 
 Json element_to_json(const Element& element) {
@@ -61,12 +61,15 @@ Json errors_to_json(const WrongErrors& errors) {
   return {{"absolute", real_to_json(errors.absolute)},
           {"relative", real_to_json(errors.relative)},
           {"ulps", real_to_json(errors.ulps)},
-          {"non_finite", errors.has_non_finite}};
+          {"unwritten", static_cast<std::int64_t>(errors.unwritten)},
+          {"non_finite", errors.has_non_finite},
+          {"overflow", errors.has_overflow}};
 }
 
 WrongErrors errors_from_json(const Json& json) {
   return {real_from_json(json.at("absolute")), real_from_json(json.at("relative")),
-          real_from_json(json.at("ulps")), json.at("non_finite").get<bool>()};
+          real_from_json(json.at("ulps")),     json.value("unwritten", 0.0),
+          json.at("non_finite").get<bool>(),   json.value("overflow", false)};
 }
 
 Json timing_to_json(const Timing& timing) {
@@ -113,6 +116,7 @@ Verdict Verdict::failure(Kind kind, std::string reason) {
 Json to_json(const Verdict& verdict) {
   Json json{{"status", to_string(verdict.status)}};
   if (verdict.kind) json["kind"] = to_string(*verdict.kind);
+  if (verdict.result_kind) json["result_kind"] = to_string(*verdict.result_kind);
   if (!verdict.reason.empty()) json["reason"] = verdict.reason;
   if (!verdict.rule.empty()) json["rule"] = verdict.rule;
   if (!verdict.own_reason.empty()) json["own_reason"] = verdict.own_reason;
@@ -150,6 +154,7 @@ Verdict verdict_from_json(const Json& json) {
   Verdict verdict =
       Verdict::of(parse_status(json.at("status").get<std::string>()), json.value("reason", ""));
   verdict.kind = kind_from_json(json);
+  verdict.result_kind = kind_from_json(json, "result_kind");
   verdict.rule = json.value("rule", "");
   verdict.own_reason = json.value("own_reason", "");
   verdict.output_dtypes = json.value("output_dtypes", "");
@@ -183,6 +188,13 @@ Verdict verdict_from_json(const Json& json) {
 
 std::string json_line(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::vector<Comparison> faults_of(const Verdict& verdict) {
+  if (!verdict.result_kind) return {verdict};
+  std::vector<Comparison> faults{{.kind = verdict.kind}, verdict};
+  faults.back().kind = verdict.result_kind;
+  return faults;
 }
 
 const std::vector<Finding>& findings_of(const Verdict& verdict) {

@@ -30,6 +30,9 @@ Status parse_status(std::string_view text);
 /// What became of one case. Every status but `pass` has a reason.
 struct Verdict : Comparison {
   Status status = Status::pass;
+  /// For an overrun, a changed input or results that vary: how the results are wrong besides. The
+  /// counts and errors are then theirs.
+  std::optional<Kind> result_kind;
   /// For a failure, its traceback and the end of what the backend printed.
   std::string output;
   double seconds = 0;
@@ -63,6 +66,9 @@ struct Verdict : Comparison {
   static Verdict of(Status status, std::string reason);
   static Verdict failure(Kind kind, std::string reason);
 };
+
+/// What rules must cover for a failure to be known: its own kind, and any `result_kind`.
+std::vector<Comparison> faults_of(const Verdict& verdict);
 
 /// Those of its evidence, if it has any.
 const std::vector<Finding>& findings_of(const Verdict& verdict);

@@ -21,8 +21,13 @@ std::optional<std::string> ErrorLimits::excess_of(const Comparison& failure) con
       return fmt::format("beyond {}", each.key);
     }
   }
-  if (failure.wrong_errors->has_non_finite && !allows_non_finite) {
-    return fmt::format("on an infinity or NaN, without {}", kNonFiniteKey);
+  if (failure.wrong_errors->unwritten > unwritten.value_or(0)) {
+    return fmt::format("beyond {}", kUnwrittenLimit);
+  }
+  for (const LimitSwitch& each : kLimitSwitches) {
+    if (*failure.wrong_errors.*each.has && !(this->*each.allows)) {
+      return fmt::format("on an infinity or NaN, without {}", each.key);
+    }
   }
   return std::nullopt;
 }

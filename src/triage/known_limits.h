@@ -17,10 +17,12 @@ struct ErrorLimits {
   std::optional<double> absolute;
   std::optional<double> relative;
   std::optional<double> ulps;
-  /// Whether those three leave out wrong elements that are not finite, or should not be.
+  /// Zero, if it is left out beside one of those three.
+  std::optional<double> unwritten;
   bool allows_non_finite = false;
+  bool allows_overflow = false;
 
-  [[nodiscard]] bool limits_elements() const { return absolute || relative || ulps; }
+  [[nodiscard]] bool limits_elements() const { return absolute || relative || ulps || unwritten; }
   /// How a failure breaks the limits, such as "beyond max_ulps". One that lacks a figure breaks the
   /// limit on it.
   [[nodiscard]] std::optional<std::string> excess_of(const Comparison& failure) const;
@@ -38,7 +40,18 @@ inline constexpr std::array<ElementLimit, 3> kElementLimits{
      {"max_rel_error", &ErrorLimits::relative, &WrongErrors::relative},
      {"max_ulps", &ErrorLimits::ulps, &WrongErrors::ulps}}};
 inline constexpr std::string_view kBoundLimit = "max_error";
-inline constexpr std::string_view kNonFiniteKey = "allow_non_finite";
+inline constexpr std::string_view kUnwrittenLimit = "max_unwritten";
+
+/// A key that admits wrong elements whose error has no size.
+struct LimitSwitch {
+  std::string_view key;
+  bool ErrorLimits::* allows;
+  bool WrongErrors::* has;
+};
+
+inline constexpr std::array<LimitSwitch, 2> kLimitSwitches{
+    {{"allow_non_finite", &ErrorLimits::allows_non_finite, &WrongErrors::has_non_finite},
+     {"allow_overflow", &ErrorLimits::allows_overflow, &WrongErrors::has_overflow}}};
 
 /// The kinds before this one are found without a look at the results.
 inline constexpr Kind kFirstMeasuredKind = Kind::unwritten;

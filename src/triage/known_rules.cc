@@ -147,20 +147,25 @@ class RulesReader {
       read(each.key, kFirstMeasuredKind,
            [&](Node node) { limits.*each.limit = error_limit_of(node); });
     }
-    with(nodes, kNonFiniteKey, [&](Node node) {
-      limits.allows_non_finite = switch_of(node);
-      if (!limits.limits_elements()) {
-        throw Error("it needs max_abs_error, max_rel_error or max_ulps for the finite errors");
-      }
-    });
+    read(kUnwrittenLimit, kFirstMeasuredKind,
+         [&](Node node) { limits.unwritten = error_limit_of(node); });
+    for (const LimitSwitch& each : kLimitSwitches) {
+      with(nodes, each.key, [&](Node node) {
+        limits.*each.allows = switch_of(node);
+        if (!limits.limits_elements()) {
+          throw Error("it needs max_abs_error, max_rel_error or max_ulps for the finite errors");
+        }
+      });
+    }
   }
 
   [[nodiscard]] KnownRule read_rule(const toml::node& table, KnownRule rule) const {
     using Node = const toml::node&;
     const Nodes nodes =
-        nodes_of(*table.as_table(), {"backend", "version", "profile", "when", "kind", "max_error",
-                                     "max_abs_error", "max_rel_error", "max_ulps",
-                                     "allow_non_finite", "sometimes", "skip", "reason", "link"});
+        nodes_of(*table.as_table(),
+                 {"backend", "version", "profile", "when", "kind", "max_error", "max_abs_error",
+                  "max_rel_error", "max_ulps", "max_unwritten", "allow_non_finite",
+                  "allow_overflow", "sometimes", "skip", "reason", "link"});
     rule.place = place(table);
     read_scope(nodes, rule);
     with(nodes, "when", [&](Node node) { rule.when = Condition::parse(text_of(node)); });

@@ -93,22 +93,43 @@ void KnownRunner::apply(const std::string& line, Verdict& verdict) {
   const bool has_passed = verdict.status == Status::pass;
   if (entries_.empty() || (!has_passed && verdict.status != Status::fail)) return;
   operators_.emplace(operator_of(line));
-  for (Entry* entry : matching(line, false)) {
+  const std::vector<Entry*> matches = matching(line, false);
+  has_passed ? apply_to_pass(matches, verdict) : apply_to_failure(matches, verdict);
+}
+
+void KnownRunner::apply_to_pass(const std::vector<Entry*>& matches, Verdict& verdict) {
+  for (Entry* entry : matches) {
     const KnownRule& rule = entry->rule;
-    const bool is_first = verdict.rule.empty();
-    if (has_passed) {
-      // An empty case passes whether or not the fault is fixed.
-      if (verdict.elements == 0 && std::ranges::all_of(rule.kinds, needs_elements)) continue;
-      ++entry->passed;
-      if (is_first && !rule.sometimes)
-        give_verdict(rule, Status::fixed, "no longer fails: ", verdict);
-    } else if (std::ranges::count(rule.kinds, verdict.kind) == 0) {
+    // An empty case passes whether or not the fault is fixed.
+    if (verdict.elements == 0 && std::ranges::all_of(rule.kinds, needs_elements)) continue;
+    ++entry->passed;
+    if (verdict.rule.empty() && !rule.sometimes) {
+      give_verdict(rule, Status::fixed, "no longer fails: ", verdict);
+    }
+  }
+}
+
+void KnownRunner::apply_to_failure(const std::vector<Entry*>& matches, Verdict& verdict) {
+  const std::vector<Comparison> faults = faults_of(verdict);
+  const auto covers = [](const Entry* entry, const Comparison& fault) {
+    return std::ranges::count(entry->rule.kinds, fault.kind) > 0 &&
+           !entry->rule.limits.excess_of(fault);
+  };
+  const auto uncovered = std::ranges::find_if(faults, [&](const Comparison& fault) {
+    return std::ranges::none_of(matches, [&](const Entry* entry) { return covers(entry, fault); });
+  });
+  for (Entry* entry : matches) {
+    const KnownRule& rule = entry->rule;
+    const auto listed = std::ranges::find_first_of(faults, rule.kinds, {}, &Comparison::kind);
+    if (listed == faults.end()) {
       ++entry->other_kind;
-    } else if (std::optional<std::string> excess = rule.limits.excess_of(verdict)) {
+    } else if (std::optional<std::string> excess = rule.limits.excess_of(*listed)) {
       ++entry->too_far[*excess];
+    } else if (uncovered != faults.end()) {
+      ++entry->too_far[fmt::format("with the kind {} too", to_string(uncovered->kind.value()))];
     } else {
       ++entry->known;
-      if (is_first) give_verdict(rule, Status::known, "", verdict);
+      if (verdict.rule.empty()) give_verdict(rule, Status::known, "", verdict);
     }
   }
 }

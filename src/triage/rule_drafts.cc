@@ -35,7 +35,7 @@ struct Failures {
   std::optional<WrongErrors> errors;
   double worst_error = 0;
 
-  void add(const Verdict& verdict) {
+  void add(const Comparison& verdict) {
     kinds.insert(verdict.kind.value_or(Kind::error));
     worst_error = std::max(worst_error, verdict.worst_error.value_or(HUGE_VAL));
     if (!verdict.wrong_errors) return;
@@ -47,7 +47,7 @@ struct Failures {
 // Failures with different sorts of limit need a rule each, or the laxest would hold for all.
 enum class Measure : std::uint8_t { elements, bounds, none };
 
-Measure measure_of(const Verdict& verdict) {
+Measure measure_of(const Comparison& verdict) {
   const Kind kind = verdict.kind.value_or(Kind::error);
   if (kind >= kFirstMeasuredKind && verdict.wrong_errors) return Measure::elements;
   const bool has_ratio = kind >= Kind::value && verdict.wrong > 0 &&
@@ -70,7 +70,10 @@ std::string draft_limits(Measure measure, const Failures& failures) {
   for (const ElementLimit& each : kElementLimits) {
     if (std::isfinite(errors.*each.error)) text += limit_line(each.key, errors.*each.error);
   }
-  if (errors.has_non_finite) text += fmt::format("{} = true\n", kNonFiniteKey);
+  if (errors.unwritten > 0) text += fmt::format("{} = {:.0f}\n", kUnwrittenLimit, errors.unwritten);
+  for (const LimitSwitch& each : kLimitSwitches) {
+    if (errors.*each.has) text += fmt::format("{} = true\n", each.key);
+  }
   return text;
 }
 
@@ -110,7 +113,8 @@ class CauseDraft {
 
   void add(std::int64_t position, const Result& result) {
     if (!std::ranges::binary_search(cause_->positions, position)) return;
-    failures_[measure_of(result.verdict)].add(result.verdict);
+    for (const Comparison& fault : faults_of(result.verdict))
+      failures_[measure_of(fault)].add(fault);
     if (cause_->fit != Fit::none || cause_->count() > kMostCasesListed) return;
     const Term is_case{{"", "case"}, Relation::equal, {{result.line}}};
     listing_ += '\n' + draft_rules(std::exchange(failures_, {}), Condition::all_of({is_case}), "");

@@ -111,7 +111,7 @@ def test_a_fault_on_the_device_costs_one_case(opsweep, habit, kind, reason):
 def test_a_case_too_large_for_the_device_is_inconclusive(opsweep, monkeypatch):
     monkeypatch.setenv("OPSWEEP_EMULATED_BYTES", str(2 << 20))
     _, results = opsweep.json(
-        "run", "elu_bw", "--set", "shape=1000000,9", "--suite", "dense", "--backend", CUDA
+        "run", "elu_bw dtype=f32", "--set", "shape=3000000,9", "--backend", CUDA
     )
     outcomes = {("shape=9 " in each["case"], each["status"]) for each in results}
     assert outcomes == {(True, "pass"), (False, "inconclusive")}

@@ -40,6 +40,15 @@ def test_each_collective_agrees_with_numpy():
     assert_ranks_equal(permuted, [X[3], 0 * X[0], X[0], 0 * X[0]])
 
 
+@pytest.mark.parametrize(("summed", "status"), [("x", "known"), ("x[1:]", "fail")])
+def test_a_rule_for_reducing_in_place_does_not_hide_a_wrong_sum(backend_file, summed, status):
+    source = f"def all_reduce(x):\n x[0][...] = sum({summed})\n return [x[0].copy() for _ in x]"
+    backend = backend_file(source)
+    rules = backend.with_name("k.toml")
+    rules.write_text("[[rule]]\nbackend='*'\nwhen='always'\nkind='input-changed'\nreason='old'")
+    assert opsweep.check("all_reduce mesh=2 dtype=f32", backend, known=rules).status == status
+
+
 def test_mesh_shard_goes_there_and_back():
     pieces = ops.mesh_shard([X[0]] * 6, mesh="2x3", shard_dims=(0, 1))
     assert_ranks_equal(pieces, [p for band in np.vsplit(X[0], 2) for p in np.hsplit(band, 3)])

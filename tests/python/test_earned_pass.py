@@ -249,3 +249,46 @@ def test_a_function_may_decline_what_its_library_lacks():
             raise NotImplementedError("vectors only") from error
 
     assert opsweep.check("neg shape=2x2", neg).reason == "vectors only"
+
+
+def test_an_operator_inside_a_class_is_a_mistake_unless_the_class_is_a_helper():
+    holder = (
+        "class Gradients:\n @staticmethod\n def tanh_bw(grad, x): ...\n def neg(self, x): ...\n"
+    )
+    assert near_operator_names(module_of(holder)) == {"tanh_bw": ("Gradients.tanh_bw", True)}
+    assert near_operator_names(module_of(holder + "def tanh(x): Gradients")) == {}
+
+
+@pytest.mark.parametrize(
+    ("body", "case", "kind"),
+    [
+        ("np.sqrt(x, out=out, where=x >= 0)", "sqrt input=normal", "unwritten"),
+        (
+            "np.divide(grad / 2, np.sqrt(x), out=out, where=~(x < 0))",
+            "sqrt_bw input=normal",
+            "unwritten",
+        ),
+        ("np.divide(grad / 2, np.sqrt(x), out=out)", "sqrt_bw input=normal", None),
+        ("out[...] = np.exp2(x) * 2", "exp2 low=-129 high=-128 input=uniform", "range"),
+        ("out[...] = np.exp2(x / 2) ** 2", "exp2 low=-149 high=-126 input=uniform", None),
+        ("out[...] = x / np.float32(np.pi) * 180", "rad2deg input=patterns dtype=f32", None),
+    ],
+)
+def test_an_allowance_does_not_excuse_a_missing_or_enlarged_result(backend_file, body, case, kind):
+    op = case.split()[0]
+    operands = "grad, x" if op.endswith("_bw") else "x"
+    source = f"import numpy as np\nnp.seterr(all='ignore')\ndef {op}({operands}, *, out): {body}"
+    assert opsweep.check(f"{case} shape=64", backend_file(source)).kind == kind
+
+
+def test_a_rule_for_a_changed_input_does_not_hide_wrong_results(backend_file, tmp_path):
+    def status(result, *kinds):
+        backend = backend_file(f"def square(x):\n x[...] = abs(x)\n return {result}")
+        rule = "[[rule]]\nbackend = '*'\nwhen = 'always'\nreason = 'old'\nkind = '{}'\n"
+        (tmp_path / "k.toml").write_text("".join(map(rule.format, kinds)))
+        return opsweep.check("square shape=9", backend, known=tmp_path / "k.toml").status
+
+    assert status("x * x", "input-changed") == "known"
+    assert status("x * 2", "input-changed") == "fail"
+    assert status("x * 2", "value") == "fail"
+    assert status("x * 2", "input-changed", "value") == "known"

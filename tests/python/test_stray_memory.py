@@ -77,6 +77,13 @@ def test_scratch_is_checked_though_it_has_been_freed():
     assert "wrote past the end of a NumPy array of the kernel's own" in check(neg).reason
 
 
+def test_a_flag_that_is_never_set_is_not_always_true():
+    def neg(x):
+        return np.where(np.empty(x.shape, bool), -x, x)
+
+    assert check(neg).kind == "value"
+
+
 def test_a_cached_buffer_keeps_its_contents_and_blames_only_the_case_that_overruns_it():
     cache = {}
 

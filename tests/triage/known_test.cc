@@ -120,9 +120,13 @@ TEST(KnownFailures, LimitTheErrorsOfTheWrongElements) {
       {"max_rel_error = 1e30", failure({{1e-9, 0}}), "beyond max_rel_error"},
       {"max_abs_error = 1", failure({{NAN, 1}}), "1 failed on an infinity or NaN"},
       {"max_abs_error = 1", failure({{1, HUGE_VAL}}), "1 failed on an infinity or NaN"},
-      {"max_abs_error = 0\nallow_non_finite = true", failure({{NAN, 1}}), "1 known"},
-      {"max_abs_error = 0\nallow_non_finite = true", failure({{NAN, 1}, {2, 1}}), "beyond"},
-      {"max_abs_error = 0", failure({{NAN, 1}}, Kind::unwritten), "1 known"},
+      {"max_abs_error = 0\nallow_non_finite = true", failure({{1, NAN}}), "1 known"},
+      {"max_abs_error = 0\nallow_non_finite = true", failure({{NAN, 1}}), "without allow_overflow"},
+      {"max_abs_error = 0\nallow_overflow = true", failure({{NAN, 1}}), "1 known"},
+      {"max_abs_error = 0\nallow_overflow = true", failure({{NAN, 1}, {2, 1}}), "beyond"},
+      {"max_abs_error = 0", failure({{NAN, 1}}, Kind::unwritten), "beyond max_unwritten"},
+      {"max_unwritten = 1", failure({{NAN, 1}}, Kind::unwritten), "1 known"},
+      {"max_unwritten = 1", failure({{NAN, 1}, {NAN, 1}}, Kind::unwritten), "beyond"},
       {"max_abs_error = 0", failure_by(Kind::bias), "1 known"},
       {"max_abs_error = 1e30", failure_by(Kind::value, 2), "1 failed without the figures"}};
   for (const auto& [limits, given, report] : table) {

@@ -55,7 +55,13 @@ def near_operator_names(module: ModuleType) -> dict[str, NearName]:
     }
     used = {other for name, value in own.items() for other in _names_in(value) if other != name}
     operators = {op: _stem_and_direction(op) for op in signatures}
-    near = {}
+    near = {
+        op: NearName(f"{name}.{op}", is_mistake=True)
+        for name, holder in own.items()
+        if inspect.isclass(holder) and not name.startswith("_") and name not in used
+        for op, member in vars(holder).items()
+        if op in signatures and op not in found and _is_misplaced(member, signatures[op])
+    }
     for name, function in own.items():
         if name.startswith("_") or name in signatures or inspect.isclass(function):
             continue
@@ -93,6 +99,14 @@ def near_keywords(signature: _core.Signature, function: Callable[..., Any]) -> d
         for name in spare
         if keyword not in parameters and _is_near_keyword(keyword, name)
     }
+
+
+def _is_misplaced(member: object, signature: _core.Signature) -> bool:
+    """Whether a member of a class would be the operator's function at the top of the module."""
+    function = member.__func__ if isinstance(member, staticmethod) else member
+    if not inspect.isfunction(function) or "self" in (parameters_of(function) or {}):
+        return False
+    return _takes_operands(function, signature)
 
 
 def _words(name: str) -> list[str]:

@@ -120,7 +120,8 @@ def _run_all_gather(devices: Devices, request: Request) -> None:
     if (math.prod(sides) if axis is None else sides[axis]) == 1:
         raise NotImplementedError("TT-NN's all_gather needs a group of several chips")
     # One line of ranks is a mesh of one row.
-    device = devices.mesh((1, *sides)[-2:])
+    rows, columns = (1, *sides)[-2:]
+    device = devices.mesh((rows, columns))
     config = device.chip.memory_config(y[0])
     keywords = {} if axis is None else {"cluster_axis": axis + 2 - len(sides)}
     with _calling(device, "all_gather", is_promised=False) as transfers:

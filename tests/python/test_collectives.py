@@ -42,11 +42,12 @@ def test_each_collective_agrees_with_numpy():
 
 @pytest.mark.parametrize(("summed", "status"), [("x", "known"), ("x[1:]", "fail")])
 def test_a_rule_for_reducing_in_place_does_not_hide_a_wrong_sum(backend_file, summed, status):
-    source = f"def all_reduce(x):\n x[0][...] = sum({summed})\n return [x[0].copy() for _ in x]"
+    source = f"def all_reduce(x, **_):\n x[0][...] = sum({summed})\n return [x[0]] * len(x)"
     backend = backend_file(source)
     rules = backend.with_name("k.toml")
     rules.write_text("[[rule]]\nbackend='*'\nwhen='always'\nkind='input-changed'\nreason='old'")
-    assert opsweep.check("all_reduce mesh=2 dtype=f32", backend, known=rules).status == status
+    result = opsweep.check("all_reduce mesh=2 dtype=f32", backend, known=rules)
+    assert (result.status, result.kind) == (status, "input-changed")
 
 
 def test_mesh_shard_goes_there_and_back():

@@ -63,8 +63,8 @@ TEST(Overlap, TellsTheColumnsOfAHugeMatrixApart) {
   const Geometry half({1 << 24, 50}, DType::f32, {.strides = Strides{100, 1}});
   const auto from_column = [&](std::uintptr_t column) {
     const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(&first) + 4 * column;
-    return Tensor::view(reinterpret_cast<void*>(address),
-                        half);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address is never followed
+    return Tensor::view(reinterpret_cast<void*>(address), half);
   };
   EXPECT_FALSE(elements_overlap(from_column(0), from_column(50)));
   EXPECT_TRUE(elements_overlap(from_column(0), from_column(51)));

@@ -45,6 +45,7 @@ Contest start_contest(const std::vector<std::string>& backends, const Programme&
     PoolOptions pool = options.pool;
     pool.backend = BackendSpec::parse(backend);
     pool.jobs = 1;
+    pool.checks_heap = false;
     pool.variables = benchmark_environment(programme.has_collectives);
     return std::make_unique<KnownRunner>(start_workers(std::move(pool)), rules, backend,
                                          settings.profile);

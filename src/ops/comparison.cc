@@ -146,18 +146,22 @@ std::string describe(const Element& element) {
   return text;
 }
 
+void Comparison::add_errors(const Comparison& other) {
+  worst_error = std::max(worst_error, other.worst_error);
+  worst_ulps = std::max(worst_ulps, other.worst_ulps);
+  if (!other.wrong_errors) return;
+  if (!wrong_errors) wrong_errors.emplace();
+  wrong_errors->add(*other.wrong_errors);
+}
+
 void Comparison::add_counts(const Comparison& part) {
   elements += part.elements;
   wrong += part.wrong;
   skipped += part.skipped;
-  worst_error = std::max(worst_error, part.worst_error);
-  worst_ulps = std::max(worst_ulps, part.worst_ulps);
-  if (part.wrong_errors) {
-    if (!wrong_errors) wrong_errors.emplace();
-    const double unwritten = wrong_errors->unwritten + part.wrong_errors->unwritten;
-    wrong_errors->add(*part.wrong_errors);
-    wrong_errors->unwritten = unwritten;
-  }
+  const double unwritten = wrong_errors.value_or(WrongErrors()).unwritten +
+                           part.wrong_errors.value_or(WrongErrors()).unwritten;
+  add_errors(part);
+  if (wrong_errors) wrong_errors->unwritten = unwritten;
   if (part.pcc) pcc = std::min(pcc.value_or(1), *part.pcc);
 }
 

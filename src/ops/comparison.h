@@ -34,6 +34,9 @@ enum class Kind : std::uint8_t {
   bias,
 };
 
+/// This kind and those after it are faults in the values of the results.
+inline constexpr Kind kFirstResultKind = Kind::unwritten;
+
 std::string_view to_string(Profile profile);
 std::string_view to_string(Kind kind);
 Profile parse_profile(std::string_view text);
@@ -131,7 +134,9 @@ struct Comparison {
 
   /// Counts a wrong element of an output of this type.
   void add_wrong(Kind fault, double got, double expected, DType dtype);
-  /// Takes in the counts and worst figures of another call or rank.
+  /// Takes in the worst figures of another call on the same inputs.
+  void add_errors(const Comparison& other);
+  /// Takes in the counts and worst figures of another rank, or of a call on other inputs.
   void add_counts(const Comparison& part);
   /// Raises `worst_error`, as add_worst does too. NaN counts as infinite.
   void add_error(double ratio);

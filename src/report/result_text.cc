@@ -90,9 +90,8 @@ std::string format_in_full(const Result& result, StatusName name_of) {
     if (verdict.pcc) text += fmt::format("; PCC {:.6f}", *verdict.pcc);
     text += '\n';
   }
-  if (verdict.result_kind) {
-    text +=
-        fmt::format("  The results fail too, with the kind {}\n", to_string(*verdict.result_kind));
+  for (const Kind kind : verdict.other_kinds) {
+    text += fmt::format("  It fails with the kind {} too\n", to_string(kind));
   }
   if (const std::optional<WrongErrors>& errors = verdict.wrong_errors;
       errors && errors->absolute > 0) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "support/text.h"
 
@@ -65,19 +66,39 @@ Verdict verdict_of(const Unsupported& refusal) {
   return verdict;
 }
 
-Verdict graver(const Verdict& earlier, const Verdict& later) {
-  return earlier.kind && !later.kind ? earlier : later;
+Verdict combine(Verdict earlier, Verdict later) {
+  if (!earlier.kind || !later.kind) return earlier.kind ? earlier : later;
+  if (later.kind < earlier.kind) std::swap(earlier, later);
+  std::set<Kind> kinds;
+  for (const Verdict* verdict : {&earlier, &later}) {
+    kinds.insert(verdict->kind.value());
+    kinds.insert(verdict->other_kinds.begin(), verdict->other_kinds.end());
+  }
+  // As within one call, wrong results have one kind: the first that applies.
+  const auto of_results = kinds.lower_bound(kFirstResultKind);
+  earlier.other_kinds.assign(std::next(kinds.begin()),
+                             of_results == kinds.end() ? kinds.end() : std::next(of_results));
+  earlier.elements > 0 ? earlier.add_errors(later) : earlier.add_counts(later);
+  return earlier;
 }
 
-Verdict with_results(Verdict fault, const Comparison& results) {
-  if (!results.kind || !(has_results(fault) || fault.kind == Kind::nondeterministic)) return fault;
-  fault.result_kind = std::min(fault.result_kind.value_or(*results.kind), *results.kind);
-  fault.add_counts(results);
-  return fault;
+bool CallFaults::add(std::optional<Verdict> fault) {
+  if (!fault) return true;
+  const bool has_written = has_results(*fault);
+  has_ended_ |= !has_written;
+  // A rank that goes on calling may meet further faults, which follow from the first.
+  fault_ = !fault_                       ? std::move(*fault)
+           : fault_->kind || has_written ? combine(std::move(*fault_), std::move(*fault))
+                                         : std::move(*fault_);
+  return has_written;
 }
 
-bool has_results(const std::optional<Verdict>& fault) {
-  return !fault || fault->kind == Kind::overrun || fault->kind == Kind::input_changed;
+Verdict CallFaults::with(Verdict results) const {
+  return fault_ ? combine(std::move(results), *fault_) : results;
+}
+
+bool has_results(const Verdict& verdict) {
+  return verdict.kind >= Kind::overrun && verdict.kind != Kind::shape;
 }
 
 }  // namespace opsweep

@@ -12,15 +12,30 @@ namespace opsweep {
 Verdict verdict_of(Comparison comparison, bool detailed);
 Verdict verdict_of(const Unsupported& refusal);
 
-/// A later call that the backend declines does not undo the failure of an earlier one.
-Verdict graver(const Verdict& earlier, const Verdict& later);
+/// Of two verdicts on one case. A failure outranks any other status, and otherwise the later one
+/// counts. Two failures make one with the kinds and errors of both, so that a rule for one cannot
+/// hide the other.
+Verdict combine(Verdict earlier, Verdict later);
 
-/// Whether a call with this fault, or none, got as far as writing its outputs.
-bool has_results(const std::optional<Verdict>& fault);
+/// What went wrong in the calls of one case, apart from the values of their results.
+class CallFaults {
+ public:
+  /// Returns whether that call got as far as writing its outputs.
+  bool add(std::optional<Verdict> fault);
 
-/// Adds any failure of the results to an overrun, a changed input or results that vary, so that a
-/// rule for that fault does not hide it. Other faults stay as they are.
-Verdict with_results(Verdict fault, const Comparison& results);
+  [[nodiscard]] bool empty() const { return !fault_; }
+  /// Whether a call has ended without results.
+  [[nodiscard]] bool has_ended() const { return has_ended_; }
+  /// The verdict of the case, given that of its results.
+  [[nodiscard]] Verdict with(Verdict results) const;
+
+ private:
+  std::optional<Verdict> fault_;
+  bool has_ended_ = false;
+};
+
+/// Whether a call with this verdict got as far as writing its outputs.
+bool has_results(const Verdict& verdict);
 
 /// A verdict if the action, which is a call into the backend, throws.
 std::optional<Verdict> guarded(const std::function<void()>& action);

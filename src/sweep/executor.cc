@@ -39,6 +39,15 @@ bool names_output_dtype(const Case& subject) {
          std::ranges::any_of(subject.op->signature().outputs, is_named, &Output::name);
 }
 
+// The second call alone says whether an element is unwritten. The errors of both count.
+Verdict after_other_poison(Verdict first, Verdict second) {
+  if (first.kind == Kind::unwritten && second.kind) {
+    first.kind = second.kind;
+    if (first.wrong_errors) first.wrong_errors->unwritten = 0;
+  }
+  return first.kind ? combine(std::move(second), std::move(first)) : second;
+}
+
 class InProcessRunner final : public Runner {
  public:
   explicit InProcessRunner(std::unique_ptr<Backend> backend)
@@ -105,8 +114,8 @@ Verdict Executor::run_case(const Case& subject, const Job& job, const CaseOption
                                                     : &Executor::run_valid;
       verdict = (this->*course)(subject, call, options, job.diagnoses);
       // A rank that has nothing to judge goes on too, since the others would wait for it.
-      const bool may_be_timed =
-          (verdict.elements > 0 && !verdict.result_kind) || (call.rank && is_pass(verdict.status));
+      const bool may_be_timed = (verdict.elements > 0 && verdict.other_kinds.empty()) ||
+                                (call.rank && is_pass(verdict.status));
       if (may_be_timed && (job.timed_calls > 0 || job.sample)) pack_for_timing(subject, call);
       if (may_be_timed && job.timed_calls > 0) add_quickest_time(call, job.timed_calls, verdict);
       if (may_be_timed && job.sample) verdict = hold_for_samples(job, call, verdict);
@@ -115,7 +124,7 @@ Verdict Executor::run_case(const Case& subject, const Job& job, const CaseOption
     const std::string reason = fmt::format(
         "the case needs {:.1f} GiB of memory, and the limit here is {:.1f} GiB",
         bytes_needed(subject) / (1 << 30), static_cast<double>(usable_memory_bytes()) / (1 << 30));
-    verdict = graver(verdict, Verdict::of(Status::inconclusive, reason));
+    verdict = combine(verdict, Verdict::of(Status::inconclusive, reason));
   }
   if (verdict.status != Status::pass && verdict.reason.empty()) {
     verdict.reason = "the backend gave no reason";
@@ -133,64 +142,55 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
   const auto judge = [&](const Call& made) {
     return verdict_of(subject.op->compare(made, criteria), options.detailed);
   };
-  const auto with_any_results = [&](const Verdict& fault) {
-    if (!has_results(fault)) return fault;
-    snapshot_.restore(call);
-    return with_results(fault, judge(call));
-  };
+  CallFaults faults;
   for (std::int64_t warmup = 1; warmup <= subject.warmups; ++warmup) {
     prepare_inputs(subject, warmup_seed(subject, warmup), call);
-    const auto fault = call_and_check_memory(call, poison, may_reject);
-    if (fault && fault->status != Status::pass) return with_any_results(*fault);
+    std::optional<Verdict> fault = call_and_check_memory(call, poison, may_reject);
+    if (fault && fault->status != Status::pass && !faults.add(fault)) return faults.with({});
   }
 
   const bool saves = !options.save_to.empty();
   prepare_inputs(subject, subject.seed, call);
   if (saves) save_inputs(options.save_to, subject, call);
   if (saves) save_references(options.save_to, *subject.op, call);
-  const std::optional<Verdict> first_fault = call_and_check_memory(call, poison, may_reject);
-  if (saves && has_results(first_fault)) save_outputs(options.save_to, call);
-  if (first_fault) return with_any_results(*first_fault);
+  if (!faults.add(call_and_check_memory(call, poison, may_reject))) return faults.with({});
+  if (saves) save_outputs(options.save_to, call);
+  Verdict verdict = judge(call);
 
   const Operands first_outputs = subject.repeat > 1 ? copy_outputs(call) : Operands();
   for (std::int64_t turn = 2; turn <= subject.repeat; ++turn) {
-    if (auto fault = call_and_check_memory(call, poison)) {
-      Call first = call;
-      first.outputs = first_outputs;
-      return fault->kind ? with_any_results(*fault) : graver(judge(first), *fault);
-    }
+    if (!faults.add(call_and_check_memory(call, poison))) return faults.with(verdict);
     if (auto fault = find_repeat_fault(call, first_outputs, turn)) {
-      return with_results(*fault, judge(call));
+      faults.add(fault);
+      verdict = combine(verdict, judge(call));
+      break;
     }
   }
-  Verdict verdict = judge(call);
+
+  // A backend's own NaN, or a wrong number, may have the poison's bits. A call with the other
+  // poison tells them from an unwritten element.
+  const auto call_with = [&](std::uint8_t byte) {
+    criteria.poison = byte;
+    return faults.add(call_and_check_memory(call, byte));
+  };
   if (poison == kNanPoison && (verdict.kind == Kind::unwritten || verdict.skipped > 0)) {
-    // A backend's own NaN may have the poison's bits. Another call tells the two apart.
-    if (auto fault = call_and_check_memory(call, kFinitePoison)) return graver(verdict, *fault);
-    criteria.poison = kFinitePoison;
-    Verdict second = judge(call);
-    if (verdict.kind && !second.kind) return verdict;
-    verdict = std::move(second);
+    if (!call_with(kFinitePoison)) return faults.with(verdict);
+    verdict = after_other_poison(verdict, judge(call));
   } else if (verdict.kind == Kind::unwritten && call.signature->is_elementwise) {
-    // So may a wrong number. NaN as poison can hide elements, and then the first verdict stands.
-    if (auto fault = call_and_check_memory(call, kNanPoison)) return graver(verdict, *fault);
-    criteria.poison = kNanPoison;
+    if (!call_with(kNanPoison)) return faults.with(verdict);
+    // NaN as poison hides the unwritten elements that should be NaN. Then the first verdict stands.
     if (Verdict second = judge(call); second.kind && second.wrong == verdict.wrong) {
-      verdict = std::move(second);
-    } else {
-      if (auto fault = call_and_check_memory(call, poison)) return graver(verdict, *fault);
-      criteria.poison = poison;
+      verdict = after_other_poison(verdict, std::move(second));
+    } else if (!call_with(poison)) {
+      return faults.with(verdict);
     }
   }
-  if (!verdict.kind && verdict.skipped > 0 && call.signature->is_elementwise) {
-    if (auto fault = find_unwritten_among_skipped(call, criteria.poison.value())) return *fault;
+  if (verdict.skipped > 0 && call.signature->is_elementwise) {
+    find_unwritten_among_skipped(call, criteria.poison.value(), faults);
   }
-  if (auto fault = call_with_starts_fenced(subject, call, criteria.poison.value(), judge)) {
-    // An overrun is the likely cause of any wrong result.
-    if (fault->kind == Kind::overrun) return with_results(*fault, verdict);
-    if (!verdict.kind) return *fault;
-  }
-  if (verdict.kind && diagnoses) {
+  if (!faults.has_ended()) call_with_starts_fenced(subject, call, *criteria.poison, faults, judge);
+  verdict = faults.with(std::move(verdict));
+  if (verdict.kind >= kFirstResultKind && diagnoses) {
     if (hooks_.before_evidence) hooks_.before_evidence(verdict);
     verdict.evidence = gather_evidence(call, criteria, [](const Call& other, const Criteria& how) {
       return find_operator(other.signature->name).compare(other, how);
@@ -199,15 +199,15 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
   return verdict;
 }
 
-std::optional<Verdict> Executor::find_unwritten_among_skipped(const Call& call,
-                                                              std::uint8_t poison) {
-  if (!find_unwritten(call, poison, call.outputs, poison).kind) return std::nullopt;
+void Executor::find_unwritten_among_skipped(const Call& call, std::uint8_t poison,
+                                            CallFaults& faults) {
+  if (!find_unwritten(call, poison, call.outputs, poison).kind) return;
   const Operands earlier = copy_outputs(call);
   const std::uint8_t other = poison == kNanPoison ? kFinitePoison : kNanPoison;
-  if (auto fault = call_and_check_memory(call, other)) return fault;
+  if (!faults.add(call_and_check_memory(call, other))) return;
   Comparison unwritten = find_unwritten(call, other, earlier, poison);
-  if (!unwritten.kind) return std::nullopt;
-  return verdict_of(std::move(unwritten), true);
+  if (unwritten.kind) faults.add(verdict_of(std::move(unwritten), true));
+  restore_outputs(call, earlier);
 }
 
 std::optional<Verdict> Executor::find_repeat_fault(const Call& call, const Operands& first_outputs,
@@ -232,10 +232,15 @@ void Executor::prepare_inputs(const Case& subject, std::uint64_t seed, const Cal
 std::optional<Verdict> Executor::call_and_check_memory(const Call& call, std::uint8_t poison,
                                                        const std::function<bool()>& may_reject) {
   std::optional<Verdict> fault = call_and_watch(arena_, call, poison, may_reject);
-  if (fault && fault->status != Status::pass) return fault;
-  if (auto where = find_written_gap(call, poison)) return Verdict::failure(Kind::overrun, *where);
-  if (auto where = snapshot_.find_change(call)) {
-    return Verdict::failure(Kind::input_changed, *where);
+  if (fault && fault->status != Status::pass && !has_results(*fault)) return fault;
+  const auto add = [&](Kind kind, const std::string& where) {
+    fault = combine(fault.value_or(Verdict()), Verdict::failure(kind, where));
+  };
+  if (const auto where = find_written_gap(call, poison)) add(Kind::overrun, *where);
+  if (const auto where = snapshot_.find_change(call)) add(Kind::input_changed, *where);
+  if (fault && fault->kind) {
+    snapshot_.restore(call);
+    arena_.write_guards();
   }
   return fault;
 }
@@ -267,14 +272,14 @@ std::optional<Verdict> Executor::call_and_watch(const Arena& arena, const Call& 
   return overrun;
 }
 
-std::optional<Verdict> Executor::call_with_starts_fenced(
-    const Case& subject, const Call& call, std::uint8_t poison,
-    const std::function<Verdict(const Call&)>& judge) {
+void Executor::call_with_starts_fenced(const Case& subject, const Call& call, std::uint8_t poison,
+                                       CallFaults& faults,
+                                       const std::function<Verdict(const Call&)>& judge) {
   const std::span<const GuardedBuffer> originals = arena_.buffers();
   std::size_t bytes = 0;
   for (const GuardedBuffer& buffer : originals) bytes += buffer.data.size();
-  if (info_.memory != kHostMemory || bytes > kMostBytesCalledTwice) return std::nullopt;
-  if (!arena_.has_start_far_from_fence()) return std::nullopt;
+  if (info_.memory != kHostMemory || bytes > kMostBytesCalledTwice) return;
+  if (!arena_.has_start_far_from_fence()) return;
 
   Arena copies;
   const Call again = copies.place_fenced(subject, call.rank, Side::start);
@@ -282,14 +287,14 @@ std::optional<Verdict> Executor::call_with_starts_fenced(
   for (std::size_t i = 0; i < originals.size() && !originals[i].is_output; ++i) {
     std::ranges::copy(originals[i].data, copies.buffers()[i].data.begin());
   }
-  if (auto fault = call_and_watch(copies, again, poison)) return fault;
-  if (!judge || !find_difference(again, call.outputs)) return std::nullopt;
+  if (!faults.add(call_and_watch(copies, again, poison))) return;
+  if (!judge || !find_difference(again, call.outputs)) return;
   Verdict verdict = judge(again);
-  if (!verdict.kind) return std::nullopt;
+  if (!verdict.kind) return;
   verdict.reason +=
       " (in a second call, with the operands at other addresses, and zeros in uninitialised "
       "memory)";
-  return verdict;
+  faults.add(std::move(verdict));
 }
 
 std::unique_ptr<Runner> run_in_process(std::unique_ptr<Backend> backend) {

@@ -44,7 +44,7 @@ class Executor {
                          bool diagnoses);
   /// Where any result is accepted, as outside a domain, there must still be one. If an element has
   /// the bits of `poison`, a call with the other poison shows whether it was written.
-  std::optional<Verdict> find_unwritten_among_skipped(const Call& call, std::uint8_t poison);
+  void find_unwritten_among_skipped(const Call& call, std::uint8_t poison, CallFaults& faults);
   static std::optional<Verdict> find_repeat_fault(const Call& call, const Operands& first_outputs,
                                                   std::int64_t turn);
   void pack_for_timing(const Case& subject, Call& call);
@@ -52,8 +52,8 @@ class Executor {
   Verdict hold_for_samples(const Job& job, const Call& call, Verdict verdict);
   Verdict take_sample(std::int64_t calls);
   void prepare_inputs(const Case& subject, std::uint64_t seed, const Call& call);
-  /// Nothing if there are results to judge. A pass if the backend rejects the inputs, and
-  /// `may_reject` agrees.
+  /// Nothing if the call has no fault. A pass if the backend rejects the inputs, and `may_reject`
+  /// agrees. Inputs and guard zones that the call has overwritten are restored.
   std::optional<Verdict> call_and_check_memory(const Call& call, std::uint8_t poison,
                                                const std::function<bool()>& may_reject = {});
   /// A call on the arena's buffers that finds overruns, and checks no more.
@@ -62,9 +62,9 @@ class Executor {
   /// A buffer can have only one side at a fence, and that is its end. So a small case on the host
   /// makes one more call, on copies that have their start there. Whether it does depends on the
   /// case alone. `judge` gets that call if its results differ from those of `call`.
-  std::optional<Verdict> call_with_starts_fenced(
-      const Case& subject, const Call& call, std::uint8_t poison,
-      const std::function<Verdict(const Call&)>& judge = {});
+  void call_with_starts_fenced(const Case& subject, const Call& call, std::uint8_t poison,
+                               CallFaults& faults,
+                               const std::function<Verdict(const Call&)>& judge = {});
 
   Backend& backend_;
   BackendInfo info_;

@@ -7,6 +7,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "support/float_environment.h"
 #include "tensor/chunks.h"
@@ -16,11 +17,21 @@
 namespace opsweep {
 namespace {
 
+void copy_buffers(const Tensor& from, const Tensor& to) {
+  for (std::size_t i = 0; i < from.geometry().buffer_count(); ++i) {
+    std::ranges::copy(from.buffer(i), to.buffer(i).begin());
+  }
+}
+
+void copy_back(const Operands& copies, const Operands& tensors) {
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (tensors[i]) copy_buffers(copies[i].value(), tensors[i].value());
+  }
+}
+
 Tensor clone(const Tensor& tensor) {
   Tensor result(tensor.geometry());
-  for (std::size_t i = 0; i < tensor.geometry().buffer_count(); ++i) {
-    std::ranges::copy(tensor.buffer(i), result.buffer(i).begin());
-  }
+  copy_buffers(tensor, result);
   return result;
 }
 
@@ -69,44 +80,33 @@ std::optional<std::string> first_difference(std::string_view name, const Tensor&
 void InputSnapshot::take(const Call& call) {
   std::size_t total = 0;
   for (const auto& tensor : call.inputs) total += tensor ? tensor->geometry().total_bytes() : 0;
-  if (total > bytes_.capacity()) bytes_ = {};  // so that the old and the new are not held together
-  bytes_.clear();
-  bytes_.reserve(total);
-  for (const std::optional<Tensor>& tensor : call.inputs) {
-    for (std::size_t i = 0; tensor && i < tensor->geometry().buffer_count(); ++i) {
-      const std::span<std::byte> buffer = tensor->buffer(i);
-      bytes_.insert(bytes_.end(), buffer.data(), buffer.data() + buffer.size());
-    }
+  if (total > capacity_) {
+    bytes_.reset();  // so that the old and the new are not held together
+    capacity_ = 0;
+    bytes_ = std::make_unique_for_overwrite<std::byte[]>(total);
+    capacity_ = total;
   }
-}
-
-void InputSnapshot::restore(const Call& call) const {
-  const std::byte* saved = bytes_.data();
-  for (const std::optional<Tensor>& tensor : call.inputs) {
-    for (std::size_t i = 0; tensor && i < tensor->geometry().buffer_count(); ++i) {
-      const std::span<std::byte> buffer = tensor->buffer(i);
-      std::copy_n(saved, buffer.size(), buffer.data());
-      saved += buffer.size();
-    }
-  }
-}
-
-std::optional<std::string> InputSnapshot::find_change(const Call& call) {
-  std::byte* saved = bytes_.data();
+  copies_.assign(call.inputs.size(), std::nullopt);
+  std::byte* next = bytes_.get();
   for (std::size_t input = 0; input < call.inputs.size(); ++input) {
     const std::optional<Tensor>& tensor = call.inputs[input];
     if (!tensor) continue;
-    std::vector<std::byte*> buffers;
-    bool changed = false;
-    for (std::size_t i = 0; i < tensor->geometry().buffer_count(); ++i) {
-      const std::span<std::byte> buffer = tensor->buffer(i);
-      changed |= !buffer.empty() && std::memcmp(saved, buffer.data(), buffer.size()) != 0;
-      buffers.push_back(saved);
-      saved += buffer.size();
+    std::vector<std::byte*> buffers(tensor->geometry().buffer_count());
+    for (std::size_t i = 0; i < buffers.size(); ++i) {
+      buffers[i] = std::exchange(next, next + tensor->buffer(i).size());
     }
-    if (!changed) continue;
+    copy_buffers(*tensor, copies_[input].emplace(tensor->geometry(), std::move(buffers)));
+  }
+}
+
+void InputSnapshot::restore(const Call& call) const { copy_back(copies_, call.inputs); }
+
+std::optional<std::string> InputSnapshot::find_change(const Call& call) const {
+  for (std::size_t input = 0; input < call.inputs.size(); ++input) {
+    const std::optional<Tensor>& tensor = call.inputs[input];
+    if (!tensor || has_same_bytes(copies_[input].value(), *tensor)) continue;
     const std::string name = call.input_name(input);
-    const auto element = first_difference(name, Tensor(tensor->geometry(), buffers), *tensor);
+    const auto element = first_difference(name, copies_[input].value(), *tensor);
     return element ? "an input was overwritten: " + *element
                    : fmt::format("{} was overwritten in its padding or the bits of a NaN", name);
   }
@@ -174,6 +174,8 @@ Operands copy_outputs(const Call& call) {
   }
   return copies;
 }
+
+void restore_outputs(const Call& call, const Operands& copies) { copy_back(copies, call.outputs); }
 
 std::optional<std::string> find_difference(const Call& call, const Operands& earlier_outputs) {
   for (std::size_t i = 0; i < call.outputs.size(); ++i) {

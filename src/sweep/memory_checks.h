@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,10 +18,12 @@ class InputSnapshot {
  public:
   void take(const Call& call);
   void restore(const Call& call) const;
-  [[nodiscard]] std::optional<std::string> find_change(const Call& call);
+  [[nodiscard]] std::optional<std::string> find_change(const Call& call) const;
 
  private:
-  std::vector<std::byte> bytes_;
+  std::unique_ptr<std::byte[]> bytes_;
+  std::size_t capacity_ = 0;
+  Operands copies_;  // views of those bytes
 };
 
 /// Looks between the elements of strided outputs, where `poison` must still be.
@@ -33,6 +36,7 @@ Comparison find_unwritten(const Call& call, std::uint8_t poison, const Operands&
 
 /// Copies of the outputs, in their own types and placements.
 Operands copy_outputs(const Call& call);
+void restore_outputs(const Call& call, const Operands& copies);
 
 /// Compares elements by their bits, but takes all NaNs as one.
 std::optional<std::string> find_difference(const Call& call, const Operands& earlier_outputs);

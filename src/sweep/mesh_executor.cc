@@ -83,71 +83,72 @@ Verdict Executor::run_collective(const Case& subject, const Call& call, const Ca
                                  bool diagnoses) {
   const std::vector<std::uint8_t> poisons = poisons_for(subject);
   const collectives::MeshInputs inputs = inputs_of(subject, call);
-  std::optional<Verdict> fault;
-  // After a fault, a rank of its own goes on calling, since the others wait for it.
+  CallFaults faults;
+  // A rank of its own goes on calling after any fault, since the others wait for it.
+  const auto goes_on = [&] { return !faults.has_ended() || call.rank; };
   const auto call_once = [&](std::uint8_t poison) {
-    if (!has_results(fault) && !call.rank) return;
-    std::optional<Verdict> found = call_and_check_memory(call, poison);
-    if (!fault) fault = std::move(found);
+    if (goes_on()) faults.add(call_and_check_memory(call, poison));
+    return !faults.has_ended();
   };
-  for (std::int64_t warmup = 1; warmup <= subject.warmups && (!fault || call.rank); ++warmup) {
+  for (std::int64_t warmup = 1; warmup <= subject.warmups && goes_on(); ++warmup) {
     prepare_inputs(subject, warmup_seed(subject, warmup), call);
     call_once(poisons[0]);
   }
 
-  const bool saves = !options.save_to.empty() && !fault;
+  Criteria criteria{options.profile, info_.flushed, poisons[0], options.detailed};
+  // The verdict of each rank over the calls so far.
+  std::vector<Verdict> ranks;
+  const auto judge = [&](const Call& made) {
+    std::vector<Verdict> latest = judge_ranks(made, criteria, inputs);
+    for (std::size_t i = 0; i < ranks.size(); ++i) latest[i] = combine(ranks[i], latest[i]);
+    ranks = std::move(latest);
+  };
+  const auto joined = [&] {
+    return faults.with(ranks.empty() ? Verdict()
+                       : call.rank   ? ranks[0]
+                                     : join_ranks(subject, ranks));
+  };
+
+  const bool saves = !options.save_to.empty() && !faults.has_ended();
   prepare_inputs(subject, subject.seed, call);
   if (saves) save_inputs(options.save_to, subject, call);
   if (saves) save_rank_references(options.save_to, call, inputs.now);
-  call_once(poisons[0]);
-  if (saves && has_results(fault)) save_outputs(options.save_to, call);
-  if (fault && has_results(fault)) {
-    snapshot_.restore(call);
-    const std::vector<Verdict> ranks = judge_ranks(call, {options.profile, info_.flushed}, inputs);
-    fault = with_results(*fault, call.rank ? ranks[0] : join_ranks(subject, ranks));
-    if (!call.rank) return *fault;
+  if (call_once(poisons[0])) {
+    if (saves) save_outputs(options.save_to, call);
+    judge(call);
   }
 
-  const bool has_first = !fault;
-  Call first = call;
-  if (subject.repeat > 1) first.outputs = copy_outputs(call);
+  const Operands first_outputs = subject.repeat > 1 ? copy_outputs(call) : Operands();
+  bool has_varied = false;
   for (std::int64_t turn = 2; turn <= subject.repeat; ++turn) {
-    call_once(poisons[0]);
-    if (!fault) fault = find_repeat_fault(call, first.outputs, turn);
+    if (!call_once(poisons[0]) || has_varied) continue;
+    std::optional<Verdict> fault = find_repeat_fault(call, first_outputs, turn);
+    has_varied = fault.has_value();
+    if (has_varied) judge(call);
+    faults.add(std::move(fault));
   }
-  if (!fault || call.rank) {
-    std::optional<Verdict> found = call_with_starts_fenced(subject, call, poisons[0]);
-    if (!fault) fault = std::move(found);
+  if (goes_on()) {
+    call_with_starts_fenced(subject, call, poisons[0], faults, [&](const Call& made) {
+      if (!faults.has_ended()) judge(made);
+      return Verdict();
+    });
   }
 
-  Criteria criteria{options.profile, info_.flushed, poisons[0], options.detailed};
-  std::vector<Verdict> ranks;
-  if (has_first) ranks = judge_ranks(fault ? first : call, criteria, inputs);
-  const auto joined = [&] { return call.rank ? ranks[0] : join_ranks(subject, ranks); };
-  const auto after_first = [&] {
-    return has_first ? graver(joined(), with_results(*fault, joined())) : *fault;
-  };
   if (poisons.size() > 1) {
     const bool saw_poison = std::ranges::count(ranks, Kind::unwritten, &Verdict::kind) > 0;
     const Operands earlier = saw_poison ? copy_outputs(call) : Operands();
-    call_once(poisons[1]);
-    if (fault) return after_first();
+    if (!call_once(poisons[1])) return joined();
     criteria.poison = poisons[1];
     // What does not change with the poison was written, though it has the poison's bits.
     if (saw_poison && !find_difference(call, earlier)) {
       criteria.poison.reset();
       ranks.clear();
     }
-    std::vector<Verdict> second = judge_ranks(call, criteria, inputs);
-    for (std::size_t i = 0; i < ranks.size(); ++i) {
-      if (ranks[i].kind) second[i] = std::move(ranks[i]);
-    }
-    ranks = std::move(second);
+    judge(call);
   }
-  if (fault) return after_first();
 
   Verdict verdict = joined();
-  if (verdict.wrong == 0 || !diagnoses) return verdict;
+  if (verdict.wrong == 0 || !faults.empty() || !diagnoses) return verdict;
   if (hooks_.before_evidence && !call.rank) hooks_.before_evidence(verdict);
   if (verdict.kind != Kind::unwritten) criteria.poison.reset();
   add_evidence(call, criteria, inputs.now, ranks);

@@ -34,16 +34,21 @@ void fail_for_memory(double bytes, std::string_view contrast, Verdict& verdict) 
 }  // namespace
 
 void note_size(std::string_view line, Verdict& verdict) {
-  if (!is_judged(verdict.status) && !is_out_of_memory(verdict)) return;
+  if (!is_judged(verdict.status) && !is_out_of_memory(verdict) && !is_declined(verdict)) return;
   const Case subject = parse_case(line);
+  bool is_empty = false;
+  verdict.is_single = true;
   double bytes = 0;
   for (const auto* operands : {&subject.inputs, &subject.outputs}) {
     for (const std::optional<Operand>& operand : *operands) {
       if (!operand) continue;
       bytes += static_cast<double>(operand->geometry.total_bytes());
-      verdict.is_empty |= operand->geometry.size() == 0;
+      is_empty |= operand->geometry.size() == 0;
+      verdict.is_single &= operand->geometry.size() <= 1;
     }
   }
+  if (is_declined(verdict)) return;
+  verdict.is_empty = is_empty;
   bytes *= static_cast<double>(std::max<std::int64_t>(subject.ranks, 1));
   if (bytes > kBytesOnAnyDevice) {
     verdict.bytes = static_cast<std::int64_t>(bytes);

@@ -30,14 +30,15 @@ std::string name_blamed(const std::vector<int>& ranks) {
 auto order_of_causes(const RankReport& report) {
   const Verdict& verdict = report.verdict.value();
   return std::tuple(verdict.kind != Kind::overrun, verdict.kind != Kind::crash,
-                    verdict.status != Status::fail, report.arrival,
+                    verdict.status != Status::fail,
+                    has_results(verdict) ? verdict.kind : std::nullopt, report.arrival,
                     verdict.reason.starts_with("exited"));
 }
 
 }  // namespace
 
 bool was_judged(const Verdict& verdict) {
-  return verdict.status == Status::pass || (verdict.elements > 0 && !verdict.result_kind);
+  return verdict.status == Status::pass || (verdict.elements > 0 && verdict.other_kinds.empty());
 }
 
 Blame blame_early_end(const std::vector<RankReport>& reports) {
@@ -48,9 +49,10 @@ Blame blame_early_end(const std::vector<RankReport>& reports) {
   Blame blame{cause.verdict.value(), ranks_where(reports, [&](const RankReport& each) {
                 return each.verdict && each.verdict->reason == cause.verdict->reason;
               })};
+  // After a call without results, the other ranks' failures only follow from it.
   for (const RankReport& other : reports) {
-    if (&other == &cause || !other.verdict || other.verdict->wrong == 0) continue;
-    blame.verdict = with_results(blame.verdict, faults_of(*other.verdict).back());
+    if (&other == &cause || !other.verdict || !has_results(*other.verdict)) continue;
+    if (has_results(blame.verdict)) blame.verdict = combine(blame.verdict, *other.verdict);
   }
   std::string& reason = blame.verdict.reason;
   if (cause.has_ended) {

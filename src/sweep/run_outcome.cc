@@ -22,7 +22,7 @@ void note_requirement(const Plan& plan, const BackendInfo& backend, Result& resu
   // A plug-in does not list its operators. It has those of which it takes on a case.
   const bool has_run =
       is_judged(verdict.status) || verdict.elements > 0 || verdict.lacks == kLacksMemory;
-  verdict.is_required = (!is_judged(verdict.status) || verdict.is_empty) &&
+  verdict.is_required = (!is_judged(verdict.status) || verdict.is_empty || verdict.is_single) &&
                         (has_run || plan.names(result.op()) || backend.lists(result.op()));
 }
 
@@ -35,8 +35,10 @@ void RunOutcome::add(const Result& result) {
   if (is_judged(verdict.status)) {
     has_judged_ = true;
     ++(verdict.is_empty ? counts.empty : counts.judged);
+    counts.has_judged_larger |= !verdict.is_empty && !verdict.is_single;
     return;
   }
+  counts.has_declined_larger |= is_declined(verdict) && !verdict.is_single;
   counts.inconclusive += verdict.status == Status::inconclusive ? 1 : 0;
   ++counts.reasons[{reason_order(verdict), verdict.reason}];
   if (counts.reasons.size() > kReasonsOfEachOperator) {
@@ -58,6 +60,9 @@ std::vector<Unjudged> RunOutcome::unjudged() const {
       found.push_back(
           {op, fmt::format("no {}case of {} was judged: {}", counts.empty > 0 ? "non-empty " : "",
                            op, counts.main_reason())});
+    } else if (counts.has_declined_larger && !counts.has_judged_larger) {
+      found.push_back({op, fmt::format("no case of {} with more than one element was judged: {}",
+                                       op, counts.main_reason())});
     } else if (counts.inconclusive > counts.judged) {
       found.push_back(
           {op, fmt::format("{} cases of {} are inconclusive, and only {} judged: {}",

@@ -34,13 +34,17 @@ class RunOutcome {
   void add(const Result& result);
 
   [[nodiscard]] bool has_failures() const { return has_failures_; }
-  /// The required operators of which no non-empty case was judged, or fewer than were inconclusive.
+  /// The required operators of which no non-empty case was judged, only single elements while
+  /// larger cases were declined, or fewer cases than were inconclusive.
   [[nodiscard]] std::vector<Unjudged> unjudged() const;
 
  private:
   struct OperatorCounts {
     bool is_required = false;
     bool is_absent = false;
+    // A single element tests no indexing.
+    bool has_judged_larger = false;
+    bool has_declined_larger = false;
     std::int64_t judged = 0;  // without the empty ones
     std::int64_t empty = 0;
     std::int64_t inconclusive = 0;

@@ -74,6 +74,8 @@ struct PoolOptions {
   int max_ranks = 0;
   /// For the workers, as NAME=VALUE. They give way to this process's own.
   std::vector<std::string> variables;
+  /// Whether glibc checks and poisons what a plug-in file takes from malloc, which slows that.
+  bool checks_heap = true;
   /// Called at least ten times a second while waiting. It throws to stop the run.
   std::function<void()> check_interrupt = [] {};
 };

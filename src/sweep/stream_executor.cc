@@ -33,11 +33,15 @@ Verdict Executor::run_stream(const Case& subject, const Call& call, const CaseOp
   CallRange chosen_call;
   std::optional<Verdict> chosen;
   Comparison all;
+  // With the kinds of every call.
+  Verdict combined;
   for (; one.calls.first < subject.calls.end; ++one.calls.first) {
     Verdict verdict = run_valid(one, call, brief, false);
-    // A fault that leaves no results to judge may have damaged the buffers too.
-    if (verdict.elements == 0 && !verdict.kind && chosen && chosen->kind) break;
-    if (verdict.elements == 0) return naming_its_call(std::move(verdict), one.calls);
+    combined = combine(std::move(combined), naming_its_call(verdict, one.calls));
+    // A call that gave no results may have damaged the buffers too.
+    const bool has_ended = verdict.kind ? !has_results(verdict) : verdict.elements == 0;
+    if (has_ended && (verdict.kind || !combined.kind)) return combined;
+    if (has_ended) break;
     all.add_counts(verdict);
     if (!chosen || order_of_calls(verdict) < order_of_calls(*chosen)) {
       chosen = std::move(verdict);
@@ -50,12 +54,15 @@ Verdict Executor::run_stream(const Case& subject, const Call& call, const CaseOp
   one.calls = chosen_call;
   Verdict again = run_valid(one, call, options, diagnoses);
   Verdict verdict = order_of_calls(again) <= order_of_calls(*chosen) ? std::move(again) : *chosen;
+  verdict = naming_its_call(std::move(verdict), chosen_call);
+  if (combined.kind) verdict = combine(std::move(verdict), std::move(combined));
+  if (verdict.elements == 0) return verdict;
   std::tie(verdict.elements, verdict.wrong, verdict.skipped) =
       std::tie(all.elements, all.wrong, all.skipped);
   std::tie(verdict.worst_error, verdict.worst_ulps, verdict.pcc) =
       std::tie(all.worst_error, all.worst_ulps, all.pcc);
   verdict.wrong_errors = all.wrong_errors;
-  return naming_its_call(std::move(verdict), chosen_call);
+  return verdict;
 }
 
 }  // namespace opsweep

@@ -25,9 +25,9 @@ const NameTable<Status>& status_names() {
   return table;
 }
 
-std::optional<Kind> kind_from_json(const Json& json, const char* key = "kind") {
-  if (!json.contains(key)) return std::nullopt;
-  return parse_kind(json.at(key).get<std::string>());
+std::optional<Kind> kind_from_json(const Json& json) {
+  if (!json.contains("kind")) return std::nullopt;
+  return parse_kind(json.at("kind").get<std::string>());
 }
 
 Json element_to_json(const Element& element) {
@@ -116,7 +116,7 @@ Verdict Verdict::failure(Kind kind, std::string reason) {
 Json to_json(const Verdict& verdict) {
   Json json{{"status", to_string(verdict.status)}};
   if (verdict.kind) json["kind"] = to_string(*verdict.kind);
-  if (verdict.result_kind) json["result_kind"] = to_string(*verdict.result_kind);
+  for (const Kind kind : verdict.other_kinds) json["other_kinds"].push_back(to_string(kind));
   if (!verdict.reason.empty()) json["reason"] = verdict.reason;
   if (!verdict.rule.empty()) json["rule"] = verdict.rule;
   if (!verdict.own_reason.empty()) json["own_reason"] = verdict.own_reason;
@@ -124,6 +124,7 @@ Json to_json(const Verdict& verdict) {
   if (!verdict.lacks.empty()) json["lacks"] = verdict.lacks;
   if (verdict.is_required) json["required"] = true;
   if (verdict.is_empty) json["empty"] = true;
+  if (verdict.is_single) json["single"] = true;
   if (verdict.bytes > 0) json["bytes"] = verdict.bytes;
   json["elements"] = verdict.elements;
   if (verdict.wrong > 0) json["wrong"] = verdict.wrong;
@@ -154,13 +155,16 @@ Verdict verdict_from_json(const Json& json) {
   Verdict verdict =
       Verdict::of(parse_status(json.at("status").get<std::string>()), json.value("reason", ""));
   verdict.kind = kind_from_json(json);
-  verdict.result_kind = kind_from_json(json, "result_kind");
+  for (const Json& kind : json.value("other_kinds", Json::array())) {
+    verdict.other_kinds.push_back(parse_kind(kind.get<std::string>()));
+  }
   verdict.rule = json.value("rule", "");
   verdict.own_reason = json.value("own_reason", "");
   verdict.output_dtypes = json.value("output_dtypes", "");
   verdict.lacks = json.value("lacks", "");
   verdict.is_required = json.value("required", false);
   verdict.is_empty = json.value("empty", false);
+  verdict.is_single = json.value("single", false);
   verdict.bytes = json.value("bytes", std::int64_t{0});
   verdict.elements = json.value("elements", std::int64_t{0});
   verdict.wrong = json.value("wrong", std::int64_t{0});
@@ -191,9 +195,12 @@ std::string json_line(const Json& json) {
 }
 
 std::vector<Comparison> faults_of(const Verdict& verdict) {
-  if (!verdict.result_kind) return {verdict};
-  std::vector<Comparison> faults{{.kind = verdict.kind}, verdict};
-  faults.back().kind = verdict.result_kind;
+  if (verdict.other_kinds.empty()) return {verdict};
+  std::vector<Comparison> faults{{.kind = verdict.kind}};
+  for (const Kind kind : verdict.other_kinds) {
+    faults.push_back(kind >= kFirstResultKind ? static_cast<Comparison>(verdict) : Comparison());
+    faults.back().kind = kind;
+  }
   return faults;
 }
 

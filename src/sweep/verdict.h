@@ -30,9 +30,9 @@ Status parse_status(std::string_view text);
 /// What became of one case. Every status but `pass` has a reason.
 struct Verdict : Comparison {
   Status status = Status::pass;
-  /// For an overrun, a changed input or results that vary: how the results are wrong besides. The
-  /// counts and errors are then theirs.
-  std::optional<Kind> result_kind;
+  /// The kinds of the case's other failures, such as wrong values beside an overrun. The counts and
+  /// errors are those of the results.
+  std::vector<Kind> other_kinds;
   /// For a failure, its traceback and the end of what the backend printed.
   std::string output;
   double seconds = 0;
@@ -55,9 +55,11 @@ struct Verdict : Comparison {
   std::string output_dtypes;
   /// Whether a case that ran has an operand without elements.
   bool is_empty = false;
+  /// Whether a case that ran, or that the backend declined, has no operand of several elements.
+  bool is_single = false;
   /// Of the operands of a large case that ran. Otherwise zero.
   std::int64_t bytes = 0;
-  /// For an unjudged or empty case: whether its operator was named, or the backend has it.
+  /// For an unjudged, empty or single case: whether its operator was named, or the backend has it.
   bool is_required = false;
   /// The files of code that its workers have loaded since their last verdict. It is no part of the
   /// stored result.
@@ -67,7 +69,12 @@ struct Verdict : Comparison {
   static Verdict failure(Kind kind, std::string reason);
 };
 
-/// What rules must cover for a failure to be known: its own kind, and any `result_kind`.
+/// Whether the backend's own code, or a rule, declined a case that is within the backend's claims.
+inline bool is_declined(const Verdict& verdict) {
+  return verdict.status == Status::unsupported && verdict.lacks.empty();
+}
+
+/// What rules must cover for a failure to be known: its own kind, and `other_kinds`.
 std::vector<Comparison> faults_of(const Verdict& verdict);
 
 /// Those of its evidence, if it has any.

@@ -207,6 +207,11 @@ class WorkerPool final : public Runner {
 
   Slot& start_crew(int ranks) {
     Environment environment{.defaults = options_.variables};
+    if (options_.checks_heap && options_.backend.target.ends_with(".so")) {
+      environment.defaults.insert(
+          environment.defaults.end(),
+          {"LD_PRELOAD=libc_malloc_debug.so.0", "MALLOC_CHECK_=3", "MALLOC_PERTURB_=8"});
+    }
     const int workers = options_.jobs * processes_for(ranks);
     if (workers > 1 || options_.processors < usable_processors()) {
       const int share = std::max(options_.processors / workers, 1);

@@ -53,7 +53,4 @@ inline constexpr std::array<LimitSwitch, 2> kLimitSwitches{
     {{"allow_non_finite", &ErrorLimits::allows_non_finite, &WrongErrors::has_non_finite},
      {"allow_overflow", &ErrorLimits::allows_overflow, &WrongErrors::has_overflow}}};
 
-/// The kinds before this one are found without a look at the results.
-inline constexpr Kind kFirstMeasuredKind = Kind::unwritten;
-
 }  // namespace opsweep

@@ -144,10 +144,10 @@ class RulesReader {
     ErrorLimits& limits = rule.limits;
     read(kBoundLimit, Kind::value, [&](Node node) { limits.bounds = bound_multiple_of(node); });
     for (const ElementLimit& each : kElementLimits) {
-      read(each.key, kFirstMeasuredKind,
+      read(each.key, kFirstResultKind,
            [&](Node node) { limits.*each.limit = error_limit_of(node); });
     }
-    read(kUnwrittenLimit, kFirstMeasuredKind,
+    read(kUnwrittenLimit, kFirstResultKind,
          [&](Node node) { limits.unwritten = error_limit_of(node); });
     for (const LimitSwitch& each : kLimitSwitches) {
       with(nodes, each.key, [&](Node node) {

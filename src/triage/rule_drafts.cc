@@ -49,7 +49,7 @@ enum class Measure : std::uint8_t { elements, bounds, none };
 
 Measure measure_of(const Comparison& verdict) {
   const Kind kind = verdict.kind.value_or(Kind::error);
-  if (kind >= kFirstMeasuredKind && verdict.wrong_errors) return Measure::elements;
+  if (kind >= kFirstResultKind && verdict.wrong_errors) return Measure::elements;
   const bool has_ratio = kind >= Kind::value && verdict.wrong > 0 &&
                          std::isfinite(verdict.worst_error.value_or(HUGE_VAL));
   return has_ratio ? Measure::bounds : Measure::none;

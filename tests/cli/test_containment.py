@@ -41,6 +41,14 @@ def test_each_way_of_dying_is_named(opsweep, habit, reason):
     assert reason in results[1]["reason"]
 
 
+def test_what_a_plugin_takes_from_malloc_is_checked_and_poisoned(opsweep):
+    def kinds(habit):
+        return [result.get("kind") for result in opsweep.json(*opsweep.on_lengths(habit, 3))[1]]
+
+    assert kinds("scratch") == [None, "crash", None]
+    assert None not in kinds("dirty")
+
+
 def test_printing_reaches_neither_the_json_nor_the_terminal_raw(opsweep):
     status, results = opsweep.json(*opsweep.on_lengths("flood", 3))
     assert (status, len(results)) == (0, 3)

@@ -65,6 +65,13 @@ static int run(const OpsweepCall* call, char* message) {
     if (is("orphan")) abort();
     for (int line = 0; is("flood") && line < 200000; ++line) puts("more");
   }
+  if (is("scratch") || is("dirty")) {
+    float* volatile scratch = malloc((size_t)size * sizeof(float));
+    if (is("scratch")) memset(scratch, 0, (size_t)(size + (size == 2)) * sizeof(float));
+    memcpy(dx->dl->data, scratch, (size_t)size * sizeof(float));
+    free(scratch);
+    return OPSWEEP_OK;
+  }
   memset(dx->dl->data, 0, (size_t)size * sizeof(float));
   return OPSWEEP_OK;
 }

@@ -242,6 +242,14 @@ TEST(Allowances, ForUnderflowScaleWithTheGradient) {
   EXPECT_EQ((Probe{elu(), f32, {0x1p-130F, 1}}(0)), "pass/range");
 }
 
+TEST(Allowances, ForUnderflowDoNotLoseAnExponentialSlopeInF16) {
+  const Probe probe{{"exp_bw"}, f16, {8192, -15}};
+  EXPECT_EQ(probe(in_f16(8192 * in_f16(std::exp(-15.0)))), "pass/range");
+  EXPECT_EQ(probe(0), "range/range");
+  EXPECT_EQ((Probe{{"erf_bw"}, f16, {8192, 3.25}}(0)), "range/range");
+  EXPECT_EQ((Probe{{"exp_bw"}, f32, {8192, -88}}(0)), "pass/range");
+}
+
 TEST(Allowances, ForOverflowNeedTheResultOrTheSlopeToOverflow) {
   const Probe result_overflows{elu(4), f16, {32768, -0.125}};
   EXPECT_EQ(result_overflows(kInf), "pass/pass");
@@ -261,8 +269,11 @@ TEST(Allowances, AtAPoleAcceptNanAndASignThatTheFormulaDecides) {
   EXPECT_EQ(pole(kNan), "pass/special");
   EXPECT_EQ(pole(kInf), "special/special");
   EXPECT_EQ(pole(-3e38), "special/special");
-  // -1 / (x^2 - 1) is as good a formula as 1 / (1 - x^2).
-  EXPECT_EQ((Probe{{"atanh_bw"}, f32, {1, 1}}(-kInf)), "pass/special");
+  // At the end of the domain a pole has one side, though -1 / (x^2 - 1) divides by +0 there.
+  EXPECT_EQ((Probe{{"atanh_bw"}, f32, {1, 1}}(-kInf)), "special/special");
+  EXPECT_EQ((Probe{{"logit_bw"}, f32, {1, 1}}(-kInf)), "special/special");
+  EXPECT_EQ((Probe{{"logit_bw"}, f32, {1, 1}}(kInf)), "pass/pass");
+  EXPECT_EQ((Probe{{"log_bw"}, f32, {1, -0.0F}}(-kInf)).substr(0, 4), "pass");
   EXPECT_EQ((Probe{{"digamma"}, f32, {0}}(kInf)), "pass/special");
   EXPECT_EQ((Probe{{"lgamma"}, f32, {0}}(-kInf)), "special/special");
 }

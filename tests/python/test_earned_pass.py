@@ -41,6 +41,11 @@ def module_of(source):
         (RELU + ONLY_EMPTY, ["relu", "neg"], "no non-empty case of neg was judged: to do"),
         (RELU + ONLY_EMPTY, ["relu", "ne?"], "no non-empty case of neg was judged: to do"),
         (
+            RELU + ONLY_EMPTY.replace("x.size", "x.size > 1").replace("return x", "return -x"),
+            ["relu", "ne?"],
+            "no case of neg with more than one element was judged: to do",
+        ),
+        (
             RELU + "def neg(x): raise NotImplementedError('to do')",
             ["relu", "ne?"],
             "no case of neg was judged: to do",
@@ -48,7 +53,8 @@ def module_of(source):
     ],
 )
 def test_an_unjudged_operator_keeps_a_sweep_from_passing(backend_file, source, targets, reason):
-    results = opsweep.sweep(backend_file(source), *targets, **SMALL)
+    shapes = {"shape": ["0", "5", *(["1"] if "> 1" in source else [])]}
+    results = opsweep.sweep(backend_file(source), *targets, **SMALL | {"overrides": shapes})
     assert (results.passed, results.failures, results.unjudged) == (False, [], (reason,))
     with pytest.raises(AssertionError, match=reason):
         results.assert_passed()
@@ -292,3 +298,27 @@ def test_a_rule_for_a_changed_input_does_not_hide_wrong_results(backend_file, tm
     assert status("x * 2", "input-changed") == "fail"
     assert status("x * 2", "value") == "fail"
     assert status("x * 2", "input-changed", "value") == "known"
+
+
+@pytest.mark.parametrize(
+    ("body", "case"),
+    [
+        ("np.divide(grad / 2 * 1.001, np.sqrt(x), out=out, where=FAULT)", "sqrt_bw input=normal"),
+        ("out[...] = np.where(FAULT, -x * 1.001, x)", "neg"),
+    ],
+)
+def test_a_rule_for_an_approximation_hides_no_later_check(backend_file, tmp_path, body, case):
+    rules = tmp_path / "known.toml"
+    rules.write_text(
+        '[[rule]]\nbackend = "*"\nwhen = "always"\nkind = "value"\nmax_rel_error = 0.002\n'
+        'reason = "approximate"'
+    )
+    op = case.split()[0]
+    operands, fault = ("x", "np.empty(x.shape, bool)") if op == "neg" else ("grad, x", "~(x < 0)")
+
+    def status(mask):
+        source = f"import numpy as np\nnp.seterr(all='ignore')\ndef {op}({operands}, *, out): "
+        backend = backend_file(source + body.replace("FAULT", mask))
+        return opsweep.check(f"{case} shape=67", backend, known=rules).status
+
+    assert (status("True"), status(fault)) == ("known", "fail")

@@ -216,6 +216,57 @@ TEST(Executor, RepeatsFindASecondAnswerAndWarmupsUseOtherData) {
   EXPECT_TRUE(seen[0] != seen[1] && seen[1] != seen[2] && seen[0] != seen[2]);
 }
 
+Verdict verdict_after(const std::string& line, Meddling meddle) {
+  MeddlingBackend backend(std::move(meddle), {.strides = true, .meshes = true});
+  return Executor(backend).run({0, line}, {});
+}
+
+void add_to_first(const Call& call, float amount) { *reinterpret_cast<float*>(dx(call)) += amount; }
+
+TEST(Executor, KeepsTheLargestErrorOfAnyCall) {
+  for (const char* line : {"neg shape=3 input=1", "sqrt_bw shape=3 x.input=[1,-1] grad.input=1",
+                           "all_reduce shape=3 mesh=2", "neg shape=3 input=1 repeat=2"}) {
+    for (const int worst_call : {1, 2}) {
+      int calls = 0;
+      const Verdict verdict = verdict_after(
+          line, [&](const Call& call) { add_to_first(call, ++calls == worst_call ? 4096 : 16); });
+      EXPECT_EQ(verdict.wrong_errors.value().absolute, 4096) << line << ", call " << worst_call;
+    }
+  }
+}
+
+TEST(Executor, FindsEveryKindOfFaultOfOneCase) {
+  const Verdict verdict = verdict_after("neg shape=3 input=1", [](const Call& call) {
+    add_to_first(call, 1);
+    dx(call)[12] = std::byte{0};
+    call.inputs[0]->buffer(0)[3] = std::byte{0};
+  });
+  EXPECT_EQ(verdict.kind, Kind::overrun);
+  EXPECT_THAT(verdict.other_kinds, testing::ElementsAre(Kind::input_changed, Kind::value));
+}
+
+TEST(Executor, KeepsWrongResultsWhenALaterCallFails) {
+  for (const char* line : {"neg shape=3 input=1", "all_reduce shape=3 mesh=2"}) {
+    int calls = 0;
+    const Verdict verdict = verdict_after(line, [&](const Call& call) {
+      if (++calls == 2) throw std::logic_error("broken");
+      add_to_first(call, 16);
+    });
+    EXPECT_EQ(verdict.kind, Kind::error) << line;
+    EXPECT_THAT(verdict.other_kinds, testing::ElementsAre(Kind::value)) << line;
+  }
+}
+
+TEST(Executor, JudgesEverySliceAfterAChangedInput) {
+  const Verdict verdict =
+      verdict_after("neg shape=1024 dtype=bf16 input=exhaustive", [](const Call& call) {
+        if (std::ranges::count(call.inputs[0]->values(), 3) > 0) std::memset(dx(call), 0, 2048);
+        call.inputs[0]->buffer(0)[0] ^= std::byte{1};
+      });
+  EXPECT_EQ(verdict.kind, Kind::input_changed);
+  EXPECT_THAT(verdict.other_kinds, testing::ElementsAre(Kind::value));
+}
+
 TEST(Executor, NeverPassesWhatItDidNotJudge) {
   const auto nothing = [](const Call&) {};
   EXPECT_EQ(outcome("elu_bw out.layout=tile", nothing, {}),

@@ -87,7 +87,7 @@ class Adapter:
     """What may decline a case. None for a built-in backend, whose library is what is tested."""
     misspellings: Sequence[Misspelling] = ()
     hints: Mapping[str, str] = field(default_factory=dict)
-    """For an operator that it lacks, a function with a similar name."""
+    """For an operator that it lacks, a remark on a function with a similar name."""
 
     @property
     def takes(self) -> list[str]:
@@ -101,8 +101,7 @@ class Adapter:
         op = call.signature.name
         kernel = self.kernels.get(op)
         if kernel is None:
-            hint = f"; should {self.hints[op]} be named {op}?" if op in self.hints else ""
-            raise Unclaimed(f"{self.name} has no {op}{hint}", "operator")
+            raise Unclaimed(f"{self.name} has no {op}{self.hints.get(op, '')}", "operator")
         if kernel.check_keywords is not None:
             operands = zip(call.signature.inputs, call.inputs, strict=False)
             present = [each.name for each, tensor in operands if tensor is not None]

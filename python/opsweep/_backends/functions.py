@@ -115,7 +115,7 @@ class Functions:
             launch=self.launch,
             own_code=OwnCode.around(self.module_name, self.module_file, self.by_operator.values()),
             misspellings=[*self.misspelt_operators(), *self._misspelt_keywords()],
-            hints={op: near.name for op, near in self.near_names.items()},
+            hints=self._hints(),
         )
 
     def misspelt_operators(self) -> list[Misspelling]:
@@ -158,15 +158,15 @@ class Functions:
             facts["process_group"] = _torch_ranks().process_group
         return {name: facts[name] for name in parameters_of(function) or () if name in facts}
 
+    def _hints(self) -> dict[str, str]:
+        return {op: f"; should {near.name} be named {op}?" for op, near in self.near_names.items()}
+
     def _check_functions(self) -> None:
         operators = list(_core.signatures())
         if not self.by_operator:
-            hints = "".join(
-                f"; should {n.name} be named {op}?" for op, n in self.near_names.items()
-            )
             raise Error(
                 "no function is named after an operator, such as elu_bw; "
-                f"`opsweep ops` lists them{hints}"
+                f"`opsweep ops` lists them{''.join(self._hints().values())}"
             )
         for op, function in self.by_operator.items():
             if op not in operators:

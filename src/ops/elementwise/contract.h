@@ -54,6 +54,9 @@ struct Contract {
   bool shares_gradient = false;
   /// Set for a function that nobody composes of 16-bit steps, so that its terms are those of f32.
   bool has_f32_terms = false;
+  /// Set for a gradient whose slope is an exponential times a constant near 1. No step of it
+  /// underflows, or overflows, before the slope itself does.
+  bool has_exponential_slope = false;
   /// Set if every result has a factor that a kernel may compute once, and round. It is given NaN
   /// for an operand that varies.
   Formula constant_factor;

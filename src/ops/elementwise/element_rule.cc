@@ -186,10 +186,12 @@ bool ElementRule::is_exact_at(const Truth& truth) const {
 }
 
 // Where a pole comes from a difference, 1 - x and x - 1 are both +0, so its sign depends on the
-// formula. So it does for an operand of -0, whose sign a formula may drop.
+// formula. So it does for an operand of -0, whose sign a formula may drop. A pole at another end of
+// the domain has only one side, and so one sign.
 bool ElementRule::has_sure_sign(const Point& point, const Truth& truth) const {
   if (std::isnan(truth.value) || truth.form == Truth::Form::pole) return false;
-  return truth.form == Truth::Form::singular ||
+  const bool is_at_end = point[0] == contract_.domain.low || point[0] == contract_.domain.high;
+  return truth.form == Truth::Form::singular || (is_at_end && std::isnormal(point[0])) ||
          (any_operand(point, [](double v) { return v == 0; }) &&
           !any_operand(point, [](double v) { return v == 0 && std::signbit(v); }));
 }
@@ -381,7 +383,13 @@ void ElementRule::add_underflow(double grad, const Point& point, const Truth& tr
     return std::min(underflow_ * scale,
                     share * abs(grad) * truth.textbook_terms + tolerance_.at(0, 0) * scale);
   };
-  const double loss = error(1);
+  double loss = error(1);
+  // Only f16 has subnormals that no hardware flushes unasked. The exponential rounds once, and its
+  // constant factor once more.
+  if (contract_.has_exponential_slope &&
+      working_.min_normal > float_format(DType::f32).min_normal) {
+    loss = std::min(loss, 2 * working_.ulp(0) * scale);
+  }
   double gain = error(3);
   if (contract_.operand_count() == 1 && contract_.signature.attributes.empty()) {
     const double steps = 128 + 8 * std::pow(1 + abs(point[0]), 2);

@@ -72,6 +72,7 @@ Contract gradient_contract(const Definition& function) {
   contract.budgets = function.slope_budgets;
   contract.budgets.resize(function.slopes.size(), function.slope_budgets.back());
   contract.excuses_overflow = function.excuses_overflow;
+  contract.has_exponential_slope = function.has_exponential_slope;
   contract.shares_gradient = function.shares_gradient;
   return contract;
 }

@@ -57,6 +57,7 @@ struct Definition {
   /// As in a Contract.
   bool shares_gradient = false;
   bool has_f32_terms = false;
+  bool has_exponential_slope = false;
   Formula constant_factor;
 };
 

@@ -85,11 +85,16 @@ Two xlogy_slopes(double a, double b) {
 
 [[gnu::cold]] void add_powers(OperatorList& list) {
   constexpr auto kExp = [](double x) { return bounded_exp(x); };
-  define(list, {.name = "exp", .summary = "e^x", .value = kExp, .slopes = kExp});
+  define(list, {.name = "exp",
+                .summary = "e^x",
+                .value = kExp,
+                .slopes = kExp,
+                .has_exponential_slope = true});
   define(list, {.name = "exp2",
                 .summary = "2^x",
                 .value = [](double x) { return times_exp(1, x * ln2); },
-                .slopes = [](double x) { return times_exp(ln2, x * ln2); }});
+                .slopes = [](double x) { return times_exp(ln2, x * ln2); },
+                .has_exponential_slope = true});
   define(list, {.name = "expm1",
                 .summary = "e^x - 1",
                 .value = [](double x) { return x > 40 ? bounded_exp(x) : std::expm1(x); },

@@ -122,12 +122,14 @@ void add_special(OperatorList& list) {
   define(list, {.name = "erf",
                 .summary = "the error function of x",
                 .value = [](double x) { return std::erf(x); },
-                .slopes = [](double x) { return erf_slope(x); }});
+                .slopes = [](double x) { return erf_slope(x); },
+                .has_exponential_slope = true});
   // Its tail is e^(-x^2) times a slowly changing factor.
   define(list, {.name = "erfc",
                 .summary = "1 - erf(x)",
                 .value = [](double x) { return magnified(std::erfc(x), x > 0 ? x * x : 0); },
-                .slopes = [](double x) { return scaled(-1, erf_slope(x)); }});
+                .slopes = [](double x) { return scaled(-1, erf_slope(x)); },
+                .has_exponential_slope = true});
   define(list, {.name = "erfinv",
                 .summary = "the inverse of erf",
                 .value = [](double x) { return erfinv(x); },

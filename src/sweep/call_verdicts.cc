@@ -82,6 +82,14 @@ Verdict combine(Verdict earlier, Verdict later) {
   return earlier;
 }
 
+Verdict combine_poisons(Verdict trusted, Verdict other) {
+  if (other.kind == Kind::unwritten && trusted.kind) {
+    other.kind = trusted.kind;
+    if (other.wrong_errors) other.wrong_errors->unwritten = 0;
+  }
+  return other.kind ? combine(std::move(trusted), std::move(other)) : trusted;
+}
+
 bool CallFaults::add(std::optional<Verdict> fault) {
   if (!fault) return true;
   const bool has_written = has_results(*fault);

@@ -17,6 +17,10 @@ Verdict verdict_of(const Unsupported& refusal);
 /// hide the other.
 Verdict combine(Verdict earlier, Verdict later);
 
+/// For calls with different poisons. If both fail, `trusted` alone says whether an element is
+/// unwritten, and the errors of both count. If neither does, it is the result.
+Verdict combine_poisons(Verdict trusted, Verdict other);
+
 /// What went wrong in the calls of one case, apart from the values of their results.
 class CallFaults {
  public:

@@ -39,15 +39,6 @@ bool names_output_dtype(const Case& subject) {
          std::ranges::any_of(subject.op->signature().outputs, is_named, &Output::name);
 }
 
-// The second call alone says whether an element is unwritten. The errors of both count.
-Verdict after_other_poison(Verdict first, Verdict second) {
-  if (first.kind == Kind::unwritten && second.kind) {
-    first.kind = second.kind;
-    if (first.wrong_errors) first.wrong_errors->unwritten = 0;
-  }
-  return first.kind ? combine(std::move(second), std::move(first)) : second;
-}
-
 class InProcessRunner final : public Runner {
  public:
   explicit InProcessRunner(std::unique_ptr<Backend> backend)
@@ -175,12 +166,12 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
   };
   if (poison == kNanPoison && (verdict.kind == Kind::unwritten || verdict.skipped > 0)) {
     if (!call_with(kFinitePoison)) return faults.with(verdict);
-    verdict = after_other_poison(verdict, judge(call));
+    verdict = combine_poisons(judge(call), verdict);
   } else if (verdict.kind == Kind::unwritten && call.signature->is_elementwise) {
     if (!call_with(kNanPoison)) return faults.with(verdict);
     // NaN as poison hides the unwritten elements that should be NaN. Then the first verdict stands.
     if (Verdict second = judge(call); second.kind && second.wrong == verdict.wrong) {
-      verdict = after_other_poison(verdict, std::move(second));
+      verdict = combine_poisons(std::move(second), verdict);
     } else if (!call_with(poison)) {
       return faults.with(verdict);
     }

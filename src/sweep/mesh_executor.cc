@@ -100,7 +100,9 @@ Verdict Executor::run_collective(const Case& subject, const Call& call, const Ca
   std::vector<Verdict> ranks;
   const auto judge = [&](const Call& made) {
     std::vector<Verdict> latest = judge_ranks(made, criteria, inputs);
-    for (std::size_t i = 0; i < ranks.size(); ++i) latest[i] = combine(ranks[i], latest[i]);
+    for (std::size_t i = 0; i < ranks.size(); ++i) {
+      if (ranks[i].kind) latest[i] = combine_poisons(ranks[i], latest[i]);
+    }
     ranks = std::move(latest);
   };
   const auto joined = [&] {

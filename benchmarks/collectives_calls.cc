@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "backends/c_backend.h"
-#include "sweep/case.h"
+#include "case/case.h"
 
 namespace opsweep {
 namespace {
@@ -29,7 +29,7 @@ void prepare(const char* line, int rank, void* x, void* y) {
   prepared = {&subject.op->signature(),
               {view_as(subject.inputs.at(0).value(), x)},
               {view_as(subject.outputs.at(0).value(), y)},
-              subject.attributes,
+              subject.problem.attributes,
               rank};
 }
 

@@ -63,9 +63,9 @@ void run_opsweep(const Workload* work) {
   compute("eigh", call.inputs, call.outputs);
 }
 
-void run_lane_solver(const Workload* work) { solve_in_lanes(Problem(call_for(*work))); }
+void run_lane_solver(const Workload* work) { solve_in_lanes(Arguments(call_for(*work))); }
 
-void run_lapack_solver(const Workload* work) { solve_with_lapack(Problem(call_for(*work))); }
+void run_lapack_solver(const Workload* work) { solve_with_lapack(Arguments(call_for(*work))); }
 
 /// f32 with vectors only. The threads go to the batch, or for one matrix to OpenBLAS.
 void run_lapack_loop(const Workload* work) {

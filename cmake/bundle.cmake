@@ -10,7 +10,7 @@ foreach(folder sweeps known)
   endforeach()
 endforeach()
 
-file(WRITE ${OUTPUT} "#include \"sweep/bundled.h\"
+file(WRITE ${OUTPUT} "#include \"plan/bundled.h\"
 std::span<const opsweep::BundledFile> opsweep::bundled_files() {
   using Folder = BundledFile::Folder;
   static constexpr BundledFile kFiles[]{${entries}};

@@ -1,12 +1,13 @@
 # Tensors, operators' contracts and the native kernels: usable without the sweep engine.
-file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS support/*.cc tensor/*.cc ops/*.cc kernels/*.cc)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS support/*.cc tensor/*.cc judge/*.cc ops/*.cc case/*.cc inputs/*.cc kernels/*.cc)
 list(FILTER kernel_sources EXCLUDE REGEX "/src/kernels/cuda/")
 add_library(opsweep_kernels STATIC ${kernel_sources})
 compile_by_folder(opsweep_kernels)
 target_include_directories(opsweep_kernels PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${CMAKE_CURRENT_SOURCE_DIR}>")
 target_link_libraries(opsweep_kernels PUBLIC fmt::fmt hwy::hwy OpenMP::OpenMP_CXX Threads::Threads)
-target_link_libraries(opsweep_kernels PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(opsweep_kernels PRIVATE ${CMAKE_DL_LIBS}
+  $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_include_directories(opsweep_kernels SYSTEM PRIVATE ${LAPACK_INCLUDE_DIR})
 target_compile_definitions(opsweep_kernels PRIVATE OPSWEEP_OPENBLAS="${OPENBLAS_LIBRARY}")
 # Leaves AVX-512, AVX2, SSE4, NEON and the baseline. The maths needs vectors of a known size.
@@ -20,12 +21,12 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND hwy_VERSION VERSION_LESS 1.1)
   target_compile_options(opsweep_kernels PRIVATE -march=armv8-a+crypto)
 endif()
 # GCC's scheduler then interleaves the two vectors of a step, which hides their latency.
-set_source_files_properties(kernels/cpu/quick/quick_kernels.cc PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(kernels/cpu/fast/fast_kernels.cc PROPERTIES COMPILE_OPTIONS
   "-fno-trapping-math;$<$<CONFIG:Release>:-O2;$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>>")
 
 # Everything else but main(), so that the Python package and the tests can link it too.
-file(GLOB engine_sources CONFIGURE_DEPENDS backends/*.cc sweep/*.cc cluster/*.cc store/*.cc
-     replay/*.cc bench/*.cc evidence/*.cc triage/*.cc report/*.cc cli/*.cc)
+file(GLOB engine_sources CONFIGURE_DEPENDS backends/*.cc plan/*.cc execute/*.cc workers/*.cc cluster/*.cc store/*.cc
+     replay/*.cc bench/*.cc evidence/*.cc explain/*.cc shrink/*.cc known/*.cc report/*.cc cli/*.cc)
 list(FILTER engine_sources EXCLUDE REGEX "/cli/main\\.cc$")
 add_library(opsweep_engine STATIC ${engine_sources})
 compile_by_folder(opsweep_engine)
@@ -39,9 +40,6 @@ add_custom_command(OUTPUT bundle.cc DEPENDS ${bundled} ${PROJECT_SOURCE_DIR}/cma
           -P ${PROJECT_SOURCE_DIR}/cmake/bundle.cmake)
 target_sources(opsweep_engine PRIVATE page.cc bundle.cc)
 target_compile_options(opsweep_engine PRIVATE $<$<CONFIG:Release>:-O2>)
-# At -O2, GCC 12 does not vectorise the loops that fill every input.
-set_source_files_properties(sweep/random_stream.cc PROPERTIES
-  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 target_include_directories(opsweep_engine SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
 target_compile_definitions(opsweep_engine PUBLIC OPSWEEP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(opsweep_engine

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <optional>
@@ -11,8 +13,11 @@
 
 namespace opsweep {
 
-/// A number, or one of an attribute's named choices.
-using AttributeValue = std::variant<double, std::string>;
+using IntegerPairs = std::vector<std::array<std::int64_t, 2>>;
+
+/// A number, one of an attribute's named choices, or a list. A list may be given as text too, as a
+/// case line spells it: "2x4", "0:1+1:0".
+using AttributeValue = std::variant<double, std::string, std::vector<std::int64_t>, IntegerPairs>;
 using Attributes = std::map<std::string, AttributeValue, std::less<>>;
 
 /// An operator's tensors in the order of its signature. An output that is not wanted is empty, as

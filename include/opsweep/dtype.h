@@ -23,6 +23,85 @@ enum class DType : std::uint8_t {
   c128,
 };
 
+/// For loops over all types, whose numbers count from zero.
+inline constexpr int kDTypeCount = static_cast<int>(DType::c128) + 1;
+
+/// The grid of values that a floating type can hold.
+struct FloatFormat {
+  int precision;  ///< significand bits, the leading one included
+  double min_normal;
+  double max_finite;
+  /// If not, as in fp8 e4m3, what overflows becomes NaN.
+  bool has_infinity = true;
+
+  /// The gap between 1 and the next value.
+  [[nodiscard]] double epsilon() const;
+  /// The gap between neighbouring values at `value`. It keeps growing past `max_finite`.
+  [[nodiscard]] double ulp(double value) const;
+  /// Rounds to nearest, ties to even.
+  [[nodiscard]] double round(double value) const;
+};
+
+enum class DTypeKind : std::uint8_t { floating, complex, signed_integer, unsigned_integer, boolean };
+
+/// What fills memory that a kernel must not read, or has yet to write.
+struct PoisonBits {
+  /// Repeated, this byte is a NaN, if the type has one.
+  std::uint8_t nan = 0xFF;
+  /// Repeated, this byte is a finite value that few results have.
+  std::uint8_t finite = 0xF7;
+  /// For padding: another NaN, or for a block float the largest exponent and magnitude.
+  std::uint16_t padding = 0x7FDE;
+};
+
+/// All that is known of a type, apart from how its elements are converted.
+struct DTypeInfo {
+  /// Its name and then its aliases, with spaces between them.
+  const char* names;
+  DTypeKind kind;
+  /// Of one element, not counting a shared exponent.
+  int bits;
+  /// DLPack's type code.
+  std::uint8_t dlpack_code;
+  /// As a .npy file spells it, or empty.
+  const char* npy_code;
+  /// For a block float, that of the largest element of a block; for a complex type, of each part.
+  FloatFormat format{};
+  /// How many neighbours in a row share an exponent.
+  int block_elements = 1;
+  bool needs_tiles = false;
+  PoisonBits poison{};
+};
+
+/// The table of types. The compiler refuses a type that has no row.
+constexpr DTypeInfo info_of(DType dtype) {
+  using enum DTypeKind;
+  constexpr FloatFormat kDouble{53, 0x1p-1022, 0x1.FFFFFFFFFFFFFp1023};
+  constexpr FloatFormat kSingle{24, 0x1p-126, 0x1.FFFFFEp127};
+  constexpr PoisonBits kBlockPoison{0xFF, 0xF7, 0xFFFF};
+  // clang-format off
+  switch (dtype) {
+    case DType::f64: return {"f64 float64 fp64 double", floating, 64, 2, "f8", kDouble};
+    case DType::f32: return {"f32 float32 fp32 float", floating, 32, 2, "f4", kSingle};
+    case DType::f16: return {"f16 float16 fp16 half", floating, 16, 2, "f2", {11, 0x1p-14, 65504}};
+    case DType::bf16: return {"bf16 bfloat16", floating, 16, 4, "V2", {8, 0x1p-126, 0x1.FEp127}};
+    case DType::bfp8: return {"bfp8 bfp8_b bfloat8_b", floating, 8, 3, "", {7, 0x1p-126, 0x1.FCp127},
+                              16, true, kBlockPoison};
+    case DType::bfp4: return {"bfp4 bfp4_b bfloat4_b", floating, 4, 3, "", {3, 0x1p-126, 0x1.Cp127},
+                              16, true, kBlockPoison};
+    case DType::boolean: return {"bool", boolean, 8, 6, "b1"};
+    case DType::i8: return {"i8 int8", signed_integer, 8, 0, "i1"};
+    case DType::u8: return {"u8 uint8", unsigned_integer, 8, 1, "u1"};
+    case DType::i16: return {"i16 int16", signed_integer, 16, 0, "i2"};
+    case DType::i32: return {"i32 int32", signed_integer, 32, 0, "i4"};
+    case DType::i64: return {"i64 int64", signed_integer, 64, 0, "i8"};
+    case DType::c64: return {"c64 complex64", complex, 64, 5, "c8", kSingle};
+    case DType::c128: return {"c128 complex128", complex, 128, 5, "c16", kDouble};
+  }
+  // clang-format on
+  return {"?", boolean, 8, 3, ""};
+}
+
 std::string_view to_string(DType dtype);
 
 /// Reads a name or a usual alias ("float32", "bfloat8_b") in any letter case. Throws Error.
@@ -31,30 +110,20 @@ DType parse_dtype(std::string_view text);
 /// Bits of one element, not counting a block float's shared exponent.
 int element_bits(DType dtype);
 
-constexpr bool is_block_float(DType dtype) { return dtype == DType::bfp8 || dtype == DType::bfp4; }
+/// One for a type whose elements share no exponent.
+constexpr std::int64_t block_elements(DType dtype) { return info_of(dtype).block_elements; }
+constexpr bool is_block_float(DType dtype) { return block_elements(dtype) > 1; }
 /// Real floating types only.
-constexpr bool is_floating(DType dtype) { return dtype <= DType::bfp4; }
-constexpr bool is_complex(DType dtype) { return dtype == DType::c64 || dtype == DType::c128; }
+constexpr bool is_floating(DType dtype) { return info_of(dtype).kind == DTypeKind::floating; }
+constexpr bool is_complex(DType dtype) { return info_of(dtype).kind == DTypeKind::complex; }
+/// Integers and bool.
+constexpr bool is_integral(DType dtype) { return info_of(dtype).kind >= DTypeKind::signed_integer; }
 
 /// The type of each part of a complex type, and any other type itself.
 constexpr DType real_type(DType dtype) {
   if (!is_complex(dtype)) return dtype;
   return dtype == DType::c64 ? DType::f32 : DType::f64;
 }
-
-/// The grid of values that a floating type can hold.
-struct FloatFormat {
-  int precision;  ///< significand bits, the leading one included
-  double min_normal;
-  double max_finite;
-
-  /// The gap between 1 and the next value.
-  [[nodiscard]] double epsilon() const;
-  /// The gap between neighbouring values at `value`. It keeps growing past `max_finite`.
-  [[nodiscard]] double ulp(double value) const;
-  /// Rounds to nearest, ties to even, and overflows to infinity.
-  [[nodiscard]] double round(double value) const;
-};
 
 /// For a block float, the format of the largest element of a block; for a complex type, that of
 /// each part. Throws Error for integers and bool.

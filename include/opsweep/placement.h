@@ -12,7 +12,7 @@ namespace opsweep {
 inline constexpr std::int64_t kTileSide = 32;
 inline constexpr std::int64_t kFaceSide = 16;
 inline constexpr std::int64_t kTileElements = kTileSide * kTileSide;
-/// Block floats share one exponent over one row of a face.
+/// The block of bfp8 and bfp4, which is one row of a face.
 inline constexpr std::int64_t kBlockElements = kFaceSide;
 /// The most cores in a grid, and the most banks.
 inline constexpr std::int64_t kMaxBuffers = 65536;

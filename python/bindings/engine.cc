@@ -4,14 +4,14 @@
 #include <utility>
 
 #include "bindings.h"
+#include "case/case.h"
 #include "cli/command_line.h"
+#include "known/known_runner.h"
 #include "python_backend.h"
 #include "report/cause_text.h"
 #include "report/tally.h"
 #include "store/recorded_run.h"
 #include "support/text.h"
-#include "sweep/case.h"
-#include "triage/known_runner.h"
 
 namespace opsweep::python {
 namespace {
@@ -82,9 +82,9 @@ void check_signals() {
 class InterruptibleRunner final : public Runner {
  public:
   explicit InterruptibleRunner(nb::object adapter)
-      : runner_(run_in_process(wrap_adapter(std::move(adapter), interrupt_))) {}
+      : runner_(run_in_process(wrap_adapter(std::move(adapter), interrupt_), {})) {}
   InterruptibleRunner(const BackendSpec& spec, nb::handle open_adapter)
-      : runner_(run_in_process(open_backend(spec, open_adapter, interrupt_))) {}
+      : runner_(run_in_process(open_backend(spec, open_adapter, interrupt_), {})) {}
 
   [[nodiscard]] const BackendInfo& backend() const override { return runner_->backend(); }
 
@@ -154,16 +154,16 @@ nb::tuple run_plan(const Plan& plan, std::unique_ptr<Runner> runner, std::string
                        .title = to_text(title),
                        .backend_spec = to_text(backend_spec),
                        .requires_operators = !detailed};
-  std::vector<KnownRule> rules = read_known_files(to_texts(known_files));
+  std::vector<KnownRule> rules = read_known_files(to_texts(known_files), plan.operators());
   std::vector<Cause> causes;
   std::vector<RuleReport> reports;
   Tally tally;
   {
     const nb::gil_scoped_release release;
-    KnownRunner running(std::move(runner), std::move(rules), record.backend_spec,
+    KnownRunner running(std::move(runner), std::move(rules), plan.operators(), record.backend_spec,
                         case_options.profile);
     record.reconsider = [&](Result& result) { return running.reconsider(result); };
-    CauseFinder finder;
+    CauseFinder finder(plan.operators());
     run_and_record(
         plan, running, case_options, record, [](const RunStart& /*start*/) {},
         [&](const Result& result) {
@@ -215,7 +215,7 @@ void bind_engine(nb::module_& module) {
       .def_static("of_adapter", make_of_adapter);
   module.def("run_plan", run_plan, "plan"_a, "runner"_a, "profile"_a, "detailed"_a, "database"_a,
              "title"_a, "backend_spec"_a, "known_files"_a, "on_result"_a);
-  module.def("canonical_case", [](std::string_view line) { return parse_case(line).line; });
+  module.def("canonical_case", [](std::string_view line) { return parse_case(line, {}).line; });
   module.def("edit_distance", edit_distance);
   module.def("run_command_line", run_command_line);
   module.def("serve_cases", serve);

@@ -1,6 +1,6 @@
 // Guarded memory for what a Python kernel allocates itself.
 
-#include "sweep/kernel_memory.h"
+#include "execute/kernel_memory.h"
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,7 @@
 #include <new>
 
 #include "bindings.h"
-#include "sweep/memory_watch.h"
+#include "execute/memory_watch.h"
 
 namespace opsweep::python {
 namespace {

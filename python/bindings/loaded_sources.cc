@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "bindings.h"
-#include "sweep/load_notes.h"
+#include "workers/load_notes.h"
 
 namespace opsweep::python {
 namespace {

@@ -54,24 +54,20 @@ BackendInfo read_info(nb::handle adapter) {
   return info;
 }
 
-nb::tuple to_tuple(ListForm form, const std::vector<std::int64_t>& numbers) {
-  if (form == ListForm::integers) return nb::tuple(nb::cast(numbers));
-  nb::list pairs;
-  for (std::size_t i = 0; i < numbers.size(); i += 2) {
-    pairs.append(nb::make_tuple(numbers[i], numbers[i + 1]));
-  }
-  return nb::tuple(pairs);
-}
-
 // Python indexes with ints only.
 nb::dict attributes_of(const Call& call) {
   nb::dict values;
   for (const auto& [name, value] : call.attributes) {
-    const Attribute& declared =
-        *std::ranges::find(call.signature->attributes, name, &Attribute::name);
-    if (declared.list != ListForm::none) {
-      values[name.c_str()] = to_tuple(declared.list, integers(call.attributes, name));
-    } else if (declared.is_integer) {
+    const Attribute& declared = *call.signature->find_attribute(name);
+    if (const auto* pairs = std::get_if<IntegerPairs>(&value)) {
+      nb::list all;
+      for (const auto& [first, second] : *pairs) all.append(nb::make_tuple(first, second));
+      values[name.c_str()] = nb::tuple(all);
+    } else if (const auto* list = std::get_if<Shape>(&value)) {
+      values[name.c_str()] = nb::tuple(nb::cast(*list));
+    } else if (declared.type == AttributeType::flag) {
+      values[name.c_str()] = std::get<double>(value) != 0;
+    } else if (declared.is_integer()) {
       values[name.c_str()] = static_cast<std::int64_t>(std::get<double>(value));
     } else {
       values[name.c_str()] = value;

@@ -23,32 +23,15 @@ using Bytes = nb::ndarray<nb::memview, std::uint8_t>;
 
 constexpr std::uintptr_t kCacheLine = 64;
 
-using TypeCode = nb::dlpack::dtype_code;
-constexpr std::array<std::pair<DType, TypeCode>, 12> kTypeCodes = {{
-    {DType::f64, TypeCode::Float},
-    {DType::f32, TypeCode::Float},
-    {DType::f16, TypeCode::Float},
-    {DType::bf16, TypeCode::Bfloat},
-    {DType::boolean, TypeCode::Bool},
-    {DType::i8, TypeCode::Int},
-    {DType::u8, TypeCode::UInt},
-    {DType::i16, TypeCode::Int},
-    {DType::i32, TypeCode::Int},
-    {DType::i64, TypeCode::Int},
-    {DType::c64, TypeCode::Complex},
-    {DType::c128, TypeCode::Complex},
-}};
-
 // `dtype` is no block float.
 nb::dlpack::dtype to_dlpack(DType dtype) {
-  const auto* entry = std::ranges::find(kTypeCodes, dtype, &std::pair<DType, TypeCode>::first);
-  return {static_cast<std::uint8_t>(entry->second), static_cast<std::uint8_t>(element_bits(dtype)),
-          1};
+  return {info_of(dtype).dlpack_code, static_cast<std::uint8_t>(element_bits(dtype)), 1};
 }
 
 DType from_dlpack(nb::dlpack::dtype given) {
-  for (const auto& [dtype, code] : kTypeCodes) {
-    if (to_dlpack(dtype) == given) return dtype;
+  for (int number = 0; number < kDTypeCount; ++number) {
+    const auto dtype = static_cast<DType>(number);
+    if (!is_block_float(dtype) && to_dlpack(dtype) == given) return dtype;
   }
   throw Error(fmt::format("opsweep has no dtype for DLPack type code {} with {} bits", given.code,
                           given.bits));

@@ -67,14 +67,16 @@ def unknown_name(what: str, given: str, known: Sequence[str], /) -> str: ...
 class Input:
     name: str
     is_condition: bool
+    is_variadic: bool
+    has_own_shape: bool
     may_be_scalar: bool
     option: str
     """Empty unless it is optional."""
 
 class Output:
     name: str
-    has_own_shape: bool
-    has_call_shape: bool
+    is_reshaped: bool
+    has_free_dtype: bool
     like: int
     option: str
 
@@ -93,14 +95,12 @@ class Signature:
     inputs: list[Input]
     outputs: list[Output]
     attributes: list[Attribute]
-    is_elementwise: bool
-    is_collective: bool
-    def call_shape(self, inputs: Sequence[Tensor | None]) -> list[int]: ...
+    has_mesh: bool
 
 def describe_output(
-    op: str, index: int, like: Tensor, attributes: Mapping[str, float | str]
+    op: str, index: int, inputs: Sequence[Tensor | None], attributes: Mapping[str, float | str]
 ) -> tuple[list[int], str]:
-    """The shape and dtype of an output that has its own shape."""
+    """The shape and dtype of an output. For a mesh, the inputs are those of one rank."""
 
 def signatures() -> dict[str, Signature]: ...
 def compute(

@@ -18,7 +18,7 @@ Processor = Host | Gpu
 
 
 def default_of(signature: _core.Signature, attribute: _core.Attribute) -> float | str | None:
-    if signature.is_collective and attribute.name == "mesh":
+    if signature.has_mesh and attribute.name == "mesh":
         return None  # one line of as many ranks as there are arrays
     is_whole = attribute.is_integer and isinstance(attribute.default, float)
     return int(attribute.default or 0) if is_whole else attribute.default
@@ -47,7 +47,7 @@ def python_signature(signature: _core.Signature) -> Signature:
 
 
 def make_function(signature: _core.Signature) -> Callable[..., Any]:
-    kernel = (_MeshKernel if signature.is_collective else _Kernel)(signature)
+    kernel = (_MeshKernel if signature.has_mesh else _Kernel)(signature)
 
     def function(*positional: Any, **keywords: Any) -> Any:
         return kernel.call(positional, keywords)
@@ -65,6 +65,7 @@ class _Kernel:
         self.name = signature.name
         self.inputs = signature.inputs
         self.outputs = signature.outputs
+        self.broadcasts = any(each.has_own_shape for each in self.inputs)
         self.lists = {each.name for each in signature.attributes if each.is_list}
         self.parameters = python_signature(signature)
 
@@ -115,15 +116,16 @@ class _Kernel:
     ) -> Any:
         own = inputs[output.like]
         assert own is not None
-        if output.has_call_shape and len(inputs) > 1:
-            whole = self.signature.call_shape(inputs)
-            if list(own.shape) != whole:
-                return processor.allocate_placed(like, whole, own.dtype)
-        if not output.has_own_shape:
+        may_broadcast = self.broadcasts and any(e and e.shape != own.shape for e in inputs)
+        if not output.is_reshaped and not may_broadcast:
             return processor.allocate_like(like)
         index = [each.name for each in self.outputs].index(output.name)
-        shape, dtype = _core.describe_output(self.name, index, own, attributes)
-        return processor.allocate_as(like, shape, dtype)
+        shape, dtype = _core.describe_output(self.name, index, inputs, attributes)
+        if output.is_reshaped:
+            return processor.allocate_as(like, shape, dtype)
+        if list(own.shape) == shape:
+            return processor.allocate_like(like)
+        return processor.allocate_placed(like, shape, dtype)
 
     def _view(self, processor: Processor, operand: str, array: object) -> _arrays.View:
         try:
@@ -194,7 +196,7 @@ class _MeshKernel(_Kernel):
         processor = _processor_of(arrays)
         inputs = [self._view(processor, f"rank {r}'s x", x).tensor for r, x in enumerate(arrays)]
         if out is None:
-            shape, dtype = _core.describe_output(self.name, 0, inputs[0], attributes)
+            shape, dtype = _core.describe_output(self.name, 0, inputs[:1], attributes)
             targets = [processor.allocate_placed(x, shape, dtype) for x in arrays]
         else:
             targets = self._by_rank("out", out)

@@ -37,7 +37,7 @@ def _function(signature: _core.Signature) -> str:
     positional = positional_inputs(signature)
     inputs = [each.name for each in positional]
     like = inputs[signature.outputs[0].like] if is_single else None
-    array = "Sequence[_Array]" if signature.is_collective else "_Array"
+    array = "Sequence[_Array]" if signature.has_mesh else "_Array"
     parameters = [
         f"{each.name}: {array if each.name == like else 'Any'}{' = None' if each.option else ''}"
         for each in signature.inputs

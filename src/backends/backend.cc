@@ -53,18 +53,16 @@ Stopwatch Backend::ceiling(const std::vector<Call>& copies) {
   };
 }
 
-void check_abilities(const BackendInfo& backend, const Call& call) {
-  if (call.signature->is_collective) {
+void check_abilities(const BackendInfo& backend, const Problem& problem, const Call& call) {
+  if (problem.mesh) {
     if (!backend.takes.meshes) decline_for_lack_of("meshes");
     if (backend.launch != Launch::single && !call.rank) {
       throw Unsupported("the backend runs once a rank, which takes worker processes");
     }
   }
-  if (call.signature->broadcasts && !backend.takes.broadcasts) {
-    const Shape whole = call.signature->call_shape(call.inputs);
-    if (std::ranges::any_of(call.inputs, [&](const auto& x) { return x && x->shape() != whole; })) {
-      decline_for_lack_of("broadcasts");
-    }
+  const auto is_broadcast = [](const auto& input) { return input && input->is_broadcast; };
+  if (!backend.takes.broadcasts && std::ranges::any_of(problem.inputs, is_broadcast)) {
+    decline_for_lack_of("broadcasts");
   }
   for (const Operands* operands : {&call.inputs, &call.outputs}) {
     for (const std::optional<Tensor>& tensor : *operands) {

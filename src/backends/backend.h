@@ -11,7 +11,8 @@
 #include <vector>
 
 #include "backends/stopwatch.h"
-#include "ops/signature.h"
+#include "ops/call.h"
+#include "ops/problem.h"
 
 namespace opsweep {
 
@@ -128,7 +129,7 @@ class Backend {
 };
 
 /// Throws Unsupported if an operand of the call lies beyond the backend's abilities.
-void check_abilities(const BackendInfo& backend, const Call& call);
+void check_abilities(const BackendInfo& backend, const Problem& problem, const Call& call);
 
 /// The value of `--backend`: NAME[:DEVICE], FILE.so[:DEVICE] or FILE.py[:DEVICE].
 struct BackendSpec {

@@ -9,7 +9,7 @@
 #include "backends/backend.h"
 #include "backends/c_backend.h"
 #include "backends/cpu_backend.h"
-#include "ops/operator.h"
+#include "ops/registry.h"
 #include "support/plugins.h"
 #include "support/text.h"
 
@@ -101,7 +101,7 @@ std::string_view caveat_of(const BackendSpec& spec) {
 std::unique_ptr<Backend> open_native_backend(const BackendSpec& spec) {
   if (spec.target == "cpu") {
     std::vector<std::string> all;
-    std::ranges::transform(operators(), std::back_inserter(all), &Operator::name);
+    std::ranges::transform(Registry().all(), std::back_inserter(all), &Operator::name);
     return open_c_backend(cpu_backend(), spec.device, "", std::move(all));
   }
   const bool is_built_in = find_built_in(spec.target) != nullptr;

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "backends/backend.h"
-#include "ops/collectives/collective.h"
+#include "ops/registry.h"
 
 namespace opsweep {
 namespace {
@@ -16,16 +16,6 @@ static_assert(static_cast<int>(DType::bfp4) == OPSWEEP_BFP4 &&
               static_cast<int>(Sharding::matrix) == OPSWEEP_SHARD_MATRIX &&
               static_cast<int>(Orientation::col_major) == OPSWEEP_ORIENTATION_COL_MAJOR &&
               static_cast<int>(Launch::mpi_ranks) == OPSWEEP_LAUNCH_MPI_RANKS);
-
-std::uint8_t dlpack_code(DType dtype) {
-  constexpr std::uint8_t kBool = 6;  // kDLBool, from DLPack 0.8 on
-  if (is_block_float(dtype)) return kDLOpaqueHandle;
-  if (dtype == DType::bf16) return kDLBfloat;
-  if (is_floating(dtype)) return kDLFloat;
-  if (is_complex(dtype)) return kDLComplex;
-  if (dtype == DType::boolean) return kBool;
-  return dtype == DType::u8 ? kDLUInt : kDLInt;
-}
 
 std::optional<Tensor> tensor_from_c(const OpsweepTensor* tensor) {
   if (tensor == nullptr) return std::nullopt;
@@ -60,10 +50,10 @@ CCall::CCall(const Call& call, DLDevice device) : device_(device) {
     outputs_.push_back(add(signature.outputs[i % signature.outputs.size()].name, call.outputs[i]));
   }
   for (const auto& [name, value] : call.attributes) {
-    const auto* text = std::get_if<std::string>(&value);
-    attributes_.push_back({name.c_str(), text != nullptr ? 0 : std::get<double>(value),
-                           text != nullptr ? text->c_str() : nullptr});
-    if (std::ranges::find(signature.attributes, name, &Attribute::name)->list != ListForm::none) {
+    const auto* real = std::get_if<double>(&value);
+    attributes_.push_back({name.c_str(), real != nullptr ? *real : 0,
+                           real != nullptr ? nullptr : texts_.emplace_back(to_string(value)).c_str()});
+    if (signature.find_attribute(name)->is_list()) {
       const auto& numbers = lists_.emplace_back(integers(call.attributes, name));
       attributes_.back().integer_count = numbers.size();
       attributes_.back().integers = numbers.data();
@@ -77,30 +67,29 @@ CCall::CCall(const Call& call, DLDevice device) : device_(device) {
            .outputs = outputs_.data(),
            .attribute_count = attribute_pointers_.size(),
            .attributes = attribute_pointers_.data(),
-           .mesh = signature.is_collective ? add_mesh(call) : nullptr};
+           .mesh = signature.has_mesh() ? add_mesh(call) : nullptr};
 }
 
 const OpsweepMesh* CCall::add_mesh(const Call& call) {
-  const collectives::Collective collective(call);
-  const Mesh& mesh = collective.mesh;
+  const auto [mesh, axis] = mesh_of(*call.signature, call.attributes).value();
   const auto& shape = lists_.emplace_back(mesh.shape());
   auto& groups = lists_.emplace_back();
   for (std::int64_t rank = 0; rank < mesh.size(); ++rank) {
-    if (collective.position(rank) != 0) continue;
-    std::ranges::copy(collective.group(rank), std::back_inserter(groups));
+    if (mesh.position(rank, axis) != 0) continue;
+    std::ranges::copy(mesh.group(rank, axis), std::back_inserter(groups));
   }
   mesh_ = {.ndim = static_cast<std::int32_t>(shape.size()),
            .shape = shape.data(),
            .size = mesh.size(),
            .rank = call.rank.value_or(OPSWEEP_ALL_RANKS),
-           .group_count = mesh.size() / collective.group_size(),
-           .group_size = collective.group_size(),
+           .group_count = mesh.size() / mesh.group_size(axis),
+           .group_size = mesh.group_size(axis),
            .groups = groups.data(),
            .group = OPSWEEP_ALL_RANKS,
            .position = OPSWEEP_ALL_RANKS};
   if (call.rank) {
     mesh_.group = (std::ranges::find(groups, *call.rank) - groups.begin()) / mesh_.group_size;
-    mesh_.position = collective.position(*call.rank);
+    mesh_.position = mesh.position(*call.rank, axis);
   }
   return &mesh_;
 }
@@ -119,7 +108,7 @@ const OpsweepTensor* CCall::add(const std::string& name, const std::optional<Ten
   operand.dl = {.data = is_strided ? tensor->address({0, geometry.origin()}) : nullptr,
                 .device = device_,
                 .ndim = static_cast<int>(operand.shape.size()),
-                .dtype = {dlpack_code(geometry.dtype()),
+                .dtype = {info_of(geometry.dtype()).dlpack_code,
                           static_cast<std::uint8_t>(element_bits(geometry.dtype())), 1},
                 .shape = operand.shape.data(),
                 .strides = is_strided ? operand.strides.data() : nullptr};
@@ -149,7 +138,8 @@ const OpsweepTensor* CCall::add(const std::string& name, const std::optional<Ten
 }
 
 Call call_from_c(const OpsweepCall& call) {
-  Call result{&find_signature(call.op)};
+  static const Registry built_in;
+  Call result{&built_in.find(call.op).signature()};
   for (const OpsweepTensor* tensor : std::span(call.inputs, call.input_count)) {
     result.inputs.push_back(tensor_from_c(tensor));
   }
@@ -157,9 +147,10 @@ Call call_from_c(const OpsweepCall& call) {
     result.outputs.push_back(tensor_from_c(tensor));
   }
   for (const OpsweepAttribute* attribute : std::span(call.attributes, call.attribute_count)) {
-    result.attributes[attribute->name] = attribute->text != nullptr
-                                             ? AttributeValue(attribute->text)
-                                             : AttributeValue(attribute->number);
+    const Attribute* declared = result.signature->find_attribute(attribute->name);
+    AttributeValue& value = result.attributes[attribute->name] = attribute->number;
+    if (attribute->text != nullptr) value = attribute->text;
+    if (declared != nullptr && declared->is_list()) value = declared->checked(value);
   }
   if (call.mesh != nullptr && call.mesh->rank != OPSWEEP_ALL_RANKS) result.rank = call.mesh->rank;
   return result;

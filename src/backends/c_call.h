@@ -3,7 +3,7 @@
 #include <deque>
 #include <vector>
 
-#include "ops/signature.h"
+#include "ops/call.h"
 #include "opsweep/backend.h"
 
 /// Calls in the form of the C interface, and back.
@@ -40,11 +40,12 @@ class CCall {
   std::vector<const OpsweepTensor*> outputs_;
   std::vector<const OpsweepAttribute*> attribute_pointers_;
   std::deque<std::vector<std::int64_t>> lists_;
+  std::deque<std::string> texts_;
   OpsweepMesh mesh_{};
   OpsweepCall call_{};
 };
 
-/// Views the same memory. Throws Error for an operator that does not exist.
+/// Views the same memory. Throws Error for an operator that is not built in.
 Call call_from_c(const OpsweepCall& call);
 
 }  // namespace opsweep

@@ -14,7 +14,7 @@ int open(const char* device, char* message);
 
 int supports(const OpsweepCall* c_call, char* message) {
   // Reading a call takes time, which most small cases need not spend.
-  if (find_signature(c_call->op).is_elementwise) return OPSWEEP_OK;
+  if (takes_any_placement(c_call->op)) return OPSWEEP_OK;
   const int status = report_errors(message, [&] { check_native_placements(call_from_c(*c_call)); });
   return status == OPSWEEP_OK ? OPSWEEP_OK : OPSWEEP_UNSUPPORTED;
 }

@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "ops/signature.h"
+#include "ops/call.h"
 #include "opsweep/backend.h"
 
 namespace opsweep {

@@ -12,8 +12,8 @@
 #include "cli/report_options.h"
 #include "cli/run_options.h"
 #include "report/table.h"
+#include "store/chosen_runs.h"
 #include "support/text.h"
-#include "triage/chosen_runs.h"
 
 namespace opsweep::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "sweep/runner.h"
+#include "workers/pool.h"
 
 namespace opsweep::cli {
 

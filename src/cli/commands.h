@@ -4,12 +4,12 @@
 #include <string_view>
 #include <vector>
 
-#include "bench/contest.h"
+#include "bench/benchmark.h"
 #include "cluster/cluster.h"
+#include "workers/pool.h"
+#include "plan/plan.h"
+#include "store/run_outcome.h"
 #include "store/store.h"
-#include "sweep/plan.h"
-#include "sweep/run_outcome.h"
-#include "sweep/runner.h"
 
 /// The commands, with their options parsed. Each returns the exit status, or throws Error.
 namespace opsweep::cli {
@@ -55,9 +55,11 @@ struct Options {
   bool json = false;
   bool alone = false;
   ReportOptions reports;
-  ContestOptions contest;
+  BenchmarkOptions benchmark;
   PoolOptions pool;
   cluster::RunnerStarter start_runner = start_workers;
+
+  [[nodiscard]] const Registry& operators() const { return pool.operators; }
 };
 
 int run(const Options& options);

@@ -4,10 +4,10 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "known/drafts.h"
 #include "report/cause_text.h"
 #include "report/table.h"
 #include "support/shell.h"
-#include "triage/rule_drafts.h"
 
 namespace opsweep::cli {
 namespace {

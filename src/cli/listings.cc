@@ -8,10 +8,10 @@
 #include "ops/operator.h"
 #include "opsweep/error.h"
 #include "opsweep/kernels.h"
+#include "plan/bundled.h"
 #include "report/table.h"
 #include "store/case_queue.h"
 #include "store/store.h"
-#include "sweep/bundled.h"
 
 namespace opsweep::cli {
 namespace {
@@ -28,7 +28,8 @@ Json describe_op(const Signature& signature) {
   for (const Attribute& attribute : signature.attributes) {
     Json& value = object["attributes"][attribute.name];
     if (attribute.default_value) {
-      std::visit([&](const auto& held) { value = held; }, *attribute.default_value);
+      const auto* real = std::get_if<double>(&*attribute.default_value);
+      value = real != nullptr ? Json(*real) : Json(to_string(*attribute.default_value));
     }
   }
   return object;
@@ -38,7 +39,7 @@ Json describe_op(const Signature& signature) {
 Row operators_of(Runner& runner) {
   if (!runner.backend().operators.empty()) return runner.backend().operators;
   PlanRequest request{.overrides = {{"dtype", {"f32", "bf16", "f16", "f64"}}}};
-  for (const auto& op : operators()) {
+  for (const auto& op : request.operators.all()) {
     request.lines.push_back({op->name(), op->name()});
     request.lines.push_back({op->name() + " layout=tile", op->name()});
     request.lines.push_back({op->name() + " shard=height", op->name()});
@@ -137,7 +138,7 @@ int list_runs(const Options& options) {
 int list_ops(const Options& options) {
   std::vector<Row> rows;
   for (const auto& pattern : options.targets.empty() ? Row{"*"} : options.targets) {
-    for (const Operator* op : match_operators(pattern)) {
+    for (const Operator* op : options.operators().match(pattern)) {
       if (options.json) print_json(describe_op(op->signature()));
       rows.push_back({op->signature().to_string(), op->signature().summary});
     }

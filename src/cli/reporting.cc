@@ -26,9 +26,10 @@ MeasuredSupport measure_support(const std::vector<StoredRun>& runs, const Option
   if (!options.reports.backend_name.empty()) measured.backend = options.reports.backend_name;
   std::unordered_set<std::string> seen;
   for (const StoredRun& run : runs) {
+    const Registry operators = run.operators();
     run.for_each_result([&](const Result& result) {
       options.pool.check_interrupt();
-      if (runs.size() == 1 || seen.insert(result.line).second) measured.table.add(result);
+      if (runs.size() == 1 || seen.insert(result.line).second) measured.table.add(result, operators);
     });
   }
   return measured;
@@ -80,7 +81,7 @@ int show_support(const Options& options) {
     if (stale) status = kFindings;
     fmt::print(stderr, "{}\n", printable(stale.value_or(path + " is up to date")));
   }
-  if (status == kFindings) fmt::print(stderr, "To mend it, put --update in place of --check.\n");
+  if (status == kFindings) fmt::print(stderr, "To fix it, put --update in place of --check.\n");
   return status;
 }
 

@@ -54,20 +54,21 @@ void add_suite_choice(CLI::App& command, Options& options) {
 }
 
 void add_timing_options(CLI::App& command, Options& options) {
-  ContestOptions& contest = options.contest;
+  BenchmarkOptions& benchmark = options.benchmark;
   command.add_option("--backend", options.reports.backends, "May be given again (default cpu)")
       ->option_text("NAME[:DEVICE]")
       ->allow_extra_args(false);
-  command.add_option("--rounds", contest.rounds, "Samples of each backend (default 9)")
+  command.add_option("--rounds", benchmark.rounds, "Samples of each backend (default 9)")
       ->check(CLI::Range(1, 10'000))
       ->option_text("N");
-  command.add_option("--sample-seconds", contest.sample_seconds, "For each sample (default 0.02)")
+  command
+      .add_option("--sample-seconds", benchmark.sample_seconds, "For each sample (default 0.02)")
       ->check(CLI::Range(0.0, 60.0))
       ->option_text("SECONDS");
   command
       .add_option_function<std::string>(
           "--buffers",
-          [&](const std::string& kind) { contest.rotates = lower_case(kind) == "rotating"; },
+          [&](const std::string& kind) { benchmark.rotates = lower_case(kind) == "rotating"; },
           "The same operands in every call (the default), or copies that no cache holds")
       ->check(CLI::IsMember({"warm", "rotating"}, CLI::ignore_case))
       ->option_text("warm|rotating");

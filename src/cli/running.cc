@@ -5,7 +5,9 @@
 #include <chrono>
 #include <nlohmann/json.hpp>
 
+#include "case/case.h"
 #include "cli/commands.h"
+#include "known/known_runner.h"
 #include "opsweep/error.h"
 #include "replay/replay.h"
 #include "report/cause_text.h"
@@ -17,8 +19,6 @@
 #include "report/tally.h"
 #include "store/recorded_run.h"
 #include "support/shell.h"
-#include "sweep/case.h"
-#include "triage/known_runner.h"
 
 namespace opsweep::cli {
 namespace {
@@ -29,11 +29,11 @@ constexpr std::size_t kCausesShown = 3;
 constexpr std::size_t kUnjudgedShown = 6;
 
 std::unique_ptr<KnownRunner> make_runner(const Options& options) {
-  std::vector<KnownRule> rules = read_known_files(options.known_files);
+  std::vector<KnownRule> rules = read_known_files(options.known_files, options.operators());
   PoolOptions pool = options.pool;
   pool.backend = BackendSpec::parse(options.backend);
   auto runner =
-      std::make_unique<KnownRunner>(options.start_runner(std::move(pool)), std::move(rules),
+      std::make_unique<KnownRunner>(options.start_runner(std::move(pool)), std::move(rules), options.operators(),
                                     options.backend, parse_profile(options.profile));
   for (const std::string& file : runner->idle_files()) {
     fmt::print(stderr, "opsweep: warning: no rule in {} is for {} {} under the {} profile\n",
@@ -97,7 +97,7 @@ int run_plan(const Plan& plan, const Options& options, RecordOptions record, boo
              JUnitFile& junit) {
   const CaseOptions case_options{parse_profile(options.profile)};
   if (options.dry_run) {
-    read_known_files(options.known_files);
+    read_known_files(options.known_files, options.operators());
     return list_cases(plan, options);
   }
 
@@ -166,6 +166,7 @@ void report_reading(const replay::Replay& replay, const Options& options) {
 }  // namespace
 
 Plan make_plan(PlanRequest request, const Options& options) {
+  request.operators = options.operators();
   request.suites = options.suites;
   for (const std::string& text : options.overrides)
     request.overrides.push_back(parse_override(text));
@@ -198,7 +199,7 @@ int list_cases(const Plan& plan, const Options& options) {
   std::int64_t invalid = 0;
   const auto list = [&](const std::string& line) {
     options.pool.check_interrupt();
-    const Case subject = parse_case(line);
+    const Case subject = parse_case(line, plan.operators());
     ++cases;
     nlohmann::ordered_json object{{"case", line}, {"op", subject.op->name()}};
     if (subject.invalid) {
@@ -249,7 +250,7 @@ int replay_logs(const Options& options) {
 }
 
 std::string one_case(const Options& options) {
-  const std::string typed = parse_case(fmt::format("{}", fmt::join(options.targets, " "))).line;
+  const std::string typed = parse_case(fmt::format("{}", fmt::join(options.targets, " ")), options.operators()).line;
   std::string only;
   for_each_distinct_case(make_plan({.lines = {{typed}}}, options), [&](const std::string& line) {
     if (!only.empty()) throw Error("this command takes one case, but --set makes several");
@@ -261,7 +262,7 @@ std::string one_case(const Options& options) {
 int check(const Options& options) {
   JUnitFile junit = open_junit(options);
   const CaseOptions case_options{parse_profile(options.profile), true, options.save_to};
-  const std::string line = parse_case(fmt::format("{}", fmt::join(options.targets, " "))).line;
+  const std::string line = parse_case(fmt::format("{}", fmt::join(options.targets, " ")), options.operators()).line;
   const Plan plan = make_plan({.lines = {{line}}}, options);
   const std::unique_ptr<KnownRunner> runner = make_runner(options);
   const RecordOptions record{

@@ -4,14 +4,14 @@
 
 #include <nlohmann/json.hpp>
 
+#include "case/case.h"
 #include "cli/commands.h"
 #include "opsweep/error.h"
 #include "report/result_text.h"
 #include "report/table.h"
+#include "shrink/script.h"
+#include "shrink/shrink.h"
 #include "support/shell.h"
-#include "sweep/case.h"
-#include "triage/shrink.h"
-#include "triage/shrink_script.h"
 
 namespace opsweep::cli {
 namespace {
@@ -46,9 +46,9 @@ int shrink(const Options& options) {
   const std::string line = one_case(options);
   PoolOptions pool = options.pool;
   pool.backend = BackendSpec::parse(options.backend);
-  if (!options.script.empty()) check_script_is_possible(line, pool.backend);
+  if (!options.script.empty()) check_script_is_possible(line, pool);
 
-  const Shrunk shrunk = shrink_case(line, [&] { return start_workers(pool); }, limits);
+  const Shrunk shrunk = shrink_case(line, options.operators(), [&] { return start_workers(pool); }, limits);
   const Status status = shrunk.smallest.verdict.status;
   if (status != Status::fail) {
     options.json ? print_json(to_json(shrunk.smallest)) : print(format_briefly(shrunk.smallest));

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "cluster/launch.h"
-#include "cluster/station.h"
+#include "cluster/node_agent.h"
 #include "opsweep/error.h"
 
 namespace opsweep::cluster {
@@ -14,49 +14,52 @@ namespace {
 
 using std::chrono::microseconds;
 
-// MPI's own waiting would spin, and take a processor from the cases.
+// Messages are polled with backoff, since a blocking MPI call would spin and occupy a core.
 constexpr microseconds kShortestPause(100);
 constexpr microseconds kLongestPause(4000);
-// For each worker: the case that it runs, and two that hide the time of a round trip.
+// Cases in flight per worker: the one running, and two queued to hide the round-trip latency.
 constexpr int kCasesInHand = 3;
 constexpr std::chrono::seconds kClosingTime(15);
 
-// This process: it passes messages between its station and the leader, which it may be itself.
+// This process, as one of the launcher's tasks. It relays messages between its NodeAgent and the
+// leader, and may itself be the leader.
 class Task {
  public:
   Task(std::unique_ptr<Messenger> messenger, std::string work)
       : messenger_(std::move(messenger)), work_(std::move(work)) {}
 
   [[nodiscard]] const Membership& membership() const { return messenger_->membership(); }
-  [[nodiscard]] bool is_open() const { return station_.has_value(); }
+  [[nodiscard]] bool is_open() const { return agent_.has_value(); }
   void send(int task, Tag tag, std::string text = {}) {
     messenger_->send({task, tag, std::move(text)});
   }
 
   void open(const PoolOptions& pool) {
-    station_.emplace(pool, Greeting{.host = membership().host, .work = work_, .jobs = pool.jobs});
+    agent_.emplace(pool, Greeting{.host = membership().host, .work = work_, .jobs = pool.jobs});
   }
 
-  // Does the next thing, or pauses. Returns a message that is for the leader.
+  // Polls once: relays pending messages, or pauses if there are none. Returns the received message
+  // if it is for the leader.
   std::optional<Message> step() {
     std::optional<Message> message = messenger_->receive();
     pause_ = message ? microseconds(0) : std::clamp(2 * pause_, kShortestPause, kLongestPause);
-    if (!station_) std::this_thread::sleep_for(pause_);
-    for (Message& ours : station_ ? station_->take_messages(pause_) : std::vector<Message>()) {
+    if (!agent_) std::this_thread::sleep_for(pause_);
+    for (Message& ours : agent_ ? agent_->take_messages(pause_) : std::vector<Message>()) {
       messenger_->send(std::move(ours));
       pause_ = {};
     }
     if (!message || (message->tag != kJob && message->tag != kClose)) return message;
     if (message->tag == kJob) {
-      station_->add_job(message->text);
+      agent_->add_job(message->text);
     } else {
-      station_.reset();
+      agent_.reset();
       send(kLeader, kClosed);
     }
     return std::nullopt;
   }
 
-  // For the leader. If a task does not answer, the launcher is left to end them all.
+  // Called by the leader to close every task. If one does not answer in time, the launcher is left
+  // to kill them all.
   void dismiss_all() {
     for (int task = 0; task < membership().tasks; ++task) send(task, kClose);
     const auto deadline = std::chrono::steady_clock::now() + kClosingTime;
@@ -72,7 +75,7 @@ class Task {
  private:
   std::unique_ptr<Messenger> messenger_;
   std::string work_;
-  std::optional<Station> station_;
+  std::optional<NodeAgent> agent_;
   microseconds pause_{};
 };
 

@@ -17,15 +17,15 @@
 namespace opsweep::cluster {
 namespace {
 
-// Under `srun --pty bash` only task 0 has the terminal, so nothing else runs what is typed there.
-// The tasks of a further srun inherit the variable, but not the terminal.
+// In the shell of `srun --pty bash`, only task 0 has the terminal, so a command typed there runs in
+// one task only. The tasks of a nested srun inherit SLURM_PTY_PORT, but not the terminal.
 bool was_typed_in_slurm_shell() {
   const char* const task = std::getenv("SLURM_TASK_PID");
   return std::getenv("SLURM_PTY_PORT") != nullptr && task != nullptr &&
          task != std::to_string(getpid()) && std::ifstream("/dev/tty").is_open();
 }
 
-// Slurm's comes last, since mpirun within an allocation starts one Slurm task a host.
+// Slurm's variable comes last, since mpirun inside an allocation starts one Slurm task per host.
 std::int64_t launched_tasks() {
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
     if (const char* value = std::getenv(name)) return parse_integer(value);
@@ -55,7 +55,8 @@ std::unique_ptr<Messenger> open_messenger(std::int64_t tasks) {
   return messenger;
 }
 
-// A backend that uses MPI would take its worker for this task, and one that runs opsweep would too.
+// Unsets the launcher's variables. With them, a backend that uses MPI, or that runs opsweep itself,
+// would mistake its worker process for this task.
 void forget_launcher() {
   std::vector<std::string> names;
   for (char** variable = environ; *variable != nullptr; ++variable) {

@@ -7,8 +7,8 @@
 namespace opsweep::cluster {
 
 /// Joins the other tasks if mpirun or srun started this process as one of several, and otherwise
-/// returns null. The environment is then as workers should find it: without the launcher's
-/// variables. Throws Error.
+/// returns null. After joining, it unsets the launcher's variables, so that workers do not inherit
+/// them. Throws Error.
 std::unique_ptr<Messenger> join_launched_tasks();
 
 /// How many of its host's processors a task may keep busy.

@@ -6,7 +6,7 @@
 namespace opsweep::cluster {
 
 struct Message {
-  /// The task that it comes from, or goes to.
+  /// The sender of a received message, or the destination of one being sent.
   int task = 0;
   int tag = 0;
   std::string text;
@@ -21,8 +21,9 @@ struct Membership {
   std::string host;
 };
 
-/// The tasks that a launcher started together. opsweep-cluster.so implements it on MPI, so that
-/// nothing else needs MPI. Messages from one task to another arrive in order. No call waits.
+/// Messaging among the tasks that a launcher started together. opsweep-cluster.so implements it on
+/// MPI, so that nothing else needs MPI. Messages from one task to another arrive in order. `send`
+/// and `receive` do not block.
 class Messenger {
  public:
   Messenger() = default;
@@ -33,7 +34,8 @@ class Messenger {
   [[nodiscard]] virtual const Membership& membership() const = 0;
   virtual void send(Message message) = 0;
   virtual std::optional<Message> receive() = 0;
-  /// Waits for every task to call it. A task that ends without it makes the launcher end them all.
+  /// Blocks until every task has called it. If a task exits without calling it, the launcher kills
+  /// them all.
   virtual void close() = 0;
 };
 

@@ -8,10 +8,10 @@
 namespace opsweep::evidence {
 namespace {
 
-// The most that chance may do for one claim. A case tries a few dozen.
+// The significance level for one claim. It is low because a case tests a few dozen.
 constexpr double kChance = 1e-4;
-// A set that was drawn round the wrong elements must be this much smaller, for each of its fitted
-// limits, to be preferred to one that the tensor's structure gives.
+// A set whose limits were fitted to the wrong elements counts as this much larger for each such
+// limit, so that sets given by the tensor's structure are preferred.
 constexpr double kFittedPenalty = 0.25;
 
 struct MarkCounts {
@@ -30,7 +30,7 @@ Marks narrowed(Marks marks, const Claim& claim) {
 bool separates(const Claim& claim, MarkCounts all, std::int64_t right_inside) {
   if (2 * right_inside > all.right) return false;
   if (right_inside == 0 && claim.fitted == 0) return true;
-  // Each fitted limit uses up the wrong element that it was taken from.
+  // The wrong element that defines a fitted limit is no evidence for it, so it is not counted.
   const std::int64_t free = all.wrong - claim.fitted;
   if (free <= 0) return false;
   return claim.log_choices + log_combinations(free + right_inside, free) -

@@ -7,31 +7,31 @@
 #include <vector>
 
 #include "evidence/evidence.h"
-#include "ops/survey.h"
+#include "judge/error_map.h"
 
-/// Claims that every wrong element lies inside some set, and the test of whether one means
-/// anything.
+/// A claim says that every wrong element lies inside some set. choose_claims tests whether that is
+/// more than chance.
 namespace opsweep::evidence {
 
-using Mark = Survey::Mark;
+using Mark = ErrorMap::Mark;
 using Marks = std::vector<Mark>;
 
 struct Claim {
-  /// Without its split.
+  /// Its `split` is left for choose_claims to fill in.
   Finding finding;
   /// Marks what is outside the set as skipped.
   std::function<void(Marks&)> narrow;
-  /// How many of the set's limits were taken from the wrong elements.
+  /// How many of the set's limits were fitted to the positions of the wrong elements.
   int fitted = 0;
   /// The natural logarithm of the number of sets like it that could have been chosen.
   double log_choices = 0;
 };
 
-/// The claims that hold every wrong one of these marks.
+/// Returns the claims whose sets contain every wrong element among these marks.
 using ClaimSource = std::function<std::vector<Claim>(const Marks&)>;
 
-/// The claim that best separates wrong marks from right ones, then the best from another source
-/// among what the first leaves inside, and so on. docs/evidence.md gives the test.
+/// Chooses the claim that best separates wrong elements from right ones. It then repeats with the
+/// other sources, on the elements inside that claim's set. docs/evidence.md gives the test.
 std::vector<Finding> choose_claims(const Marks& marks, std::vector<ClaimSource> sources);
 
 /// The natural logarithm of n choose k.

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "ops/survey.h"
+#include "judge/error_map.h"
 #include "support/integers.h"
 
 namespace opsweep::evidence {
@@ -18,10 +18,10 @@ struct Cell {
   std::int64_t folded_row;
 };
 
-/// How a sheet's marks are laid out: as its tensor is, or as one row of groups.
-inline Geometry geometry_of_marks(const Survey::Sheet& sheet) {
-  if (!sheet.grouping || !sheet.grouping->is_judged_whole) return sheet.tensor.geometry();
-  return {{sheet.grouping->count}, DType::f32};
+/// How an output's marks are laid out: as its tensor is, or as one row of groups.
+inline Geometry geometry_of_marks(const ErrorMap::OutputErrors& output) {
+  if (!output.grouping || !output.grouping->is_judged_whole) return output.tensor.geometry();
+  return {{output.grouping->count}, DType::f32};
 }
 
 /// Visits the elements in row-major order, for as long as `visit` returns true, and returns whether

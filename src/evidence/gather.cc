@@ -15,7 +15,7 @@ namespace opsweep {
 namespace evidence {
 namespace {
 
-using Sheet = Survey::Sheet;
+using OutputErrors = ErrorMap::OutputErrors;
 
 // Limits are in elements and not in seconds, so that every machine finds the same evidence. Each
 // element takes some 60 bytes while its case is looked into.
@@ -25,23 +25,31 @@ constexpr double kMostWorkForGuesses = 1 << 22;
 // Fewer wrong elements may equal another operator's results by luck.
 constexpr std::int64_t kLeastForSibling = 3;
 
-// What one judgement costs, in elements. That of a matrix grows with its order.
-double work_of(const Call& call) {
-  constexpr double kOrderPerUnit = 16;
+// What one judgement costs, in elements.
+double work_of(const Operator& op, const Problem& problem, const Call& call) {
+  constexpr double kFlopsPerElement = 16;
   double elements = 0;
   for (const std::optional<Tensor>& tensor : call.outputs) {
     if (tensor) elements += static_cast<double>(tensor->size());
   }
-  const std::optional<Tensor>& first = call.inputs.at(0);
-  if (!first) return elements;
-  const bool is_matrix = !call.signature->inputs[0].triangle.empty();
-  const double order = is_matrix ? static_cast<double>(first->shape().back()) : 1;
-  return std::max(elements, static_cast<double>(first->size())) *
-         std::max(order / kOrderPerUnit, 1.0);
+  for (const std::optional<Tensor>& tensor : call.inputs) {
+    if (tensor) elements = std::max(elements, static_cast<double>(tensor->size()));
+  }
+  return std::max(elements, op.cost(problem).flops / kFlopsPerElement);
 }
 
-std::int64_t count_of(const Sheet& sheet, Mark mark) {
-  return std::ranges::count(sheet.marks, mark);
+// For a guess in which the inputs of the ranks are rounded to a narrower type.
+ChunkReader converted(const ChunkReader& reader, DType from, DType to) {
+  if (from == to) return reader;
+  return [=](std::int64_t rank, Chunk chunk, std::byte* plain) {
+    const Tensor original(Geometry({chunk.count}, from));
+    reader(rank, chunk, original.address({}));
+    copy(original, Tensor::view(plain, Geometry({chunk.count}, to)));
+  };
+}
+
+std::int64_t count_of(const OutputErrors& output, Mark mark) {
+  return std::ranges::count(output.marks, mark);
 }
 
 std::optional<Finding> find_ranks(std::span<const RankEvidence> ranks) {
@@ -74,22 +82,28 @@ void add_coarsest_place(const std::optional<Finding>& place, std::vector<Finding
   findings.insert(std::ranges::find_if_not(findings, is_hypothesis), *place);
 }
 
-class Inquiry {
+class Diagnosis {
  public:
-  Inquiry(const Call& call, Criteria criteria, const Judge& judge)
-      : call_(call), judge_(judge), criteria_(std::move(criteria)), survey_(call) {
+  Diagnosis(const Call& call, const Problem& problem, Criteria criteria, const Registry& operators)
+      : call_(call),
+        problem_(problem),
+        operators_(operators),
+        op_(operators.find(call.signature->name)),
+        criteria_(std::move(criteria)),
+        error_map_(call) {
     criteria_.lists_closest = true;
-    Criteria surveying = criteria_;
-    surveying.survey = &survey_;
-    comparison_ = judge(call, surveying);
-    for (std::size_t i = 0; i < survey_.sheets.size(); ++i) {
-      std::optional<Sheet>& sheet = survey_.sheets[i];
-      if (!sheet) continue;
+    Criteria mapping = criteria_;
+    mapping.error_map = &error_map_;
+    comparison_ = judge(call, mapping);
+    for (std::size_t i = 0; i < error_map_.outputs.size(); ++i) {
+      std::optional<OutputErrors>& output = error_map_.outputs[i];
+      if (!output) continue;
       if (comparison_.kind == Kind::position) {
-        for (const std::int64_t position : sheet->disagreeing) sheet->marks[position] = Mark::wrong;
+        for (const std::int64_t position : output->disagreeing)
+          output->marks[position] = Mark::wrong;
       }
       const std::int64_t weight =
-          is_biased() ? std::ssize(sheet->misrounded.kept()) : count_of(*sheet, Mark::wrong);
+          is_biased() ? std::ssize(output->misrounded.kept()) : count_of(*output, Mark::wrong);
       if (weight > 0) failing_.emplace_back(weight, i);
     }
     std::ranges::stable_sort(failing_, std::greater(), &Failing::first);
@@ -98,35 +112,35 @@ class Inquiry {
   std::shared_ptr<const Evidence> conclude() && {
     if (failing_.empty()) return nullptr;
     const std::size_t lead = failing_[0].second;
-    const Sheet& sheet = *survey_.sheets[lead];
-    const std::vector<Variable> inputs = input_variables(call_, sheet);
+    const OutputErrors& output = *error_map_.outputs[lead];
+    const std::vector<Variable> inputs = input_variables(op_, problem_, call_, lead, output);
     add_hypotheses(inputs);
-    add_claims(sheet, inputs);
-    add_coarsest_place(find_outputs(survey_), evidence_.findings);
+    add_claims(output, inputs);
+    add_coarsest_place(find_outputs(error_map_), evidence_.findings);
     if (!is_biased()) {
-      evidence_.map = draw_map(sheet);
+      evidence_.map = draw_map(output);
       evidence_.map->rank = call_.rank;
     }
-    add_profile(sheet, inputs);
+    add_profile(output, inputs);
     return std::make_shared<const Evidence>(std::move(evidence_));
   }
 
  private:
-  // How many suspects a sheet has, and its index.
+  // How many samples an output has, and its index.
   using Failing = std::pair<std::int64_t, std::size_t>;
 
   [[nodiscard]] bool is_biased() const { return comparison_.kind == Kind::bias; }
 
-  [[nodiscard]] Suspects suspects_of(std::size_t index) const {
-    const Sheet& sheet = *survey_.sheets[index];
-    return {is_biased() ? sheet.misrounded : sheet.wrong, sheet.tensor.dtype(), !is_biased()};
+  [[nodiscard]] WrongSamples wrong_samples_of(std::size_t index) const {
+    const OutputErrors& output = *error_map_.outputs[index];
+    return {is_biased() ? output.misrounded : output.wrong, output.tensor.dtype(), !is_biased()};
   }
 
-  // For a finding that holds for one sheet, which is named if there are others.
-  void add(Finding finding, std::size_t sheet) {
+  // For a finding that holds for one output, which is named if there are others.
+  void add(Finding finding, std::size_t output) {
     if (call_.rank || failing_.size() > 1) {
-      const std::string where =
-          call_.rank ? fmt::format("on rank {}", *call_.rank) : "in " + survey_.sheets[sheet]->name;
+      const std::string where = call_.rank ? fmt::format("on rank {}", *call_.rank)
+                                           : "in " + error_map_.outputs[output]->name;
       finding.detail =
           finding.detail.empty() ? where : fmt::format("{}, {}", finding.detail, where);
     }
@@ -136,19 +150,30 @@ class Inquiry {
   // For a hypothesis under which the whole call passes.
   bool add_if_found(std::optional<Finding> finding) {
     if (!finding) return false;
-    const Sheet& lead = *survey_.sheets[failing_[0].second];
+    const OutputErrors& lead = *error_map_.outputs[failing_[0].second];
     finding->unit = unit_of(lead);
     finding->split = {count_of(lead, Mark::wrong), count_of(lead, Mark::right)};
     call_.rank ? add(std::move(*finding), 0) : evidence_.findings.push_back(std::move(*finding));
     return true;
   }
 
+  // The call may be of another operator.
+  [[nodiscard]] Comparison judge(const Call& call, Criteria criteria) const {
+    MeshInputs inputs;
+    if (criteria_.mesh_inputs != nullptr) {
+      inputs.now = converted(criteria_.mesh_inputs->now, call_.inputs[0].value().dtype(),
+                             call.inputs[0].value().dtype());
+      criteria.mesh_inputs = &inputs;
+    }
+    return operators_.find(call.signature->name).compare(call, criteria);
+  }
+
   [[nodiscard]] Passes judge_under(Profile profile) const {
     return [this, profile](const Call& other) {
       // Where the inputs may be refused, nearly any NaN would pass.
-      if (find_operator(other.signature->name).may_reject(other, Profile::standard)) return false;
+      if (operators_.find(other.signature->name).may_reject(other, Profile::standard)) return false;
       const Comparison result =
-          judge_(other, {.profile = profile, .flushed = criteria_.flushed, .may_stop_early = true});
+          judge(other, {.profile = profile, .flushed = criteria_.flushed, .may_stop_early = true});
       // Results that a bound is too wide to judge are no support for anything.
       return !result.kind && result.reason.empty() && result.skipped < result.elements &&
              result.skipped - comparison_.skipped <
@@ -160,68 +185,68 @@ class Inquiry {
     if (comparison_.kind == Kind::unwritten || comparison_.kind == Kind::position) return;
     const std::size_t lead = failing_[0].second;
     const Passes passes = judge_under(criteria_.profile);
-    const std::optional<Finding> blank = find_blank(suspects_of(lead), inputs);
-    const bool may_guess = work_of(call_) <= kMostWorkForGuesses;
-    bool is_explained = may_guess && add_if_found(find_misread_call(call_, passes));
-    if (may_guess && !is_explained && !blank && failing_[0].first >= kLeastForSibling &&
-        (call_.signature->is_elementwise || call_.signature->is_collective)) {
-      is_explained = add_if_found(find_sibling(call_, passes));
+    const std::optional<Finding> blank = find_blank(wrong_samples_of(lead), inputs);
+    const bool may_guess = work_of(op_, problem_, call_) <= kMostWorkForGuesses;
+    bool is_explained = may_guess && add_if_found(find_misread_call(op_, call_, passes));
+    if (may_guess && !is_explained && !blank && failing_[0].first >= kLeastForSibling) {
+      is_explained = add_if_found(find_sibling(operators_, call_, passes));
     }
     if (blank) return add(*blank, lead);
     if (is_explained) return;
-    for (const auto& [weight, sheet] : failing_) {
-      if (auto distortion = find_distortion(suspects_of(sheet))) return add(*distortion, sheet);
+    for (const auto& [weight, output] : failing_) {
+      if (auto distortion = find_distortion(wrong_samples_of(output)))
+        return add(*distortion, output);
     }
     if (may_guess) add_lower_precision(lead);
   }
 
   void add_lower_precision(std::size_t lead) {
-    const Sheet& sheet = *survey_.sheets[lead];
+    const OutputErrors& output = *error_map_.outputs[lead];
     const auto passes_as = [&](DType narrow) {
-      return add_if_found(find_lower_precision(call_, narrow, judge_under(Profile::standard)));
+      return add_if_found(find_lower_precision(op_, call_, narrow, judge_under(Profile::standard)));
     };
-    const std::vector<DType> types = narrower_types(sheet.tensor.dtype());
+    const std::vector<DType> types = narrower_types(output.tensor.dtype());
     // The least precise first, since f16 holds most values of bf16.
     for (auto narrow = types.rbegin(); narrow != types.rend(); ++narrow) {
-      if (are_values_of(suspects_of(lead), *narrow) && passes_as(*narrow)) return;
+      if (are_values_of(wrong_samples_of(lead), *narrow) && passes_as(*narrow)) return;
     }
     // A systematic error is as large as a rounding for some inputs, or in some channels, and so
     // are a few roundings to f16. Only where those are ruled out do the errors alone tell.
-    if ((sheet.grouping && !sheet.grouping->is_judged_whole) ||
-        sheet.tensor.dtype() == DType::f16 ||
-        3 * failing_[0].first < count_of(sheet, Mark::right)) {
+    if ((output.grouping && !output.grouping->is_judged_whole) ||
+        output.tensor.dtype() == DType::f16 ||
+        3 * failing_[0].first < count_of(output, Mark::right)) {
       return;
     }
     for (const DType narrow : types) {
-      if (looks_rounded_to(suspects_of(lead), narrow) && passes_as(narrow)) return;
+      if (looks_rounded_to(wrong_samples_of(lead), narrow) && passes_as(narrow)) return;
     }
   }
 
-  void add_claims(const Sheet& sheet, const std::vector<Variable>& inputs) {
-    std::vector<ClaimSource> sources{place_claims(sheet)};
+  void add_claims(const OutputErrors& output, const std::vector<Variable>& inputs) {
+    std::vector<ClaimSource> sources{place_claims(output)};
     for (const Variable& input : inputs) sources.push_back(value_claims(input, "elements"));
-    std::vector<Finding> findings = choose_claims(sheet.marks, std::move(sources));
-    if (sheet.grouping) std::ranges::move(trait_findings(sheet), std::back_inserter(findings));
+    std::vector<Finding> findings = choose_claims(output.marks, std::move(sources));
+    if (output.grouping) std::ranges::move(trait_findings(output), std::back_inserter(findings));
     if (findings.empty()) {
-      if (auto everywhere = find_everywhere(sheet)) findings.push_back(std::move(*everywhere));
+      if (auto everywhere = find_everywhere(output)) findings.push_back(std::move(*everywhere));
     }
     for (Finding& finding : findings) add(std::move(finding), failing_[0].second);
   }
 
   // A trait is the same for a whole group, so groups are what is counted.
-  static std::vector<Finding> trait_findings(const Sheet& sheet) {
-    const Survey::Grouping& groups = *sheet.grouping;
+  static std::vector<Finding> trait_findings(const OutputErrors& output) {
+    const ErrorMap::Grouping& groups = *output.grouping;
     Marks marks(groups.count, Mark::skipped);
     const std::int64_t stride = groups.is_judged_whole ? 1 : groups.stride;
-    for (std::int64_t first = 0, group = 0; first < std::ssize(sheet.marks); first += stride) {
-      for (const Mark mark : std::span(sheet.marks).subspan(first, stride)) {
+    for (std::int64_t first = 0, group = 0; first < std::ssize(output.marks); first += stride) {
+      for (const Mark mark : std::span(output.marks).subspan(first, stride)) {
         if (mark != Mark::skipped && marks[group] != Mark::wrong) marks[group] = mark;
       }
       if (++group == groups.count) group = 0;
     }
     std::vector<Variable> traits;
     traits.reserve(groups.traits.size());
-    for (const Survey::Trait& trait : groups.traits) traits.push_back({trait.name, trait.values});
+    for (const ErrorMap::Trait& trait : groups.traits) traits.push_back({trait.name, trait.values});
     std::vector<ClaimSource> sources;
     sources.reserve(traits.size());
     for (const Variable& trait : traits) sources.push_back(value_claims(trait, groups.plural));
@@ -229,25 +254,27 @@ class Inquiry {
   }
 
   // Against the input that a finding blames, or else the first.
-  void add_profile(const Sheet& sheet, const std::vector<Variable>& inputs) {
-    if (sheet.grouping && sheet.grouping->is_judged_whole) {
-      const Survey::Trait& trait = sheet.grouping->traits.at(0);
-      evidence_.profile = profile_errors(sheet, {trait.name, trait.values});
+  void add_profile(const OutputErrors& output, const std::vector<Variable>& inputs) {
+    if (output.grouping && output.grouping->is_judged_whole) {
+      const ErrorMap::Trait& trait = output.grouping->traits.at(0);
+      evidence_.profile = profile_errors(output, {trait.name, trait.values});
     }
     if (inputs.empty()) return;
     const auto blame = std::ranges::find(evidence_.findings, Topic::inputs, &Finding::topic);
     const auto blamed = blame == evidence_.findings.end()
                             ? inputs.end()
                             : std::ranges::find(inputs, blame->subject, &Variable::name);
-    evidence_.profile = profile_errors(sheet, blamed == inputs.end() ? inputs[0] : *blamed);
+    evidence_.profile = profile_errors(output, blamed == inputs.end() ? inputs[0] : *blamed);
   }
 
   const Call& call_;
-  const Judge& judge_;
+  const Problem& problem_;
+  const Registry& operators_;
+  const Operator& op_;
   Criteria criteria_;
-  Survey survey_;
+  ErrorMap error_map_;
   Comparison comparison_;
-  // The most suspects first.
+  // The most samples first.
   std::vector<Failing> failing_;
   Evidence evidence_;
 };
@@ -256,11 +283,13 @@ class Inquiry {
 }  // namespace evidence
 
 std::shared_ptr<const Evidence> gather_evidence(const Call& call, const Criteria& criteria,
-                                                const Judge& judge) {
-  if (evidence::work_of(call) > evidence::kMostWork) return nullptr;
+                                                const Registry& operators) {
+  const Operator& op = operators.find(call.signature->name);
+  const Problem problem = op.problem_of(given_by(op.signature(), call.inputs), call.attributes);
+  if (evidence::work_of(op, problem, call) > evidence::kMostWork) return nullptr;
   const CleanFloatEnvironment environment;
   try {
-    return evidence::Inquiry(call, criteria, judge).conclude();
+    return evidence::Diagnosis(call, problem, criteria, operators).conclude();
   } catch (const std::bad_alloc&) {
     return nullptr;  // the failure stands without it
   }

@@ -1,22 +1,18 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <span>
 
 #include "evidence/evidence.h"
-#include "ops/comparison.h"
-#include "ops/signature.h"
+#include "judge/comparison.h"
+#include "ops/registry.h"
 
 namespace opsweep {
-
-/// Judges a call of any operator, whichever its signature names.
-using Judge = std::function<Comparison(const Call&, const Criteria&)>;
 
 /// Judges a failed call again, element by element, and says what its errors have in common. Null
 /// if it is too large for that. The call of a collective must be that of one rank.
 std::shared_ptr<const Evidence> gather_evidence(const Call& call, const Criteria& criteria,
-                                                const Judge& judge);
+                                                const Registry& operators);
 
 /// One rank of a collective. It need have evidence only if no rank has more wrong elements.
 struct RankEvidence {

@@ -18,13 +18,9 @@ Finding hypothesis(std::string label, std::string subject, std::string claim,
 }
 
 // Completes the attributes, and returns whether such a call can exist.
-bool settle(Call& call) {
-  const Signature& signature = *call.signature;
-  if (!call.inputs.at(0)) return false;
+bool settle(const Operator& op, Call& call) {
   try {
-    call.attributes = signature.with_defaults(call.attributes, call.inputs[0]->shape());
-    signature.check_attributes(call.attributes);
-    signature.check_operands(call.inputs, call.outputs, call.attributes);
+    call.attributes = op.check_call(call.inputs, call.outputs, call.attributes).attributes;
   } catch (const Error&) {
     return false;
   }
@@ -39,44 +35,44 @@ Call without_option(Call call, std::string_view option) {
   return call;
 }
 
-std::optional<Finding> find_ignored_attribute(const Call& call, const Passes& passes) {
+std::optional<Finding> find_ignored_attribute(const Operator& op, const Call& call, const Passes& passes) {
   const auto is_right = [&](Call other) {
-    return settle(other) && other.attributes != call.attributes && passes(other);
+    return settle(op, other) && other.attributes != call.attributes && passes(other);
   };
   for (const Attribute& attribute : call.signature->attributes) {
     const std::string& name = attribute.name;
     // The mesh is the set of operands, not a setting that a kernel could do without.
-    if (!call.attributes.contains(name) || (call.signature->is_collective && name == "mesh"))
+    if (!call.attributes.contains(name) || attribute.type == AttributeType::mesh)
       continue;
     Call other = without_option(call, name);
     other.attributes.erase(name);
     if (is_right(other)) {
       return hypothesis(
           "ignored-attribute", name, fmt::format("the results are right if {} is ignored", name),
-          attribute.default_value ? "its default is " + to_string(*attribute.default_value) : "");
+          attribute.default_value ? "its default is " + attribute.spell(*attribute.default_value) : "");
     }
   }
   for (const Attribute& attribute : call.signature->attributes) {
     std::vector<AttributeValue> choices(attribute.choices.begin(), attribute.choices.end());
-    if (attribute.is_integer && attribute.name.ends_with("axis")) choices = {0.0, 1.0};
+    if (attribute.type == AttributeType::mesh_axis || attribute.type == AttributeType::flag) choices = {0.0, 1.0};
     for (const AttributeValue& choice : choices) {
       Call other = call;
       other.attributes[attribute.name] = choice;
       if (attribute.default_value == choice || !is_right(other)) continue;
-      const std::string setting = fmt::format("{}={}", attribute.name, to_string(choice));
+      const std::string setting = fmt::format("{}={}", attribute.name, attribute.spell(choice));
       return hypothesis("other-attribute", setting, "the results are right for " + setting);
     }
   }
   return std::nullopt;
 }
 
-std::optional<Finding> find_ignored_inputs(const Call& call, const Passes& passes) {
+std::optional<Finding> find_ignored_inputs(const Operator& op, const Call& call, const Passes& passes) {
   const auto is_present = [](const std::optional<Tensor>& tensor) { return tensor.has_value(); };
   for (const std::string& option : call.signature->options()) {
     Call other = without_option(call, option);
     if (std::ranges::count_if(other.inputs, is_present) <
             std::ranges::count_if(call.inputs, is_present) &&
-        settle(other) && passes(other)) {
+        settle(op, other) && passes(other)) {
       return hypothesis(
           "ignored-inputs", option,
           fmt::format("the results are right if the inputs of {}=yes are ignored", option));
@@ -86,7 +82,7 @@ std::optional<Finding> find_ignored_inputs(const Call& call, const Passes& passe
 }
 
 template <class Declared>
-std::optional<Finding> find_exchange(const Call& call, Operands Call::* side,
+std::optional<Finding> find_exchange(const Operator& op, const Call& call, Operands Call::* side,
                                      const std::vector<Declared>& declared, const Passes& passes) {
   const Operands& tensors = call.*side;
   for (std::size_t i = 0; i < declared.size(); ++i) {
@@ -94,7 +90,7 @@ std::optional<Finding> find_exchange(const Call& call, Operands Call::* side,
       if (!tensors[i] || !tensors[j] || tensors[i]->shape() != tensors[j]->shape()) continue;
       Call other = call;
       std::swap((other.*side)[i], (other.*side)[j]);
-      if (!settle(other) || !passes(other)) continue;
+      if (!settle(op, other) || !passes(other)) continue;
       return hypothesis("exchanged", declared[i].name + "+" + declared[j].name,
                         fmt::format("the results are right if {} and {} are exchanged",
                                     declared[i].name, declared[j].name));
@@ -119,7 +115,7 @@ Tensor rearranged(const Tensor& tensor, const Pick& pick) {
 }
 
 std::optional<Finding> find_turned_output(const Call& call, const Passes& passes) {
-  if (call.signature->is_collective) return std::nullopt;
+  if (call.signature->has_mesh()) return std::nullopt;
   for (std::size_t i = 0; i < call.outputs.size(); ++i) {
     const std::optional<Tensor>& tensor = call.outputs[i];
     if (!tensor || tensor->size() == 0 || is_block_float(tensor->dtype())) continue;
@@ -152,20 +148,20 @@ void narrow_all(Operands& tensors, DType narrow) {
 
 }  // namespace
 
-std::optional<Finding> find_misread_call(const Call& call, const Passes& passes) {
+std::optional<Finding> find_misread_call(const Operator& op, const Call& call, const Passes& passes) {
   const Signature& signature = *call.signature;
-  std::optional<Finding> found = find_ignored_attribute(call, passes);
-  if (!found) found = find_ignored_inputs(call, passes);
-  if (!found) found = find_exchange(call, &Call::outputs, signature.outputs, passes);
-  if (!found) found = find_exchange(call, &Call::inputs, signature.inputs, passes);
+  std::optional<Finding> found = find_ignored_attribute(op, call, passes);
+  if (!found) found = find_ignored_inputs(op, call, passes);
+  if (!found) found = find_exchange(op, call, &Call::outputs, signature.outputs, passes);
+  if (!found) found = find_exchange(op, call, &Call::inputs, signature.inputs, passes);
   return found ? found : find_turned_output(call, passes);
 }
 
-std::optional<Finding> find_sibling(const Call& call, const Passes& passes) {
+std::optional<Finding> find_sibling(const Registry& operators, const Call& call, const Passes& passes) {
   const Signature& own = *call.signature;
-  for (const auto& op : operators()) {
+  for (const auto& op : operators.all()) {
     const Signature& signature = op->signature();
-    if (&signature == &own || signature.is_collective != own.is_collective ||
+    if (&signature == &own || signature.has_mesh() != own.has_mesh() ||
         signature.outputs.size() != own.outputs.size() ||
         !std::ranges::equal(signature.inputs, own.inputs, {}, &Input::role, &Input::role)) {
       continue;
@@ -175,7 +171,7 @@ std::optional<Finding> find_sibling(const Call& call, const Passes& passes) {
     std::erase_if(other.attributes, [&](const auto& setting) {
       return std::ranges::count(signature.attributes, setting.first, &Attribute::name) == 0;
     });
-    if (settle(other) && passes(other)) {
+    if (settle(*op, other) && passes(other)) {
       return hypothesis("sibling", op->name(), "the results are those of " + op->name());
     }
   }
@@ -192,12 +188,12 @@ std::vector<DType> narrower_types(DType dtype) {
   }
 }
 
-std::optional<Finding> find_lower_precision(const Call& call, DType narrow, const Passes& passes) {
+std::optional<Finding> find_lower_precision(const Operator& op, const Call& call, DType narrow, const Passes& passes) {
   const std::string type(to_string(narrow));
   Call other = call;
   for (Operands* tensors : {&other.outputs, &other.inputs}) {
     narrow_all(*tensors, narrow);
-    if (!settle(other) || !passes(other)) continue;
+    if (!settle(op, other) || !passes(other)) continue;
     return hypothesis("lower-precision", type, "the results have only the precision of " + type,
                       fmt::format("they pass as {}{}", type,
                                   tensors == &other.inputs ? ", for inputs rounded to it" : ""));

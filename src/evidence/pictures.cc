@@ -16,7 +16,7 @@ constexpr Extent kMostCells{16, 32};
 constexpr std::size_t kFiniteBins = 16;
 constexpr std::size_t kValuesForEdges = 4096;
 
-// A power of two, so that cells line up with faces and tiles.
+// The log2 of a map cell's side. The side is a power of two, so cells line up with faces and tiles.
 int cell_shift(std::int64_t length, std::int64_t most_cells) {
   return std::countr_zero(std::bit_ceil(static_cast<std::uint64_t>(divide_up(length, most_cells))));
 }
@@ -32,7 +32,7 @@ double abridged(double value) {
   return std::isfinite(shorter) ? shorter : value;
 }
 
-// Between bins that hold about as many finite values each.
+// The edges of bins that each hold about the same number of finite values.
 std::vector<double> bin_edges(const std::vector<double>& values) {
   std::vector<double> some;
   for (std::size_t i = 0; i < values.size(); i += (values.size() / kValuesForEdges) | 1) {
@@ -48,12 +48,12 @@ std::vector<double> bin_edges(const std::vector<double>& values) {
 
 }  // namespace
 
-WrongMap draw_map(const Survey::Sheet& sheet) {
-  const Geometry geometry = geometry_of_marks(sheet);
+WrongMap draw_map(const ErrorMap::OutputErrors& output) {
+  const Geometry geometry = geometry_of_marks(output);
   const Extent size = geometry.folded();
   const int down = cell_shift(size.height, kMostCells.height);
   const int across = cell_shift(size.width, kMostCells.width);
-  WrongMap map{.output = sheet.name,
+  WrongMap map{.output = output.name,
                .size = size,
                .cell = {std::int64_t{1} << down, std::int64_t{1} << across},
                .is_tiled = geometry.is_tiled()};
@@ -63,7 +63,7 @@ WrongMap draw_map(const Survey::Sheet& sheet) {
                                                   columns);
   all_cells(geometry, [&](const Cell& cell) {
     ++counts[(cell.folded_row >> down) * columns + (cell.column >> across)]
-            [static_cast<std::size_t>(sheet.marks[cell.position])];
+            [static_cast<std::size_t>(output.marks[cell.position])];
     return true;
   });
   for (std::int64_t i = 0; i < std::ssize(counts); ++i) {
@@ -74,7 +74,7 @@ WrongMap draw_map(const Survey::Sheet& sheet) {
   return map;
 }
 
-ErrorProfile profile_errors(const Survey::Sheet& sheet, const Variable& variable) {
+ErrorProfile profile_errors(const ErrorMap::OutputErrors& output, const Variable& variable) {
   const std::vector<double> edges = bin_edges(variable.values);
   // -Inf, the finite bins, +Inf and NaN.
   std::vector<ErrorProfile::Bin> bins(kFiniteBins + 3);
@@ -83,21 +83,21 @@ ErrorProfile profile_errors(const Survey::Sheet& sheet, const Variable& variable
     if (std::isinf(value)) return value < 0 ? 0 : kFiniteBins + 1;
     return 1 + std::ranges::count_if(edges, [=](double edge) { return edge <= value; });
   };
-  for (std::size_t i = 0; i < sheet.marks.size(); ++i) {
-    if (sheet.marks[i] == Mark::skipped) continue;
+  for (std::size_t i = 0; i < output.marks.size(); ++i) {
+    if (output.marks[i] == Mark::skipped) continue;
     const double value = variable.values[i];
     ErrorProfile::Bin& bin = bins[bin_of(value)];
     if (bin.right + bin.wrong == 0) bin.low = bin.high = value;
     bin.low = std::min(bin.low, value);
     bin.high = std::max(bin.high, value);
-    ++(sheet.marks[i] == Mark::wrong ? bin.wrong : bin.right);
-    bin.worst_error = std::max<double>(bin.worst_error, sheet.errors[i]);
+    ++(output.marks[i] == Mark::wrong ? bin.wrong : bin.right);
+    bin.worst_error = std::max<double>(bin.worst_error, output.errors[i]);
   }
   std::erase_if(bins, [](const ErrorProfile::Bin& bin) { return bin.right + bin.wrong == 0; });
   for (ErrorProfile::Bin& bin : bins) {
     for (double* value : {&bin.low, &bin.high, &bin.worst_error}) *value = abridged(*value);
   }
-  return {sheet.name, variable.name, std::move(bins)};
+  return {output.name, variable.name, std::move(bins)};
 }
 
 }  // namespace opsweep::evidence

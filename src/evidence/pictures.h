@@ -2,12 +2,12 @@
 
 #include "evidence/variables.h"
 
-/// The coarse views of a sheet that the report draws.
+/// The coarse views of an output that the report draws.
 namespace opsweep::evidence {
 
-WrongMap draw_map(const Survey::Sheet& sheet);
+WrongMap draw_map(const ErrorMap::OutputErrors& output);
 
-/// The variable has one value for each of the sheet's marks.
-ErrorProfile profile_errors(const Survey::Sheet& sheet, const Variable& variable);
+/// The variable has one value for each of the output's marks.
+ErrorProfile profile_errors(const ErrorMap::OutputErrors& output, const Variable& variable);
 
 }  // namespace opsweep::evidence

@@ -12,8 +12,8 @@ namespace opsweep::evidence {
 namespace {
 
 constexpr std::int64_t kMostLanes = 64;
-// A place of several parts, or with a fitted edge, must be wrong this densely. Otherwise the
-// wrong elements merely happen to start there.
+// In a region that has several parts or a fitted edge, at least this fraction of the elements must
+// be wrong. Otherwise the wrong elements may only happen to start there.
 constexpr double kLeastDensity = 0.25;
 
 using Region = std::function<bool(const Cell&)>;
@@ -28,12 +28,12 @@ struct Parts {
 
 class PlaceSearch {
  public:
-  PlaceSearch(const Survey::Sheet& sheet, const Marks& marks)
-      : sheet_(sheet),
-        geometry_(geometry_of_marks(sheet)),
+  PlaceSearch(const ErrorMap::OutputErrors& output, const Marks& marks)
+      : output_(output),
+        geometry_(geometry_of_marks(output)),
         matrix_(geometry_.matrix()),
         marks_(marks),
-        unit_(unit_of(sheet)) {
+        unit_(unit_of(output)) {
     all_wrong([&](const Cell& cell) {
       if (!first_) first_ = cell;
       last_ = cell;
@@ -45,7 +45,7 @@ class PlaceSearch {
 
   // Of two claims that separate equally well, the earlier wins.
   std::vector<Claim> run() && {
-    const std::optional<Survey::Grouping>& groups = sheet_.grouping;
+    const std::optional<ErrorMap::Grouping>& groups = output_.grouping;
     if (groups && groups->is_judged_whole) {
       add_flat_tail();
       add_parts({groups->singular, groups->plural, groups->count,
@@ -108,7 +108,7 @@ class PlaceSearch {
     claims_.push_back(std::move(claim));
   }
 
-  // Which parts hold a wrong mark. Empty if all do.
+  // Which parts contain a wrong element. Empty if all do.
   [[nodiscard]] std::vector<bool> wrong_parts(const Parts& parts) const {
     std::vector<bool> is_wrong(parts.count);
     std::int64_t found = 0;
@@ -138,7 +138,8 @@ class PlaceSearch {
     if (first + count == parts.count && parts.count > 2 && (count == 1 || is_dense(region))) {
       claim.log_choices = std::log(parts.count);
       claim.fitted = are_marks && count > 1 ? 1 : 0;
-      // In a batch, the last one is no likelier to be wrong than another.
+      // A single wrong part is reported as "last" only for shards. In a batch, the last item is no
+      // likelier to be wrong than any other.
       if (count > 1 || parts.singular == "shard") {
         return add("last-" + parts.plural,
                    are_marks ? "at the end of the batch" : "in the last " + parts.plural, detail,
@@ -218,7 +219,8 @@ class PlaceSearch {
         {.log_choices = std::log(14)});
   }
 
-  // The fewest lanes, a power of two, whose last partial vector reaches back to `first`.
+  // The smallest power-of-two vector width, up to `most`, whose tail in a run of `length` elements
+  // includes position `first`.
   static std::optional<std::int64_t> lanes_of_tail(std::int64_t length, std::int64_t first,
                                                    std::int64_t most) {
     for (std::int64_t lanes = 2; lanes <= std::min(most, length); lanes *= 2) {
@@ -255,7 +257,8 @@ class PlaceSearch {
         {.finding = {.values = {static_cast<double>(matrix_.width - start)}}});
   }
 
-  // Where an index that is too narrow wraps, or a grid of blocks ends.
+  // Checks for errors that start at element 2^15 or 2^16, where a 16-bit index wraps or a grid
+  // dimension reaches its limit.
   void add_past_16_bits() {
     // The first few may be right by luck.
     constexpr std::int64_t kLatitude = 64;
@@ -306,12 +309,12 @@ class PlaceSearch {
     }
   }
 
-  const Survey::Sheet& sheet_;
+  const ErrorMap::OutputErrors& output_;
   Geometry geometry_;
   Extent matrix_;
   const Marks& marks_;
   std::string unit_;
-  // Of the wrong marks.
+  // The first and last wrong element, and the lowest row and column that have one.
   std::optional<Cell> first_;
   Cell last_{};
   std::int64_t first_row_ = kMaxElements;
@@ -321,22 +324,22 @@ class PlaceSearch {
 
 }  // namespace
 
-ClaimSource place_claims(const Survey::Sheet& sheet) {
-  return [&sheet](const Marks& marks) { return PlaceSearch(sheet, marks).run(); };
+ClaimSource place_claims(const ErrorMap::OutputErrors& output) {
+  return [&output](const Marks& marks) { return PlaceSearch(output, marks).run(); };
 }
 
-std::optional<Finding> find_everywhere(const Survey::Sheet& sheet) {
+std::optional<Finding> find_everywhere(const ErrorMap::OutputErrors& output) {
   constexpr std::int64_t kBands = 4;
-  const Geometry geometry = geometry_of_marks(sheet);
-  const std::int64_t wrong = std::ranges::count(sheet.marks, Mark::wrong);
-  const std::int64_t right = std::ranges::count(sheet.marks, Mark::right);
+  const Geometry geometry = geometry_of_marks(output);
+  const std::int64_t wrong = std::ranges::count(output.marks, Mark::wrong);
+  const std::int64_t right = std::ranges::count(output.marks, Mark::right);
   const std::int64_t width = geometry.matrix().width;
   const std::int64_t rows = geometry.size() / width;
   const Extent bands{std::min(rows, kBands), std::min(width, kBands)};
   std::vector<bool> is_wrong(bands.height * bands.width);
   std::size_t found = 0;
   const bool spares_some = all_cells(geometry, [&](const Cell& cell) {
-    if (sheet.marks[cell.position] != Mark::wrong) return true;
+    if (output.marks[cell.position] != Mark::wrong) return true;
     auto band = is_wrong[cell.position / width * bands.height / rows * bands.width +
                          cell.column * bands.width / width];
     if (!band) ++found;
@@ -346,22 +349,22 @@ std::optional<Finding> find_everywhere(const Survey::Sheet& sheet) {
   if (spares_some || wrong < 2) return std::nullopt;
   return Finding{
       .label = "everywhere",
-      .claim = fmt::format("the wrong {} are spread over the whole output", unit_of(sheet)),
-      .unit = unit_of(sheet),
+      .claim = fmt::format("the wrong {} are spread over the whole output", unit_of(output)),
+      .unit = unit_of(output),
       .split = {wrong, right}};
 }
 
-std::optional<Finding> find_outputs(const Survey& survey) {
+std::optional<Finding> find_outputs(const ErrorMap& error_map) {
   Finding finding{.label = "outputs"};
   std::vector<std::string_view> names;
-  for (const std::optional<Survey::Sheet>& sheet : survey.sheets) {
-    if (!sheet) continue;
-    const std::int64_t wrong = std::ranges::count(sheet->marks, Mark::wrong);
+  for (const std::optional<ErrorMap::OutputErrors>& output : error_map.outputs) {
+    if (!output) continue;
+    const std::int64_t wrong = std::ranges::count(output->marks, Mark::wrong);
     (wrong > 0 ? finding.split.right_inside : finding.split.right_outside) +=
-        std::ranges::count(sheet->marks, Mark::right);
+        std::ranges::count(output->marks, Mark::right);
     finding.split.wrong_inside += wrong;
-    finding.unit = unit_of(*sheet);
-    if (wrong > 0) names.push_back(sheet->name);
+    finding.unit = unit_of(*output);
+    if (wrong > 0) names.push_back(output->name);
   }
   if (names.empty() || finding.split.right_outside == 0) return std::nullopt;
   finding.subject = fmt::format("{}", fmt::join(names, "+"));
@@ -372,8 +375,8 @@ std::optional<Finding> find_outputs(const Survey& survey) {
   return finding;
 }
 
-std::string unit_of(const Survey::Sheet& sheet) {
-  return sheet.grouping && sheet.grouping->is_judged_whole ? sheet.grouping->plural : "elements";
+std::string unit_of(const ErrorMap::OutputErrors& output) {
+  return output.grouping && output.grouping->is_judged_whole ? output.grouping->plural : "elements";
 }
 
 }  // namespace opsweep::evidence

@@ -10,16 +10,16 @@
 /// Where the wrong elements lie.
 namespace opsweep::evidence {
 
-/// The sheet must outlive the source.
-ClaimSource place_claims(const Survey::Sheet& sheet);
+/// Claims about where the wrong elements lie. `output` must outlive the result.
+ClaimSource place_claims(const ErrorMap::OutputErrors& output);
 
-/// If wrong marks lie in every part of the sheet.
-std::optional<Finding> find_everywhere(const Survey::Sheet& sheet);
+/// Returns a finding if there are wrong elements in every part of the output.
+std::optional<Finding> find_everywhere(const ErrorMap::OutputErrors& output);
 
-/// If some outputs are wrong and others right.
-std::optional<Finding> find_outputs(const Survey& survey);
+/// Returns a finding if some outputs are wrong and others right.
+std::optional<Finding> find_outputs(const ErrorMap& error_map);
 
-/// What a sheet's marks count.
-std::string unit_of(const Survey::Sheet& sheet);
+/// The plural noun for what each of an output's marks stands for, such as "elements".
+std::string unit_of(const ErrorMap::OutputErrors& output);
 
 }  // namespace opsweep::evidence

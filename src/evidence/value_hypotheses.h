@@ -8,23 +8,25 @@
 /// Hypotheses that relate each suspect result to its true value or its inputs.
 namespace opsweep::evidence {
 
-/// The elements that a hypothesis must explain: the wrong ones, or those that a bias misrounds.
-struct Suspects {
-  const Survey::Samples& samples;
+/// The elements that a hypothesis must explain: the wrong ones or, for a bias failure, the
+/// misrounded ones.
+struct WrongSamples {
+  const ErrorMap::Samples& samples;
   DType dtype;
   bool are_wrong;
 };
 
-/// Zeros, a copy of an input, or one value throughout: results that owe nothing to the operator.
-std::optional<Finding> find_blank(const Suspects& suspects, std::span<const Variable> inputs);
+/// Finds results that the operator did not compute: zeros, a copy of an input, or one constant.
+std::optional<Finding> find_blank(const WrongSamples& wrong, std::span<const Variable> inputs);
 
 /// Truncation, a factor, an offset, or the right values in the wrong places.
-std::optional<Finding> find_distortion(const Suspects& suspects);
+std::optional<Finding> find_distortion(const WrongSamples& wrong);
 
 /// Whether the errors have the size and the signs that rounding to `narrow` gives.
-bool looks_rounded_to(const Suspects& suspects, DType narrow);
+bool looks_rounded_to(const WrongSamples& wrong, DType narrow);
 
-/// Whether `narrow` holds every result exactly, and they are too many for that to be luck.
-bool are_values_of(const Suspects& suspects, DType narrow);
+/// Whether every result is exactly representable in `narrow`, with too many distinct ones for that
+/// to be chance.
+bool are_values_of(const WrongSamples& wrong, DType narrow);
 
 }  // namespace opsweep::evidence

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/operator.h"
-
 namespace opsweep::evidence {
 namespace {
 
@@ -147,20 +145,21 @@ class ValueSearch {
 
 }  // namespace
 
-std::vector<Variable> input_variables(const Call& call, const Survey::Sheet& sheet) {
+std::vector<Variable> input_variables(const Operator& op, const Problem& problem, const Call& call, std::size_t index, const ErrorMap::OutputErrors& output) {
   std::vector<Variable> variables;
-  if (sheet.grouping && sheet.grouping->is_judged_whole) return variables;
+  if (output.grouping && output.grouping->is_judged_whole) return variables;
   const std::vector<Input>& inputs = call.signature->inputs;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const std::optional<Tensor>& tensor = call.inputs[i];
-    if (!tensor || tensor->shape() != sheet.tensor.shape()) continue;
+    if (!tensor || tensor->shape() != output.tensor.shape()) continue;
+    if (problem.inputs[i].value().axes != problem.outputs[index].value().axes) continue;
     const DType dtype = tensor->dtype();
     if (dtype != DType::boolean && (!is_floating(dtype) || dtype == DType::f64)) continue;
     const std::vector<float> values = tensor->values();
     Variable variable{inputs[i].name, {values.begin(), values.end()}};
     if (is_floating(dtype)) variable.format = float_format(dtype);
     const bool is_lead = i == call.signature->lead();
-    if (is_lead) variable.kinks = find_operator(call.signature->name).kinks(call.attributes);
+    if (is_lead) variable.kinks = op.kinks(call.attributes);
     variables.insert(is_lead ? variables.begin() : variables.end(), std::move(variable));
   }
   return variables;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "evidence/claims.h"
+#include "ops/operator.h"
 
 /// For which input values the results are wrong.
 namespace opsweep::evidence {
@@ -17,8 +18,8 @@ struct Variable {
   std::vector<double> kinks;
 };
 
-/// The inputs that have the shape of the sheet's tensor, the first value operand first.
-std::vector<Variable> input_variables(const Call& call, const Survey::Sheet& sheet);
+/// The inputs that have the same dimensions as the output at that index, the leading one first.
+std::vector<Variable> input_variables(const Operator& op, const Problem& problem, const Call& call, std::size_t index, const ErrorMap::OutputErrors& output);
 
 /// The variable must outlive the source.
 ClaimSource value_claims(const Variable& variable, const std::string& unit);

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "ops/collectives/signatures.h"
+#include "ops/registry.h"
 #include "opsweep/error.h"
 #include "tensor/overlap.h"
 
@@ -71,9 +71,14 @@ bool is_same_view(const Tensor& a, const Tensor& b) {
   return a.dtype() == b.dtype();
 }
 
-// `may_share(output, input)` says which may be the very same view.
-template <class MayShare>
-void check_overlaps(const Call& call, const MayShare& may_share) {
+bool may_alias(const Signature& signature, std::size_t output, std::size_t input) {
+  const std::size_t inputs = signature.inputs.size();
+  const std::size_t outputs = signature.outputs.size();
+  const bool is_same_rank = output / outputs == input / inputs;
+  return is_same_rank && std::ranges::count(signature.outputs[output % outputs].may_alias, input % inputs) > 0;
+}
+
+void check_overlaps(const Call& call) {
   const std::vector<Footprint> read(call.inputs.begin(), call.inputs.end());
   const std::vector<Footprint> written(call.outputs.begin(), call.outputs.end());
   for (std::size_t i = 0; i < written.size(); ++i) {
@@ -84,7 +89,7 @@ void check_overlaps(const Call& call, const MayShare& may_share) {
     if (written[i].overlaps_itself()) refuse("itself");
     for (std::size_t j = 0; j < read.size(); ++j) {
       if (!written[i].overlaps(read[j])) continue;
-      if (!may_share(i, j) || !is_same_view(*call.outputs[i], *call.inputs[j])) {
+      if (!may_alias(*call.signature, i, j) || !is_same_view(*call.outputs[i], *call.inputs[j])) {
         refuse(call.input_name(j));
       }
     }
@@ -94,18 +99,24 @@ void check_overlaps(const Call& call, const MayShare& may_share) {
   }
 }
 
-void check_ranks(const Call& call) {
-  const Signature& signature = *call.signature;
-  const Tensor& first = *call.inputs[0];
-  signature.check_shape(first.shape(), call.attributes, {});
-  const Shape mesh = integers(call.attributes, "mesh");
-  if (std::ssize(call.inputs) != element_count(mesh) || call.outputs.size() != call.inputs.size()) {
-    throw InvalidError(fmt::format(
-        "{}: mesh {} has {} ranks, but there are {} inputs and {} outputs", signature.name,
-        format_dims(mesh), element_count(mesh), call.inputs.size(), call.outputs.size()));
+// The mesh is one line of as many ranks as there are inputs, unless it is given.
+Call checked_ranks(const Operator& op, const Operands& inputs, const Operands& outputs,
+                   Attributes given) {
+  const Signature& signature = op.signature();
+  if (inputs.empty() || !inputs[0]) {
+    throw InvalidError(fmt::format("{}: x is missing, on rank 0", signature.name));
   }
-  for (std::size_t rank = 0; rank < call.inputs.size(); ++rank) {
-    const std::optional<Tensor>& x = call.inputs[rank];
+  given.try_emplace(signature.find_attribute(AttributeType::mesh)->name, Shape{std::ssize(inputs)});
+  const Tensor& first = *inputs[0];
+  Problem problem = op.check_call({first}, {std::nullopt}, std::move(given));
+  Call call{&signature, inputs, outputs, problem.attributes};
+  if (std::ssize(inputs) != problem.ranks() || outputs.size() != inputs.size()) {
+    throw InvalidError(fmt::format("{}: mesh {} has {} ranks, but there are {} inputs and {} outputs",
+                                   signature.name, format_dims(problem.mesh.value().mesh.shape()),
+                                   problem.ranks(), inputs.size(), outputs.size()));
+  }
+  for (std::size_t rank = 0; rank < inputs.size(); ++rank) {
+    const std::optional<Tensor>& x = inputs[rank];
     if (x && (x->shape() != first.shape() || x->dtype() != first.dtype())) {
       throw InvalidError(fmt::format("{}: {} is {} {}, but {} is {} {}", signature.name,
                                      call.input_name(rank), format_dims(x->shape()),
@@ -113,25 +124,11 @@ void check_ranks(const Call& call) {
                                      format_dims(first.shape()), to_string(first.dtype())));
     }
     try {
-      signature.check_operands({x}, {call.outputs[rank]}, call.attributes);
+      problem = op.check_call({x}, {outputs[rank]}, std::move(problem.attributes));
     } catch (const InvalidError& error) {
       throw InvalidError(fmt::format("{}, on rank {}", error.what(), rank));
     }
   }
-}
-
-Call checked_collective(const Signature& signature, const Operands& inputs, const Operands& outputs,
-                        Attributes given) {
-  if (inputs.empty() || !inputs[0]) {
-    throw InvalidError(fmt::format("{}: x is missing, on rank 0", signature.name));
-  }
-  given.try_emplace("mesh", std::to_string(inputs.size()));
-  Call call{&signature, inputs, outputs, signature.with_defaults(given, inputs[0]->shape())};
-  check_ranks(call);
-  const collectives::Operation operation = collectives::operation_of(signature);
-  const bool works_in_place = operation == collectives::Operation::all_reduce ||
-                              operation == collectives::Operation::broadcast;
-  check_overlaps(call, [&](std::size_t y, std::size_t x) { return works_in_place && x == y; });
   return call;
 }
 
@@ -139,19 +136,25 @@ Call checked_collective(const Signature& signature, const Operands& inputs, cons
 
 Call checked_call(std::string_view op, const Operands& inputs, const Operands& outputs,
                   const Attributes& attributes) {
-  const Signature& signature = find_signature(op);
-  if (signature.is_collective) return checked_collective(signature, inputs, outputs, attributes);
-  Call call{&signature, inputs, outputs, signature.with_defaults(attributes)};
-  signature.check_attributes(call.attributes);
-  signature.check_operands(inputs, outputs, call.attributes);
-  check_overlaps(call, [](std::size_t, std::size_t) { return true; });
+  static const Registry built_in;
+  const Operator& found = built_in.find(op);
+  Call call = found.signature().has_mesh()
+                  ? checked_ranks(found, inputs, outputs, attributes)
+                  : Call{&found.signature(), inputs, outputs,
+                         found.check_call(inputs, outputs, attributes).attributes};
+  check_overlaps(call);
   check_native_placements(call);
   return call;
 }
 
+bool takes_any_placement(std::string_view op) {
+  const std::optional<Family> family = family_of(op);
+  return family == Family::elementwise || family == Family::collectives;
+}
+
 void check_native_placements(const Call& call) {
   const Signature& signature = *call.signature;
-  if (signature.is_elementwise || signature.is_collective) return;
+  if (takes_any_placement(signature.name)) return;
   const auto check = [&](const auto& declared, const Operands& tensors) {
     for (std::size_t i = 0; i < tensors.size(); ++i) {
       if (!tensors[i] || tensors[i]->geometry().placement().is_strided()) continue;

@@ -2,7 +2,8 @@
 
 #include <string_view>
 
-#include "ops/signature.h"
+#include "ops/built_in.h"
+#include "ops/call.h"
 
 /// What the native kernels ask of a call, on any device. Nothing here touches an element.
 namespace opsweep {
@@ -11,6 +12,8 @@ namespace opsweep {
 Call checked_call(std::string_view op, const Operands& inputs, const Operands& outputs,
                   const Attributes& attributes);
 
+/// Whether the operator has a native kernel that takes tiles and shards.
+bool takes_any_placement(std::string_view op);
 /// Throws Error for tiles or shards in a call of an operator whose kernel takes only strides.
 void check_native_placements(const Call& call);
 

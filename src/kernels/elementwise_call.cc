@@ -5,6 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "tensor/broadcast.h"
+
 namespace opsweep {
 namespace {
 
@@ -59,7 +61,7 @@ ElementwiseOperands arrange(const Call& call, unsigned reads) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if ((reads >> i & 1) == 0) inputs[i].reset();
   }
-  return arrange(std::move(inputs), call.outputs, call.signature->call_shape(call.inputs));
+  return arrange(std::move(inputs), call.outputs, broadcast_shape(call.inputs));
 }
 
 float scalar_of(const Call& call, std::size_t input) {

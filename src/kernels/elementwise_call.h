@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/signature.h"
+#include "ops/call.h"
 
 /// How an elementwise call is walked, on any device.
 namespace opsweep {

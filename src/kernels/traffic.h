@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "ops/signature.h"
+#include "ops/call.h"
 
 namespace opsweep {
 

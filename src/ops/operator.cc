@@ -1,52 +1,239 @@
+// The checks that every operator's problems and calls go through.
+
 #include "ops/operator.h"
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 
 #include <algorithm>
+#include <cmath>
 
-#include "ops/batch_norm/operators.h"
-#include "ops/collectives/operators.h"
-#include "ops/eigh/operators.h"
-#include "ops/elementwise/contract.h"
+#include "judge/judge.h"
+#include "ops/ranks.h"
+#include "opsweep/error.h"
+#include "support/float_environment.h"
 #include "support/text.h"
 
 namespace opsweep {
+namespace {
 
-const OperatorList& operators() {
-  static const OperatorList all = [] {
-    OperatorList list;
-    elementwise::add_operators(list);
-    batch_norm::add_operators(list);
-    eigh::add_operators(list);
-    collectives::add_operators(list);
-    std::ranges::sort(list, {}, &Operator::name);
-    return list;
-  }();
-  return all;
+// Kernels take scalars as f32.
+void check_scalars(const Attributes& values) {
+  const FloatFormat f32 = float_format(DType::f32);
+  for (const auto& [key, value] : values) {
+    const auto* real = std::get_if<double>(&value);
+    if (real == nullptr || *real == 0 || std::isinf(*real)) continue;
+    if (std::abs(*real) >= f32.min_normal && std::abs(*real) <= f32.max_finite) continue;
+    throw InvalidError(fmt::format(
+        "{} must be zero, infinite or within the normal range of f32, not {}", key, *real));
+  }
 }
 
-const Operator& find_operator(std::string_view name) {
-  const std::string wanted = lower_case(name);
-  const auto found = std::ranges::lower_bound(operators(), wanted, {}, &Operator::name);
-  if (found != operators().end() && (*found)->name() == wanted) return **found;
-  std::vector<std::string> names;
-  std::ranges::transform(operators(), std::back_inserter(names), &Operator::name);
-  throw Error(unknown_name("operator", name, names));
+void check_counts(const Signature& signature, const Attributes& values) {
+  for (const Input& input : signature.inputs) {
+    if (input.count.empty() || input.position > 0) continue;
+    const auto most = std::ranges::count(signature.inputs, input.count, &Input::count);
+    const double count = number(values, input.count);
+    if (count >= 1 && count <= static_cast<double>(most)) continue;
+    throw InvalidError(fmt::format("{} must be from 1 to {}, not {}", input.count, most, count));
+  }
 }
 
-const Signature& find_signature(std::string_view name) { return find_operator(name).signature(); }
+void check_dtype(const Signature& signature, std::string_view operand, Role role, DType dtype) {
+  if (role != Role::index && std::ranges::count(signature.dtypes, dtype) > 0) return;
+  const std::vector<DType> allowed = signature.dtypes_of(role);
+  if (std::ranges::count(allowed, dtype) > 0) return;
+  std::string names;
+  for (const DType each : allowed) {
+    names += names.empty() ? "" : each == allowed.back() ? " or " : ", ";
+    names += to_string(each);
+  }
+  throw InvalidError(fmt::format("{} must be {}, not {}", operand, names, to_string(dtype)));
+}
 
-std::vector<const Operator*> match_operators(const std::string& pattern) {
-  if (pattern.find_first_of("*?[") == std::string::npos) return {&find_operator(pattern)};
-  std::vector<const Operator*> matches;
-  for (const auto& op : operators()) {
-    if (fnmatch(pattern.c_str(), op->name().c_str(), FNM_CASEFOLD) == 0) {
-      matches.push_back(op.get());
+void check_presence(const Signature& signature, const Operands& tensors, const GivenOperands& given,
+                    const Attributes& values) {
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const Input& input = signature.inputs[i];
+    const bool is_due =
+        input.count.empty()
+            ? input.option.empty() || given.options.contains(input.option) || values.contains(input.option)
+            : static_cast<double>(input.position) < number(values, input.count);
+    const bool is_scalar = input.may_be_scalar && values.contains(input.name);
+    if (tensors[i].has_value() == (is_due && !is_scalar)) continue;
+    throw InvalidError(fmt::format("{}: {} is {}", signature.name, input.name,
+                                   !tensors[i] ? "missing"
+                                   : is_scalar ? "both a tensor and a scalar"
+                                               : "past the count of its list"));
+  }
+}
+
+}  // namespace
+
+Operator::Operator(Signature signature) : signature_(std::move(signature)) {
+  if (signature_.dims.empty()) return;
+  for (Input& input : signature_.inputs) input.has_own_shape = true;
+  for (Output& output : signature_.outputs) {
+    output.is_reshaped = output.dims != signature_.inputs.at(output.like).dims;
+  }
+}
+
+Attributes Operator::complete(const GivenOperands& given, Attributes values) const {
+  for (auto& [key, value] : values) {
+    const Attribute* attribute = signature_.find_attribute(key);
+    if (attribute == nullptr) {
+      std::vector<std::string> names;
+      std::ranges::transform(signature_.attributes, std::back_inserter(names), &Attribute::name);
+      throw Error(fmt::format("{}: {}", name(), unknown_name("attribute", key, names)));
+    }
+    value = attribute->checked(value);
+  }
+  for (const Attribute& attribute : signature_.attributes) {
+    if (attribute.default_value) values.try_emplace(attribute.name, *attribute.default_value);
+  }
+  settle(given, values);
+  return values;
+}
+
+Problem Operator::problem_of(const GivenOperands& given, Attributes values) const {
+  try {
+    check_scalars(values);
+    check_counts(signature_, values);
+    std::optional<MeshSpec> mesh = mesh_of(signature_, values);
+    Problem problem = infer(given, values);
+    problem.mesh = std::move(mesh);
+    problem.attributes = std::move(values);
+    for (std::size_t i = 0; i < signature_.inputs.size(); ++i) {
+      std::optional<OperandSpec>& input = problem.inputs.at(i);
+      if (!given.dtypes[i]) input.reset();
+      if (!input) continue;
+      input->dtype = given.dtypes[i].value();
+      check_dtype(signature_, signature_.inputs[i].name, signature_.inputs[i].role, input->dtype);
+    }
+    for (std::size_t i = 0; i < signature_.outputs.size(); ++i) {
+      const Output& declared = signature_.outputs[i];
+      const std::optional<DType> like = given.dtypes[declared.like];
+      std::optional<OperandSpec>& output = problem.outputs.at(i);
+      if (!like) output.reset();
+      if (output) output->dtype = declared.default_dtype(like.value());
+    }
+    return problem;
+  } catch (const InvalidError& error) {
+    throw InvalidError(fmt::format("{}: {}", name(), error.what()));
+  }
+}
+
+void Operator::check_output(const Problem& problem, std::size_t output,
+                            const Geometry& geometry) const {
+  const Output& declared = signature_.outputs[output];
+  const DType due = problem.outputs[output].value().dtype;
+  const bool is_index = declared.dtype == DTypeRule::index;
+  try {
+    if (declared.dtype != DTypeRule::any && !is_index && geometry.dtype() != due) {
+      throw InvalidError(fmt::format(
+          "{} must be {} when {} is {}, not {}", declared.name, to_string(due),
+          signature_.inputs[declared.like].name,
+          to_string(problem.inputs[declared.like].value().dtype), to_string(geometry.dtype())));
+    }
+    check_dtype(signature_, declared.name, is_index ? Role::index : Role::value, geometry.dtype());
+    if (geometry.may_overlap_itself()) {
+      throw InvalidError(fmt::format("{} is written, but its strides {} let elements overlap",
+                                     declared.name, format_dims(geometry.strides())));
+    }
+  } catch (const InvalidError& error) {
+    throw InvalidError(fmt::format("{}: {}", name(), error.what()));
+  }
+}
+
+Problem Operator::check_call(const Operands& inputs, const Operands& outputs,
+                             Attributes values) const {
+  if (inputs.size() != signature_.inputs.size() || outputs.size() != signature_.outputs.size()) {
+    throw InvalidError(fmt::format("{} was called with {} inputs and {} outputs",
+                                   signature_.to_string(), inputs.size(), outputs.size()));
+  }
+  const GivenOperands given = given_by(signature_, inputs);
+  values = complete(given, std::move(values));
+  check_presence(signature_, inputs, given, values);
+  Problem problem = problem_of(given, std::move(values));
+
+  const auto check_shape = [&](std::string_view operand, const Shape& shape, const Shape& due) {
+    if (shape == due) return;
+    std::string cause = "the inputs call for " + format_dims(due);
+    if (std::ranges::none_of(signature_.inputs, &Input::has_own_shape)) {
+      const Shape& first = inputs[0].value().shape();
+      cause = fmt::format("{} has shape {}{}", signature_.inputs[0].name, format_dims(first),
+                          due == first ? "" : ", which calls for " + format_dims(due));
+    }
+    throw InvalidError(
+        fmt::format("{}: {} has shape {}, but {}", name(), operand, format_dims(shape), cause));
+  };
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i]) continue;
+    check_shape(signature_.inputs[i].name, inputs[i]->shape(), problem.inputs[i].value().shape);
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const std::optional<Tensor>& tensor = outputs[i];
+    if (!tensor) continue;
+    if (!problem.outputs[i]) throw InvalidError(signature_.why_absent(i));
+    check_output(problem, i, tensor->geometry());
+    check_shape(signature_.outputs[i].name, tensor->shape(), problem.outputs[i]->shape);
+  }
+  return problem;
+}
+
+Cost Operator::cost(const Problem& problem) const {
+  // A reduced dimension, or one of an output. One that is only indexed is not walked.
+  Cost cost{.flops = 1};
+  for (DimId dim = 0; dim < problem.dims.size(); ++dim) {
+    const auto has_it = [&](const std::optional<OperandSpec>& output) {
+      return output && std::ranges::count(output->axes, dim) > 0;
+    };
+    if (problem.dims[dim].is_reduced || std::ranges::any_of(problem.outputs, has_it)) {
+      cost.flops *= static_cast<double>(problem.dims[dim].extent);
     }
   }
-  if (matches.empty()) throw Error(fmt::format("no operator matches '{}'", pattern));
-  return matches;
+  return cost;
+}
+
+std::optional<std::int64_t> Operator::reduction(const Problem& problem) const {
+  std::optional<std::int64_t> product;
+  for (const Dim& dim : problem.dims) {
+    if (dim.is_reduced) product = product.value_or(1) * dim.extent;
+  }
+  return product;
+}
+
+Comparison Operator::compare(const Call& call, const Criteria& criteria) const {
+  if (signature_.has_mesh() && !call.rank) {
+    const MeshInputs inputs{stored_inputs(call)};
+    Criteria with_inputs = criteria;
+    with_inputs.mesh_inputs = &inputs;
+    const Problem problem = check_call({call.inputs[0]}, {call.outputs[0]}, call.attributes);
+    return join_ranks(*this, problem, compare_ranks(*this, problem, call, with_inputs));
+  }
+  const CleanFloatEnvironment environment;
+  Judge judge(call, criteria);
+  expect(call, judge);
+  return std::move(judge).finish();
+}
+
+Tensor tensor_of_doubles(const Shape& shape, std::vector<double> values) {
+  const auto owner = std::make_shared<std::vector<double>>(std::move(values));
+  return {Geometry(shape, DType::f64), {reinterpret_cast<std::byte*>(owner->data())}, owner};
+}
+
+GivenOperands given_by(const Signature& signature, const Operands& inputs) {
+  GivenOperands given;
+  given.shapes.resize(inputs.size());
+  given.dtypes.resize(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<Tensor>& tensor = inputs[i];
+    const std::string& option = signature.inputs.at(i).option;
+    if (!option.empty() && tensor) given.options.insert(option);
+    if (!tensor) continue;
+    given.shapes[i] = tensor->shape();
+    given.dtypes[i] = tensor->dtype();
+  }
+  return given;
 }
 
 }  // namespace opsweep

@@ -4,13 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <set>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "opsweep/attributes.h"
+#include "ops/attribute.h"
 
 namespace opsweep {
 
@@ -18,179 +16,116 @@ enum class Role : std::uint8_t {
   value,
   gradient,   ///< the gradient that flows in
   condition,  ///< true where it is not zero; bool unless a case says otherwise
-  parameter,  ///< has the signature's parameter shape, not the call's shape
+  index,      ///< integers below the extent of a dimension; i64 unless a case says otherwise
+  parameter,  ///< such as a scale for each channel; `param.dtype` sets them all
   statistic,  ///< a parameter that can be derived from the other inputs
 };
 
-constexpr bool has_parameter_shape(Role role) { return role >= Role::parameter; }
+constexpr bool is_parameter(Role role) { return role >= Role::parameter; }
+/// Whether `dtype=` and `input=` pass such an input by.
+constexpr bool has_own_type(Role role) { return role == Role::condition || role == Role::index; }
 
-/// The optional parts that a call has, such as "saved" and "running". Each operand or attribute of
-/// such a part names it as its `option`. An attribute that is set is an option of its name too.
-using OptionSet = std::set<std::string, std::less<>>;
+/// A dimension that a case line can size by name, as in `K=64`.
+struct DimSpec {
+  std::string name;
+  std::int64_t default_extent = 1;
+  /// Whether an element of a result depends on all indices along it.
+  bool is_reduced = false;
+};
 
 struct Input {
   std::string name;
   Role role = Role::value;
+  /// The names of its dimensions, where the signature declares any.
+  std::vector<std::string> dims;
+  /// For an index: the dimension that it counts along.
+  std::string indexes;
+  /// Empty unless it is optional. It is present if the attribute of this name is set, or else if
+  /// the case says OPTION=yes.
+  std::string option;
+  /// For a member of a variadic list: the attribute that counts the members, and its own place.
+  std::string count;
+  std::int64_t position = 0;
   /// If so, an attribute of the same name may stand in for the tensor.
   bool may_be_scalar = false;
-  /// Empty unless it is optional.
-  std::string option;
-  /// The family that fills it unless a case names another; empty for the usual one.
+  /// Whether a case line may give it a shape, as in `b.shape=5x1`.
+  bool has_own_shape = false;
+  /// What fills it unless a case says otherwise; empty for the usual distribution.
   std::string source;
-  /// Set for a stack of Hermitian matrices: the attribute, "L" or "U", that says which triangle
-  /// counts. Such an input is filled from the matrix families.
-  std::string triangle;
-  /// For an optional elementwise operand: the value that has the effect of leaving it out.
+  /// For an optional input: the value that has the effect of leaving it out.
   double if_absent = 0;
+  /// For the manual, if the role does not say it.
+  std::string summary;
+};
+
+enum class DTypeRule : std::uint8_t {
+  any,    ///< a case may choose
+  same,   ///< that of its input
+  real,   ///< the real type of its input's
+  index,  ///< i64 unless a case says i32
 };
 
 struct Output {
   std::string name;
-  /// The input whose shape, dtype and placement it takes by default. There is no such output
-  /// without that input.
+  /// The input whose dtype and placement it takes by default. There is no such output without that
+  /// input.
   std::size_t like = 0;
   std::string option;
-  /// If set, gives its shape from that input's.
-  Shape (*shape)(const Shape&, const Attributes&) = nullptr;
-  /// If set, gives the only dtype that it may have from that input's.
-  DType (*dtype)(DType) = nullptr;
-  /// If so, it has the shape to which the inputs broadcast, not that of `like`.
-  bool has_call_shape = false;
+  std::vector<std::string> dims;
+  DTypeRule dtype = DTypeRule::any;
+  /// Whether its shape may be neither that input's nor the one that it broadcasts to.
+  bool is_reshaped = false;
+  /// The inputs of which it may be the very same view.
+  std::vector<std::size_t> may_alias;
+
+  [[nodiscard]] DType default_dtype(DType of_like) const;
 };
 
-/// A list of whole numbers is held as text.
-enum class ListForm : std::uint8_t {
-  none,
-  integers,  ///< "2x4"
-  pairs,     ///< "0:1+1:0", or "none"
-};
-
-struct Attribute {
+/// A key that an operator adds to each input, for its own way of filling them.
+struct InputKey {
   std::string name;
-  std::optional<AttributeValue> default_value;
-  /// Empty for a number. They are read in any letter case, and reach backends as spelt here.
-  std::vector<std::string> choices;
-  std::string option;
-  bool is_integer = false;
-  /// The choices of a list are patterns, which the signature spells out for backends.
-  ListForm list = ListForm::none;
-  /// Another name that it is read under, or empty.
-  std::string alias;
-
-  /// The one spelling of a value. Throws Error for one of the wrong type.
-  [[nodiscard]] AttributeValue checked(const AttributeValue& value) const;
+  std::string default_value;
+  bool is_number = false;
+  /// If set, it applies only where this earlier key has another value than its default.
+  std::string needs;
+  /// The cost of naming it in a cause, from 1 for a key that kernels branch on to 3.
+  double cause_bits = 2;
 };
 
-/// What an operator takes and gives. Kernels may see this much of a contract, and no more.
+/// What an operator takes and gives, as plain data. Kernels may see this much of it, and no more.
 struct Signature {
   std::string name;
   std::string summary;
+  std::vector<DimSpec> dims;
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   std::vector<Attribute> attributes;
-  /// Returns the rule that the attributes break, or nothing.
-  std::optional<std::string> (*broken_rule)(const Attributes&) = nullptr;
-  /// Removes attributes that say nothing, and adds the defaults that depend on others.
-  void (*simplify)(Attributes&) = nullptr;
-  /// Returns the rule that a call of this shape breaks, or nothing.
-  std::optional<std::string> (*broken_shape_rule)(const Shape&, const Attributes&,
-                                                  const OptionSet&) = nullptr;
-  Shape (*parameter_shape)(const Shape&, const Attributes&) = nullptr;
-  std::vector<DType> dtypes{DType::f32, DType::f16, DType::bf16, DType::bfp8, DType::bfp4};
-  /// For a case that gives none. This one lets `input=patterns` hold every 16-bit value.
-  Shape default_shape{256, 256};
-  /// If so, every rank of the attribute `mesh` has the operands, and shapes are those of one rank.
-  bool is_collective = false;
-  /// As `simplify`, and after it, for what depends on the call's shape.
-  void (*settle)(const Shape&, Attributes&) = nullptr;
-  /// Returns the rule that a call in this dtype breaks, or nothing.
-  std::optional<std::string> (*broken_dtype_rule)(DType, const Attributes&) = nullptr;
-  /// If so, each element of a result comes from the same element of each input.
-  bool is_elementwise = false;
-  /// If so, each input but a gradient may have any shape, and together they broadcast to the
-  /// call's.
-  bool broadcasts = false;
+  std::vector<DType> dtypes{DType::f32, DType::f16, DType::bf16};
+  std::vector<InputKey> input_keys;
   /// For `input=uniform` in a case that gives no range, if the usual one would miss the domain.
   std::optional<std::array<double, 2>> usual_range;
 
+  /// Adds a list of up to `most` inputs, NAME0, NAME1 and so on, and the attribute that counts
+  /// them. A "#" in a dimension's name stands for the member's place.
+  void add_variadic(const Input& input, const Attribute& count, std::int64_t most);
+  /// Lets each output be the very same view as any input.
+  void allow_in_place();
+
   /// The index of the first input that is a value.
   [[nodiscard]] std::size_t lead() const;
-  [[nodiscard]] bool may_broadcast(const Input& input) const {
-    return broadcasts && input.role != Role::gradient;
-  }
-  /// Whether it has its input's shape, whatever that is, and sums over the rest of the call's.
-  [[nodiscard]] bool is_summed(const Output& output) const {
-    return broadcasts && !output.has_call_shape;
-  }
-  /// From each input's shape, or nothing for one that is not a tensor. Throws InvalidError if they
-  /// do not fit together.
-  [[nodiscard]] Shape call_shape(const std::vector<std::optional<Shape>>& shapes) const;
-  [[nodiscard]] Shape call_shape(const Operands& input_tensors) const;
-  /// The attributes that do not stand for inputs, in order. A choice is given as its index, and
-  /// one that is unset as NaN.
-  [[nodiscard]] std::vector<double> numbers_of(const Attributes& values) const;
-
-  /// The options that are not attributes.
+  /// The options that are not attributes, such as "saved" and "running".
   [[nodiscard]] std::vector<std::string> options() const;
-  // The shape of an operand in a call whose shape has been checked.
-  [[nodiscard]] Shape shape_of(std::size_t input, const Shape& shape,
-                               const Attributes& values) const;
-  [[nodiscard]] Shape shape_of_output(std::size_t output, const Shape& shape,
-                                      const Attributes& values) const;
-
-  /// Adds the defaults. Throws Error for an unknown name or a value of the wrong type.
-  [[nodiscard]] Attributes with_defaults(const Attributes& given) const;
-  /// Adds those that depend on the call's shape too.
-  [[nodiscard]] Attributes with_defaults(const Attributes& given, const Shape& shape) const;
-
-  // These throw InvalidError.
-  void check_attributes(const Attributes& values) const;
-  void check_shape(const Shape& shape, const Attributes& values, const OptionSet& chosen) const;
-  void check_dtype(std::string_view operand, Role role, DType dtype) const;
-  void check_dtype_rule(DType dtype, const Attributes& values) const;
-  void check_output(std::size_t output, const Geometry& geometry, DType like) const;
-  /// For a collective, those of one rank.
-  void check_operands(const Operands& input_tensors, const Operands& output_tensors,
-                      const Attributes& values) const;
+  // Null if there is none.
+  [[nodiscard]] const Attribute* find_attribute(std::string_view key) const;
+  [[nodiscard]] const Attribute* find_attribute(AttributeType type) const;
+  /// Whether its calls hold the operands of several ranks. Each rank has one input and one output.
+  [[nodiscard]] bool has_mesh() const { return find_attribute(AttributeType::mesh) != nullptr; }
+  [[nodiscard]] std::vector<DType> dtypes_of(Role role) const;
 
   /// For an output whose input is not a tensor in some call.
   [[nodiscard]] std::string why_absent(std::size_t output) const;
-
   /// As Python spells it: "elu_bw(grad, x, *, alpha=1) -> dx".
   [[nodiscard]] std::string to_string() const;
 };
-
-/// Throws Error, with a suggestion, if there is none of that name.
-const Signature& find_signature(std::string_view name);
-
-/// One use of an operator. A collective has the operands of every rank, one rank after another,
-/// unless `rank` is set.
-struct Call {
-  const Signature* signature = nullptr;
-  Operands inputs;
-  Operands outputs;
-  Attributes attributes;
-  /// Set in a process that is one rank of a mesh, and holds that rank's operands alone.
-  std::optional<std::int64_t> rank;
-  /// In a sweep, the stretch of memory that holds every operand and its guard zones. It starts on a
-  /// page. A backend on another device copies it there and back whole.
-  std::span<std::byte> memory;
-
-  /// The same call on a copy of `memory` that starts there. `owner` keeps that alive.
-  [[nodiscard]] Call moved_to(std::byte* start, const std::shared_ptr<void>& owner = {}) const;
-
-  // As shown to a person: "x", or "rank 1's x".
-  [[nodiscard]] std::string input_name(std::size_t index) const;
-  [[nodiscard]] std::string output_name(std::size_t index) const;
-};
-
-std::string to_string(const AttributeValue& value);
-
-/// The value of a numeric attribute that is known to be present.
-double number(const Attributes& attributes, std::string_view name);
-
-/// The numbers of a list attribute that is known to be present; two for each pair.
-std::vector<std::int64_t> integers(const Attributes& attributes, std::string_view name);
-std::string format_list(ListForm form, const std::vector<std::int64_t>& numbers);
 
 }  // namespace opsweep

@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "sweep/case_line.h"
+#include "case/case_line.h"
 
 /// What the readers of vendors' command lines have in common. They throw Error for a command that
 /// the vendor's own tool would refuse.

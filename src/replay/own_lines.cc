@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "ops/operator.h"
+#include "case/keys.h"
+#include "ops/registry.h"
 #include "support/text.h"
-#include "sweep/keys.h"
 
 namespace opsweep::replay {
 namespace {
@@ -24,11 +24,11 @@ std::string first_key(std::string_view text) {
 bool starts_case(const std::string& word, const std::string& key) {
   constexpr std::size_t kLongEnough = 6;
   if (key.empty()) return false;
-  return word.ends_with("_bw") || std::ranges::any_of(operators(), [&](const auto& op) {
+  return word.ends_with("_bw") || std::ranges::any_of(Registry().all(), [&](const auto& op) {
            const std::string& name = op->name();
            return std::ranges::is_permutation(name, word) ||
                   (name.size() >= kLongEnough && word.size() <= name.size() + 1 &&
-                   has_key(op->signature(), key) && edit_distance(name, word) == 1);
+                   has_key(*op, key) && edit_distance(name, word) == 1);
          });
 }
 
@@ -62,7 +62,7 @@ OwnLines find_case_lines(std::string_view text) {
   }
   const std::string_view whole = text;
   text = text.substr(0, text.find(" #"));
-  if (std::ranges::count(operators(), lower_case(trim(text)), &Operator::name) > 0)
+  if (Registry().search(trim(text)) != nullptr)
     return {.cases = {std::string(text)}};
   OwnLines found;
   while (auto line = take_case(text, found.others)) found.cases.push_back(std::move(*line));

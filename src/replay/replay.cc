@@ -9,13 +9,13 @@
 #include <fstream>
 #include <iostream>
 
+#include "case/case.h"
 #include "replay/benchdnn.h"
 #include "replay/log_lines.h"
 #include "replay/miopen.h"
 #include "replay/own_lines.h"
 #include "replay/unread_forms.h"
 #include "support/text.h"
-#include "sweep/case.h"
 
 namespace opsweep::replay {
 namespace {
@@ -98,15 +98,15 @@ class LogReader {
   }
 
   void add(Command command) {
-    const Operator& op = find_operator(command.line.op);
+    const Operator& op = Registry().find(command.line.op);
     std::erase_if(command.line.settings,
-                  [&](const auto& setting) { return !has_key(op.signature(), setting.first); });
+                  [&](const auto& setting) { return !has_key(op, setting.first); });
     add(make_case(op, command.line.settings).line, command.timed_calls);
   }
 
   void read_line(const std::string& text, BenchdnnReader& batch) {
     const OwnLines own = find_case_lines(text);
-    for (const std::string& line : own.cases) attempt([&] { add(parse_case(line).line, 0); });
+    for (const std::string& line : own.cases) attempt([&] { add(parse_case(line, Registry()).line, 0); });
     // What follows a case is opsweep's own options, and no part of a batch file.
     BenchdnnReader* const open_batch = own.cases.empty() ? &batch : nullptr;
     for (const auto& words : split_commands(own.others)) {

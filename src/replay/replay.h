@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "sweep/suite.h"
+#include "plan/suite.h"
 
 namespace opsweep::replay {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cctype>
 
-#include "ops/operator.h"
+#include "case/keys.h"
+#include "ops/registry.h"
 #include "support/text.h"
-#include "sweep/keys.h"
 
 namespace opsweep::replay {
 namespace {
@@ -34,7 +34,7 @@ bool is_name(std::string_view word) {
 }
 
 bool is_operator(const std::string& name) {
-  return std::ranges::count(operators(), name, &Operator::name) > 0;
+  return Registry().search(name) != nullptr;
 }
 
 // A name, and then settings as a case has them.
@@ -53,7 +53,7 @@ std::optional<std::string> case_form(Words words) {
     const auto is_near = [&](const auto& op) {
       return name.size() >= kShortestWithTypo && edit_distance(op->name(), name) == 1;
     };
-    if (i == 0 && std::ranges::any_of(operators(), is_near)) find_operator(name);  // throws
+    if (i == 0 && std::ranges::any_of(Registry().all(), is_near)) static_cast<void>(Registry().find(name));  // throws
     throw LeftOut(name.substr(0, kLongestName));
   }
   return std::nullopt;

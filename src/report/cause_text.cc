@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "explain/vocabulary.h"
 #include "report/table.h"
 #include "support/shell.h"
-#include "triage/fact_names.h"
 
 namespace opsweep {
 namespace {

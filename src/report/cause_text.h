@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "triage/causes.h"
+#include "explain/causes.h"
 
 /// Causes in words.
 namespace opsweep {

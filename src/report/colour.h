@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "sweep/verdict.h"
+#include "execute/verdict.h"
 
 namespace opsweep {
 

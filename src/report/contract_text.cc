@@ -6,10 +6,8 @@ namespace opsweep {
 namespace {
 
 std::string describe_input(const Input& input) {
-  if (!input.triangle.empty()) {
-    return fmt::format("Hermitian matrices, of which {} names the triangle to read",
-                       input.triangle);
-  }
+  if (!input.summary.empty()) return input.summary;
+  if (input.role == Role::index) return "indices along " + input.indexes;
   if (input.may_be_scalar) return "a tensor or a number";
   if (input.role == Role::condition) return "true where it is not zero";
   if (input.role == Role::parameter) return "a tensor of parameters";
@@ -18,12 +16,12 @@ std::string describe_input(const Input& input) {
 
 std::string describe_attribute(const Attribute& attribute) {
   std::vector<std::string> forms;
-  if (attribute.list == ListForm::integers) forms.emplace_back("a list of whole numbers");
-  if (attribute.list == ListForm::pairs) forms.emplace_back("a list of pairs");
+  if (attribute.type == AttributeType::flag) return "yes or no";
+  if (attribute.is_list()) forms.emplace_back(attribute.type == AttributeType::pairs ? "a list of pairs" : "a list of whole numbers");
   if (!attribute.choices.empty()) {
     forms.push_back(fmt::format("one of {}", fmt::join(attribute.choices, ", ")));
   }
-  if (forms.empty() && attribute.is_integer) return "a whole number";
+  if (forms.empty() && attribute.is_integer()) return "a whole number";
   return fmt::format("{}", fmt::join(forms, ", or "));
 }
 

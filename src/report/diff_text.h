@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "triage/diff.h"
+#include "report/diff.h"
 
 namespace opsweep {
 

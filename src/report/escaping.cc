@@ -6,9 +6,9 @@
 #include <cctype>
 #include <nlohmann/json.hpp>
 
+#include "execute/verdict.h"
 #include "report/table.h"
 #include "support/text.h"
-#include "sweep/verdict.h"
 
 namespace opsweep {
 namespace {

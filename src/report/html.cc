@@ -9,10 +9,10 @@
 
 #include "evidence/evidence.h"
 #include "evidence/json_numbers.h"
+#include "explain/causes.h"
 #include "report/cause_text.h"
 #include "report/page.h"
 #include "report/tally.h"
-#include "triage/causes.h"
 
 namespace opsweep {
 namespace {

@@ -4,7 +4,7 @@
 #include <iosfwd>
 #include <vector>
 
-#include "triage/chosen_runs.h"
+#include "store/chosen_runs.h"
 
 namespace opsweep {
 

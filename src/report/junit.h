@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "store/run_outcome.h"
 #include "store/store.h"
-#include "sweep/run_outcome.h"
 
 namespace opsweep {
 

@@ -9,7 +9,7 @@
 #include <fstream>
 
 #include "opsweep/error.h"
-#include "triage/chosen_runs.h"
+#include "store/chosen_runs.h"
 
 namespace opsweep {
 

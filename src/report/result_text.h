@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "execute/verdict.h"
 #include "report/colour.h"
-#include "sweep/verdict.h"
 
 namespace opsweep {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "case/case.h"
+#include "case/case_line.h"
 #include "support/text.h"
-#include "sweep/case.h"
-#include "sweep/case_line.h"
 
 namespace opsweep {
 namespace {
@@ -39,12 +39,12 @@ std::vector<std::string> names_of_codes(const std::set<std::int64_t>& codes) {
 }
 
 // Inputs say nothing of the combination, and a file that held one may be gone by now.
-std::string without_inputs(std::string_view line) {
+std::string without_inputs(std::string_view line, const Operator& op) {
   CaseLine words = CaseLine::parse(line);
-  const std::span input_keys = std::span(kPropertyKeys).subspan(code_of(Property::input));
   std::erase_if(words.settings, [&](const auto& setting) {
-    const bool is_about_inputs = std::ranges::count(input_keys, bare_key(setting.first)) > 0;
-    return is_about_inputs || setting.first == "seed" || setting.first == kSliceKey;
+    const std::optional<Key> key = find_key(op, setting.first);
+    return key && (key->property >= Property::input ||
+                   (key->sort == Key::Sort::whole_case && bare_key(key->name) != "outputs"));
   });
   return words.to_string();
 }
@@ -58,9 +58,9 @@ Combination combination_of(const Case& subject) {
   bool is_strided = false;
   std::optional<std::int64_t> rank;
   const auto add = [&](const std::optional<Operand>& operand, Role role, bool chooses_dtype) {
-    if (!operand || has_parameter_shape(role)) return;
+    if (!operand || is_parameter(role)) return;
     const Geometry& geometry = operand->geometry;
-    if (chooses_dtype && role != Role::condition)
+    if (chooses_dtype && !has_own_type(role))
       seen[kDTypeAxis].insert(code_of(geometry.dtype()));
     seen[kLayoutAxis].insert(code_of(geometry.placement().layout));
     seen[kShardAxis].insert(code_of(geometry.placement().sharding));
@@ -72,7 +72,7 @@ Combination combination_of(const Case& subject) {
   }
   for (std::size_t i = 0; i < signature.outputs.size(); ++i) {
     const Output& output = signature.outputs[i];
-    add(subject.outputs[i], signature.inputs[output.like].role, output.dtype == nullptr);
+    add(subject.outputs[i], signature.inputs[output.like].role, output.dtype == DTypeRule::any);
   }
   Combination combination{0, 0, 0, rank.value()};
   for (std::size_t axis = 0; axis < seen.size(); ++axis) {
@@ -88,7 +88,7 @@ std::set<Combination> possible_combinations(const Signature& signature) {
   for (const DType dtype : signature.dtypes) {
     for (std::int64_t shard = 0; shard <= code_of(Sharding::matrix); ++shard) {
       possible.insert({code_of(dtype), code_of(Layout::tile), shard, 0});
-      if (is_block_float(dtype)) continue;
+      if (info_of(dtype).needs_tiles) continue;
       possible.insert({code_of(dtype), code_of(Layout::row_major), shard, 0});
       possible.insert({code_of(dtype), kStrided, code_of(Sharding::none), 0});
     }
@@ -184,12 +184,17 @@ Support SupportCounts::support() const {
   return unsupported > 0 ? Support::unsupported : Support::untested;
 }
 
-void SupportTable::add(const Result& result) {
+void SupportTable::add(const Result& result, const Registry& operators) {
   if (result.verdict.status == Status::invalid) return;
-  const std::string line = without_inputs(result.line);
+  const Operator& op = operators.find(result.op());
+  if (!measured_.contains(result.op())) {
+    const auto own = std::ranges::find(operators.added(), op.name(), &Operator::name);
+    if (own != operators.added().end()) registry_.restore(*own);
+  }
+  const std::string line = without_inputs(result.line, op);
   auto found = combinations_.find(line);
   if (found == combinations_.end()) {
-    found = combinations_.emplace(line, combination_of(parse_case(line))).first;
+    found = combinations_.emplace(line, combination_of(parse_case(line, operators))).first;
   }
   measured_[std::string(result.op())][found->second].add(result.verdict);
 }

@@ -10,8 +10,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "ops/signature.h"
-#include "sweep/verdict.h"
+#include "execute/verdict.h"
+#include "ops/registry.h"
 
 namespace opsweep {
 
@@ -62,13 +62,18 @@ class SupportTable {
   /// The dtype, layout, sharding and rank, as numbers in the order in which they are shown.
   using Combination = std::array<std::int64_t, 4>;
 
-  void add(const Result& result);
+  /// `operators` are those of the result's run. The first definition of a name stays.
+  void add(const Result& result, const Registry& operators);
+
+  /// The built-in operators, and the others that have results.
+  [[nodiscard]] const Registry& registry() const { return registry_; }
 
   /// The operators that have results, sorted.
   [[nodiscard]] std::vector<std::string> operators() const;
   [[nodiscard]] std::vector<SupportRow> rows(const Signature& signature) const;
 
  private:
+  Registry registry_;
   std::map<std::string, std::map<Combination, SupportCounts>, std::less<>> measured_;
   /// By case line without its inputs, which many cases share.
   std::unordered_map<std::string, Combination> combinations_;

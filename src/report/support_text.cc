@@ -82,7 +82,7 @@ std::vector<Section> sections_of(const SupportTable& table, const std::vector<st
   std::vector<Section> sections;
   for (const std::string& op : ops) {
     std::vector<Row> rows;
-    for (const SupportRow& row : table.rows(find_signature(op))) {
+    for (const SupportRow& row : table.rows(table.registry().find(op).signature())) {
       rows.push_back(support_cells(row, style.has_figures));
     }
     const auto equal = std::ranges::find(sections, rows, &Section::rows);
@@ -115,7 +115,7 @@ std::string format_as_markup(const MeasuredSupport& measured, const std::vector<
   for (const Section& section : sections_of(measured.table, ops, style)) {
     if (has_headings) document.add_heading(heading_of(section.ops));
     for (const std::string& op : style.has_contracts ? section.ops : std::vector<std::string>()) {
-      const Signature& signature = find_signature(op);
+      const Signature& signature = measured.table.registry().find(op).signature();
       document.add_entry(signature.to_string(), signature.summary + '.');
       document.add_list(operand_notes(signature));
     }
@@ -181,7 +181,7 @@ std::string format_support(const MeasuredSupport& measured,
   std::vector<std::string> ops;
   if (patterns.empty()) ops = measured.table.operators();
   for (const std::string& pattern : patterns) {
-    for (const Operator* op : match_operators(pattern)) {
+    for (const Operator* op : measured.table.registry().match(pattern)) {
       if (std::ranges::count(ops, op->name()) == 0) ops.push_back(op->name());
     }
   }
@@ -193,7 +193,7 @@ std::string format_support(const MeasuredSupport& measured,
   if (style.has_contracts) throw Error("only Markdown and reStructuredText can show contracts");
   std::string text = is_csv ? fmt::format("{}\n", kCsvHeader) : "";
   for (const std::string& op : ops) {
-    for (const SupportRow& row : measured.table.rows(find_signature(op))) {
+    for (const SupportRow& row : measured.table.rows(measured.table.registry().find(op).signature())) {
       text += (is_csv ? format_as_csv : format_as_json)(measured, op, row, style.has_figures);
     }
   }

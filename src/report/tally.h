@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "sweep/run_outcome.h"
-#include "sweep/verdict.h"
+#include "execute/verdict.h"
+#include "store/run_outcome.h"
 
 namespace opsweep {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "sweep/verdict.h"
+#include "execute/verdict.h"
 
 namespace opsweep {
 

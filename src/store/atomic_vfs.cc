@@ -27,7 +27,8 @@ struct RedoFooter {
   Offset database_bytes = 0;
   std::uint64_t checksum = 0;
 };
-// Every page size is a multiple of this. A record's size is odd, so the file's size shows it.
+// Every page size is a multiple of this. A redo record's size is odd, so the file's size shows
+// whether it ends in one.
 constexpr Offset kSmallestPage = 512;
 constexpr Offset kFooterBytes = sizeof(RedoFooter) + 1;
 // The default VFS takes less than 128 KiB in one write.
@@ -38,7 +39,7 @@ std::string bytes_of(const Value& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
-// An SQLite result code on its way back to SQLite.
+// Carries an SQLite result code up to the VFS method that returns it.
 struct IoFailure {
   int code;
 };
@@ -68,7 +69,8 @@ class AtomicFile : public sqlite3_file {
   void write(std::string_view page, Offset at) {
     if (has_log) return write_through(page, at);
     start_changes();
-    // Nothing refers to a page past the old end until the old pages change.
+    // A page past the old end of the file can be written at once, since nothing refers to it until
+    // the old pages change.
     if (at < old_size_) {
       pages_[at] = page;
     } else {
@@ -87,13 +89,13 @@ class AtomicFile : public sqlite3_file {
 
   void commit() {
     if (!size_) return;
-    // So rolling back a commit that found the disk full needs no room itself.
+    // Unchanged pages are dropped, so a rollback after a full disk needs no room for a record.
     std::erase_if(pages_, [&](const auto& page) { return is_stored(page.first, page.second); });
     if (!pages_.empty()) append_record();
     put_in_place();
   }
 
-  // Only while it holds a lock does a connection know what the file holds.
+  // Drops the cached state, which is valid only while the connection holds a lock.
   void forget() {
     pages_.clear();
     size_.reset();
@@ -114,8 +116,9 @@ class AtomicFile : public sqlite3_file {
       require_ok(io().xRead(inner(), &at, sizeof at, start + footer.page_bytes));
       pages[at] = stored(start, footer.page_bytes);
     }
-    // The first page holds SQLite's count of commits. If it differs, either no page was put in
-    // place, or another program has written since.
+    // The first page holds SQLite's commit counter. If the record's copy differs from the file's,
+    // either no page was written in place or another program has written since, so the record is
+    // ignored.
     const auto& [at, first] = *pages.begin();
     if (checksum(pages, footer.database_bytes) != footer.checksum || !is_stored(at, first)) return;
     pages_ = std::move(pages);
@@ -123,7 +126,7 @@ class AtomicFile : public sqlite3_file {
     is_from_record_ = true;
   }
 
-  /// Whether the file has a write-ahead log, whose checkpoints need none of this.
+  /// Whether the file has a write-ahead log, whose checkpoints need no redo record.
   bool has_log = false;
 
  private:
@@ -159,7 +162,8 @@ class AtomicFile : public sqlite3_file {
 
   void start_changes() {
     if (is_from_record_) put_in_place();
-    // This cuts the end off a record that was never used, which might otherwise fit a later commit.
+    // Rounding down truncates the footer of any unused redo record, which might otherwise look
+    // valid after a later commit.
     if (!size_) size_ = old_size_ = stored_size() / kSmallestPage * kSmallestPage;
   }
 
@@ -179,7 +183,7 @@ class AtomicFile : public sqlite3_file {
     forget();
   }
 
-  // What the file will hold once they are in place, and its size then.
+  // The pages not yet written in place, and the size that the file will have once they are.
   Pages pages_;
   std::optional<Offset> size_;
   Offset old_size_ = 0;

@@ -2,11 +2,11 @@
 
 #include <set>
 
+#include "case/case.h"
+#include "execute/runner.h"
+#include "plan/plan.h"
 #include "store/part.h"
 #include "store/sqlite.h"
-#include "sweep/case.h"
-#include "sweep/plan.h"
-#include "sweep/runner.h"
 
 namespace opsweep {
 

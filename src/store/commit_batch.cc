@@ -8,8 +8,8 @@ namespace {
 
 using Duration = std::chrono::steady_clock::duration;
 
-// The pause between commits is this many times what the last one took, within these limits. So a
-// slow disk delays the reports, and hardly the run.
+// The pause between commits is this many times the duration of the last one, within these limits.
+// So a slow disk delays the reports, but barely slows the run.
 constexpr int kPausePerCommit = 50;
 constexpr Duration kLeastCommitPause = std::chrono::milliseconds(100);
 constexpr Duration kMostCommitPause = std::chrono::seconds(1);

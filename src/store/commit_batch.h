@@ -22,7 +22,7 @@ class CommitBatch {
   /// Call it often, also while no result arrives.
   void commit_if_due();
   void commit();
-  /// Does the work, and commits what it leaves even if it throws, as on Ctrl-C.
+  /// Runs `work`, and then commits the pending writes even if it throws, as on Ctrl-C.
   void commit_after(const Action& work);
 
  private:

@@ -8,7 +8,7 @@
 
 #include "support/files.h"
 #include "support/hash.h"
-#include "sweep/load_notes.h"
+#include "workers/load_notes.h"
 
 namespace opsweep {
 namespace {

@@ -7,8 +7,8 @@
 #include <map>
 #include <set>
 
+#include "execute/out_of_memory.h"
 #include "opsweep/error.h"
-#include "sweep/out_of_memory.h"
 
 namespace opsweep {
 namespace {
@@ -152,7 +152,9 @@ MergedRun join_parts(const PartSet& set, Store& store) {
   }
   whole.machine = fmt::format("{}", fmt::join(machines, "; "));
 
-  const std::int64_t id = store.add_run(whole);
+  // The parts have one plan, and so the same definitions.
+  const StoredPart& first = set.first();
+  const std::int64_t id = store.add_run(whole, first.is_in_target ? store.operators(first.run.id) : Store(first.file, false).operators(first.run.id));
   MergedRun merged{.parts = set.model.part.count};
   OutOfMemoryJudge judge([&](std::int64_t position, const Result& result, bool /*was_failed*/) {
     store.add_result(id, position, result);

@@ -4,12 +4,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "execute/out_of_memory.h"
 #include "store/case_queue.h"
 #include "store/commit_batch.h"
 #include "store/loaded_code.h"
+#include "store/run_outcome.h"
 #include "store/store.h"
-#include "sweep/out_of_memory.h"
-#include "sweep/run_outcome.h"
 
 namespace opsweep {
 
@@ -59,7 +59,7 @@ class Recorder {
 
  private:
   void annotate(Result& result) const {
-    note_size(result.line, result.verdict);
+    note_size(result.line, plan_.operators(), result.verdict);
     if (options_.requires_operators) note_requirement(plan_, backend_, result);
   }
 
@@ -117,7 +117,7 @@ void run_and_record(const Plan& plan, Runner& runner, CaseOptions case_options,
     run = *earlier;
   } else {
     store.write_together([&] {
-      run.id = store.add_run(run);
+      run.id = store.add_run(run, plan.operators());
       store.add_loaded_files(run.id, code.at_opening());
     });
   }

@@ -6,9 +6,9 @@
 #include <optional>
 #include <string>
 
+#include "execute/runner.h"
+#include "plan/plan.h"
 #include "store/part.h"
-#include "sweep/plan.h"
-#include "sweep/runner.h"
 
 namespace opsweep {
 

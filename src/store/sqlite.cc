@@ -22,8 +22,9 @@ bool has_log_mode(const std::filesystem::path& file) {
   return std::ifstream(file, std::ios::binary).seekg(kWriteVersionAt).get() == 2;
 }
 
-// Files of opsweep 0.1 have a write-ahead log, and even a reader of one makes files beside it.
-// Where it cannot, and no log is there, the file is whole and nobody can be writing to it.
+// Files from opsweep 0.1 use a write-ahead log, so even a reader creates files beside them. If the
+// folder is read-only and has no log, the file is complete and has no writer, so it can be opened
+// as immutable.
 bool is_frozen(const std::filesystem::path& file) {
   std::error_code ignored;
   return access(file.parent_path().c_str(), W_OK) != 0 && has_log_mode(file) &&
@@ -101,8 +102,8 @@ void Statement::bind(int index, std::string_view value) {
 void Connection::Close::operator()(sqlite3* handle) const { sqlite3_close_v2(handle); }
 
 Connection::Connection(std::string path, bool may_create) : path_(std::move(path)) {
-  // An absolute path cannot be taken for ":memory:" or a URI, and the journal lies beside a link's
-  // target.
+  // The path is made absolute so that SQLite cannot take it for ":memory:" or a URI. Links are
+  // resolved, since the journal lies beside a link's target.
   const std::string file =
       path_.empty() ? ""
                     : std::filesystem::weakly_canonical(std::filesystem::absolute(path_)).string();

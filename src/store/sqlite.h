@@ -8,7 +8,7 @@
 struct sqlite3;
 struct sqlite3_stmt;
 
-/// SQLite's handles with owners. Every failure throws an Error that names the file.
+/// RAII wrappers for SQLite's handles. Every failure throws an Error that names the file.
 namespace opsweep::sqlite {
 
 class Connection;
@@ -28,7 +28,7 @@ class Statement {
 
   /// Moves to the next row, and returns whether there is one.
   bool step();
-  /// Gives up the rest of the rows, and the read lock that they hold.
+  /// Discards the remaining rows, and releases their read lock.
   void reset();
 
   [[nodiscard]] std::int64_t integer(int column) const;
@@ -57,7 +57,8 @@ class Connection {
   void execute(const std::string& sql) const;
   /// The first column of the first row.
   [[nodiscard]] std::int64_t integer(std::string_view sql) const;
-  /// Like `execute`, for a statement that SQLite refuses at once while another process has a lock.
+  /// Like `execute`, but retries. For statements that fail at once, ignoring the busy timeout,
+  /// while another process holds a lock.
   void execute_when_free(const std::string& sql) const;
   /// Abandons the open transaction, unless an error has done so already.
   void roll_back() const;

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "ops/definitions.h"
 #include "opsweep/error.h"
 #include "support/machine.h"
 
@@ -41,14 +42,18 @@ constexpr const char* kSchema = R"(
   ) WITHOUT ROWID;
 )";
 
-// A file from opsweep 0.1 lacks this table, and gets it with its first new run.
-constexpr const char* kLoadedFilesSchema = R"(
+// A file from opsweep 0.1 lacks these tables, and gets them with its first new run.
+constexpr const char* kLaterTables = R"(
   CREATE TABLE IF NOT EXISTS loaded_files (
     run INTEGER NOT NULL REFERENCES runs (id),
     path TEXT NOT NULL,
     digest TEXT NOT NULL,
     PRIMARY KEY (run, path, digest)
   ) WITHOUT ROWID;
+  CREATE TABLE IF NOT EXISTS operators (
+    run INTEGER PRIMARY KEY REFERENCES runs (id),
+    definitions TEXT NOT NULL
+  );
 )";
 
 constexpr const char* kSelectRuns = R"(
@@ -99,8 +104,8 @@ Store::Store(const std::string& path, bool may_create) : connection_(path, may_c
   if (may_create) connection_.execute_when_free("PRAGMA journal_mode = DELETE");
 }
 
-std::int64_t Store::add_run(const RunRecord& run) {
-  connection_.execute(kLoadedFilesSchema);
+std::int64_t Store::add_run(const RunRecord& run, const Registry& operators) {
+  connection_.execute(kLaterTables);
   connection_
       .prepare(
           "INSERT INTO runs VALUES (NULL, coalesce(nullif(?, ''), strftime('%Y-%m-%dT%H:%M:%SZ')), "
@@ -110,7 +115,26 @@ std::int64_t Store::add_run(const RunRecord& run) {
             OPSWEEP_VERSION, run.plan, run.cases, run.backend_spec, run.part.index, run.part.count,
             run.plan_cases)
       .step();
-  return connection_.integer("SELECT last_insert_rowid()");
+  const std::int64_t id = connection_.integer("SELECT last_insert_rowid()");
+  if (const std::string definitions = write_definitions(operators); !definitions.empty()) {
+    connection_.prepare("INSERT INTO operators VALUES (?, ?)").with(id, definitions).step();
+  }
+  return id;
+}
+
+bool Store::has_table(std::string_view name) const {
+  return connection_.prepare("SELECT 1 FROM sqlite_schema WHERE name = ?").with(name).step();
+}
+
+Registry Store::operators(std::int64_t run) const {
+  if (!has_table("operators")) return {};
+  sqlite::Statement query = connection_.prepare("SELECT definitions FROM operators WHERE run = ?");
+  const std::string definitions = query.with(run).step() ? query.text(0) : "";
+  try {
+    return read_definitions(definitions);
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: run {}: {}", connection_.path(), run, error.what()));
+  }
 }
 
 std::optional<RunRecord> Store::find_run_like(const RunRecord& run) const {
@@ -151,9 +175,7 @@ void Store::add_loaded_files(std::int64_t run, const std::vector<LoadedFile>& fi
 
 std::vector<LoadedFile> Store::loaded_files(std::int64_t run) const {
   std::vector<LoadedFile> files;
-  if (connection_.integer("SELECT count(*) FROM sqlite_schema WHERE name = 'loaded_files'") == 0) {
-    return files;
-  }
+  if (!has_table("loaded_files")) return files;
   sqlite::Statement query =
       connection_.prepare("SELECT path, digest FROM loaded_files WHERE run = ?");
   for (query.with(run); query.step();) files.push_back({query.text(0), query.text(1)});
@@ -171,6 +193,7 @@ std::int64_t Store::drop_if_repeated(std::int64_t run) {
   query.reset();
   connection_.prepare("DELETE FROM results WHERE run = ?").with(run).step();
   connection_.prepare("DELETE FROM loaded_files WHERE run = ?").with(run).step();
+  connection_.prepare("DELETE FROM operators WHERE run = ?").with(run).step();
   connection_.prepare("DELETE FROM runs WHERE id = ?").with(run).step();
   return earlier;
 }

@@ -6,9 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "execute/verdict.h"
+#include "ops/registry.h"
 #include "store/part.h"
 #include "store/sqlite.h"
-#include "sweep/verdict.h"
 
 namespace opsweep {
 
@@ -52,7 +53,9 @@ class Store {
   Store(const std::string& path, bool may_create);
 
   /// Returns its id. The start, the machine and opsweep's version are filled in if they are empty.
-  std::int64_t add_run(const RunRecord& run);
+  std::int64_t add_run(const RunRecord& run, const Registry& operators);
+  /// The built-in operators, and the signatures of those that the run added.
+  [[nodiscard]] Registry operators(std::int64_t run) const;
   /// The latest run with the same plan, part, backend, versions and profile.
   [[nodiscard]] std::optional<RunRecord> find_run_like(const RunRecord& run) const;
   [[nodiscard]] std::vector<RunRecord> runs() const;
@@ -77,6 +80,8 @@ class Store {
                        const std::function<void(std::int64_t, const Result&)>& visit) const;
 
  private:
+  [[nodiscard]] bool has_table(std::string_view name) const;
+
   sqlite::Connection connection_;
   std::optional<sqlite::Statement> insert_result_;
 };

@@ -16,7 +16,8 @@ class CleanFloatEnvironment {
   CleanFloatEnvironment& operator=(const CleanFloatEnvironment&) = delete;
 
 #ifdef __x86_64__
-  // fesetenv also reloads the x87 unit, which is unused here and too slow to reload for each row.
+  // Sets only MXCSR. fesetenv would also reload the x87 state, which is unused here and too slow to
+  // reload for each row.
   CleanFloatEnvironment() : saved_(_mm_getcsr()) { switch_to(kDefaultControl); }
   ~CleanFloatEnvironment() { switch_to(saved_); }
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-// Case lines promise the same input bits for ever, so these functions may never change.
+// A case line must give the same input bits in every version, so these functions may never change.
 namespace opsweep {
 
 /// The finaliser of SplitMix64: a bijection in which every bit affects every other.

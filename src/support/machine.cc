@@ -23,7 +23,8 @@ std::string processor_model() {
   return "unnamed processor";
 }
 
-// A container's limit. Past it the kernel kills a process, where an allocation would only fail.
+// The cgroup memory limit, as in a container. Exceeding it gets the process killed, instead of
+// making an allocation fail.
 std::uint64_t control_group_limit() {
   namespace fs = std::filesystem;
   std::uint64_t least = UINT64_MAX;

@@ -11,10 +11,10 @@ int usable_processors();
 /// The least of the machine's memory and the limits on this process and its control groups.
 std::uint64_t usable_memory_bytes();
 
-/// Of this process: those that are on a processor or wait for one, the caller included.
+/// How many of this process's threads are running or runnable, including the caller.
 int running_threads();
 
-/// How often this process has waited for a page to be mapped.
+/// This process's page faults so far, minor and major.
 std::int64_t page_faults();
 
 /// Host name, processor model and operating system, on one line.

@@ -4,8 +4,8 @@
 
 namespace opsweep {
 
-/// From a signal's handler: puts that action back, and has it run once the handler returns. A fault
-/// then comes again by itself, with all its details, but a signal that was sent does not.
+/// For use in a signal handler: reinstalls `action`, and has it run once the handler returns. A
+/// fault recurs by itself, with all its details, but a signal that was sent must be raised again.
 inline void pass_signal_to(const struct sigaction& action, const siginfo_t& cause) {
   sigaction(cause.si_signo, &action, nullptr);
   if (cause.si_code <= 0) static_cast<void>(std::raise(cause.si_signo));

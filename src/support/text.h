@@ -24,7 +24,7 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
 std::int64_t parse_integer(std::string_view text);
 double parse_real(std::string_view text);
 
-/// Insertions, deletions, replacements and swaps of neighbours.
+/// Counts insertions, deletions, replacements and swaps of adjacent characters.
 std::size_t edit_distance(std::string_view a, std::string_view b);
 
 /// "unknown WHAT 'given'", with the nearest of `known` if one is near, or else the choices.

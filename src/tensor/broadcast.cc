@@ -22,6 +22,14 @@ std::optional<Shape> broadcast_shape(const Shape& a, const Shape& b) {
   return whole;
 }
 
+Shape broadcast_shape(std::span<const std::optional<Tensor>> tensors) {
+  Shape whole;
+  for (const std::optional<Tensor>& tensor : tensors) {
+    if (tensor && tensor->shape() != whole) whole = broadcast_shape(whole, tensor->shape()).value();
+  }
+  return whole;
+}
+
 Broadcast::Broadcast(const Shape& own, const Shape& whole) {
   std::int64_t stride = 1;
   for (std::size_t back = 0; back < whole.size(); ++back) {

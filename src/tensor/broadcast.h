@@ -13,6 +13,9 @@ namespace opsweep {
 /// By NumPy's rule. Nothing if the shapes do not fit.
 std::optional<Shape> broadcast_shape(const Shape& a, const Shape& b);
 
+/// The shape to which tensors that fit together broadcast.
+Shape broadcast_shape(std::span<const std::optional<Tensor>> tensors);
+
 /// Which element of an operand each element of a whole call takes, both in row-major order.
 class Broadcast {
  public:

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "support/float_environment.h"
+#include "tensor/plain_elements.h"
 #include "tensor/raw_elements.h"
 
 namespace opsweep {
@@ -39,11 +40,30 @@ void write_as(const Tensor& tensor, std::int64_t first, std::span<const ExactVal
   }
 }
 
+void read_integers(const Tensor& tensor, std::int64_t first, std::span<ExactValue> values) {
+  const std::int64_t bytes = plain_bytes(tensor.dtype());
+  std::vector<std::byte> stored(values.size() * bytes);
+  read_raw(tensor, first, std::ssize(values), stored.data());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    values[i] = static_cast<double>(load_integer(tensor.dtype(), &stored[i * bytes]));
+  }
+}
+
+void write_integers(const Tensor& tensor, std::int64_t first, std::span<const ExactValue> values) {
+  const std::int64_t bytes = plain_bytes(tensor.dtype());
+  std::vector<std::byte> stored(values.size() * bytes);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    store_integer(tensor.dtype(), saturate(tensor.dtype(), values[i].real()), &stored[i * bytes]);
+  }
+  write_raw(tensor, first, std::ssize(values), stored.data());
+}
+
 }  // namespace
 
 void read_exact(const Tensor& tensor, std::int64_t first, std::span<ExactValue> values) {
   if (values.empty()) return;
   const CleanFloatEnvironment environment;
+  if (is_integer(tensor.dtype())) return read_integers(tensor, first, values);
   switch (tensor.dtype()) {
     case DType::f64: return read_as<double>(tensor, first, values);
     case DType::c64: return read_as<std::complex<float>>(tensor, first, values);
@@ -55,6 +75,7 @@ void read_exact(const Tensor& tensor, std::int64_t first, std::span<ExactValue> 
 void write_exact(const Tensor& tensor, std::int64_t first, std::span<const ExactValue> values) {
   if (values.empty()) return;
   const CleanFloatEnvironment environment;
+  if (is_integer(tensor.dtype())) return write_integers(tensor, first, values);
   switch (tensor.dtype()) {
     case DType::f64: return write_as<double>(tensor, first, values);
     case DType::c64: return write_as<std::complex<float>>(tensor, first, values);

@@ -7,10 +7,10 @@
 
 #include "opsweep/tensor.h"
 
-/// Access to elements that f32 cannot hold. Integer types are refused.
+/// Access to elements that f32 cannot hold.
 namespace opsweep {
 
-/// Holds a value of any floating or complex type.
+/// Holds a value of any floating or complex type, or an integer up to 2^53.
 using ExactValue = std::complex<double>;
 
 /// Reads elements in row-major order from position `first`.

@@ -39,7 +39,7 @@ void check_buffer_count(const Placement& placement) {
 }  // namespace
 
 std::size_t storage_bytes(DType dtype, std::int64_t elements) {
-  const std::int64_t exponents = is_block_float(dtype) ? elements / kBlockElements : 0;
+  const std::int64_t exponents = is_block_float(dtype) ? elements / block_elements(dtype) : 0;
   return static_cast<std::size_t>(exponents + elements * element_bits(dtype) / 8);
 }
 
@@ -48,7 +48,7 @@ Geometry::Geometry(Shape shape, DType dtype, Placement placement)
       dtype_(dtype),
       placement_(std::move(placement)),
       size_(element_count(shape_)) {
-  if (is_block_float(dtype_) && !is_tiled()) {
+  if (info_of(dtype_).needs_tiles && !is_tiled()) {
     throw InvalidError(fmt::format("{} exists only in the tile layout", to_string(dtype_)));
   }
   if (placement_.strides && !placement_.is_strided()) {

@@ -75,6 +75,21 @@ void store_integer(DType dtype, std::int64_t value, std::byte* element) {
   std::memcpy(element, &value, plain_bytes(dtype));
 }
 
+std::int64_t largest_integer(DType dtype) {
+  if (dtype == DType::boolean) return 1;
+  const bool is_signed = info_of(dtype).kind == DTypeKind::signed_integer;
+  return INT64_MAX >> ((is_signed ? 64 : 63) - element_bits(dtype));
+}
+
+std::int64_t saturate(DType dtype, double value) {
+  if (dtype == DType::boolean) return value > 0 ? 1 : 0;
+  if (std::isnan(value)) return 0;
+  const std::int64_t largest = largest_integer(dtype);
+  if (value >= static_cast<double>(largest)) return largest;
+  const bool is_signed = info_of(dtype).kind == DTypeKind::signed_integer;
+  return std::llrint(std::max(value, is_signed ? static_cast<double>(-largest - 1) : 0));
+}
+
 std::string format_plain(DType dtype, const std::byte* element) {
   if (is_integral(dtype)) return std::to_string(load_integer(dtype, element));
   std::array<double, 2> parts{};

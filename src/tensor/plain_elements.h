@@ -11,8 +11,7 @@
 namespace opsweep {
 
 constexpr DType plain_type(DType dtype) { return is_block_float(dtype) ? DType::f32 : dtype; }
-/// Integers and bool.
-constexpr bool is_integral(DType dtype) { return !is_floating(dtype) && !is_complex(dtype); }
+constexpr bool is_integer(DType dtype) { return is_integral(dtype) && dtype != DType::boolean; }
 /// The real numbers in one element.
 constexpr std::int64_t part_count(DType dtype) { return is_complex(dtype) ? 2 : 1; }
 std::int64_t plain_bytes(DType dtype);
@@ -27,6 +26,11 @@ void widen_plain(DType dtype, const std::byte* plain, std::int64_t count, double
 // For integers and bool. A value that does not fit wraps.
 std::int64_t load_integer(DType dtype, const std::byte* element);
 void store_integer(DType dtype, std::int64_t value, std::byte* element);
+
+// For integers and bool too.
+std::int64_t largest_integer(DType dtype);
+/// The nearest value of the type, and zero for NaN.
+std::int64_t saturate(DType dtype, double value);
 
 /// With enough digits to tell any two values apart, and the bits of a NaN.
 std::string format_plain(DType dtype, const std::byte* element);

@@ -105,8 +105,8 @@ void Tensor::write(std::int64_t first, std::span<const float> values) const {
   check_range(geometry(), first, count);
   if (count == 0) return;
   const std::int64_t width = geometry().matrix().width;
-  if (is_block_float(dtype()) &&
-      (first % width % kBlockElements != 0 || (first + count) % width % kBlockElements != 0)) {
+  const std::int64_t block = block_elements(dtype());
+  if (block > 1 && (first % width % block != 0 || (first + count) % width % block != 0)) {
     throw Error(fmt::format("a write of {} elements from position {} divides a block of {}", count,
                             first, to_string(dtype())));
   }

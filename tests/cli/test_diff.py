@@ -135,7 +135,7 @@ def test_runs_are_named_by_id_backend_or_file(opsweep):
         assert (done.returncode, message in done.stderr) == (2, True), done.stderr
 
 
-def test_a_real_crash_is_a_regression_and_its_mending_a_fix(opsweep):
+def test_a_real_crash_is_a_regression_and_its_end_a_fix(opsweep):
     for habit in ("calm", "abort"):
         opsweep.text(*opsweep.on_lengths(habit, 3))
     status, (change,) = opsweep.json("diff")

@@ -9,9 +9,9 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "sweep/executor.h"
-#include "sweep/protocol.h"
+#include "execute/executor.h"
 #include "testing/meddling_backend.h"
+#include "workers/protocol.h"
 
 namespace opsweep {
 namespace {

@@ -1,6 +1,6 @@
+#include "case/case.h"
+#include "execute/memory_needs.h"
 #include "fuzz/fuzzer.h"
-#include "sweep/case.h"
-#include "sweep/memory_needs.h"
 
 void try_text(const std::string& text) {
   const opsweep::Case subject = opsweep::parse_case(text);

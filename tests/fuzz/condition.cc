@@ -1,4 +1,4 @@
-#include "triage/condition.h"
+#include "explain/condition.h"
 
 #include "fuzz/fuzzer.h"
 

@@ -13,7 +13,7 @@ const std::array<std::string, 3> kOps{"batch_norm_train", "batch_norm_infer", "b
 
 // Two passes over one channel, all in f32. It folds the mean into the bias, as most kernels do.
 Call with_f32_results(Call call, Sum sum) {
-  const batch_norm::Problem p(call);
+  const batch_norm::Arguments p(call);
   const auto first = [](const auto& tensor) { return tensor ? tensor->values()[0] : 0.0F; };
   const auto put = [](const auto& tensor, const Floats& values) {
     if (tensor) tensor->write(0, values);

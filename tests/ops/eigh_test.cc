@@ -97,7 +97,7 @@ TEST(EighSpectrum, IsWithinAnEighthOfAnEpsilonOfMpfr) {
         const int distance = i / n + i % n;
         claim.a[i] = ExactValue(normal(random), normal(random)) * scale * std::pow(grade, distance);
       }
-      const Hermitian a(Problem(claim.call()), 0);
+      const Hermitian a(Arguments(claim.call()), 0);
       const Spectrum spectrum(a, 0x1p-52);
       const Wide reach = spectrum.radius() * 0x1p-55;
       for (int k = 0; k < n; k += 1 + n / 8) {

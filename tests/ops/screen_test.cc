@@ -23,10 +23,10 @@ Contract awkward_contract() {
                         .outputs = {{"da", 1}, {"db", 2}}},
           .factors =
               [](double a, double b) {
-                using elementwise::Truth;
+                using elementwise::ReferenceValue;
                 const double terms = std::abs(a) + std::abs(1 / b);
-                return std::array<Truth, 2>{a < -3 ? 0 : Truth(a - 1 / b, 1 + terms, terms),
-                                            a > 1 ? 1 : 0};
+                return std::array<ReferenceValue, 2>{
+                    a < -3 ? 0 : ReferenceValue(a - 1 / b, 1 + terms, terms), a > 1 ? 1 : 0};
               },
           .budgets = {elementwise::kShortFormula, elementwise::kExact},
           .kinks = [] { return 1.0; },

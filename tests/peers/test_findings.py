@@ -15,8 +15,8 @@ from known_rules import assert_all_known, rules_of
 
 import opsweep
 from opsweep import _core
+from opsweep._backends.elementwise import OPERATORS
 
-OPERATORS = [op for op, signature in _core.signatures().items() if signature.is_elementwise]
 # JAX compiles each shape anew, and PyTorch's polygamma takes minutes over large negative inputs.
 SAMPLES = {
     "torch": [

@@ -77,7 +77,7 @@ def test_an_unexpected_refusal_stands_apart_from_unclaimed_abilities(backend_fil
                 raise NotImplementedError("not two")
             return opsweep.ops.relu(x)
     """
-    cases = ["shape=1", "shape=2", "layout=tile", "shard=height", "out.offset=1"]
+    cases = ["shape=3", "shape=2", "layout=tile", "shard=height", "out.offset=1"]
     results = opsweep.sweep(backend_file(source), *(f"relu {each}" for each in cases))
     assert repr(results).splitlines()[1:] == [
         "1 of 5 cases were judged.",

@@ -5,10 +5,11 @@ from types import SimpleNamespace
 import pytest
 
 from opsweep import _core
+from opsweep._backends.elementwise import OPERATORS
 from opsweep._backends import ttnn_calls
 from opsweep._backends.adapter import Request
 
-SIGNATURES = {op: each for op, each in _core.signatures().items() if each.is_elementwise}
+SIGNATURES = {op: each for op, each in _core.signatures().items() if op in OPERATORS}
 TTNN = SimpleNamespace(GeluVariant=SimpleNamespace(Accurate="none", Tanh="tanh"))
 
 

@@ -4,7 +4,7 @@
 
 #include <sstream>
 
-#include "sweep/case.h"
+#include "case/case.h"
 #include "testing/errors.h"
 #include "testing/temporary_folder.h"
 

@@ -2,10 +2,10 @@
 
 #include <gmock/gmock.h>
 
+#include "execute/call_verdicts.h"
 #include "store/merge.h"
 #include "store/recorded_run.h"
-#include "sweep/call_verdicts.h"
-#include "sweep/run_outcome.h"
+#include "store/run_outcome.h"
 #include "testing/temporary_folder.h"
 
 namespace opsweep {

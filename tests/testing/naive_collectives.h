@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/signature.h"
+#include "ops/call.h"
 
 /// The collectives as one would write them in NumPy, with split and concatenate on arrays of
 /// labels. Nothing here comes from the reference or the kernels, not even Mesh.

@@ -9,9 +9,9 @@ import ttnn
 
 import opsweep
 from opsweep import _core
+from opsweep._backends.elementwise import OPERATORS
 from opsweep._backends import ttnn_calls, ttnn_devices
 
-OPERATORS = sorted(op for op, signature in _core.signatures().items() if signature.is_elementwise)
 REAL = {name: getattr(ttnn, name) for name in map(ttnn_calls.function_name, OPERATORS)}
 BANKS = {ttnn.BufferType.DRAM: 12, ttnn.BufferType.L1: 64}
 

@@ -17,7 +17,8 @@ def open_backend(target: str, device: str) -> Adapter:
     if target.endswith(".py"):
         return files.load_source(Path(target)).open(device)
     if target.endswith(".pickle"):
-        from opsweep import _handover  # It imports this package.
+        # Imported here, since _handover imports this package.
+        from opsweep import _handover
 
         return _handover.load(Path(target)).open(device)
     framework = _BUILT_IN_FRAMEWORKS[target]

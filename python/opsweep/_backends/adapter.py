@@ -188,7 +188,7 @@ class Adapter:
 
 
 def _holds_mesh(call: _core.Call) -> bool:
-    return call.signature.is_collective and call.rank is None
+    return call.signature.has_mesh and call.rank is None
 
 
 def describe_exception(error: BaseException) -> str:
@@ -220,7 +220,7 @@ def _check_outputs_follow_inputs(call: _core.Call) -> None:
         like = inputs[declared.like]
         if output is None or like is None:
             continue
-        dtype = output.dtype if declared.has_own_shape else like.dtype
+        dtype = like.dtype if declared.has_free_dtype else output.dtype
         follows = (output.dtype, output.placement) == (dtype, like.placement)
         if not follows or (inputs_are_plain and is_irregular(output)):
             raise Unclaimed(
@@ -245,7 +245,7 @@ def _make_request(
     arguments = [
         attributes.pop(declared.name, None) if tensor is None else convert(tensor)
         for declared, tensor in operands
-        if not declared.option
+        if not declared.option and not (declared.is_variadic and tensor is None)
     ]
     optional = {
         declared.name: convert(tensor)

@@ -20,14 +20,15 @@ def call_guarded(
     keywords: Mapping[str, object],
     signature: _core.Signature,
 ) -> object:
-    """Any overrun is reported to the engine. A call that is only timed gets no guards."""
+    """Calls the function with its allocations guarded, and reports any overrun to the engine. A
+    call that is only timed gets no guards."""
     poison = _core.watched_poison()
     if poison is None:
         return function(*arguments, **keywords)
     try:
         with ExitStack() as hooks:
             hooks.enter_context(_guarding_numpy())
-            # Whichever framework gives the function its operands, it may use these as well.
+            # The function may allocate with these, whichever framework its operands come from.
             for library in sys.modules.keys() & ("torch", "cupy"):
                 module = import_module(f"opsweep._backends.{library}_allocations")
                 hooks.enter_context(module.guarding(poison))
@@ -54,7 +55,8 @@ def _guarding_numpy() -> Iterator[None]:
 
 
 def _name_results(results: Any, signature: _core.Signature) -> None:
-    """Only now is it known which allocations are outputs. A mesh has one output on every rank."""
+    """Names the allocations that the function returned after their outputs, for error messages. A
+    collective returns its one output once for each rank."""
     values = results if isinstance(results, tuple | list) else [results]
     for value, output in zip(values, cycle(signature.outputs)):
         if _arrays.is_instance(value, "numpy", "ndarray"):

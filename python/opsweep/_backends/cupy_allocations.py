@@ -1,4 +1,4 @@
-"""Puts guard zones around CuPy's arrays, through its choice of an allocator."""
+"""Puts guard zones around CuPy's arrays, by installing a custom allocator."""
 
 from __future__ import annotations
 
@@ -49,7 +49,8 @@ def _allocate(usual: Callable[[int], Any], poison: int, size: int) -> Any:
             zone.copy_to_host(row.ctypes.data, ZONE_BYTES)
         return rows
 
-    stream.synchronize()  # The pool may have lent memory on which this stream is still working.
+    # The pool may have returned memory that this stream is still using.
+    stream.synchronize()
     data.memset(poison, size)
     fill_zones()
     owner = _Owner(whole)

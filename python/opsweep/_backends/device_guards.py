@@ -8,12 +8,12 @@ from typing import Any
 
 from opsweep import _core
 
-# Wider than a block of any kernel, so that a store without a mask damages nothing else. It is a
-# multiple of 512, so the data is as aligned as PyTorch's and CuPy's allocators make it.
+# Larger than any kernel's block, so that an unmasked store damages nothing beyond the zone. It is a
+# multiple of 512, so the data keeps the alignment of PyTorch's and CuPy's allocators.
 ZONE_BYTES = 64 << 10
-# A small number in every floating type, which adding to it changes.
+# Repeated, this byte is a small number in every floating type, so an accumulating store changes it.
 ZONE_BYTE = 0x12
-# Scratch that has been freed must be kept until it is checked, but must not fill the device.
+# Freed scratch is kept until its zones are checked. This limit keeps it from filling the device.
 _MOST_UNCHECKED_BYTES = 256 << 20
 
 
@@ -34,7 +34,7 @@ _unchecked_bytes = 0
 
 
 def add(buffer: Buffer) -> None:
-    """It is checked after every call for as long as it is in use, since a function may keep it."""
+    """The buffer is checked after every call while it is in use, since a function may keep it."""
     global _unchecked_bytes
     if _unchecked_bytes > _MOST_UNCHECKED_BYTES:
         _inspect()

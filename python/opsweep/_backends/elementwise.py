@@ -1,5 +1,5 @@
-"""What the users of PyTorch and JAX call for each elementwise function. Its gradient comes from the
-framework's own differentiation. Importing this imports neither framework."""
+"""The PyTorch and JAX calls for each elementwise operator, as their users write them. Gradients
+come from each framework's autodiff. Importing this imports neither framework."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _SPECIAL = "scipy.special."
 
 
 def bind(package: Any, call: Call) -> Function:
-    """A function of the operands by position, and of the optional ones and attributes by name."""
+    """Returns a function that takes required operands by position, and the rest by keyword."""
     if isinstance(call, str):
         function: Function = attrgetter(call)(package)
         return function
@@ -24,7 +24,7 @@ def bind(package: Any, call: Call) -> Function:
 
 
 def _both(composed: Function) -> tuple[Call, Call]:
-    """For a function that takes torch or jax.numpy first."""
+    """The PyTorch and JAX calls for a function whose first argument is torch or jax.numpy."""
     return composed, lambda jax, *operands, **keywords: composed(jax.numpy, *operands, **keywords)
 
 
@@ -43,7 +43,7 @@ def _torch_clamp(torch: Any, x: Any, min: Any = None, max: Any = None) -> Any:
 
 
 def _torch_lerp(torch: Any, *operands: Any) -> Any:
-    """It promotes no types."""
+    """torch.lerp does no type promotion, so this promotes the operands first."""
     dtype = torch.promote_types(operands[0].dtype, operands[1].dtype)
     if not isinstance(operands[2], float):
         dtype = torch.promote_types(dtype, operands[2].dtype)
@@ -78,7 +78,7 @@ def _jax_shrink(jax: Any, x: Any, lambd: float, by: float) -> Any:
 
 def _jax_logiteps(jax: Any, x: Any, eps: float) -> Any:
     clipped = jax.numpy.clip(x, eps, 1 - eps)
-    # Where the limits cross, clip gives the upper one and PyTorch first tests the lower.
+    # If eps > 1 - eps, clip returns the upper limit, whereas PyTorch tests the lower one first.
     return jax.scipy.special.logit(jax.numpy.where(x < eps, eps, clipped) if eps > 0.5 else clipped)
 
 
@@ -152,3 +152,5 @@ CALLS: dict[str, tuple[Call, Call]] = {
     "xlogy": ("xlogy", _SPECIAL + "xlogy"),
 }
 """By the function's name: PyTorch's call, then JAX's."""
+
+OPERATORS = sorted(op for name in CALLS for op in (name, f"{name}_bw"))

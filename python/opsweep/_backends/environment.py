@@ -12,12 +12,12 @@ from opsweep._backends.own_code import is_installed
 
 
 def note_reads() -> None:
-    """Libraries are left out: they read variables that differ with every job of a cluster."""
+    """Hooks os.environ. Reads by libraries are ignored: their variables vary by cluster job."""
     get = type(os.environ).__getitem__
 
     def noting(environment: os._Environ[str], name: str) -> str:
         frame = sys._getframe(1)
-        # get, getenv and `in` all come here.
+        # environ.get, os.getenv and `in` all call this, so skip their frames to find the caller.
         while frame.f_globals.get("__name__") in ("os", "collections.abc") and frame.f_back:
             frame = frame.f_back
         _note(name, frame.f_globals.get("__name__", ""), frame.f_code.co_filename)

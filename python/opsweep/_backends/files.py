@@ -18,18 +18,18 @@ def load_source(path: Path) -> Functions:
     """Runs the file afresh. Its version ends with a digest of its text."""
     path = path.absolute()
     folder = str(path.parent)
-    # Under its own name it can import itself and be pickled, but it must not displace a module.
+    # Use the file's own name, so it can import itself and be pickled, unless that name is taken.
     stem = re.sub(r"\W", "_", path.stem)
     is_free = _is_free(stem, path)
     name = stem if is_free else f"_opsweep_backend_{stem}"
     module = ModuleType(name)
     module.__file__ = str(path)
     if folder not in sys.path:
-        # Last, if the file would hide the very module that it is named after, such as torch.py.
+        # The folder goes last if the file would shadow the module of that name, as torch.py would.
         sys.path.insert(0 if is_free else len(sys.path), folder)
     sys.modules[name] = module
     try:
-        # Compiled from the text that is digested: cached bytecode can be stale.
+        # Compile the same bytes that are hashed, since cached bytecode can be stale.
         text = path.read_bytes()
         exec(compile(text, path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:

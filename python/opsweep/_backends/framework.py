@@ -28,14 +28,14 @@ class Framework(Protocol):
         """Raises Unsupported if no array can stand for this row-major tensor."""
 
     def session(self, call: _core.Call) -> AbstractContextManager[Lender]:
-        """Surrounds one call, and gives the function that turns a tensor into an array. Whatever
-        was written to those arrays is in the tensors when the session ends."""
+        """A context manager around one call. It yields the function that turns a tensor into an
+        array. Writes to those arrays have reached the tensors by the time it exits."""
 
     def to_host(self, result: object) -> object:
-        """A finished result on the CPU. Anything but one of its arrays is returned as it is."""
+        """Copies a result to the CPU. Anything but this framework's arrays is returned as is."""
 
     def wait(self, results: object) -> None:
-        """Returns once what a kernel gave back has been computed."""
+        """Blocks until a kernel's results have been computed."""
 
     def check_device(self) -> None:
         """Raises an exception of any kind if the device can do no more work."""
@@ -49,10 +49,10 @@ def is_irregular(tensor: _core.Tensor) -> bool:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """In the words of any framework, since a function may use several. CuPy's is a MemoryError."""
+    """Covers every framework, since a function may use several. CuPy's error is a MemoryError."""
     text = str(error).lower()
     if _arrays.is_instance(error, "jax.errors", "JaxRuntimeError"):
-        # A kernel that asks for too much shared memory would do so on an empty device too.
+        # Too much shared memory is the kernel's fault: it would fail on an empty device too.
         is_exhausted = text.startswith("resource_exhausted") and "shared memory" not in text
         return is_exhausted or "out of memory allocating" in text
     return (

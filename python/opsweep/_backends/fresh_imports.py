@@ -18,7 +18,7 @@ class _FreshLoader(machinery.SourceFileLoader):
         with suppress(OSError):
             cache = Path(util.cache_from_source(self.path))
             changed = Path(self.path).stat().st_mtime
-            # Installed packages may have one time on all files, and their caches should stay.
+            # Equal times do not count: an installed package may have one time on all its files.
             if changed - 1 < cache.stat().st_mtime < changed:
                 cache.unlink()
         return super().get_code(fullname)
@@ -30,7 +30,7 @@ def install() -> None:
         (_FreshLoader, machinery.SOURCE_SUFFIXES),
         (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
     )
-    # In the place of Python's own hook for folders, which takes every one.
+    # Replace Python's own FileFinder hook, which accepts every folder and would hide a later one.
     sys.path_hooks[:] = [
         hook if getattr(each, "__code__", None) is hook.__code__ else each
         for each in sys.path_hooks

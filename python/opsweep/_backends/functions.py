@@ -248,7 +248,7 @@ def _call(
     request: Request,
 ) -> object:
     keywords = request.optional | request.attributes
-    if request.signature.is_collective:
+    if request.signature.has_mesh:
         keywords = {name: value for name, value in keywords.items() if name not in spared}
         keywords |= {name: find(Place.of(request)) for name, find in facts.items()}
     if request.out is not None:

@@ -42,7 +42,8 @@ class Arrays:
             settings.enter_context(jax.default_device(self.device))
 
             def lend(tensor: _core.Tensor) -> Any:
-                if tensor.dtype in ("f64", "c128", "i64"):  # JAX would narrow them without a word.
+                # Otherwise JAX silently narrows 64-bit types.
+                if tensor.dtype in ("f64", "c128", "i64"):
                     settings.enter_context(jax.enable_x64())
                 return jax.device_put(_arrays.as_numpy(tensor), self.device)
 

@@ -56,7 +56,7 @@ def _train(
     momentum: float = 0.0,
     **attributes: Any,
 ) -> tuple[Any, ...]:
-    """standardize does not return its statistics, so it is given those of jnp.mean and jnp.var."""
+    """standardize does not return its statistics, so they are computed here and passed to it."""
     wide, axes = x.astype(jnp.float32), _axes(x, attributes.get("mode"))
     mean, variance = jnp.mean(wide, axes), jnp.var(wide, axes)
     y = _infer(x, scale, bias, running_mean=mean, running_var=variance, **attributes)

@@ -36,7 +36,7 @@ def _all_gather(x: Any, axes: Axes, *, dim: int) -> Any:
 
 
 def _all_reduce(x: Any, axes: Axes, *, reduce_type: str) -> Any:
-    # The sum of bools is a count.
+    # psum of bools returns an integer count, so cast back.
     return _REDUCTIONS[reduce_type](x, axes).astype(x.dtype)
 
 

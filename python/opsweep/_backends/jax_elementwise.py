@@ -16,8 +16,8 @@ from opsweep._backends.stopwatch import Staged
 
 @dataclass(frozen=True)
 class _Program:
-    """All of a call but its arrays. Attributes and scalars are constants of the program, as they
-    are in a user's model."""
+    """Everything about a call except its arrays. Attributes and scalars are compile-time constants,
+    as they are in a user's model."""
 
     name: str
     required: tuple[str, ...]
@@ -49,8 +49,8 @@ def _compile_forward(program: _Program) -> Any:
 def _compile_gradient(program: _Program) -> Any:
     def gradients(grad: Any, arrays: dict[str, Any]) -> Any:
         values = program.values(arrays)
-        # The cotangent must have the forward result's type. To keep a wider grad, a user
-        # computes in its type. Promotion among the operands is left to JAX.
+        # The cotangent must have the forward result's type, so for a wider grad the operands are
+        # widened, as a user would do. Promotion among the operands is left to JAX.
         dtype = jnp.result_type(grad, *values.values())
         widens = dtype != jnp.result_type(*values.values())
 

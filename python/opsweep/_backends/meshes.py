@@ -26,7 +26,7 @@ class Place:
 
     @classmethod
     def of(cls, request: Request) -> Place:
-        """The first rank's, for a request that holds the whole mesh."""
+        """The request's place in the mesh, or rank 0's if the request holds the whole mesh."""
         attributes = request.attributes
         return cls(request.rank or 0, attributes["mesh"], attributes.get("cluster_axis"))
 

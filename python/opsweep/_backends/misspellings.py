@@ -14,9 +14,9 @@ from opsweep._backends.own_code import OwnCode, module_of
 
 _BACKWARD = frozenset({"bw", "bwd", "bwrd", "backward", "back", "grad", "vjp"})
 _FORWARD = frozenset({"fw", "fwd", "forward"})
-# Functions in their own right, one letter from an operator.
+# Real function names that are one letter from an operator's, and so are not typos.
 _OTHER_FUNCTIONS = frozenset({"erfcx", "erfi", "gels", "sinc", "rrelu", "mean", "main", "logdet"})
-# Below this, a name that differs by a letter is another word more often than a slip.
+# In shorter names, a difference of one letter is more often another word than a typo.
 _SHORTEST_WITH_TYPO = 4
 # What the adapter passes besides an operator's own keywords.
 _ADAPTER_KEYWORDS = frozenset({"out", "rank", "group", "groups", "process_group"})
@@ -46,7 +46,7 @@ def near_operator_names(module: ModuleType) -> dict[str, NearName]:
     """For operators that the module lacks, a public function of its own with nearly that name."""
     found, signatures = vars(module), _core.signatures()
     own_code = OwnCode.around(module.__name__, found.get("__file__") or "", ())
-    # Without what it imports under its own name, of which `from numpy import *` brings hundreds.
+    # Leave out library functions imported unrenamed: `from numpy import *` brings in hundreds.
     own = {
         name: value
         for name, value in found.items()
@@ -102,7 +102,7 @@ def near_keywords(signature: _core.Signature, function: Callable[..., Any]) -> d
 
 
 def _is_misplaced(member: object, signature: _core.Signature) -> bool:
-    """Whether a member of a class would be the operator's function at the top of the module."""
+    """Whether a class member would count as the operator's function at module level."""
     function = member.__func__ if isinstance(member, staticmethod) else member
     if not inspect.isfunction(function) or "self" in (parameters_of(function) or {}):
         return False
@@ -134,7 +134,7 @@ def _is_typo_of(operator: tuple[str, bool], given: tuple[str, bool]) -> bool:
         return False
     if sorted(right) == sorted(typed):
         return True
-    # Another digit, first letter or last letter makes a variant, such as gelu2, prelu or tanhf.
+    # Another digit or first letter, or an added last letter, is a variant: gelu2, prelu, tanhf.
     is_variant = (
         re.findall(r"\d", right) != re.findall(r"\d", typed)
         or right[0] != typed[0]
@@ -144,7 +144,8 @@ def _is_typo_of(operator: tuple[str, bool], given: tuple[str, bool]) -> bool:
 
 
 def _is_near_keyword(keyword: str, name: str) -> bool:
-    """A slip, or the same words lengthened, shortened or thinned out, as in round_mode."""
+    """Whether `name` is a typo of `keyword`, or has its words lengthened, shortened or partly left
+    out, as round_mode does for rounding_mode."""
     right, typed = _words(keyword), _words(name)
     letters = "".join(right)
     if _core.edit_distance(letters, "".join(typed)) <= (len(letters) + 1) // 4:
@@ -155,7 +156,8 @@ def _is_near_keyword(keyword: str, name: str) -> bool:
             word.startswith(other) or other.startswith(word)
         )
 
-    if len(typed) > len(right):  # As in min_val for min, but not dim_order for dim.
+    # So that min_val matches min, but dim_order does not match dim.
+    if len(typed) > len(right):
         typed = [word for word in typed if word not in ("val", "value")]
     return bool(typed) and all(any(is_form_of(word, other) for other in right) for word in typed)
 

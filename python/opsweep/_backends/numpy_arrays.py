@@ -37,7 +37,7 @@ class Arrays:
         return np.asarray(result) if isinstance(result, np.generic) else result
 
     def wait(self, results: object) -> None:
-        """NumPy's results are finished."""
+        """NumPy is synchronous, so there is nothing to wait for."""
 
     def check_device(self) -> None:
-        """The host cannot be lost."""
+        """There is no device that could fail."""

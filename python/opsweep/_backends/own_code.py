@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-# These are libraries even if a backend takes a function from one, or lies beside its source.
+# These count as libraries even if a backend takes a function from one, or lies in the same folder.
 LIBRARIES = frozenset({"numpy", "scipy", "torch", "triton", "jax", "jaxlib"})
 
 
 @dataclass(frozen=True)
 class OwnCode:
-    """The packages that define a backend, and what lies in their folders and is not installed."""
+    """The packages that define a backend, and the files in their folders that are not installed."""
 
     packages: frozenset[str]
     folders: frozenset[Path]
@@ -52,7 +52,7 @@ class OwnCode:
 
 
 def module_of(function: object) -> str:
-    """Empty if it does not say."""
+    """The name of the function's module, or empty if it has none."""
     while isinstance(function, partial):
         function = function.func
     return str(getattr(function, "__module__", None) or "")

@@ -1,4 +1,4 @@
-"""Times a framework's calls in a loop of Python's own, as a user's benchmark would."""
+"""Times a framework's calls in a plain Python loop, as a user's benchmark would."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from time import perf_counter
 from opsweep._backends.framework import Framework
 
 Staged = Callable[[], object]
-"""A call whose operands are in place."""
+"""A call that is ready to run, with its operands already bound and on the device."""
 
 
 class Stopwatch:
@@ -24,16 +24,16 @@ class Stopwatch:
         sessions: ExitStack,
     ) -> None:
         self._calls = cycle(copies)
-        # With several copies, results too must not come back to memory that is still in a cache.
+        # With several copies of the inputs, keep results alive so that outputs are cache-cold too.
         self._results: deque[object] = deque(maxlen=len(copies) - 1)
         self._wait = framework.wait
-        # A device gets a queue of calls. On the host, queued calls would run side by side.
+        # Calls on a device queue up. On the host, asynchronous calls would run concurrently.
         self._waits_for_each = framework.memory == "host"
         self._explaining = explaining
         weakref.finalize(self, sessions.close)
 
     def time(self, calls: int) -> float:
-        """The seconds of that many calls."""
+        """Runs that many calls, and returns the total time in seconds."""
         with self._explaining():
             result: object = None
             start = perf_counter()

@@ -37,7 +37,7 @@ _FACTORIES = _UNINITIALISED | {
 }
 _FACTORIES |= {_aten.clone.default, _aten._to_copy.default}
 _RESIZES = {_aten.resize_.default, _aten.resize_as_.default}
-# gloo would carry the mode into its own threads.
+# Other namespaces count as custom operators. c10d must not: gloo's threads would inherit the mode.
 _TORCH_NAMESPACES = {"aten", "c10d", "_c10d_functional"}
 
 _Key = torch._C.DispatchKey
@@ -45,7 +45,7 @@ _KEYS_AFTER_MODES = torch._C._dispatch_keyset_full_after(_Key.Python)
 _LAZY_VIEW_KEYS = reduce(
     operator.or_, map(torch._C.DispatchKeySet, (_Key.Conjugate, _Key.Negative, _Key.ZeroTensor))
 )
-# That of PyTorch's own allocator.
+# The alignment of PyTorch's own CPU allocator.
 _HOST_ALIGNMENT = 64
 
 
@@ -75,15 +75,15 @@ class _Guarding(TorchDispatchMode):  # type: ignore[misc]
 
     @property
     def __torch_dispatch__(self) -> Any:
-        """torch.compile must be kept from compiling the handler. To tell it so imports it, which
-        takes longer than most sweeps, so that waits until the function has imported it."""
+        """The handler must be hidden from torch.compile. Hiding it imports torch._dynamo, which
+        takes longer than most sweeps, so that is done only once something else has imported it."""
         return self._dispatch_uncompiled if "torch._dynamo" in sys.modules else self._dispatch
 
     def _dispatch(self, op: Any, types: Sequence[type], args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if types or not isinstance(op, torch._ops.OpOverload):
             return op(*args, **kwargs)
-        # A mode turns these keys off, and an operator that takes a conjugate inside needs them.
+        # A dispatch mode disables these keys, but an op that conjugates internally needs them.
         included = torch._C._dispatch_tls_local_include_set()
         excluded = torch._C._dispatch_tls_local_exclude_set() - _LAZY_VIEW_KEYS
         with torch._C._ForceDispatchKeyGuard(included, excluded):
@@ -131,7 +131,8 @@ def _is_dense(tensor: Any) -> bool:
 
 
 def _belongs_to_cuda_graph(tensor: Any) -> bool:
-    """torch.compile warms a graph up in the graph's pool, and accounts for every block there."""
+    """Whether the tensor is in a CUDA graph's memory pool, where it must stay: torch.compile warms
+    a graph up in that pool, and accounts for every block there."""
     if torch.cuda.is_current_stream_capturing():
         return True
     if "torch._inductor.cudagraph_trees" not in sys.modules:
@@ -148,7 +149,7 @@ def _geometry_of(tensor: Any) -> tuple[Any, ...]:
 
 
 def _call_resizing(call: Callable[[], Any], targets: Sequence[Any]) -> Any:
-    """Guarded memory cannot grow, so a tensor that needs to goes back to PyTorch's own."""
+    """Guarded memory cannot grow, so a tensor that must grow moves to PyTorch's own allocator."""
     guarded = [
         (tensor, _geometry_of(tensor))
         for tensor in targets
@@ -174,7 +175,7 @@ def _allocate_on_device(size: int, device: Any, poison: int, name: str) -> Any:
     zones = whole.as_strided((2, ZONE_BYTES), (ZONE_BYTES + size, 1))
     runtime = getattr(torch, device.type)
 
-    # A kernel on another stream has no reason to wait for an empty tensor, so this waits.
+    # A kernel on another stream would not wait for torch.empty, so synchronise after filling.
     def fill_zones() -> None:
         with torch.inference_mode():
             zones.fill_(ZONE_BYTE)

@@ -49,7 +49,8 @@ class Arrays:
                 mirrors.append((host, mirror))
             return mirror
 
-        # A GPU gets the guard zones too. On other devices a storage cannot be part of another.
+        # On CUDA, the whole allocation is copied, guard zones included. Other devices cannot make
+        # one storage a slice of another.
         whole = None
         if self.memory.startswith("cuda") and len(call.memory) > 0:
             whole = torch.frombuffer(call.memory, dtype=torch.uint8)
@@ -84,7 +85,7 @@ class Arrays:
         return result.clone() if result._is_zerotensor() else result
 
     def wait(self, results: object) -> None:
-        """For every stream, since a kernel may use its own."""
+        """Waits for every stream, since a kernel may use its own."""
         if self._device.type == "cuda":
             torch.cuda.synchronize(self._device)
         elif self._device.type != "cpu":

@@ -26,7 +26,7 @@ def kernels(prepare: Prepare) -> dict[str, Kernel]:
 
 
 def _fold(mode: str | None, tensor: Any, kept: int = 0) -> Any:
-    """Makes a channel of each activation, if the mode asks for it. `kept` dimensions stay."""
+    """In per_activation mode, flattens all but the first `kept` dimensions into channels."""
     return tensor.flatten(kept) if mode == "per_activation" and tensor is not None else tensor
 
 
@@ -90,7 +90,8 @@ def _gradients_from_saved(
     mode: str | None = None,
 ) -> list[Any]:
     data = [_fold(mode, grad, 1), _fold(mode, x, 1), _fold(mode, scale)]
-    if x.is_cuda:  # Its kernels keep statistics in f32, whatever the type of the parameters.
+    # The CUDA kernels keep statistics in f32, whatever the type of the parameters.
+    if x.is_cuda:
         mean, inv_std = mean.float(), inv_std.float()
     statistics = [None, None, _fold(mode, mean), _fold(mode, inv_std)]
     results = torch.ops.aten.native_batch_norm_backward(*data, *statistics, True, eps, list(wanted))

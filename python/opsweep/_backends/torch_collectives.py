@@ -19,7 +19,7 @@ from opsweep._backends.adapter import Kernel, Request
 from opsweep._backends.meshes import Place
 from opsweep._backends.torch_ranks import process_group
 
-# From gloo, from NCCL's collectives, and from its sends and receives.
+# The errors for an unsupported dtype: gloo's, NCCL's in collectives, and NCCL's in send and recv.
 _LACKS_TYPE = ("Invalid scalar type", "not supported for NCCL", "Unconvertible NCCL type")
 
 
@@ -90,7 +90,7 @@ def _mesh_shard(
         if to_full:
             return _broadcast(x, place, root=0)
         return x if place.rank == 0 else torch.zeros_like(x)
-    # Of two axes on one dimension, the first is major.
+    # If two mesh axes shard one dimension, the first is the major one.
     divided = [(axis, dim) for axis, dim in enumerate(shard_dims) if dim >= 0]
     for axis, dim in reversed(divided) if to_full else divided:
         line = replace(place, cluster_axis=axis)
@@ -108,7 +108,7 @@ def _run(function: Callable[..., Any], request: Request) -> Any:
     try:
         return function(x.contiguous(), Place.of(request), **attributes)
     except (RuntimeError, TypeError) as error:
-        # Every rank finds this by itself, before it sends anything.
+        # Every rank raises this before it sends anything, so no rank is left waiting.
         if any(text in str(error) for text in _LACKS_TYPE):
             reason = f"{dist.get_backend()} has no {request.signature.name} for {x.dtype}"
             raise NotImplementedError(reason) from None

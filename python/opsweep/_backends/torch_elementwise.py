@@ -34,7 +34,7 @@ def _common_dtype(*values: Any) -> Any:
 
 @cache
 def _by_position(name: str, optional: tuple[str, ...]) -> Function:
-    """The same function for the same arguments, so that a compiled one can be kept."""
+    """Cached, so that equal arguments give one function object, whose compilation is reused."""
     function = elementwise.bind(torch, elementwise.CALLS[name][0])
 
     def forward(*operands: Any, **attributes: Any) -> Any:
@@ -63,7 +63,7 @@ def _forward(prepare: Prepare, name: str, request: Request) -> Staged:
 
 
 def _gradient(prepare: Prepare, name: str, request: Request) -> Staged:
-    """Runs the forward pass, and leaves the backward one."""
+    """Runs the forward pass now, and returns a function that runs the backward pass."""
     grad, *operands = _inputs(request)
     leaves = [
         operands[output.like - 1].requires_grad_()

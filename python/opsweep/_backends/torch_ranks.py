@@ -18,7 +18,7 @@ def is_rank() -> bool:
 
 
 def device_of_rank(device: str) -> str:
-    """Rank r takes the r-th GPU from the one named. Without enough, it is left as it is."""
+    """Rank r uses the r-th GPU from the one named. With too few GPUs, returns `device`."""
     if not is_rank() or not _is_cuda(device) or not _has_enough_gpus(device):
         return device
     return f"cuda:{_first_gpu(device) + int(os.environ['OPSWEEP_RANK'])}"
@@ -47,7 +47,7 @@ def check_joined() -> None:
 
 
 def process_group(place: Place) -> Any:
-    """The group of this rank. All ranks must ask at the same time."""
+    """This rank's process group. Collective: all ranks must call it together."""
     check_joined()
     return _process_group(groups_of(place.mesh, place.cluster_axis))
 

@@ -14,7 +14,7 @@ import numpy as np
 import ttnn
 
 from opsweep import _core
-from opsweep._backends import ttnn_calls, ttnn_errors
+from opsweep._backends import elementwise, ttnn_calls, ttnn_errors
 from opsweep._backends.adapter import Adapter, Kernel, Request
 from opsweep._backends.framework import Lender, is_irregular
 from opsweep._backends.functions import ABILITIES
@@ -207,7 +207,7 @@ def _check_form(name: str, result: Any, output: Tensor, request: Request) -> Non
     operands = _operands(request)
     shape = tuple(result.shape)
     if shape != output.shape:
-        is_gradient = not request.signature.outputs[0].has_call_shape
+        is_gradient = request.signature.name.endswith("_bw")
         if is_gradient and shape == np.broadcast_shapes(*(each.shape for each in operands)):
             raise NotImplementedError("TT-NN does not sum this gradient over a broadcast")
         got, wanted = map(format_shape, (shape, output.shape))
@@ -245,8 +245,8 @@ def open_backend(name: str, device: str) -> Adapter:
     devices = Devices(device)
     kernels = {
         op: Kernel(partial(_run_elementwise, devices), takes_out=True)
-        for op, signature in _core.signatures().items()
-        if signature.is_elementwise and hasattr(ttnn, ttnn_calls.function_name(op))
+        for op in elementwise.OPERATORS
+        if hasattr(ttnn, ttnn_calls.function_name(op))
     }
     kernels["all_gather"] = Kernel(partial(_run_all_gather, devices), takes_out=True)
     version = f"{_version()}+{devices.name}"

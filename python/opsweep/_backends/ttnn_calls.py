@@ -65,7 +65,7 @@ def _gelu_variant(ttnn: Any, call: Call) -> None:
 
 
 def _only(name: str, value: object) -> Callable[[Any, Call], None]:
-    """For an attribute that TT-NN lacks, and whose value is built in."""
+    """For an attribute that TT-NN hard-codes to `value`. Any other value is unsupported."""
 
     def adjust(_: Any, call: Call) -> None:
         if call.keywords.pop(name) != value:
@@ -89,7 +89,7 @@ def _assign(_: Any, call: Call) -> None:
 
 
 def _without_value(_: Any, call: Call) -> None:
-    """The gradient of fill does not depend on it."""
+    """Drops `value`, on which the gradient of fill does not depend."""
     del call.keywords["value"]
 
 

@@ -31,7 +31,7 @@ class Device:
 
 
 class Devices:
-    """A chip can be part of one open device only, so a change of mesh closes the last."""
+    """A chip can belong to only one open device, so changing the mesh closes the previous one."""
 
     def __init__(self, device: str) -> None:
         if not re.fullmatch(r"[0-9]{0,9}", device):
@@ -40,7 +40,8 @@ class Devices:
         self._open: Device | None = None
         try:
             architecture = self.single().handle.arch().name.lower()
-        except Exception as error:  # The type depends on the layer that gives up.
+        # The exception's type depends on which layer of TT-NN fails.
+        except Exception as error:
             reason = ttnn_errors.reason(error)
             raise Error(f"TT-NN cannot open device {self._number}: {reason}") from None
         self.name = architecture + (".simulated" if os.environ.get("TT_METAL_SIMULATOR") else "")

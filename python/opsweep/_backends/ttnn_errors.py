@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-# Its allocator's words, and those of its check of a program's circular buffers.
+# Messages from TT-NN's allocator, and from its check of a program's circular buffers.
 _NO_ROOM = re.compile(r"Out of Memory|clash with L1 buffers|beyond max L1 size")
 _TABLE_CELL = re.compile(r"^\s*(?:\* )?- (.*)", re.MULTILINE)
 _TABLE_WORDS = {
@@ -19,7 +19,7 @@ _TABLE_WORDS = {
 
 
 def reason(error: Exception) -> str:
-    """One line. TT-NN puts a place in its source first, then "info:", its words and a backtrace."""
+    """The first line of the message, without the source location, "info:" and the backtrace."""
     head, _, info = str(error).partition("\nbacktrace:")[0].partition("\ninfo:\n")
     return (info.strip() or head.strip() or type(error).__name__).partition("\n")[0]
 
@@ -34,8 +34,9 @@ def is_failed_check(error: Exception) -> bool:
 
 
 def is_documented(docstring: str | None, names: Collection[str]) -> bool:
-    """Whether a function's table of dtypes and layouts has all of these, named as in a case.
-    Without a table, it is held to what nearly every function takes."""
+    """Whether the table of dtypes and layouts in a function's docstring lists all of `names`, which
+    are spelt as in a case. Without a table, bf16 and tile are assumed, which nearly every function
+    takes."""
     table = (docstring or "").partition("list-table::")[2]
     cells = " ".join(_TABLE_CELL.findall(table)) or "BFLOAT16 TILE"
     return all(re.search(rf"\b{_TABLE_WORDS[name]}\b", cells) for name in names)

@@ -39,7 +39,7 @@ Values = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Chip:
-    """What a placement must fit."""
+    """A device's core grid and bank counts, which a placement must fit."""
 
     grid: tuple[int, int]
     dram_banks: int
@@ -66,7 +66,7 @@ class Chip:
         return ttnn.MemoryConfig(_SHARDINGS[placement.shard], ttnn.BufferType.L1, shards)
 
     def _interleaved(self, banks: int) -> Any:
-        """TT-NN always deals pages over every bank, so their number chooses the memory."""
+        """TT-NN always interleaves over every bank, so the bank count selects DRAM or L1."""
         if banks == self.dram_banks:
             return ttnn.DRAM_MEMORY_CONFIG
         if banks == self.l1_banks:
@@ -78,16 +78,16 @@ class Chip:
 
 
 def to_ttnn(tensor: Tensor, memory_config: Any) -> Any:
-    """A host tensor in its final dtype and layout, with the padding of the tiles as it is here.
-    Moving it to a device is then a plain copy. Given a device, from_torch may convert there, with
-    other rounding."""
+    """A TT-NN host tensor in the final dtype and layout, with our tile padding preserved. Moving it
+    to a device is then a plain copy. If given a device, from_torch may convert on the device, which
+    rounds differently."""
     if tensor.dtype not in DTYPES:
         raise NotImplementedError(f"TT-NN has no {tensor.dtype}")
     dtype, layout = DTYPES[tensor.dtype], LAYOUTS[tensor.placement.layout]
     padded = _padded_shape(tensor)
     if padded == tensor.shape:
         return ttnn.from_torch(_to_torch(tensor), dtype, layout=layout, memory_config=memory_config)
-    # pad_value will not do: in a block float it takes part in choosing each exponent.
+    # pad_value cannot be used: in a block float, it would affect the shared exponents.
     whole = Tensor.zeros(padded, tensor.dtype, **tensor.placement._asdict())
     for destination, source in zip(whole.buffers, tensor.buffers, strict=True):
         destination[:] = source

@@ -1,4 +1,4 @@
-"""The tensors that one call has on a TT-NN device: their way there, their checks and their end."""
+"""Copies one call's tensors to and from a TT-NN device, checks the copies, and frees them."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from opsweep._tensor import Tensor
 
 
 class Transfers:
-    """An operand is a list with a tensor for each chip. All is freed on exit, since an exception's
-    traceback would hold it until the next collection of garbage."""
+    """An operand is a list with one tensor per chip. Everything is freed on exit, since an
+    exception's traceback would keep it alive until the next garbage collection."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -31,8 +31,8 @@ class Transfers:
         self._owned += [each for each in tensors if each is not None]
 
     def send(self, name: str, operand: Sequence[Tensor]) -> Any:
-        """Reads it back, so that data lost on the way is not blamed on the operator, and a device
-        that holds nothing cannot pass where the answer is zero."""
+        """Copies an operand to the device and reads it back, so that a bad transfer is not blamed
+        on the operator, and a device that stores nothing cannot pass where the answer is zero."""
         placed = self._place(operand)
         for tensor, arrived in zip(operand, self.receive(placed), strict=True):
             sent = values_of(tensor)
@@ -52,14 +52,15 @@ class Transfers:
         return [read(each) for each in parts]
 
     def bring_back_changes(self, operand: Sequence[Tensor], placed: Any) -> None:
-        """The engine's own check then reports an input that the operator has changed."""
+        """Copies back an input that the operator changed, so that the engine's check reports it."""
         for tensor, after in zip(operand, self.receive(placed), strict=True):
             if differences(after, values_of(tensor)).any():
                 tensor.copy_from(after)
 
     def poison_free_memory(self, outputs: Iterable[Sequence[Tensor]]) -> None:
-        """TT-NN allocates the results, and could be given memory in which an earlier call left the
-        right answer. These copies are the next to be handed out."""
+        """TT-NN allocates the results, and could reuse memory in which an earlier call left the
+        right answer. So this places and frees copies of the poisoned outputs, whose memory is
+        reused next."""
         self._free([self._place(each) for each in outputs])
 
     def _place(self, operand: Sequence[Tensor]) -> Any:

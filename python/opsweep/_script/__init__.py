@@ -27,7 +27,7 @@ _START_SECONDS = 300
 
 
 def main(failure_file: str, script_file: str) -> int:
-    """`failure_file` lies beside the inputs and true values, as src/triage writes them."""
+    """`failure_file` lies beside the inputs and true values, as src/shrink writes them."""
     failure = json.loads(Path(failure_file).read_text())
     script = Path(script_file)
     try:

@@ -1,5 +1,5 @@
-// LAPACK's drivers as a plug-in: `--backend opsweep-lapack.so:syev|syevd|syevr`. They are what is
-// being tested, so nothing scales or screens a matrix before they see it.
+// LAPACK's drivers as a plug-in: `--backend opsweep-lapack.so:syev|syevd|syevr`. The drivers are
+// the code under test, so matrices reach them unscaled and unchecked.
 
 #include <fmt/format.h>
 
@@ -17,7 +17,7 @@ namespace {
 
 Routine chosen_routine = Routine::syevd;
 
-// Looks only at what counts: one triangle, and the real part of the diagonal.
+// Checks only the entries that LAPACK reads: one triangle, and the real part of the diagonal.
 template <class T>
 bool is_finite(const Matrix<const T>& a, bool lower) {
   bool finite = true;
@@ -29,24 +29,24 @@ bool is_finite(const Matrix<const T>& a, bool lower) {
 }
 
 template <class T>
-void solve(const Problem& problem) {
-  const std::int64_t n = problem.n;
-  const TypedOperands<T> operands(problem);
+void solve(const Arguments& args) {
+  const std::int64_t n = args.n;
+  const TypedOperands<T> operands(args);
   LapackDriver<T> driver({.routine = chosen_routine,
                           .n = n,
-                          .with_vectors = problem.v.has_value(),
-                          .lower = problem.lower,
-                          .first = problem.first,
-                          .last = problem.last});
-  for (std::int64_t index = 0; index < problem.batch; ++index) {
+                          .with_vectors = args.v.has_value(),
+                          .lower = args.lower,
+                          .first = args.first,
+                          .last = args.last});
+  for (std::int64_t index = 0; index < args.batch; ++index) {
     const Matrix<const T> a = operands.a[index];
     Matrix<T>{driver.matrix(), n, n, 1, n}.assign(a);
     const int info = driver.solve();
-    if (info != 0 || driver.found() != problem.count()) {
-      if (is_finite(a, problem.lower)) {
+    if (info != 0 || driver.found() != args.count()) {
+      if (is_finite(a, args.lower)) {
         throw Error(info != 0 ? fmt::format("LAPACK gave info = {} for matrix {}", info, index)
                               : fmt::format("LAPACK gave {} eigenvalues of matrix {}, not {}",
-                                            driver.found(), index, problem.count()));
+                                            driver.found(), index, args.count()));
       }
       operands.write_nan(index);
       continue;
@@ -55,7 +55,7 @@ void solve(const Problem& problem) {
       operands.w[index].assign([&](auto, std::int64_t j) { return driver.values()[j]; });
     }
     if (operands.v) {
-      operands.v[index].assign(Matrix<const T>{driver.vectors(), n, problem.count(), 1, n});
+      operands.v[index].assign(Matrix<const T>{driver.vectors(), n, args.count(), 1, n});
     }
   }
 }
@@ -70,9 +70,9 @@ int supports(const OpsweepCall* call, char* message) {
 
 int run(const OpsweepCall* call, char* message) {
   return report_errors(message, [&] {
-    const Problem problem(call_from_c(*call));
-    if (problem.batch == 0 || problem.count() == 0) return;
-    with_element_type(problem.a.dtype(), [&]<class T>(T) { solve<T>(problem); });
+    const Arguments args(call_from_c(*call));
+    if (args.batch == 0 || args.count() == 0) return;
+    with_element_type(args.a.dtype(), [&]<class T>(T) { solve<T>(args); });
   });
 }
 

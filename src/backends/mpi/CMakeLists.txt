@@ -1,4 +1,4 @@
-# Preloaded into mpirun. It needs no MPI, since a user's backend may bring its own.
+# Preloaded into mpirun. Built even without MPI, since a user's backend may bring its own MPI.
 add_library(opsweep-loopback MODULE loopback.c)
 target_compile_options(opsweep-loopback PRIVATE -fno-sanitize=all)
 target_link_options(opsweep-loopback PRIVATE -fno-sanitize=all)
@@ -7,7 +7,7 @@ set(plugins opsweep-loopback)
 # `--backend mpi`
 find_package(MPI QUIET COMPONENTS C)
 if(MPI_C_FOUND)
-  add_library(opsweep-mpi MODULE chunks.cc exchange.cc plugin.cc showcase.cc transport.cc)
+  add_library(opsweep-mpi MODULE chunks.cc exchange.cc plugin.cc shared_staging.cc transport.cc)
   compile_by_folder(opsweep-mpi)
   target_compile_definitions(opsweep-mpi PRIVATE OMPI_SKIP_MPICXX)
   target_link_libraries(opsweep-mpi PRIVATE opsweep_engine MPI::MPI_C)

@@ -18,7 +18,7 @@ namespace {
 // A result of this size does not stay in the caches anyway.
 constexpr std::size_t kStreamedBytes = 8 << 20;
 
-// A short memcpy first fetches the lines that it overwrites. Streaming stores do not.
+// A short memcpy reads each cache line before overwriting it. Streaming stores skip that read.
 void stream_row(std::byte* to, const std::byte* from, std::size_t bytes) {
 #ifdef __SSE2__
   if ((reinterpret_cast<std::uintptr_t>(to) | bytes) % sizeof(__m128i) == 0) {
@@ -89,7 +89,7 @@ std::optional<Tensor> view_in_place(const Tensor& tensor, const Box& box) {
 }
 
 bool copy_stretch(const Tensor& x, const Box& from, const Tensor& y, const Box& to) {
-  // For more at once, glibc takes a way that is a third slower on AMD's processors.
+  // For larger copies, glibc's memcpy takes a path that is a third slower on AMD processors.
   constexpr std::int64_t kBlockBytes = 128 << 10;
   const std::optional<Tensor> source = view_in_place(x, from);
   const std::optional<Tensor> target = view_in_place(y, to);
@@ -105,7 +105,7 @@ bool copy_stretch(const Tensor& x, const Box& from, const Tensor& y, const Box& 
 }
 
 void join_parts(const std::vector<Part>& parts, const Shape& extent, const Tensor& y) {
-  // Shorter rows are quicker without a call of memcpy for each.
+  // For shorter rows, one memcpy call per row is slower than cpu::copy_boxes.
   constexpr std::int64_t kShortestRow = 3;
   const std::int64_t row = contiguous_length(y.geometry(), extent);
   const bool is_plain = y.geometry().is_contiguous() && parts[0].tensor.geometry().is_contiguous();
@@ -123,7 +123,7 @@ void join_parts(const std::vector<Part>& parts, const Shape& extent, const Tenso
     ends.emplace_back(part.tensor.address({}), y.address({0, y.geometry().origin() + first}));
   }
   const std::int64_t bytes = element_bits(y.dtype()) / 8;
-  // Rows that leave gaps would stream parts of lines, which is slow.
+  // If the rows leave gaps in y, streaming stores would write partial cache lines, which is slow.
   const bool streams = y.geometry().total_bytes() >= kStreamedBytes &&
                        (rows == 1 || step == row * std::ssize(parts));
   for (std::int64_t i = 0; i < rows; ++i) {

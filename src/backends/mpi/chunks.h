@@ -19,8 +19,8 @@ struct Box {
 /// Cuts a piece of a tensor into boxes that follow each other in row-major order.
 class Chunks {
  public:
-  /// Boxes have at most `elements`, except that they cut no tile of a tiled piece and no row of a
-  /// block float. The piece is not empty.
+  /// A box has at most `elements` elements, unless that would split a tile of a tiled piece or a
+  /// row of a block float. The piece must not be empty.
   Chunks(Shape piece, std::int64_t elements, DType dtype, bool is_tiled);
 
   [[nodiscard]] std::int64_t count() const { return element_count(counts_); }
@@ -32,17 +32,17 @@ class Chunks {
   Shape counts_;
 };
 
-/// How many elements of any box of this extent lie side by side in memory, from its corner on.
+/// The length of the contiguous run in memory that starts at the corner of any box of this extent.
 std::int64_t contiguous_length(const Geometry& geometry, const Shape& extent);
 
-/// The box as a tensor of its own, if it is one stretch of memory.
+/// A view of the box, if it is contiguous in memory.
 std::optional<Tensor> view_in_place(const Tensor& tensor, const Box& box);
 
-/// Copies a box if it is one stretch of memory on both sides. Otherwise it returns false.
+/// Copies a box if it is contiguous in both x and y. Otherwise returns false.
 bool copy_stretch(const Tensor& x, const Box& from, const Tensor& y, const Box& to);
 
-/// cpu::copy_boxes, for parts that are whole tensors of one geometry. Where they take turns in y,
-/// it writes y from front to back, so that no cache line is fetched once for each part.
+/// As cpu::copy_boxes, for parts that are whole tensors of one geometry. If the parts interleave in
+/// y, it writes y front to back, so that each cache line is fetched once and not once per part.
 void join_parts(const std::vector<Part>& parts, const Shape& extent, const Tensor& y);
 
 }  // namespace opsweep::mpi

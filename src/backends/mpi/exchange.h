@@ -10,7 +10,7 @@
 
 namespace opsweep::mpi {
 
-/// Throws Error, with MPI's words, unless `code` is MPI_SUCCESS.
+/// Throws Error, with MPI's message, unless `code` is MPI_SUCCESS.
 void check(int code);
 
 /// Rounds of messages between ranks. A message is a tensor in one buffer, and those between two
@@ -20,7 +20,7 @@ class Exchange {
   /// MPI counts in ints, so a message of more than `part_bytes` goes in several parts.
   explicit Exchange(std::size_t part_bytes) : part_bytes_(part_bytes) {}
 
-  /// Room for a message, which lasts until `recycle`.
+  /// Allocates a message buffer, which is valid until `recycle`.
   Tensor allocate(Geometry geometry);
   void recycle() { buffers_used_ = 0; }
 
@@ -29,7 +29,7 @@ class Exchange {
   void receive(const Tensor& message, std::int64_t rank);
   void wait();
 
-  /// The next `wait` lasts until that rank has called this too.
+  /// A pairwise barrier: the next `wait` blocks until `rank` has also called `meet` for this rank.
   void meet(std::int64_t rank);
 
  private:

@@ -12,12 +12,12 @@
 namespace opsweep::mpi {
 namespace {
 
-// What has to be packed, unpacked or reduced goes in chunks that stay in the L2 cache meanwhile.
-constexpr std::int64_t kCachedBytes = Showcase::kShelfBytes;
+// Data that must be packed, unpacked or reduced moves in chunks that fit in the L2 cache.
+constexpr std::int64_t kCachedBytes = SharedStaging::kShelfBytes;
 
 class RankCall {
  public:
-  RankCall(const Call& call, Exchange& exchange, const Showcase& showcase)
+  RankCall(const Call& call, Exchange& exchange, const SharedStaging& staging)
       : collective_(call),
         rank_(call.rank.value()),
         x_(call.inputs.at(0).value()),
@@ -26,7 +26,7 @@ class RankCall {
         packed_(message_geometry(collective_, x_.dtype())),
         sources_(transfers_to(collective_, rank_)),
         exchange_(exchange),
-        showcase_(showcase) {
+        staging_(staging) {
     for (const std::int64_t other : collective_.group(rank_)) {
       if (other == rank_) continue;
       for (Transfer& transfer : transfers_to(collective_, other)) {
@@ -48,18 +48,19 @@ class RankCall {
     Shape from;
   };
 
-  // False, on every rank, for other operators, for long stretches that a message can take from x
-  // to y by itself, and for block floats whose rows outgrow a shelf.
+  // Runs an all_gather through the shared staging buffers. Returns false, on every rank, for other
+  // operators, for contiguous runs long enough to send directly from x to y, and for block floats
+  // whose rows do not fit in a buffer.
   bool gather_through_shelves(std::int64_t message_bytes) {
     if (collective_.operation != collectives::Operation::all_gather) return false;
     if (bytes_in_place() >= kCachedBytes) return false;
     const Chunks chunks = cut(std::min(kCachedBytes, message_bytes));
-    if (std::cmp_greater(packed(chunks[0]).total_bytes(), Showcase::kShelfBytes)) return false;
+    if (std::cmp_greater(packed(chunks[0]).total_bytes(), SharedStaging::kShelfBytes)) return false;
     for (std::int64_t round = 0; round < chunks.count(); ++round) {
       const Box chunk = chunks[round];
       const Geometry geometry = packed(chunk);
       const auto shown_by = [&](std::int64_t rank) {
-        return Tensor(geometry, {showcase_.shelf(rank, round)});
+        return Tensor(geometry, {staging_.shelf(rank, round)});
       };
       cpu::copy_boxes({{x_, chunk.corner, origin_}}, chunk.extent, shown_by(rank_));
       meet_targets();
@@ -70,15 +71,16 @@ class RankCall {
       }
       join_parts(parts, chunk.extent, y_);
     }
-    meet_targets();  // The next call may have another group, and must not fill a shelf too soon.
+    // The next call may use another group, and must not refill a buffer that is still being read.
+    meet_targets();
     return true;
   }
 
   void meet_targets() {
-    showcase_.synchronise();
+    staging_.synchronise();
     for (const Target& target : targets_) exchange_.meet(target.rank);
     exchange_.wait();
-    showcase_.synchronise();
+    staging_.synchronise();
   }
 
   void exchange_chunks(std::int64_t message_bytes) {
@@ -101,14 +103,14 @@ class RankCall {
     return std::max(element_bits(packed_.dtype()) / 8, 1);
   }
 
-  // The longest stretch that lies side by side in both x and y.
+  // The bytes in the longest run that is contiguous in both x and y. Zero for a reduction.
   [[nodiscard]] std::int64_t bytes_in_place() const {
     if (collective_.reduction) return 0;
     return bytes_each() * std::min(contiguous_length(x_.geometry(), collective_.piece),
                                    contiguous_length(y_.geometry(), collective_.piece));
   }
 
-  // Every rank has the same geometries, and so cuts alike.
+  // Every rank has the same geometries, so all ranks compute the same chunks.
   [[nodiscard]] Chunks cut(std::int64_t bytes) const {
     return {collective_.piece, bytes / bytes_each(), x_.dtype(),
             x_.geometry().is_tiled() || y_.geometry().is_tiled()};
@@ -136,7 +138,8 @@ class RankCall {
     }
   }
 
-  // Straight into y if it can. Otherwise it adds what is to be copied there to `parts`.
+  // Receives directly into y if the box is contiguous there. Otherwise receives into a buffer, and
+  // appends that to `parts` for the caller to copy into y.
   void receive_for_y(const Box& box, std::int64_t source, std::vector<Part>& parts) {
     const std::optional<Tensor> view = view_in_place(y_, box);
     if (!view) parts.push_back({allocate(box), origin_, box.corner});
@@ -158,7 +161,8 @@ class RankCall {
     cpu::copy_boxes(parts, chunk.extent, y_);
   }
 
-  // Completes the round. Returns the chunk of y, in one buffer.
+  // Receives the other ranks' terms, waits for all pending messages, and reduces into y. Returns
+  // that chunk of y, in one buffer.
   Tensor reduce(const Box& chunk) {
     std::vector<Part> parts;
     for (const Transfer& transfer : sources_) {
@@ -213,11 +217,11 @@ class RankCall {
   std::vector<Transfer> sources_;
   std::vector<Target> targets_;
   Exchange& exchange_;
-  const Showcase& showcase_;
+  const SharedStaging& staging_;
 };
 
 }  // namespace
 
-void Transport::run(const Call& call) { RankCall(call, exchange_, showcase_).run(message_bytes_); }
+void Transport::run(const Call& call) { RankCall(call, exchange_, staging_).run(message_bytes_); }
 
 }  // namespace opsweep::mpi

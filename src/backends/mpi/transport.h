@@ -3,8 +3,8 @@
 #include <cstdint>
 
 #include "backends/mpi/exchange.h"
-#include "backends/mpi/showcase.h"
-#include "ops/signature.h"
+#include "backends/mpi/shared_staging.h"
+#include "ops/call.h"
 
 namespace opsweep::mpi {
 
@@ -17,7 +17,7 @@ inline constexpr std::int64_t kLargestMessageBytes = 1 << 30;
 /// moves bytes: its reductions lack most of the dtypes, and lose NaNs.
 class Transport {
  public:
-  /// MPI has been started, and every rank makes one at the same time.
+  /// Collective over MPI_COMM_WORLD. MPI must be initialised.
   explicit Transport(std::int64_t message_bytes)
       : message_bytes_(message_bytes), exchange_(message_bytes) {}
 
@@ -26,7 +26,7 @@ class Transport {
  private:
   std::int64_t message_bytes_;
   Exchange exchange_;
-  Showcase showcase_;
+  SharedStaging staging_;
 };
 
 }  // namespace opsweep::mpi

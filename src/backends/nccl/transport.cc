@@ -14,7 +14,7 @@ namespace {
 
 using collectives::Collective;
 
-// A message is a contiguous tensor. All must stay as they are until `exchange`.
+// A batch of sends and receives of contiguous tensors, which must not change until `exchange`.
 class Post {
  public:
   Post(DType dtype, cudaStream_t stream) : dtype_(dtype), stream_(stream) {}
@@ -23,7 +23,7 @@ class Post {
     return scratch_.emplace_back(shape, dtype_, stream_).tensor();
   }
 
-  // The box as a message, without a copy if it is one already.
+  // Copies the box into a contiguous tensor, unless x is contiguous and is exactly that box.
   Tensor packed(const Tensor& x, const Shape& corner, const Shape& extent) {
     if (x.geometry().is_contiguous() && x.shape() == extent) return x;
     const Tensor message = allocate(extent);
@@ -93,7 +93,8 @@ void exchange_pieces(const Collective& collective, const Call& call, cudaStream_
   cuda::assemble(parts, collective.piece, collective.reduction, *call.outputs[0], stream);
 }
 
-// Each rank reduces one chunk and shares it, so that no rank receives more than twice its x.
+// Each rank reduces one chunk and sends it to the others, so no rank receives more than twice the
+// size of its x.
 void reduce_in_chunks(const Collective& collective, const Call& call, cudaStream_t stream) {
   const Tensor& x = *call.inputs[0];
   const Shape origin(x.shape().size());

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "kernels/cuda/runtime.h"
-#include "ops/signature.h"
+#include "ops/call.h"
 
 namespace opsweep::nccl {
 
-/// One rank's part in any collective. NCCL only moves bytes: the sums are the native kernels'.
+/// Runs this rank's side of a collective. NCCL only moves bytes; opsweep's own CUDA kernels reduce.
 void run_native_collective(const Call& call, cudaStream_t stream);
 
 }  // namespace opsweep::nccl

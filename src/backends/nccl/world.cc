@@ -17,7 +17,7 @@
 namespace opsweep::nccl {
 namespace {
 
-// From the chosen one on.
+// The number of GPUs, counting from the selected one.
 int usable_gpus = 0;
 
 // Outside a group, a worker is rank 0 of 1.
@@ -26,7 +26,8 @@ int group_setting(const char* name, int usual) {
   return text == nullptr ? usual : static_cast<int>(parse_integer(text));
 }
 
-// Rank 0 leaves it in the group's folder. If that rank dies, opsweep ends the ones that wait.
+// Rank 0 writes the NCCL id to the group's folder, and the others poll for it. If rank 0 dies,
+// opsweep kills the waiting ranks.
 ncclUniqueId shared_id(int rank) {
   const char* const folder = std::getenv("OPSWEEP_RENDEZVOUS");
   if (folder == nullptr) throw Error("NCCL runs only in a group of opsweep's workers");
@@ -64,7 +65,7 @@ std::string open_device_of_rank(const std::string& first_gpu) {
   int gpus = 0;
   cuda::check(cudaGetDeviceCount(&gpus));
   usable_gpus = gpus - first;
-  // A group that is too large declines every case, so it need not take memory on any GPU.
+  // A group with more ranks than GPUs declines every case, so it need not open a device.
   if (group_setting("OPSWEEP_RANKS", 1) <= usable_gpus) {
     cuda::open_device(first + group_setting("OPSWEEP_RANK", 0));
   }

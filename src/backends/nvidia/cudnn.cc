@@ -18,7 +18,7 @@ namespace opsweep::nvidia {
 namespace {
 
 using batch_norm::Direction;
-using batch_norm::Problem;
+using batch_norm::Arguments;
 
 constexpr float kOne = 1;
 constexpr float kZero = 0;
@@ -68,10 +68,10 @@ bool has_strides(const Tensor& tensor, const Strides& strides) {
   return true;
 }
 
-bool is_spatial(const Problem& problem) { return problem.scale->shape().size() == 1; }
+bool is_spatial(const Arguments& args) { return args.scale->shape().size() == 1; }
 
-Strides strides_of_x(const Problem& problem, const Shape& shape) {
-  return problem.x->geometry().is_contiguous() ? contiguous_strides(shape)
+Strides strides_of_x(const Arguments& args, const Shape& shape) {
+  return args.x->geometry().is_contiguous() ? contiguous_strides(shape)
                                                : channels_last_strides(shape);
 }
 
@@ -138,21 +138,21 @@ std::string cudnn_version() {
 }
 
 void check_batch_norm(const Call& call) {
-  const Problem problem(call);
-  const Tensor& x = *problem.x;
-  if (problem.has_activation) throw Unsupported("cuDNN's plain batch norm has no activation");
-  if (problem.direction == Direction::infer && !problem.variance) {
+  const Arguments args(call);
+  const Tensor& x = *args.x;
+  if (args.has_activation) throw Unsupported("cuDNN's plain batch norm has no activation");
+  if (args.direction == Direction::infer && !args.variance) {
     throw Unsupported("cuDNN infers from running statistics only");
   }
   if (x.shape().size() > 5 || x.size() == 0 || x.size() > std::numeric_limits<int>::max()) {
     throw Unsupported("cuDNN takes up to 5 dimensions, and from 1 to 2^31 - 1 elements");
   }
-  if (!is_spatial(problem) && !x.geometry().is_contiguous()) {
+  if (!is_spatial(args) && !x.geometry().is_contiguous()) {
     throw Unsupported("cuDNN's per-activation mode needs a contiguous x");
   }
-  for (const auto& data : {problem.x, problem.grad, problem.y, problem.dx}) {
+  for (const auto& data : {args.x, args.grad, args.y, args.dx}) {
     if (!data ||
-        (data->dtype() == x.dtype() && has_strides(*data, strides_of_x(problem, x.shape()))))
+        (data->dtype() == x.dtype() && has_strides(*data, strides_of_x(args, x.shape()))))
       continue;
     throw Unsupported("cuDNN needs x, grad and the result alike, with channels first or last");
   }
@@ -166,20 +166,20 @@ void check_batch_norm(const Call& call) {
 }
 
 void run_batch_norm(const Call& call) {
-  const Problem problem(call);
-  const bool infers = problem.direction == Direction::infer;
-  const cudnnBatchNormMode_t mode = !is_spatial(problem) ? CUDNN_BATCHNORM_PER_ACTIVATION
+  const Arguments args(call);
+  const bool infers = args.direction == Direction::infer;
+  const cudnnBatchNormMode_t mode = !is_spatial(args) ? CUDNN_BATCHNORM_PER_ACTIVATION
                                     : infers             ? CUDNN_BATCHNORM_SPATIAL
                                                          : training_mode;
-  Shape shape = problem.x->shape();
+  Shape shape = args.x->shape();
   shape.resize(std::max<std::size_t>(shape.size(), 4), 1);
   Shape parameter_shape(shape.size(), 1);
-  std::ranges::copy(problem.scale->shape(), parameter_shape.begin() + 1);
+  std::ranges::copy(args.scale->shape(), parameter_shape.begin() + 1);
   if (mode == CUDNN_BATCHNORM_SPATIAL_PERSISTENT &&
-      has_strides(*problem.x, channels_last_strides(problem.x->shape()))) {
+      has_strides(*args.x, channels_last_strides(args.x->shape()))) {
     check_alignment(call);
   }
-  const Description data(problem.x->dtype(), shape, strides_of_x(problem, shape));
+  const Description data(args.x->dtype(), shape, strides_of_x(args, shape));
   const Description parameters(DType::f32, parameter_shape, contiguous_strides(parameter_shape));
 
   // cuDNN writes outputs that the case does not want too.
@@ -196,38 +196,38 @@ void run_batch_norm(const Call& call) {
                                 cudaMemcpyDeviceToDevice, nullptr));
     return address;
   };
-  const void* const x = address_of(problem.x);
-  const void* const scale = address_of(problem.scale);
+  const void* const x = address_of(args.x);
+  const void* const scale = address_of(args.scale);
   if (infers) {
     return check_cudnn(cudnnBatchNormalizationForwardInference(
         cudnn_handle(), mode, &kOne, &kZero, data.get(), x, data.get(),
-        output(problem.y, problem.x), parameters.get(), scale, address_of(problem.bias),
-        address_of(problem.mean), address_of(problem.variance), problem.eps));
+        output(args.y, args.x), parameters.get(), scale, address_of(args.bias),
+        address_of(args.mean), address_of(args.variance), args.eps));
   }
   // Only a fused activation leaves anything there for the backward pass.
   const Scratch reserve(cudnnGetBatchNormalizationTrainingExReserveSpaceSize, mode, nullptr,
                         data.get());
-  if (problem.direction == Direction::backward) {
+  if (args.direction == Direction::backward) {
     const Scratch work(cudnnGetBatchNormalizationBackwardExWorkspaceSize, mode, data.get(), nullptr,
                        data.get(), nullptr, data.get(), parameters.get(), nullptr);
     return check_cudnn(cudnnBatchNormalizationBackwardEx(
         cudnn_handle(), mode, kNoFusion, &kOne, &kZero, &kOne, &kZero, data.get(), x, nullptr,
-        nullptr, data.get(), address_of(problem.grad), nullptr, nullptr, data.get(),
-        output(problem.dx, problem.x), parameters.get(), scale, nullptr,
-        output(problem.dscale, problem.scale), output(problem.dbias, problem.scale), problem.eps,
-        address_of(problem.mean), address_of(problem.inv_std), nullptr, work.data(), work.bytes(),
+        nullptr, data.get(), address_of(args.grad), nullptr, nullptr, data.get(),
+        output(args.dx, args.x), parameters.get(), scale, nullptr,
+        output(args.dscale, args.scale), output(args.dbias, args.scale), args.eps,
+        address_of(args.mean), address_of(args.inv_std), nullptr, work.data(), work.bytes(),
         reserve.data(), reserve.bytes()));
   }
   const Scratch work(cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize, mode, data.get(),
                      data.get(), data.get(), parameters.get(), nullptr);
   const std::optional<Tensor> saved =
-      problem.saved_mean || problem.saved_inv_std ? problem.scale : std::nullopt;
+      args.saved_mean || args.saved_inv_std ? args.scale : std::nullopt;
   check_cudnn(cudnnBatchNormalizationForwardTrainingEx(
       cudnn_handle(), mode, kNoFusion, &kOne, &kZero, data.get(), x, nullptr, nullptr, data.get(),
-      output(problem.y, problem.x), parameters.get(), scale, address_of(problem.bias),
-      problem.momentum, updated(problem.new_running_mean, problem.mean),
-      updated(problem.new_running_var, problem.variance), problem.eps,
-      output(problem.saved_mean, saved), output(problem.saved_inv_std, saved), nullptr, work.data(),
+      output(args.y, args.x), parameters.get(), scale, address_of(args.bias),
+      args.momentum, updated(args.new_running_mean, args.mean),
+      updated(args.new_running_var, args.variance), args.eps,
+      output(args.saved_mean, saved), output(args.saved_inv_std, saved), nullptr, work.data(),
       work.bytes(), reserve.data(), reserve.bytes()));
 }
 

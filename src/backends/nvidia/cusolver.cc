@@ -60,8 +60,8 @@ std::string cusolver_version() {
 void choose_eigh_routine(Routine routine) { chosen_routine = routine; }
 
 void check_eigh(const Call& call) {
-  const eigh::Problem problem(call);
-  if (problem.count() != problem.n) throw Unsupported("these routines of cuSOLVER have no subsets");
+  const eigh::Arguments args(call);
+  if (args.count() != args.n) throw Unsupported("these routines of cuSOLVER have no subsets");
 }
 
 void run_eigh(const Call& call) {

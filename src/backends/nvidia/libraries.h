@@ -3,7 +3,7 @@
 #include <string>
 
 #include "kernels/cuda/eigh/cusolver.h"
-#include "ops/signature.h"
+#include "ops/call.h"
 
 /// NVIDIA's libraries, called as they come, on the current device and the default stream. Each
 /// `check_` throws Unsupported for a call that its library cannot express, and reads no element.

@@ -10,8 +10,7 @@
 #include "backends/cuda/cuda_backend.h"
 #include "backends/nccl/world.h"
 #include "backends/nvidia/libraries.h"
-#include "ops/batch_norm/signatures.h"
-#include "ops/eigh/signatures.h"
+#include "ops/built_in.h"
 #include "support/text.h"
 
 namespace opsweep::nvidia {
@@ -25,9 +24,10 @@ struct Library {
 };
 
 Library library_for(const Signature& signature) {
-  if (signature.is_collective) return {check_collective, run_collective};
-  if (batch_norm::direction_of(signature)) return {check_batch_norm, run_batch_norm};
-  if (eigh::is_eigh(signature)) return {check_eigh, run_eigh};
+  const std::optional<Family> family = family_of(signature.name);
+  if (family == Family::collectives) return {check_collective, run_collective};
+  if (family == Family::batch_norm) return {check_batch_norm, run_batch_norm};
+  if (family == Family::eigh) return {check_eigh, run_eigh};
   throw Unsupported("the nvidia backend has batch norm, eigh and collectives only");
 }
 

@@ -12,8 +12,8 @@ target_link_libraries(opsweep-onednn PRIVATE DNNL::dnnl)
 set_target_properties(opsweep-onednn PROPERTIES
   PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-# A process has one C++ runtime. conda-forge's oneDNN needs the one beside it, which may be newer
-# than the system's, so the command in the build folder looks there first.
+# A process loads only one C++ runtime. conda-forge's oneDNN needs the libstdc++ in its own folder,
+# which may be newer than the system's, so that folder goes on opsweep's build RPATH.
 get_target_property(dnnl_library DNNL::dnnl LOCATION)
 cmake_path(GET dnnl_library PARENT_PATH dnnl_folder)
 if(EXISTS ${dnnl_folder}/libstdc++.so.6)

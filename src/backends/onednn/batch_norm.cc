@@ -52,7 +52,7 @@ void BatchNorm::describe_primitives() {
               has_given_statistics_ ? flags | Flags::use_global_stats : flags,
               attributes};
   if (!is_backward_) return;
-  // Here use_global_stats would mean that the statistics do not depend on x.
+  // In the backward pass, use_global_stats would treat the statistics as independent of x.
   const bool wants_parameters =
       find_output(call_, "dscale") != nullptr || find_output(call_, "dbias") != nullptr;
   backward_ = {engine_,
@@ -89,7 +89,8 @@ void BatchNorm::take_statistics() {
   }
   std::ranges::copy(input_values("saved_mean"), mean_.begin());
   const auto with_eps = [](double value) { return 1 / (value * value); };
-  // No batch gives such a value, and oneDNN would cancel digits in adding eps back.
+  // No real batch gives 1 / inv_std^2 this far below eps. The variance would be negative, and
+  // oneDNN would lose digits to cancellation in adding eps back, so use eps = 0 instead.
   if (std::ranges::any_of(inv_std, [&](float value) { return with_eps(value) < eps_ / 2; })) {
     eps_ = 0;
     describe_primitives();

@@ -20,7 +20,7 @@ class BatchNorm {
   /// Reads no elements. Throws Declined or dnnl::error if oneDNN cannot take the call.
   BatchNorm(const OpsweepCall& call, dnnl::engine engine);
 
-  /// Throws Declined if oneDNN's variance cannot stand for the given statistics.
+  /// Throws Declined if the given statistics cannot be expressed as oneDNN's f32 variance.
   void run();
 
  private:

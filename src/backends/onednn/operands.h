@@ -9,7 +9,7 @@
 
 namespace opsweep::onednn {
 
-/// A call that oneDNN has no way to take.
+/// Thrown for a call that oneDNN does not support.
 class Declined : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

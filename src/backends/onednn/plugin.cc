@@ -25,7 +25,8 @@ int report_errors(char* message, const Action& action) {
   }
 }
 
-// oneDNN may refuse a call as it is described. An error after that is a failure.
+// If oneDNN rejects the call while the primitives are being described, the call is unsupported. Any
+// later error is a failure.
 BatchNorm prepare(const OpsweepCall& call) {
   if (!std::string_view(call.op).starts_with("batch_norm_")) {
     throw Declined("the oneDNN backend has batch norm only");

@@ -44,7 +44,7 @@ class MpiMessenger final : public Messenger {
     });
     int is_there = 0;
     MPI_Status status{};
-    // A probe that finds nothing only then reads the network, so a second one may find something.
+    // MPI_Iprobe polls the network only after it has found nothing, so a second probe may succeed.
     for (int probe = 0; probe < 2 && is_there == 0; ++probe) {
       MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &is_there, &status);
     }

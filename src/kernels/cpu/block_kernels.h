@@ -12,18 +12,17 @@ namespace opsweep::cpu {
 
 inline constexpr std::size_t kMaxInputs = 4;
 inline constexpr std::size_t kMaxOutputs = 3;
-/// Counts are multiples of this, the most lanes of any instruction set.
+/// Element counts are multiples of this, the largest lane count of any instruction set.
 inline constexpr std::int64_t kLaneMultiple = 16;
 
 struct BlockPointers {
   std::array<const float*, kMaxInputs> inputs{};
   std::array<float*, kMaxOutputs> outputs{};
-  /// Where these are set, a kernel that `keeps_wide` also stores its results before they are
-  /// rounded.
+  /// If these are set, a kernel with `keeps_wide` also stores its unrounded f64 results here.
   std::array<double*, kMaxOutputs> wide{};
 };
 
-/// The attributes as Signature::numbers_of gives them, and what the maths has made of them.
+/// The attributes, as Signature::numbers_of gives them, and any constants precomputed from them.
 struct Constants {
   std::vector<double> numbers;
   std::any prepared;

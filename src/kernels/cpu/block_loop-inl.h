@@ -30,7 +30,7 @@ struct BlockLoop<kMaths, kIsSlope, Result (*)(Parameters...)> {
     }
   }
 
-  // The copy tells the compiler that stores cannot change the pointers.
+  // `at` is passed by value, so the compiler knows that stores cannot alias its pointers.
   template <std::size_t... kIndices, std::size_t... kEach>
   static HWY_INLINE void loop([[maybe_unused]] const BlockKernel& kernel, const BlockPointers at,
                               std::int64_t count, std::index_sequence<kIndices...> /*parameters*/,

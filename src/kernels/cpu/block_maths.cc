@@ -10,14 +10,15 @@
 namespace opsweep::cpu {
 namespace {
 
-// Short, so that a rare hard element costs little, but long enough to pay for a call.
-constexpr std::int64_t kMendedTogether = 128;
+// The fallback recomputes this many elements at a time: few enough that a rare element outside the
+// fast path costs little, but enough to amortise the call.
+constexpr std::int64_t kRedoneTogether = 128;
 
 }  // namespace
 
 BlockMaths::BlockMaths(const Call& call)
-    : full_(make_block_kernel(call.signature->name, call.signature->numbers_of(call.attributes))),
-      quick_(make_quick_kernel(call.signature->name, full_.numbers)),
+    : full_(make_block_kernel(call.signature->name, numbers_of(*call.signature, call.attributes))),
+      fast_(make_fast_kernel(call.signature->name, full_.numbers)),
       output_count_(call.outputs.size()) {
   if (full_.run == nullptr) {
     throw Error(fmt::format("{} has no native kernel", call.signature->name));
@@ -26,23 +27,23 @@ BlockMaths::BlockMaths(const Call& call)
 
 void BlockMaths::run(const BlockPointers& at, std::int64_t count) const {
   const auto is_set = [](const double* wide) { return wide != nullptr; };
-  if (!quick_ || std::ranges::any_of(at.wide, is_set)) return full_.run(full_, at, count);
+  if (!fast_ || std::ranges::any_of(at.wide, is_set)) return full_.run(full_, at, count);
   Stretch stretch{.count = count};
   std::ranges::copy(at.inputs, stretch.inputs.begin());
   std::ranges::copy(at.outputs, stretch.outputs.begin());
-  if (quick_->on_f32(*quick_, stretch)) return;
-  for (std::int64_t first = 0; first < count; first += kMendedTogether) {
-    mend(at, first, std::min(kMendedTogether, count - first));
+  if (fast_->on_f32(*fast_, stretch)) return;
+  for (std::int64_t first = 0; first < count; first += kRedoneTogether) {
+    redo(at, first, std::min(kRedoneTogether, count - first));
   }
 }
 
-void BlockMaths::mend(const BlockPointers& at, std::int64_t first, std::int64_t count) const {
+void BlockMaths::redo(const BlockPointers& at, std::int64_t first, std::int64_t count) const {
   int given_up = 0;
   for (const float* results : std::span(at.outputs).first(output_count_)) {
     for (std::int64_t i = first; i < first + count; ++i) given_up += !std::isfinite(results[i]);
   }
   if (given_up == 0) return;
-  std::array<std::array<float, kMendedTogether>, kMaxOutputs> right;
+  std::array<std::array<float, kRedoneTogether>, kMaxOutputs> right;
   BlockPointers part;
   for (std::size_t i = 0; i < kMaxInputs; ++i) {
     if (at.inputs[i] != nullptr) part.inputs[i] = at.inputs[i] + first;

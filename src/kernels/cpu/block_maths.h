@@ -2,31 +2,32 @@
 
 #include <optional>
 
-#include "kernels/cpu/quick/quick_kernels.h"
-#include "ops/signature.h"
+#include "kernels/cpu/fast/fast_kernels.h"
+#include "ops/call.h"
 
 namespace opsweep::cpu {
 
-/// The maths of one call: the quick kernel where there is one, and the full one for the elements on
-/// which that gives up. So an element's result never depends on its neighbours.
+/// Computes one call's elements with the fast path, if there is one, and falls back to the full
+/// kernel for just the elements that it does not cover. So an element's result never depends on its
+/// neighbours.
 class BlockMaths {
  public:
   /// Throws Error if the operator has no native kernel.
   explicit BlockMaths(const Call& call);
 
   [[nodiscard]] const BlockKernel& full() const { return full_; }
-  [[nodiscard]] const std::optional<QuickKernel>& quick() const { return quick_; }
-  /// Whether the inputs may be read again after the outputs are written.
-  [[nodiscard]] bool rereads() const { return quick_ && quick_->may_give_up; }
+  [[nodiscard]] const std::optional<FastKernel>& fast() const { return fast_; }
+  /// Whether the fallback may read the inputs again after the outputs have been written.
+  [[nodiscard]] bool rereads() const { return fast_ && fast_->may_give_up; }
 
-  /// `count` is a multiple of kQuickStep.
+  /// `count` is a multiple of kFastStep.
   void run(const BlockPointers& at, std::int64_t count) const;
 
  private:
-  void mend(const BlockPointers& at, std::int64_t first, std::int64_t count) const;
+  void redo(const BlockPointers& at, std::int64_t first, std::int64_t count) const;
 
   BlockKernel full_;
-  std::optional<QuickKernel> quick_;
+  std::optional<FastKernel> fast_;
   std::size_t output_count_;
 };
 

@@ -6,7 +6,7 @@
 namespace opsweep::cpu {
 namespace {
 
-// Eight sums side by side, which the compiler may keep in one vector.
+// Eight independent accumulators, which the compiler can keep in one vector.
 template <class Real>
 double sum_of(const Real* terms, std::int64_t count) {
   std::array<double, 8> sums{};
@@ -29,7 +29,7 @@ std::int64_t BroadcastSums::most_stripes(std::int64_t size, std::int64_t call_si
 }
 
 template <class Real>
-void BroadcastSums::add(std::int64_t stripe, const Walk& walk, const Block& block,
+void BroadcastSums::add(std::int64_t stripe, const BlockIterator& walk, const Block& block,
                         const Real* terms) {
   double* const sums = stripes_[stripe].data();
   walk.for_each_stretch(block, [&](std::int64_t position, std::int64_t count, std::int64_t offset) {
@@ -44,8 +44,8 @@ void BroadcastSums::add(std::int64_t stripe, const Walk& walk, const Block& bloc
   });
 }
 
-template void BroadcastSums::add(std::int64_t, const Walk&, const Block&, const float*);
-template void BroadcastSums::add(std::int64_t, const Walk&, const Block&, const double*);
+template void BroadcastSums::add(std::int64_t, const BlockIterator&, const Block&, const float*);
+template void BroadcastSums::add(std::int64_t, const BlockIterator&, const Block&, const double*);
 
 void BroadcastSums::write_output() const {
   std::vector<double> totals = stripes_[0];
@@ -53,7 +53,7 @@ void BroadcastSums::write_output() const {
     std::ranges::transform(totals, sums, totals.begin(), std::plus());
   }
   if (output_.geometry().is_tiled()) {
-    // For the padding, which a write leaves as it is.
+    // Zeroes the tile padding, which Tensor::write does not touch.
     for (std::size_t i = 0; i < output_.geometry().buffer_count(); ++i) {
       std::ranges::fill(output_.buffer(i), std::byte{0});
     }

@@ -1,5 +1,6 @@
-// How a loop gets what a function of kernels/maths takes after its operands. Included once for each
-// instruction set, inside that set's namespace.
+// Supplies a loop with the arguments that a function of kernels/maths takes after its operands:
+// attributes or precomputed constants. Included once for each instruction set, inside that set's
+// namespace.
 
 #include "kernels/maths/functions-inl.h"
 
@@ -10,7 +11,7 @@ void prepare_for([[maybe_unused]] Constants& constants) {
   }
 }
 
-/// A copy, which tells the compiler that stores cannot change it.
+/// Returns by value, so the compiler knows that stores cannot alias the constant.
 template <class T, std::size_t kNumber>
 HWY_INLINE auto constant([[maybe_unused]] const Constants& constants) {
   if constexpr (std::is_reference_v<T>) {

@@ -1,5 +1,5 @@
-// Walks a call's operands in blocks. f32 and bf16 go straight to a quick kernel where they can, and
-// all else through floats.
+// Iterates over a call's operands in blocks. Where possible, a fast-path kernel loads and stores
+// f32 and bf16 directly. Everything else is converted through f32 scratch blocks.
 
 #include "kernels/cpu/elementwise.h"
 
@@ -11,17 +11,18 @@
 
 #include "kernels/cpu/block_maths.h"
 #include "kernels/cpu/broadcast_sums.h"
-#include "kernels/cpu/port.h"
+#include "kernels/cpu/operand_accessor.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/elementwise_call.h"
 
 namespace opsweep::cpu {
 namespace {
 
-// A thread takes some microseconds to wake, which is the time of about this many blocks.
+// Waking a thread takes a few microseconds, about as long as processing this many blocks.
 constexpr std::int64_t kBlocksPerThread = 16;
 constexpr std::int64_t kMostStripes = 64;
-// Enough to hide the cost of finding them, and few enough to do again for one hard element.
+// Blocks per direct kernel call: enough to amortise the address calculation, and few enough that
+// recomputing them for one element outside the fast path is cheap.
 constexpr std::int64_t kBlocksPerStretch = 8;
 // Outputs bypass the caches once the operands would fill most of an L3 of 32 MiB.
 constexpr std::size_t kStreamedBytes = 24 << 20;
@@ -34,10 +35,10 @@ bool lies_flat(const Geometry& geometry, const Geometry& whole) {
          (!geometry.is_tiled() || geometry.size() % kTileElements == 0);
 }
 
-Walk::Order order_for(const Operands& operands, const Geometry& whole, bool is_tiled) {
+BlockIterator::Order order_for(const Operands& operands, const Geometry& whole, bool is_tiled) {
   const auto fits = [&](const auto& each) { return !each || lies_flat(each->geometry(), whole); };
-  if (std::ranges::all_of(operands, fits)) return Walk::Order::flat;
-  return is_tiled ? Walk::Order::tiles : Walk::Order::rows;
+  if (std::ranges::all_of(operands, fits)) return BlockIterator::Order::flat;
+  return is_tiled ? BlockIterator::Order::tiles : BlockIterator::Order::rows;
 }
 
 bool works_in_place(const Call& call) {
@@ -50,16 +51,16 @@ bool works_in_place(const Call& call) {
   });
 }
 
-// Each operand has a port, or else is broadcast, is a scalar, or is not used.
+// Each operand has an OperandAccessor, unless it is broadcast, a scalar or unused.
 class Loop {
  public:
   Loop(const Call& call, const BlockMaths& maths, const Operands& operands, const Geometry& whole,
        bool tiled)
       : maths_(maths),
-        walk_(whole, order_for(operands, whole, tiled)),
+        blocks_(whole, order_for(operands, whole, tiled)),
         input_count_(call.inputs.size()),
         protects_inputs_(maths.rereads() && works_in_place(call)) {
-    stripes_ = std::clamp<std::int64_t>(walk_.block_count() / kBlocksPerThread, 1, kMostStripes);
+    stripes_ = std::clamp<std::int64_t>(blocks_.block_count() / kBlocksPerThread, 1, kMostStripes);
     for (const std::optional<Tensor>& output : call.outputs) {
       if (!output || output->size() == whole.size()) continue;
       stripes_ = std::min(stripes_, BroadcastSums::most_stripes(output->size(), whole.size()));
@@ -71,7 +72,7 @@ class Loop {
         if (i < input_count_ && (maths.full().reads >> i & 1) != 0)
           scalars_[i] = scalar_of(call, i);
       } else if (tensor->size() == whole.size()) {
-        ports_[i].emplace(*tensor, walk_);
+        accessors_[i].emplace(*tensor, blocks_);
       } else if (i < input_count_) {
         repeated_[i].emplace(*tensor, whole.shape());
       } else {
@@ -82,7 +83,7 @@ class Loop {
   }
 
   void run() {
-    const std::int64_t blocks = walk_.block_count();
+    const std::int64_t blocks = blocks_.block_count();
     if (!has_sums_) {
       return parallel_ranges(blocks, kBlocksPerThread,
                              [&](std::int64_t begin, std::int64_t end) { run_blocks(begin, end); });
@@ -100,22 +101,23 @@ class Loop {
  private:
   void choose_direct_kernel() {
     const auto is_set = [](const auto& each) { return each.has_value(); };
-    if (!maths_.quick() || protects_inputs_ || has_sums_ || std::ranges::any_of(repeated_, is_set))
+    if (!maths_.fast() || protects_inputs_ || has_sums_ || std::ranges::any_of(repeated_, is_set))
       return;
-    const DType dtype = std::ranges::find_if(ports_, is_set)->value().tensor().dtype();
+    const DType dtype = std::ranges::find_if(accessors_, is_set)->value().tensor().dtype();
     std::size_t bytes = 0;
-    for (const std::optional<Port>& port : ports_) {
-      if (!port) continue;
-      if (port->tensor().dtype() != dtype) return;
-      bytes += storage_bytes(dtype, port->tensor().size());
+    for (const std::optional<OperandAccessor>& accessor : accessors_) {
+      if (!accessor) continue;
+      if (accessor->tensor().dtype() != dtype) return;
+      bytes += storage_bytes(dtype, accessor->tensor().size());
     }
     if ((dtype != DType::f32 && dtype != DType::bf16) || !store_scalars_as(dtype)) return;
-    direct_ = dtype == DType::f32 ? maths_.quick()->on_f32 : maths_.quick()->on_bf16;
+    direct_ = dtype == DType::f32 ? maths_.fast()->on_f32 : maths_.fast()->on_bf16;
     streams_ = bytes >= kStreamedBytes;
     if (std::ranges::any_of(scalars_, is_set)) blocks_per_stretch_ = 1;
   }
 
-  // A direct kernel reads a scalar from one block of copies. Returns false if one would be rounded.
+  // The direct kernel reads each scalar from a block filled with copies of it, in `dtype`. Returns
+  // false if `dtype` cannot hold a scalar exactly.
   bool store_scalars_as(DType dtype) {
     const Codec codec = codec_for(dtype);
     for (std::size_t i = 0; i < kMaxInputs; ++i) {
@@ -130,15 +132,16 @@ class Loop {
     return true;
   }
 
-  // Returns false if the blocks have to go through floats after all.
+  // Runs the fast path directly on the operands' storage. Returns false if the blocks must go
+  // through run_through_floats instead.
   [[nodiscard]] bool run_direct(const Block& blocks) const {
     Stretch stretch{.count = blocks.rows * blocks.length};
-    if (walk_.is_tiled() && stretch.count < kTileElements) return false;
+    if (blocks_.is_tiled() && stretch.count < kTileElements) return false;
     for (std::size_t i = 0; i < kMaxInputs; ++i) stretch.inputs[i] = stored_scalars_[i].data();
     std::uintptr_t starts = 0;
-    for (std::size_t i = 0; i < ports_.size(); ++i) {
-      if (!ports_[i]) continue;
-      std::byte* const stored = ports_[i]->whole(blocks);
+    for (std::size_t i = 0; i < accessors_.size(); ++i) {
+      if (!accessors_[i]) continue;
+      std::byte* const stored = accessors_[i]->whole(blocks);
       if (stored == nullptr) return false;
       if (i < input_count_) {
         stretch.inputs[i] = stored;
@@ -148,13 +151,13 @@ class Loop {
       }
     }
     if (streams_) stretch.stores = streaming_stores_for(starts);
-    return direct_(*maths_.quick(), stretch);
+    return direct_(*maths_.fast(), stretch);
   }
 
   const float* load(std::size_t input, const Block& block, Scratch& scratch) const {
-    if (ports_[input]) return ports_[input]->load(block, scratch);
+    if (accessors_[input]) return accessors_[input]->load(block, scratch);
     if (const std::optional<BroadcastReader>& reader = repeated_[input]) {
-      walk_.for_each_stretch(block, [&](auto position, auto count, auto offset) {
+      blocks_.for_each_stretch(block, [&](auto position, auto count, auto offset) {
         reader->read(position, std::span(scratch).subspan(offset, count));
       });
     }
@@ -174,10 +177,10 @@ class Loop {
       if (sums_[k] && maths_.full().keeps_wide) at.wide[k] = wide[k].data();
     }
     while (begin < end) {
-      const Block blocks = walk_.block(begin, std::min(blocks_per_stretch_, end - begin));
+      const Block blocks = blocks_.block(begin, std::min(blocks_per_stretch_, end - begin));
       const std::int64_t next = begin + divide_up(blocks.length, kBlockSize);
       if (direct_ == nullptr || !run_direct(blocks)) {
-        for (; begin < next; ++begin) run_through_floats(walk_.block(begin), lanes, at, stripe);
+        for (; begin < next; ++begin) run_through_floats(blocks_.block(begin), lanes, at, stripe);
       }
       begin = next;
     }
@@ -188,32 +191,32 @@ class Loop {
                           std::int64_t stripe) {
     for (std::size_t i = 0; i < input_count_; ++i) at.inputs[i] = load(i, block, lanes[i]);
     for (std::size_t k = 0, i = input_count_; k < kMaxOutputs; ++k, ++i) {
-      at.outputs[k] =
-          ports_[i] && !protects_inputs_ ? ports_[i]->target(block, lanes[i]) : lanes[i].data();
+      at.outputs[k] = accessors_[i] && !protects_inputs_ ? accessors_[i]->target(block, lanes[i])
+                                                         : lanes[i].data();
     }
-    maths_.run(at, walk_.lanes(block));
+    maths_.run(at, blocks_.lanes(block));
     for (std::size_t k = 0, i = input_count_; k < kMaxOutputs; ++k, ++i) {
-      if (ports_[i]) {
-        ports_[i]->store(block, at.outputs[k]);
+      if (accessors_[i]) {
+        accessors_[i]->store(block, at.outputs[k]);
       } else if (at.wide[k] != nullptr) {
-        sums_[k]->add(stripe, walk_, block, at.wide[k]);
+        sums_[k]->add(stripe, blocks_, block, at.wide[k]);
       } else if (sums_[k]) {
-        sums_[k]->add(stripe, walk_, block, at.outputs[k]);
+        sums_[k]->add(stripe, blocks_, block, at.outputs[k]);
       }
     }
   }
 
   const BlockMaths& maths_;
-  Walk walk_;
+  BlockIterator blocks_;
   std::size_t input_count_;
   bool protects_inputs_;
-  QuickKernel::Run direct_ = nullptr;
+  FastKernel::Run direct_ = nullptr;
   bool streams_ = false;
   std::int64_t blocks_per_stretch_ = kBlocksPerStretch;
   std::int64_t stripes_;
   bool has_sums_ = false;
-  // The inputs' and then the outputs'.
-  std::array<std::optional<Port>, kMaxInputs + kMaxOutputs> ports_;
+  // The inputs first, then the outputs.
+  std::array<std::optional<OperandAccessor>, kMaxInputs + kMaxOutputs> accessors_;
   std::array<std::optional<BroadcastReader>, kMaxInputs> repeated_;
   std::array<std::optional<float>, kMaxInputs> scalars_;
   std::array<Scratch, kMaxInputs> stored_scalars_;

@@ -15,7 +15,8 @@ std::string name_of(std::int64_t target) {
   return lower_case(hwy::TargetName(target));
 }
 
-// Asked once, before any is switched off: asking also points the dispatch back at the best.
+// Queried once, before any target is disabled, since the query also resets Highway's dispatch to
+// the best target.
 const std::vector<std::int64_t>& usable_targets() {
   static const std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();
   return targets;

@@ -1,5 +1,5 @@
-// The vocabulary in which the kernels' maths is written, on Highway vectors. Included once for each
-// instruction set, inside that set's namespace.
+// The SIMD primitives in which the kernels' maths is written, on Highway vectors. Included once for
+// each instruction set, inside that set's namespace.
 
 #undef OPSWEEP_LANES
 #define OPSWEEP_LANES HWY_INLINE
@@ -7,7 +7,7 @@
 #undef OPSWEEP_SHARED_LANES
 #define OPSWEEP_SHARED_LANES [[maybe_unused]] HWY_NOINLINE
 
-/// A vector of floats or doubles. A number converts to one with that value in every lane.
+/// A vector of floats or doubles. A scalar converts implicitly, by broadcast to every lane.
 template <class Real>
 struct Lanes {
   using Tag = hn::ScalableTag<Real>;
@@ -45,7 +45,7 @@ struct Lanes {
     HWY_INLINE Mask operator&(Mask other) const { return {hn::And(raw, other.raw)}; }
     HWY_INLINE Mask operator|(Mask other) const { return {hn::Or(raw, other.raw)}; }
     HWY_INLINE Mask operator!() const { return {hn::Not(raw)}; }
-    /// For skipping work that no lane needs. A lane's result must not depend on it.
+    /// Only for skipping work that no lane needs. No lane's result may depend on the answer.
     [[nodiscard]] HWY_INLINE bool any() const { return !hn::AllFalse(kTag, raw); }
   };
 
@@ -71,7 +71,7 @@ HWY_INLINE Lanes<double> select(Lanes<double>::Mask mask, Lanes<double> yes, Lan
   return hn::IfThenElse(mask.raw, yes.raw, no.raw);
 }
 
-/// a * b + c. It is fused only where the processor can, so maths may not rely on that.
+/// a * b + c. It is fused only on processors with FMA, so kernels/maths must not rely on fusion.
 template <class Real>
 HWY_INLINE Lanes<Real> multiply_add(Lanes<Real> a, LanesOrNumber<Real> b, LanesOrNumber<Real> c) {
   return hn::MulAdd(a.raw, b.raw, c.raw);
@@ -117,7 +117,7 @@ HWY_INLINE Lanes<Real> clamp(Lanes<Real> x, LanesOrNumber<Real> low, LanesOrNumb
 #endif
 }
 
-/// 2^k, for an integer k among the exponents of normal numbers.
+/// 2^k, for an integer k in the exponent range of normal numbers.
 template <class Real>
 HWY_INLINE Lanes<Real> power_of_two(Lanes<Real> k) {
   using Limits = std::numeric_limits<Real>;

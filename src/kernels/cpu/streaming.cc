@@ -17,12 +17,14 @@ HWY_BEFORE_NAMESPACE();
 namespace opsweep::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Long enough to hide the loops over the operands, and short enough to keep all of them in flight.
+// Long enough to amortise the loops over the operands, and short enough to keep accesses to all
+// operands in flight.
 constexpr std::int64_t kPieceBytes = 256;
 constexpr std::int64_t kPiecesPerThread = 256;
 constexpr int kFractionBits = 20;
 
-// Each step takes one piece of the largest operand, and of the others in proportion.
+// A fixed-point position in one operand. Each step advances the largest operand by one piece, and
+// the others in proportion to their sizes.
 struct Cursor {
   std::uint32_t* first;
   std::int64_t rate;
@@ -73,7 +75,8 @@ void stream_operands(const Traffic& traffic, std::byte* memory, Stores stores) {
     const std::int64_t pieces = divide_up(size, kPieceBytes);
     cursors.push_back(
         {reinterpret_cast<std::uint32_t*>(memory), (pieces << kFractionBits) / steps});
-    memory += (pieces + 3) * kPieceBytes;  // or all would fall into the same sets of a cache
+    // The gap keeps the operands from mapping to the same cache sets.
+    memory += (pieces + 3) * kPieceBytes;
   }
   parallel_ranges(steps, kPiecesPerThread, [&](std::int64_t begin, std::int64_t end) {
     (stores == Stores::cached

@@ -7,9 +7,9 @@
 
 namespace opsweep::cpu {
 
-/// A kernel that only moves bytes: it reads and writes all operands side by side, on the threads of
-/// any other kernel. They are laid out in `memory`, which starts on a cache line and has a spare
-/// kibibyte for each. What it writes has no meaning.
+/// A kernel that only moves bytes: it reads and writes all operands in one interleaved pass, on the
+/// same threads as the other kernels. The operands are laid out in `memory`, which must start on a
+/// cache line and have 1 KiB to spare for each. The values written are meaningless.
 void stream(const Traffic& traffic, std::byte* memory, Stores stores);
 
 }  // namespace opsweep::cpu

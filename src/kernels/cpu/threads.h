@@ -5,8 +5,8 @@
 
 namespace opsweep::cpu {
 
-/// Divides [0, count) into one range a thread, each at least `grain` long, and runs `work` on each
-/// in a clean floating-point environment. An exception is thrown on once all have ended.
+/// Divides [0, count) into one range per thread, each at least `grain` long, and runs `work` on
+/// each in a clean floating-point environment. An exception is rethrown once all ranges have ended.
 void parallel_ranges(std::int64_t count, std::int64_t grain,
                      const std::function<void(std::int64_t begin, std::int64_t end)>& work);
 

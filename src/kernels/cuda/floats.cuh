@@ -11,10 +11,10 @@
 #include "opsweep/dtype.h"
 #include "opsweep/placement.h"
 
-/// Stored floats to and from f32, with the bits that src/tensor gives on the CPU.
+/// Converts stored floats to and from f32, bit for bit as src/tensor does on the CPU.
 namespace opsweep::cuda {
 
-/// From the low 16 bits. The dtype is f16 or bf16.
+/// Converts the f16 or bf16 value in the low 16 bits to f32.
 OPSWEEP_DEVICE float widen(DType dtype, std::uint32_t bits) {
   if (dtype == DType::bf16) return __uint_as_float(bits << 16);
   return __half2float(__ushort_as_half(static_cast<std::uint16_t>(bits)));
@@ -25,7 +25,7 @@ OPSWEEP_DEVICE std::uint32_t narrow(DType dtype, float value) {
   return __half_as_ushort(__float2half_rn(value));
 }
 
-/// Two values in one instruction.
+/// Narrows two values with one instruction.
 OPSWEEP_DEVICE std::uint32_t narrow_pair(DType dtype, float low, float high) {
   if (dtype == DType::bf16) {
     const __nv_bfloat162_raw pair = __floats2bfloat162_rn(low, high);
@@ -52,7 +52,8 @@ struct BlockFormat {
   /// Takes the code from the low bits.
   [[nodiscard]] OPSWEEP_DEVICE float decode(std::uint32_t exponent, std::uint32_t code) const {
     const std::uint32_t magnitude = code & (sign() - 1);
-    // 2^(E - 127), which is subnormal at E = 0. At E = 255 it is halved and the fraction doubled.
+    // The scale 2^(E - 127), which is subnormal for E = 0. For E = 255 it would overflow, so it is
+    // halved and `unit` is doubled.
     const float scale = __uint_as_float(exponent == 0 ? 1U << 22 : std::min(exponent, 254U) << 23);
     const float unit = (bits == 8 ? 0x1p-6F : 0x1p-2F) * (exponent == 255 ? 2.0F : 1.0F);
     std::uint32_t value = __float_as_uint(static_cast<float>(magnitude) * unit * scale);
@@ -90,7 +91,7 @@ OPSWEEP_DEVICE float load_plain_float(DType dtype, const std::byte* buffer, std:
   return widen(dtype, reinterpret_cast<const std::uint16_t*>(buffer)[offset]);
 }
 
-/// For block floats and bool too.
+/// As load_plain_float, and also for block floats and bool.
 OPSWEEP_DEVICE float load_float(DType dtype, const std::byte* buffer, std::int64_t offset) {
   const auto* const bytes = reinterpret_cast<const std::uint8_t*>(buffer);
   if (dtype == DType::boolean) return bytes[offset] != 0 ? 1.0F : 0.0F;

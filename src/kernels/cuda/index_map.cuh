@@ -29,7 +29,7 @@ OPSWEEP_DEVICE std::int64_t offset_of(std::int64_t position, const IndexMap& map
   return offset + position * map.dimensions[map.rank - 1].stride;
 }
 
-/// How many offsets from a position's own rise by one at each step: at least 1.
+/// The length of the unit-stride run that starts at `position`: at least 1.
 OPSWEEP_DEVICE std::int64_t run_length(std::int64_t position, const IndexMap& map) {
   const IndexMap::Dimension& inner = map.dimensions[0];
   return inner.stride == 1 ? inner.size.value - divide(position, inner.size).remainder : 1;

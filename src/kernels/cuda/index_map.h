@@ -12,7 +12,7 @@ namespace opsweep::cuda {
 /// no instruction that divides integers.
 struct Divisor {
   Divisor() = default;
-  /// Zero counts as one.
+  /// A divisor of zero is treated as one.
   explicit Divisor(std::int64_t divisor);
 
   std::int64_t value = 1;
@@ -21,7 +21,7 @@ struct Divisor {
   bool operator==(const Divisor&) const = default;
 };
 
-/// From a row-major position in a shape to the sum of its indices times strides.
+/// Maps a row-major position in a shape to an offset: the sum of its indices times the strides.
 struct IndexMap {
   static constexpr int kMostDimensions = 16;
 

@@ -11,7 +11,7 @@
 // For long functions that many kernels use.
 #define OPSWEEP_SHARED_DEVICE inline __device__ __attribute__((noinline))
 
-/// Every kernel starts here, which lets the tests compile device code for the host.
+/// Every kernel launches through this header, so the tests can compile device code for the host.
 namespace opsweep::cuda {
 
 // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): a declaration, with no initialiser
@@ -23,12 +23,13 @@ OPSWEEP_DEVICE T* shared_memory() {
   return reinterpret_cast<T*>(shared_bytes);
 }
 
-/// Counts through the whole grid.
+/// The thread's global index in the grid.
 OPSWEEP_DEVICE std::int64_t thread_number() {
   return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
 }
 
-// Without a least number of blocks, ptxas spills registers to fit in one more.
+// Without a minimum block count in the launch bounds, ptxas spills registers to fit one more block
+// per SM.
 template <class Body>
 __global__ void __launch_bounds__(Body::kMostThreads, 1) kernel(const __grid_constant__ Body body) {
   body();
@@ -73,7 +74,7 @@ std::int64_t resident_blocks(LaunchShape shape) {
   return std::int64_t{blocks} * device_attribute(cudaDevAttrMultiProcessorCount);
 }
 
-/// With at least `count` threads. The body must skip the numbers beyond.
+/// Launches at least `count` threads. The body must skip thread numbers from `count` on.
 template <class Body>
 void launch_threads(const Body& body, std::int64_t count, cudaStream_t stream) {
   constexpr int kThreads = Body::kMostThreads;

@@ -11,7 +11,8 @@
 namespace opsweep::cuda {
 namespace {
 
-// The device's own pool gives all its memory back at every synchronisation.
+// How much freed memory the workspace pool keeps. The device's default pool releases all of it at
+// every synchronisation.
 constexpr std::uint64_t kKeptPoolBytes = std::uint64_t{256} << 20;
 
 cudaMemPool_t workspace_pool() {
@@ -35,7 +36,8 @@ cudaMemPool_t workspace_pool() {
 
 void check(cudaError_t status, std::source_location place) {
   if (status == cudaSuccess) return;
-  static_cast<void>(cudaGetLastError());  // or a later call would find it
+  // Clears the error, so that a later call does not report it again.
+  static_cast<void>(cudaGetLastError());
   if (status == cudaErrorMemoryAllocation) throw std::bad_alloc();
   throw DeviceError(
       fmt::format("{} ({}), at {}:{}", cudaGetErrorString(status), cudaGetErrorName(status),
@@ -63,13 +65,13 @@ Workspace::Workspace(std::size_t bytes, cudaStream_t stream) : stream_(stream) {
   if (bytes > 0) check(cudaMallocFromPoolAsync(&data_, bytes, workspace_pool(), stream));
 }
 
-// CUDA has taken a copy of pageable memory by the time it returns.
+// `bytes` may be freed afterwards, since cudaMemcpyAsync stages pageable memory before it returns.
 Workspace::Workspace(std::span<const std::byte> bytes, cudaStream_t stream)
     : Workspace(bytes.size(), stream) {
   if (bytes.empty()) return;
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   check(cudaStreamIsCapturing(stream, &capture));
-  // A graph would keep the address of the bytes instead.
+  // A captured graph would record the address of the bytes, not a copy of them.
   if (capture != cudaStreamCaptureStatusNone)
     throw DeviceError("this call cannot be part of a CUDA graph");
   check(cudaMemcpyAsync(data_, bytes.data(), bytes.size(), cudaMemcpyHostToDevice, stream));

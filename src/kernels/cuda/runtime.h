@@ -19,7 +19,7 @@ class DeviceError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Throws DeviceError, which names the place, or std::bad_alloc.
+/// Unless `status` is cudaSuccess, throws std::bad_alloc, or DeviceError with the source location.
 void check(cudaError_t status, std::source_location place = std::source_location::current());
 
 int current_device();
@@ -28,8 +28,8 @@ int device_attribute(cudaDeviceAttr attribute);
 /// For a process that has the GPU to itself: freed workspaces are never given back to the driver.
 void keep_all_workspaces();
 
-/// Device memory for the work that is put on `stream` while this object lives. It is aligned to 256
-/// bytes and not cleared, and neither taking it nor giving it back waits for the device.
+/// Device memory for work enqueued on `stream` during this object's lifetime. It is aligned to 256
+/// bytes and not zeroed. Neither allocating nor freeing it synchronises with the device.
 class Workspace {
  public:
   Workspace(std::size_t bytes, cudaStream_t stream);

@@ -39,7 +39,7 @@ std::vector<std::byte*> buffers_of(const Tensor& tensor) {
   return buffers;
 }
 
-// A misaligned access would take the device from the whole process.
+// A misaligned access would leave the CUDA context unusable for the whole process.
 void check_alignment(const std::vector<std::byte*>& buffers, const Geometry& geometry) {
   const int bytes = geometry.is_tiled() ? 16 : element_bits(real_type(geometry.dtype())) / 8;
   for (const std::byte* buffer : buffers) {

@@ -7,14 +7,16 @@
 
 namespace opsweep::cuda {
 
-/// Where an element lies, and how many from it follow each other both there and in position.
+/// An element's location. `run` counts the elements from it that are consecutive both in memory and
+/// in position.
 struct Place {
   std::byte* buffer;
   std::int64_t offset;
   std::int64_t run;
 };
 
-/// In the padded, folded tensor, for any but a strided one. The run may take in padding.
+/// Locates a row and column of the padded tensor, folded to two dimensions. Not for strided
+/// tensors. The run may include padding.
 OPSWEEP_DEVICE Place locate_folded(const Storage& storage, std::int64_t row, std::int64_t column) {
   std::byte* buffer = storage.data;
   if (storage.sharding >= Sharding::height) {

@@ -17,9 +17,10 @@ struct Storage {
   Sharding sharding = Sharding::none;
   /// The first element, if there is one buffer.
   std::byte* data = nullptr;
-  /// Otherwise on the device: the banks, or the shards row by row.
+  /// Otherwise, a device array of buffer pointers: the banks, or the shards in row-major order.
   std::byte* const* buffers = nullptr;
-  /// To an offset from `data` if the tensor is strided, and otherwise to its own position.
+  /// Maps a position to an offset from `data` if the tensor is strided, and otherwise to a
+  /// row-major position in the tensor itself.
   IndexMap map;
   /// Added to what `map` gives.
   std::int64_t start = 0;
@@ -38,16 +39,18 @@ struct Storage {
   }
 };
 
-/// Of a strided tensor. Throws Error if the address is not a multiple of the element's size.
+/// The address of a strided tensor's first element. Throws Error if it is not a multiple of the
+/// element's size.
 std::byte* first_element(const Tensor& tensor);
 
-/// Makes Storages, and keeps their tables of buffers for work on `stream` while it lives.
+/// Makes Storages, and owns their device arrays of buffer pointers. Those stay valid for work
+/// enqueued on `stream` during this object's lifetime.
 class StorageTables {
  public:
   explicit StorageTables(cudaStream_t stream) : stream_(stream) {}
 
-  /// Positions count through `shape`, to which the tensor's own broadcasts. Throws Error for an
-  /// address that the device cannot read: one off the element size, or tiles off 16 bytes.
+  /// Positions are row-major in `shape`, to which the tensor is broadcast. Throws Error for a
+  /// buffer that is not aligned to the element size, or to 16 bytes if it is tiled.
   Storage describe(const Tensor& tensor, const Shape& shape);
   Storage describe(const Tensor& tensor) { return describe(tensor, tensor.shape()); }
 
@@ -56,7 +59,7 @@ class StorageTables {
   std::list<Workspace> tables_;
 };
 
-/// From the Storage of a whole tensor, one whose positions count through a box of it.
+/// Restricts the Storage of a whole tensor to a box, so that positions are row-major in that box.
 Storage box_of(Storage whole, const Tensor& tensor, const Shape& corner, const Shape& extent);
 
 }  // namespace opsweep::cuda

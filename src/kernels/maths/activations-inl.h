@@ -56,7 +56,8 @@ OPSWEEP_LANES Single hardswish_gradient(Single grad, Single x) {
   return select(x <= -3, 0, select(x >= 3, grad, grad * ((x + 1.5) * (1.0 / 3))));
 }
 
-/// For x * gate(x) and its slope, which are zero only at minus infinity.
+/// Returns `value`, or 0 at x = -Inf. Only there do the tails of x * gate(x) and of its derivative
+/// reach zero.
 OPSWEEP_LANES Wide gated(Wide x, Wide value) { return select(x == -HUGE_VAL, 0, value); }
 
 /// The slope of x * sigmoid(u), given x * du/dx. It needs only e^-|u|, which cannot overflow.
@@ -66,7 +67,7 @@ OPSWEEP_LANES Wide sigmoid_gate_slope(Wide u, Wide x_times_du) {
   return inverse * multiply_add(x_times_du * e, inverse, select(u < 0, e, 1));
 }
 
-/// A gate's tail is lost in f32 long before 500.
+/// Clamps a gate's argument. The gate's tail underflows f32 long before |x| = 500.
 OPSWEEP_LANES Wide near_gate(Wide x) { return clamp(x, -500, 500); }
 
 OPSWEEP_LANES Wide silu(Wide x) { return gated(x, x * sigmoid(x)); }
@@ -74,7 +75,7 @@ OPSWEEP_LANES Wide silu_slope(Wide x) {
   return gated(x, sigmoid_gate_slope(near_gate(x), near_gate(x)));
 }
 
-/// The tanh form's gate is the sigmoid of the sum of these.
+/// In the tanh approximation of gelu, the gate is the sigmoid of the sum of these two terms.
 OPSWEEP_LANES Two<Wide> tanh_gelu_terms(Wide x) {
   const Wide linear = x * (4 * kDensityAtZero);
   return {linear, linear * x * x * 0.044715};

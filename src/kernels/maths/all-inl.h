@@ -1,10 +1,11 @@
-// The maths of every elementwise kernel. Like each file in this folder it has no include guard and
-// includes no library. A platform includes it in a namespace that defines the vocabulary of
-// kernels/cpu/lanes-inl.h, a type Kernel, and kKernel<function, is_slope>, which is one.
+// The maths of every elementwise kernel. Like each file in this folder, it has no include guard and
+// includes no library. Each platform (CPU or CUDA) includes it in a namespace that defines the
+// primitives of kernels/cpu/lanes-inl.h, a type Kernel, and kKernel<function, is_slope> of that
+// type.
 //
-// A function takes its operands as lanes, as far as it needs them, and Unread for one that it does
-// not. Then come its other attributes as doubles, or one class that is constructed from them. It
-// returns lanes, or an array of them. Errors in Wide lanes are held to about 2^-26.
+// A function takes its operands as lanes. Unused operands are declared Unread, or left out if they
+// come last. Its other attributes follow as doubles, or as one object constructed from them. It
+// returns lanes, or an array of them. In Wide (f64) lanes, errors are kept to about 2^-26.
 
 struct Entry {
   std::string_view name;
@@ -12,13 +13,13 @@ struct Entry {
   Kernel gradient;
 };
 
-/// The gradient takes grad first.
+/// kGradient takes grad as its first argument, and returns the whole gradient.
 template <auto kValue, auto kGradient>
 constexpr Entry with_gradient(std::string_view name) {
   return {name, kKernel<kValue, false>, kKernel<kGradient, false>};
 }
 
-/// The platform multiplies the slopes by grad.
+/// kSlope returns only the derivatives (slopes), and the platform's loop multiplies them by grad.
 template <auto kValue, auto kSlope>
 constexpr Entry with_slope(std::string_view name) {
   return {name, kKernel<kValue, false>, kKernel<kSlope, true>};
@@ -39,7 +40,7 @@ constexpr Entry with_slope(std::string_view name) {
 inline constexpr std::array<std::span<const Entry>, 7> kFamilies{
     kPiecewise, kArithmetic, kExponentials, kTrigonometric, kGamma, kSpecial, kActivations};
 
-/// An empty one if there is none of that name.
+/// Returns an empty Kernel if there is none of that name.
 constexpr Kernel find_kernel(std::string_view op) {
   constexpr std::string_view kSuffix = "_bw";
   const bool is_gradient = op.ends_with(kSuffix);

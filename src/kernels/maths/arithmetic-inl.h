@@ -8,7 +8,7 @@ OPSWEEP_LANES Wide square_slope(Wide x) { return x + x; }
 OPSWEEP_LANES Single reciprocal(Single x) { return 1 / x; }
 OPSWEEP_LANES Wide reciprocal_slope(Wide x) { return -1 / (x * x); }
 OPSWEEP_LANES Single sqrt_gradient(Single grad, Single x) {
-  // Twice the root lies well inside the range of f32.
+  // 2 * sqrt(x) cannot overflow or underflow, so f32 lanes are enough.
   return grad / (2 * sqrt(x));
 }
 OPSWEEP_LANES Single rsqrt(Single x) { return 1 / sqrt(x); }
@@ -41,7 +41,7 @@ OPSWEEP_LANES Two<Wide> hypot_slopes(Wide a, Wide b) {
           select(is_infinite(b) & is_finite(a), copysign(1, b), b * inverse)};
 }
 
-/// As Python's //, which tends to -1 as a divisor of the other sign grows.
+/// As Python's //, which gives -1 for a finite a and an infinite b of the opposite sign.
 OPSWEEP_LANES Wide floor_quotient(Wide a, Wide b) {
   return select(is_infinite(b) & is_finite(a) & (a * b < 0), -1, floor(a / b));
 }
@@ -64,7 +64,8 @@ OPSWEEP_LANES Single div_no_nan(Single x, double scalar) { return scalar == 0 ? 
 
 OPSWEEP_LANES auto has_remainder(Wide a, Wide b) { return is_finite(a) & (abs(b) > 0); }
 
-/// Exact. Each round takes off 26 bits of the quotient, whose product with b has only 50.
+/// Exact. Each iteration removes the quotient's leading 26 bits, whose product with b has only 50
+/// bits and so is exact in f64.
 OPSWEEP_LANES Wide fmod(Wide a, Wide b) {
   const auto is_valid = has_remainder(a, b);
   const Wide divisor = select(is_valid, abs(b), 1);
@@ -96,7 +97,8 @@ OPSWEEP_LANES Three<Wide> addcdiv_slopes(Unread /*a*/, Wide b, Wide c, double va
   return {1, value * inverse, -value * b * inverse * inverse};
 }
 
-/// The second form has the limit for an infinite weight, and the first for an infinite end.
+/// Each formula gives the right limit for one case: the first for an infinite a or b, and the
+/// second for an infinite weight.
 OPSWEEP_LANES Wide lerp(Wide a, Wide b, Wide weight) {
   return select(is_finite(weight), (1 - weight) * a + weight * b, a + weight * (b - a));
 }

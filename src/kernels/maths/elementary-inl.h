@@ -1,4 +1,4 @@
-// What the other maths builds on. See all-inl.h for how it is included.
+// Building blocks for the other maths. See all-inl.h for how it is included.
 
 template <class V>
 using Two = std::array<V, 2>;
@@ -32,7 +32,7 @@ OPSWEEP_LANES V expm1_reduced(V r) {
   return multiply_add(tail * r, r, r);
 }
 
-/// Arguments of e^x are held within this of zero, so that the result is finite and not zero.
+/// Arguments of e^x are clamped to this magnitude, so that the result is finite and not zero.
 inline constexpr double kLargestExponent = 600;
 
 /// e^x as power * (1 + excess).
@@ -63,7 +63,7 @@ OPSWEEP_LANES Wide expm1(Wide x) {
 }
 
 /// With x = m * 2^k and m within a factor of sqrt(2) of 1, log(m) = 2 * atanh((m - 1) / (m + 1)).
-/// The series stops at a relative 2e-12, since a power multiplies the error by up to 300.
+/// The series is good to a relative 2e-12, since pow multiplies the error by up to 300.
 OPSWEEP_LANES Wide log(Wide x) {
   const Wide k = exponent_of(x * std::numbers::sqrt2);
   const Wide m = x * power_of_two(-k);
@@ -75,7 +75,7 @@ OPSWEEP_LANES Wide log(Wide x) {
 
 OPSWEEP_LANES Wide log1p(Wide x) {
   const Wide sum = 1 + x;
-  // What the sum's rounding lost matters only where the sum is near 1.
+  // The rounding error of 1 + x matters only where x is near zero.
   return log(sum) + select(abs(x) < 0x1p-10, x - (sum - 1), 0);
 }
 
@@ -89,7 +89,7 @@ OPSWEEP_LANES Wide sigmoid_slope(Wide x) {
   return e / ((1 + e) * (1 + e));
 }
 
-/// The slope of a function that has no value below `start`.
+/// Returns `slope`, or NaN for x below `start`, where the function is undefined.
 OPSWEEP_LANES Wide defined_from(double start, Wide x, Wide slope) {
   return select(x < start, NAN, slope);
 }

@@ -9,7 +9,8 @@ OPSWEEP_LANES Two<Wide> ldexp_slopes(Wide a, Wide b) {
   return {power, a * ln2 * power};
 }
 
-/// x^(exponent - kLess). Whether that is whole, or odd, is found before the difference is rounded.
+/// x^(exponent - kLess). Whether that power is an integer, or odd, is found from `exponent` itself,
+/// since the subtraction may round.
 template <int kLess>
 class Power {
  public:
@@ -26,7 +27,7 @@ class Power {
     if (exponent_ == 3) return x * x * x;
     const Wide size = exp(exponent_ * log(abs(x)));
     if (is_whole_) return is_odd_ ? copysign(size, x) : size;
-    // C's pow has a value at minus infinity.
+    // A negative x gives NaN, except that forward pow follows C, where pow(-Inf, y) is defined.
     return select(kLess == 0 ? (x < 0) & is_finite(x) : x < 0, NAN, size);
   }
 
@@ -60,13 +61,13 @@ OPSWEEP_LANES Wide log10(Wide x) { return log(x) * std::numbers::log10e; }
 OPSWEEP_LANES Wide log10_slope(Wide x) { return log_slope(x) * std::numbers::log10e; }
 OPSWEEP_LANES Wide log1p_slope(Wide x) { return log_slope(1 + x); }
 
-/// Near a half, the quotient's rounding in double is 2^-29 of the least result that f32 can ask
-/// for.
+/// The direct formula is enough: near x = 1/2, the quotient's f64 rounding error is 2^-29 of the
+/// smallest nonzero result for an f32 input.
 OPSWEEP_LANES Wide logit(Wide x) { return log(x / (1 - x)); }
 OPSWEEP_LANES Wide logit_slope(Wide x) { return defined_from(0, x, log_slope(abs(x) * (1 - x))); }
 OPSWEEP_LANES Wide logiteps(Wide x, double eps) {
   if (eps > 0.5) return select(is_nan(x), x, logit(select(x < eps, Wide(eps), 1 - eps)));
-  // A small eps is lost in 1 - eps, so the top end is the bottom one mirrored.
+  // 1 - eps would round away a small eps, so x > 1/2 uses logit(x) = -logit(1 - x).
   const Wide near = select(x > 0.5, 1 - x, x);
   const Wide below = logit(select(near < eps, eps, near));
   return select(x > 0.5, -below, below);
@@ -76,7 +77,7 @@ OPSWEEP_LANES Wide logiteps_slope(Wide x, double eps) {
   return select((x < eps) | (1 - x < eps), 0, logit_slope(x));
 }
 
-/// In the base whose logarithm is `unit`.
+/// logaddexp, in the base whose natural logarithm is `unit`.
 OPSWEEP_LANES Wide log_of_sum(Wide a, Wide b, double unit) {
   const Wide gap = select(a == b, 0, abs(a - b));
   return select(a > b, a, b) + log1p(exp(gap * -unit)) * (1 / unit);

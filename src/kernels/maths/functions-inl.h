@@ -1,5 +1,4 @@
-// What a platform's loop can tell from the type of a function. See all-inl.h for how it is
-// included.
+// Traits that a loop derives from a function's signature. See all-inl.h for how it is included.
 
 template <class T>
 inline constexpr bool kIsLanes = std::is_same_v<T, Single> || std::is_same_v<T, Wide>;
@@ -16,7 +15,8 @@ OPSWEEP_LANES std::array<V, kSize> as_array(std::array<V, kSize> results) {
   return results;
 }
 
-/// A slope's operands start at the second input, and its results are multiplied by the first.
+/// With kIsSlope, input 0 is grad: the function's operands start at input 1, and the loop
+/// multiplies its results by grad.
 template <bool kIsSlope, class Result, class... Parameters>
 struct Function {
   using Results = decltype(as_array(std::declval<Result>()));
@@ -30,11 +30,12 @@ struct Function {
     ((reads |= unsigned{kIsLanes<Parameters>} << input++), ...);
     return reads;
   }();
-  /// Only the gradients of several operands are ever summed.
+  /// Whether unrounded f64 results are available for broadcast sums. Only the gradients of
+  /// operators with several operands are ever summed.
   static constexpr bool kKeepsWide = kOutputs > 1 && std::is_same_v<V, Wide>;
 };
 
-/// The class that a function takes in place of its attributes.
+/// Constructs the precomputed object that a function takes in place of its attributes.
 template <class Class>
 Class prepare([[maybe_unused]] std::span<const double> numbers) {
   if constexpr (std::is_default_constructible_v<Class>) {

@@ -1,7 +1,7 @@
 // The logarithm of the gamma function, and its derivatives. See all-inl.h for how it is included.
 // Each works on 1 - x for a negative x, and reflects the result.
 
-/// Of pi * x, up to a sign that they share.
+/// The sine and cosine of pi * x, up to a common sign.
 OPSWEEP_LANES SineAndCosine half_turns(Wide x) {
   const Wide quarters = 2 * (x - round_to_even(x));
   const Wide whole = round(quarters);
@@ -15,8 +15,8 @@ OPSWEEP_LANES Wide cotangent_of_half_turns(Wide x) {
 
 OPSWEEP_LANES auto is_negative_integer(Wide x) { return (x < 0) & (x == floor(x)); }
 
-/// From 1 to 3 it is its two roots times a Chebyshev fit of degree 13, and above that Stirling's
-/// series. Below 1 it takes one step up.
+/// From 1 to 3, (x - 1) (x - 2) times a Chebyshev fit of degree 13. Above 3, Stirling's series.
+/// Below 1, lgamma(x + 1) - log(x).
 OPSWEEP_LANES Wide positive_lgamma(Wide x) {
   const Wide logarithm = log(x);
   const Wide t = x - select(x < 1, 1, 2);
@@ -43,7 +43,8 @@ OPSWEEP_SHARED_LANES Wide lgamma(Wide x) {
   return select(is_negative & is_finite(x), reflected, mirrored);
 }
 
-/// Six steps of the recurrence, paired over one denominator, and then the asymptotic series.
+/// Six steps of the recurrence digamma(x) = digamma(x + 1) - 1 / x, combined over one denominator,
+/// and then the asymptotic series.
 OPSWEEP_SHARED_LANES Wide digamma(Wide x) {
   const auto is_negative = x < 0;
   const Wide a = select(is_negative, 1 - x, x);
@@ -66,13 +67,14 @@ class Polygamma {
   explicit Polygamma(double n) : s_(static_cast<int>(n) + kMore + 1) {
     for (int k = 1; k < s_; ++k) factor_ *= -k;
     largest_base_ = std::exp2(900.0 / s_);
-    // Euler and Maclaurin's terms: B(2j) / (2j)! times a rising product from s.
+    // The Euler-Maclaurin terms: B(2j) / (2j)! times a rising factorial of s.
     double rising = s_;
     for (std::size_t j = 0; j < tail_.size(); ++j) {
       tail_[j] *= rising;
       rising *= (s_ + 2.0 * j + 1) * (s_ + 2.0 * j + 2);
     }
-    // The sum over all integers k is pi * cot(pi * x) for s = 1, and each further s differentiates.
+    // For the reflection: the sum of (x + k)^-s over all integers k is pi * cot(pi * x) for s = 1,
+    // and each higher s follows by differentiating.
     for (int s = 1; s < s_; ++s) {
       const auto lower = std::exchange(periodic_, {});
       for (int k = 1; k <= s; ++k) {
@@ -105,7 +107,7 @@ class Polygamma {
     return product * base;
   }
 
-  // Bases are limited so that no power is zero or infinite.
+  // x is clamped so that no power underflows to zero or overflows.
   [[nodiscard]] OPSWEEP_LANES Wide zeta(Wide x) const {
     x = clamp(x, 1 / largest_base_, largest_base_);
     Wide sum = 0;
@@ -120,7 +122,7 @@ class Polygamma {
   double factor_ = -1;
   double largest_base_;
   std::array<double, 4> tail_{1.0 / 12, -1.0 / 720, 1.0 / 30240, -1.0 / 1209600};
-  // A polynomial in the cotangent.
+  // The sum over all integers k, as the coefficients of a polynomial in cot(pi * x).
   std::array<double, 13> periodic_{0, pi};
 };
 
@@ -134,7 +136,7 @@ struct Trigamma : Polygamma<1> {
 };
 OPSWEEP_LANES Wide trigamma(Wide x, const Trigamma& function) { return function(x); }
 
-/// Over x, x - 1/2 and so on.
+/// The sum of kTerm(x - j / 2) for j from 0 to p - 1.
 template <Wide (*kTerm)(Wide)>
 OPSWEEP_LANES Wide half_step_sum(Wide x, double p) {
   Wide sum = 0;

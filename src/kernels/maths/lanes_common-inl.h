@@ -1,4 +1,4 @@
-// The part of the vocabulary that is the same on every platform, which includes this after Lanes.
+// The primitives that are the same on every platform. Each includes this after defining Lanes.
 
 using Single = Lanes<float>;
 /// Holds every product and quotient of a few f32 values, so that no intermediate overflows.
@@ -7,7 +7,7 @@ using Wide = Lanes<double>;
 /// Stands for an operand that a function does not use, and that therefore is never loaded.
 struct Unread {};
 
-/// An operand that takes no part in deduction, so that a number can stand for it.
+/// A parameter that is left out of template deduction, so that a scalar can be passed for it.
 template <class Real>
 using LanesOrNumber = std::type_identity_t<Lanes<Real>>;
 
@@ -42,7 +42,7 @@ OPSWEEP_LANES Lanes<Real> polynomial([[maybe_unused]] Lanes<Real> x, double cons
   }
 }
 
-/// Adding this leaves an integer below 2^22 in the low bits of the sum.
+/// Adding this to a value below 2^22 rounds it to an integer, which is left in the sum's low bits.
 template <class Real>
 inline constexpr double kIntegerAnchor = 1.5 / std::numeric_limits<Real>::epsilon();
 

@@ -1,4 +1,4 @@
-// Functions that round, select, or join straight pieces. See all-inl.h for how it is included.
+// Functions that round, select, or are piecewise linear. See all-inl.h for how it is included.
 
 OPSWEEP_LANES Single zero() { return 0; }
 OPSWEEP_LANES Single same(Single x) { return x; }

@@ -1,7 +1,8 @@
 // The gradient of the exponential linear units, in f32 lanes. See all-inl.h for how it is included.
 
-/// y * 2^k in f32 lanes, for |k| <= 126. A product that is subnormal takes processors many times
-/// longer, so such a result is rounded by adding the smallest normal, which is then taken off.
+/// y * 2^k in f32 lanes, for |k| <= 126. A multiply with a subnormal result is many times slower on
+/// CPUs, so such a result is computed with the smallest normal added, which rounds it correctly,
+/// and then subtracted.
 template <class V>
 OPSWEEP_LANES V times_power_of_two(V y, V k) {
   const V power = power_of_two(k);
@@ -22,7 +23,8 @@ class ScaledExponential {
     const double unit = 2 * std::frexp(divisor, &exponent);
     prescale_ = std::ldexp(1.0, 1 - exponent);
     inverse_ = 1 / unit;
-    // k has 10 bits and the first two pieces 14 each, so their products are exact without FMA.
+    // unit * log(2) is split into three pieces. k has 10 bits and the first two pieces 14 each, so
+    // their products are exact without FMA.
     double rest = unit * std::numbers::ln2;
     for (double& piece : period_) {
       const double mantissa = std::frexp(rest, &exponent);
@@ -40,7 +42,8 @@ class ScaledExponential {
     V r = t;
     for (const double piece : period_) r = multiply_add(k, -piece, r);
     const V mantissa = (1 + expm1_reduced(r * inverse_)) * mantissa_;
-    // The slope takes as much of the exponent as keeps it normal; two more factors take the rest.
+    // 2^exponent is applied as three factors. The first is as large or small as the slope can take
+    // and stay normal, and the other two apply the rest.
     const V exponent = k + factor_exponent_;
     const V near = clamp(exponent, -124, 126);
     const V rest = clamp(exponent - near, -250, 250);

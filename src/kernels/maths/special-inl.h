@@ -3,7 +3,8 @@
 
 inline constexpr double kDensityAtZero = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
 
-/// The normal distribution at a >= 0. Past 24 its tail is far below anything that f32 holds.
+/// The standard normal distribution at a >= 0. a is clamped to 24, where the tail is far below the
+/// range of f32.
 struct NormalTail {
   Wide a;
   Wide density;
@@ -38,7 +39,8 @@ OPSWEEP_LANES Wide erf(Wide x) {
 OPSWEEP_LANES Wide erf_slope(Wide x) { return 2 * std::numbers::inv_sqrtpi * exp(-x * x); }
 OPSWEEP_LANES Wide erfc_slope(Wide x) { return -erf_slope(x); }
 
-/// erfinv(x) / x is smooth in w = -log(1 - x^2), and further out in its root. f32 keeps w below 16.
+/// Fits erfinv(x) / x by a polynomial in w = -log(1 - x^2), or in sqrt(w) for w >= 5. For f32
+/// inputs, a finite w is below 16.
 OPSWEEP_LANES Wide erfinv(Wide x) {
   const Wide w = -log(one_minus_square(x));
   const Wide middle =
@@ -59,7 +61,7 @@ OPSWEEP_LANES Wide erfinv_slope(Wide x) {
   return exp(y * y) * (0.5 / std::numbers::inv_sqrtpi);
 }
 
-/// `far` is the function over e^|x| / sqrt(|x|).
+/// Selects `near` for |x| <= 8. Otherwise `far` is the function divided by e^|x| / sqrt(|x|).
 OPSWEEP_LANES Wide join_bessel(Wide x, Wide near, Wide far) {
   return select(abs(x) <= 8, near, exp(abs(x)) * far / sqrt(clamp(abs(x), 0, kLargestExponent)));
 }

@@ -1,6 +1,6 @@
 // Circular and hyperbolic functions, and their inverses. See all-inl.h for how it is included.
 
-/// An angle in quarter turns: a whole number below 2^22, and a fraction of about a half at most.
+/// An angle in units of pi / 2: an integer below 2^22, plus a fraction within about 1/2 of zero.
 struct Quarters {
   Wide whole;
   Wide fraction;
@@ -44,7 +44,7 @@ struct SineAndCosine {
   Wide cosine;
 };
 
-/// Taylor's series, to a relative 2e-10.
+/// The sine and cosine by Taylor series, to a relative 2e-10.
 OPSWEEP_LANES SineAndCosine turn(Quarters angle) {
   const Wide r = angle.fraction * (pi / 2);
   const Wide s =
@@ -111,7 +111,7 @@ OPSWEEP_LANES Wide tanh(Wide x) {
 }
 OPSWEEP_LANES Wide tanh_slope(Wide x) { return 4 * sigmoid_slope(2 * x); }
 
-/// Below a half, where the difference would cancel, it is Taylor's series, to a relative 1e-8.
+/// For |x| < 1/2, where x - tanh(x) would cancel, it uses a Taylor series, to a relative 1e-8.
 OPSWEEP_LANES Wide tanhshrink(Wide x) {
   const Wide series =
       polynomial(x * x, 1.0 / 3, -2.0 / 15, 17.0 / 315, -62.0 / 2835, 1382.0 / 155925,

@@ -3,8 +3,8 @@
 
 #include <cmath>
 
+#include "judge/summation.h"
 #include "ops/batch_norm/reference.h"
-#include "ops/summation.h"
 
 namespace opsweep::batch_norm {
 namespace {
@@ -13,19 +13,19 @@ using std::abs;
 
 // For each group, the errors of the sums whose terms `terms_of(group, x, grad)` gives.
 template <std::size_t kSums, class TermsOf>
-std::vector<std::array<double, kSums>> errors_of_sums(const Problem& problem,
+std::vector<std::array<double, kSums>> errors_of_sums(const Arguments& args,
                                                       const TermsOf& terms_of) {
   const auto add_all = [&](auto& sums) {
-    for_each_element(problem, [&](auto, std::int64_t group, double x, double grad) {
+    for_each_element(args, [&](auto, std::int64_t group, double x, double grad) {
       const std::array<double, kSums> terms = terms_of(group, x, grad);
       for (std::size_t k = 0; k < kSums; ++k) sums[group * kSums + k].add(terms[k]);
     });
   };
-  std::vector<TermStatistics> statistics(problem.statistics * kSums);
+  std::vector<TermStatistics> statistics(args.statistics * kSums);
   add_all(statistics);
   std::vector<SumError> sums(statistics.begin(), statistics.end());
   add_all(sums);
-  std::vector<std::array<double, kSums>> errors(problem.statistics);
+  std::vector<std::array<double, kSums>> errors(args.statistics);
   for (std::size_t i = 0; i < sums.size(); ++i) errors[i / kSums][i % kSums] = sums[i].bound();
   return errors;
 }
@@ -55,8 +55,8 @@ struct DoubtfulTerms {
 
 void Reference::tighten_statistics() {
   std::vector<std::array<double, 2>> errors(groups_.size());
-  if (!problem_.uses_given_statistics()) {
-    errors = errors_of_sums<2>(problem_, [&](std::int64_t index, double x, double /*grad*/) {
+  if (!args_.uses_given_statistics()) {
+    errors = errors_of_sums<2>(args_, [&](std::int64_t index, double x, double /*grad*/) {
       const double centred = x - groups_[index].mean;
       return std::array{x, centred * centred};
     });
@@ -77,13 +77,13 @@ void Reference::tighten_gradients() {
     return (x - groups_[index].mean) * groups_[index].inv_std;
   };
   const auto errors =
-      errors_of_sums<3>(problem_, [&](std::int64_t index, double x, double incoming) {
+      errors_of_sums<3>(args_, [&](std::int64_t index, double x, double incoming) {
         const double grad = through_activation(groups_[index], x, incoming).grad;
         return std::array{grad, grad * normalised(index, x), grad * x};
       });
   std::vector<std::array<DoubtfulTerms, 2>> doubtful(groups_.size());
-  if (problem_.has_activation) {
-    for_each_element(problem_, [&](auto, std::int64_t index, double x, double incoming) {
+  if (args_.has_activation) {
+    for_each_element(args_, [&](auto, std::int64_t index, double x, double incoming) {
       const Passage passage = through_activation(groups_[index], x, incoming);
       if (passage.doubt == 0) return;
       doubtful[index][0].add(passage.side, incoming);

@@ -10,6 +10,6 @@ namespace opsweep::batch_norm {
 void add_operators(OperatorList& list);
 
 std::vector<DefaultSuite> default_sweep(Direction direction);
-Comparison compare(const Call& call, const Criteria& criteria);
+void expect(const Call& call, Judge& judge);
 
 }  // namespace opsweep::batch_norm

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "ops/summation.h"
+#include "judge/summation.h"
 #include "support/text.h"
 
 namespace opsweep::batch_norm {
@@ -33,12 +33,12 @@ std::vector<float> values_of(const std::optional<Tensor>& tensor, std::int64_t c
   return tensor ? tensor->values() : std::vector<float>(count);
 }
 
-double underflow_of(const Problem& problem, const Criteria& criteria) {
+double underflow_of(const Arguments& args, const Criteria& criteria) {
   double underflow = 0x1p-149;
   for (const DType flushed : criteria.flushed) {
     bool is_used = flushed == DType::f32;
-    for (const auto* operand : {&problem.x, &problem.grad, &problem.scale, &problem.bias,
-                                &problem.mean, &problem.variance}) {
+    for (const auto* operand : {&args.x, &args.grad, &args.scale, &args.bias,
+                                &args.mean, &args.variance}) {
       is_used |= *operand && (*operand)->dtype() == flushed;
     }
     if (is_used) underflow = std::max(underflow, float_format(flushed).min_normal);
@@ -61,41 +61,41 @@ Quantity quantity_of(const Output& output) {
   return names.parse(output.name);
 }
 
-std::vector<Group> measure_batch(const Problem& problem) {
-  std::vector<Group> groups(problem.statistics);
-  const auto count = static_cast<double>(problem.values_per_statistic());
-  for_each_element(problem, [&](auto, auto index, double x, double) { groups[index].mean += x; });
+std::vector<Group> measure_batch(const Arguments& args) {
+  std::vector<Group> groups(args.statistics);
+  const auto count = static_cast<double>(args.values_per_statistic());
+  for_each_element(args, [&](auto, auto index, double x, double) { groups[index].mean += x; });
   for (Group& group : groups) group.mean /= count;
-  for_each_element(problem, [&](auto, auto index, double x, double) {
+  for_each_element(args, [&](auto, auto index, double x, double) {
     Group& group = groups[index];
     group.variance += (x - group.mean) * (x - group.mean);
   });
   for (Group& group : groups) {
     group.variance /= count;
-    group.inv_std = 1 / std::sqrt(group.variance + problem.eps);
+    group.inv_std = 1 / std::sqrt(group.variance + args.eps);
   }
   return groups;
 }
 
-Reference::Reference(const Problem& problem, const Criteria& criteria)
-    : problem_(problem),
+Reference::Reference(const Arguments& args, const Criteria& criteria)
+    : args_(args),
       profile_(criteria.profile),
-      count_(static_cast<double>(problem.values_per_statistic())),
+      count_(static_cast<double>(args.values_per_statistic())),
       tree_growth_(kRoundoff * (kFixedRoundings + std::log2(count_))),
       growth_(profile_ == Profile::strict ? tree_growth_ : kRoundoff * (kFixedRoundings + count_)),
-      underflow_(underflow_of(problem, criteria)),
-      x_format_(float_format(problem.x.value().dtype())),
-      groups_(problem.uses_given_statistics() ? std::vector<Group>(problem.statistics)
-                                              : measure_batch(problem)) {
+      underflow_(underflow_of(args, criteria)),
+      x_format_(float_format(args.x.value().dtype())),
+      groups_(args.uses_given_statistics() ? std::vector<Group>(args.statistics)
+                                              : measure_batch(args)) {
   read_parameters();
-  for_each_element(problem, [&](auto, auto index, double x, double grad) {
+  for_each_element(args, [&](auto, auto index, double x, double grad) {
     Group& group = groups_[index];
     group.largest = std::max(group.largest, abs(x));
     group.is_finite &= std::isfinite(x + grad);
   });
   const bool is_long = profile_ == Profile::standard && count_ > kMostShortTerms;
   if (is_long) tighten_statistics();
-  if (problem.direction != Direction::backward) return;
+  if (args.direction != Direction::backward) return;
   sum_gradients();
   if (is_long) tighten_gradients();
 }
@@ -105,21 +105,21 @@ double Reference::error_of(const Group& group) const {
 }
 
 void Reference::read_parameters() {
-  const std::int64_t count = problem_.statistics;
-  const std::vector<float> scale = values_of(problem_.scale, count);
-  const std::vector<float> bias = values_of(problem_.bias, count);
-  const std::vector<float> mean = values_of(problem_.mean, count);
-  const std::vector<float> variance = values_of(problem_.variance, count);
-  const std::vector<float> inv_std = values_of(problem_.inv_std, count);
+  const std::int64_t count = args_.statistics;
+  const std::vector<float> scale = values_of(args_.scale, count);
+  const std::vector<float> bias = values_of(args_.bias, count);
+  const std::vector<float> mean = values_of(args_.mean, count);
+  const std::vector<float> variance = values_of(args_.variance, count);
+  const std::vector<float> inv_std = values_of(args_.inv_std, count);
   for (std::int64_t i = 0; i < count; ++i) {
     Group& group = groups_[i];
     group.scale = scale[i];
     group.bias = bias[i];
     group.old_mean = mean[i];
     group.old_variance = variance[i];
-    if (problem_.uses_given_statistics()) {
+    if (args_.uses_given_statistics()) {
       group.mean = mean[i];
-      group.inv_std = problem_.inv_std ? inv_std[i] : 1 / std::sqrt(variance[i] + problem_.eps);
+      group.inv_std = args_.inv_std ? inv_std[i] : 1 / std::sqrt(variance[i] + args_.eps);
     }
     group.magnitude = std::sqrt(group.mean * group.mean + group.variance);
     group.mean_error = growth_ * group.magnitude + 2 * underflow_;
@@ -129,7 +129,7 @@ void Reference::read_parameters() {
 }
 
 void Reference::sum_gradients() {
-  for_each_element(problem_, [&](auto, auto index, double x, double incoming) {
+  for_each_element(args_, [&](auto, auto index, double x, double incoming) {
     Group& group = groups_[index];
     const double h = (x - group.mean) * group.inv_std;
     const auto [grad, doubt, side] = through_activation(group, x, incoming);
@@ -137,7 +137,7 @@ void Reference::sum_gradients() {
     const double weighted_size = size * (1 + abs(h));
     group.dbias += grad;
     // A blocked element may be left out of the sum, even if h is not finite.
-    if (grad != 0 || !problem_.has_activation) group.dscale += grad * h;
+    if (grad != 0 || !args_.has_activation) group.dscale += grad * h;
     group.grad_size += size;
     group.weighted_grad_size += weighted_size;
     group.weighted_grad_squares += weighted_size * weighted_size;
@@ -157,7 +157,7 @@ Estimate Reference::before_activation(const Group& group, double x) const {
   const double h = (x - group.mean) * group.inv_std;
   // Given statistics are exact, but x and the mean may each be scaled before they are subtracted.
   const double h_error =
-      problem_.uses_given_statistics()
+      args_.uses_given_statistics()
           ? abs(group.inv_std) *
                 (kFixedRoundings * kRoundoff * (abs(x) + abs(group.mean)) + 2 * underflow_)
           : group.error * (1 + abs(h));
@@ -167,7 +167,7 @@ Estimate Reference::before_activation(const Group& group, double x) const {
 }
 
 Reference::Passage Reference::through_activation(const Group& group, double x, double grad) const {
-  if (!problem_.has_activation) return {grad, 0};
+  if (!args_.has_activation) return {grad, 0};
   const Estimate y = before_activation(group, x);
   if (!std::isfinite(y.value)) return {0, abs(grad)};
   // The limits may be rounded to f32. Under standard, y may have been stored before the comparison.
@@ -175,10 +175,10 @@ Reference::Passage Reference::through_activation(const Group& group, double x, d
   const auto is_near = [&](double limit) {
     return y.low - format.ulp(limit) <= limit && limit <= y.high + format.ulp(limit);
   };
-  const bool passes = problem_.floor < y.value && y.value < problem_.ceiling;
-  const bool is_at_floor = is_near(problem_.floor);
+  const bool passes = args_.floor < y.value && y.value < args_.ceiling;
+  const bool is_at_floor = is_near(args_.floor);
   const bool is_doubtful =
-      is_at_floor || (std::isfinite(problem_.ceiling) && is_near(problem_.ceiling));
+      is_at_floor || (std::isfinite(args_.ceiling) && is_near(args_.ceiling));
   if (is_doubtful && !std::isfinite(grad)) return {0, HUGE_VAL};
   return {passes ? grad : 0, is_doubtful ? abs(grad) : 0,
           (is_at_floor ? 0U : 2U) + (passes ? 1U : 0U)};
@@ -197,7 +197,7 @@ Estimate Reference::input_gradient(const Group& group, double x, double incoming
 
 // Four roundings: of the momentum, of its complement, of a product and of the sum.
 Estimate Reference::running(double old, double fresh, double fresh_error) const {
-  const double f = problem_.momentum;
+  const double f = args_.momentum;
   return around((1 - f) * old + f * fresh,
                 f * fresh_error + 4 * kRoundoff * (std::max(f, 1 - f) * abs(old) + f * abs(fresh)) +
                     2 * underflow_);
@@ -208,8 +208,8 @@ Estimate Reference::estimate(Quantity quantity, const Group& group, double x, do
   switch (quantity) {
     case Quantity::y: {
       const Estimate y = before_activation(group, x);
-      if (!problem_.has_activation) return y;
-      const auto limit = [&](double v) { return std::clamp(v, problem_.floor, problem_.ceiling); };
+      if (!args_.has_activation) return y;
+      const auto limit = [&](double v) { return std::clamp(v, args_.floor, args_.ceiling); };
       const double value = limit(y.value);
       if (std::isfinite(y.value)) return {value, limit(y.low), limit(y.high)};
       return {.value = value, .low = value, .high = value, .hides_non_finite = true};
@@ -233,13 +233,13 @@ Estimate Reference::estimate(Quantity quantity, const Group& group, double x, do
 bool Reference::is_inconclusive(Quantity quantity, const Group& group) const {
   if (!group.is_finite) return false;
   switch (quantity) {
-    case Quantity::y: return !problem_.uses_given_statistics() && group.error > kLargestError;
+    case Quantity::y: return !args_.uses_given_statistics() && group.error > kLargestError;
     // Plain sums, which no ill condition of the variance touches.
     case Quantity::saved_mean:
     case Quantity::new_running_mean:
       return group.mean_error - 2 * underflow_ > kLargestError * group.magnitude;
     case Quantity::dbias:
-      return (problem_.has_activation && group.error > kLargestError) ||
+      return (args_.has_activation && group.error > kLargestError) ||
              group.dbias_error > kLargestError * group.grad_size;
     case Quantity::dx: return group.dx_error > kLargestError;
     default: return group.error > kLargestError;

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "judge/comparison.h"
 #include "ops/batch_norm/signatures.h"
-#include "ops/comparison.h"
 #include "tensor/chunks.h"
 
 /// True values in float64, and the error that f32 arithmetic may add to each. "The error bound" in
@@ -86,35 +86,35 @@ struct Group {
 /// Calls `visit(position, group, x, grad)` for each element in row-major order, after
 /// `start_chunk(first, count)` for its chunk. The gradient is zero in a forward call.
 template <class StartChunk, class Visit>
-void for_each_element(const Problem& problem, const StartChunk& start_chunk, const Visit& visit) {
+void for_each_element(const Arguments& args, const StartChunk& start_chunk, const Visit& visit) {
   std::array<float, kChunkElements> x{};
   std::array<float, kChunkElements> grad{};
   std::int64_t group = 0;
   std::int64_t in_plane = 0;
-  for_each_chunk(problem.x.value().geometry(), [&](std::int64_t first, std::int64_t count) {
-    problem.x.value().read(first, std::span(x).first(count));
-    if (problem.grad) problem.grad->read(first, std::span(grad).first(count));
+  for_each_chunk(args.x.value().geometry(), [&](std::int64_t first, std::int64_t count) {
+    args.x.value().read(first, std::span(x).first(count));
+    if (args.grad) args.grad->read(first, std::span(grad).first(count));
     start_chunk(first, count);
     for (std::int64_t i = 0; i < count; ++i) {
       visit(first + i, group, double{x[i]}, double{grad[i]});
-      if (++in_plane < problem.plane) continue;
+      if (++in_plane < args.plane) continue;
       in_plane = 0;
-      if (++group == problem.statistics) group = 0;
+      if (++group == args.statistics) group = 0;
     }
   });
 }
 
 template <class Visit>
-void for_each_element(const Problem& problem, const Visit& visit) {
-  for_each_element(problem, [](std::int64_t, std::int64_t) {}, visit);
+void for_each_element(const Arguments& args, const Visit& visit) {
+  for_each_element(args, [](std::int64_t, std::int64_t) {}, visit);
 }
 
 /// The batch's mean, variance and inv_std for each group, by two passes.
-std::vector<Group> measure_batch(const Problem& problem);
+std::vector<Group> measure_batch(const Arguments& args);
 
 class Reference {
  public:
-  Reference(const Problem& problem, const Criteria& criteria);
+  Reference(const Arguments& args, const Criteria& criteria);
 
   [[nodiscard]] const Group& group(std::int64_t index) const { return groups_[index]; }
 
@@ -146,7 +146,7 @@ class Reference {
   [[nodiscard]] Estimate input_gradient(const Group& group, double x, double incoming) const;
   [[nodiscard]] Estimate running(double old, double fresh, double fresh_error) const;
 
-  const Problem& problem_;
+  const Arguments& args_;
   Profile profile_;
   double count_;        // M
   double tree_growth_;  // G u under the strict profile

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "ops/signature.h"
+#include "ops/call.h"
 
 /// What the batch norm operators take and give. docs/batch-norm.md has the formulas.
 namespace opsweep::batch_norm {
@@ -16,8 +16,8 @@ Signature make_signature(Direction direction);
 std::optional<Direction> direction_of(const Signature& signature);
 
 /// A valid call with its operands by name. Those that it lacks are empty.
-struct Problem {
-  explicit Problem(const Call& call);
+struct Arguments {
+  explicit Arguments(const Call& call);
 
   Direction direction;
   /// In row-major order x is [batch, statistics, plane]: a statistic covers batch * plane values.

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
-#include "ops/summation.h"
+#include "judge/summation.h"
 
 namespace opsweep::collectives {
 namespace {
 
-// The error after some roundings, each by at most `share` of an ULP, of partial sums that would lie
-// within `reach` but for the roundings before. Infinite if the errors can feed on themselves.
+// Bounds the total error of `roundings` roundings, each of at most `share` ULPs, of partial sums
+// whose exact magnitudes are at most `reach`. Earlier errors can enlarge the partial sums, and so
+// their ULP. Returns infinity if that growth does not settle.
 double drift(const FloatFormat& format, double reach, double roundings, double share) {
   constexpr int kMostDoublings = 4;
   if (roundings < 1) return 0;
@@ -72,13 +73,13 @@ Bounds::Bounds(const Collective& collective, DType dtype, const Criteria& criter
       format_(float_format(dtype)),
       accumulator_(float_format(element_bits(dtype) < 32 ? DType::f32 : DType::f64)),
       is_strict_(criteria.profile == Profile::strict),
-      // Packing a block float always flushes.
+      // Packing a block float always flushes subnormals.
       flushes_(is_block_float(dtype) || criteria.flushes(real_type(dtype))),
-      // Each addition packs the block again, and so may the cutting of each term.
+      // Each addition repacks the block, and regrouping the blocks may repack each term too.
       block_roundings_(static_cast<double>(
           collective.group_size() * (collective.regroups_blocks() ? 2 : 1) - 1)) {}
 
-// No partial result, in any order, is larger.
+// An upper bound on the magnitude of every partial result, in any order.
 double Bounds::reach(const Terms& terms) const {
   return reduction_ == Reduction::sum ? std::max(terms.positive, terms.negative)
                                       : std::max(-terms.least, terms.greatest);
@@ -89,7 +90,7 @@ double Bounds::accumulation_error(const Terms& terms) const {
 }
 
 double Bounds::sum_bound(const Terms& terms) const {
-  // Every partial sum is then a multiple of the quantum that the type holds.
+  // The sum is exact in any order if the type can hold every multiple of the quantum up to `reach`.
   if (reach(terms) < terms.quantum * 2 / format_.epsilon()) return 0;
   const double any_order = drift(format_, reach(terms), terms.nonzero - 1, 0.5);
   if (!is_strict_) return any_order;
@@ -102,14 +103,16 @@ Allowance Bounds::allow(const Terms& terms) const {
 }
 
 Allowance Bounds::finish(const Terms& terms, double bound) const {
-  // A subnormal term or partial result needs a term with a bit that low.
+  // Flushing matters only if some term has a bit below the smallest normal. Otherwise no term or
+  // partial result is subnormal.
   if (flushes_ && terms.quantum < format_.min_normal) {
     bound += (reduction_ == Reduction::sum ? 2 * terms.nonzero : 1) * format_.min_normal;
   }
   Allowance allowance{.value = terms.result(reduction_), .bound = bound};
   if (reduction_ != Reduction::sum) {
     allowance.is_blunt = bound > 0 && bound >= std::abs(allowance.value);
-    // MPI leaves this open, and `a < b ? b : a` forgets all that came before a NaN.
+    // MPI does not specify min and max with a NaN, and `a < b ? b : a` may drop every term before
+    // one. So any value in the terms' range is excused.
     if (terms.has_nan && !is_strict_) {
       allowance.excused_from = terms.least - bound;
       allowance.excused_to = terms.greatest + bound;
@@ -134,7 +137,7 @@ Allowance Bounds::finish(const Terms& terms, double bound) const {
   return allowance;
 }
 
-// One packing of exact results, or of sums in f32, of which `top` bounds the block's largest.
+// The bound for packing exact results, or f32 sums, once. `top` bounds the block's magnitudes.
 double Bounds::strict_block_bound(const Terms& terms, double top) const {
   const double step = format_.ulp(top);
   const double magnitude = std::abs(terms.result(reduction_));
@@ -163,7 +166,7 @@ void Bounds::allow_block(std::span<const Terms> around, std::size_t lead,
     top =
         std::max(top, std::abs(terms.result(reduction_)) + (sums ? accumulation_error(terms) : 0));
   }
-  // An infinity or a NaN takes the block's exponent, and leaves nothing of its neighbours.
+  // An infinity or a NaN sets the block's shared exponent, which destroys the block's other values.
   const bool is_swamped = largest + (sums && quantum < step ? any_order : 0) > format_.max_finite;
   for (std::size_t i = 0; i < block.size(); ++i) {
     const bool is_exact = (sums ? quantum : own[i].quantum) >= step;

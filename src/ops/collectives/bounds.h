@@ -5,24 +5,24 @@
 #include <optional>
 #include <span>
 
+#include "judge/comparison.h"
 #include "ops/collectives/collective.h"
-#include "ops/comparison.h"
 
-/// How far a result may be from the truth, where it is not unique. docs/collectives.md derives the
-/// bounds.
+/// Error bounds for collective results that have more than one right value. docs/collectives.md
+/// derives them.
 namespace opsweep::collectives {
 
-/// What the ranks of a group hold at one position.
+/// A summary of the values that the ranks of a group hold at one position.
 struct Terms {
-  // Of the finite terms.
+  // These fields cover the finite terms only.
   double sum = 0;
-  double lost = 0;  ///< in rounding `sum`
+  double lost = 0;  ///< the rounding error of `sum`
   double positive = 0;
   double negative = 0;  ///< as a magnitude
   /// The largest power of two that divides all of them.
   double quantum = HUGE_VAL;
   std::int32_t nonzero = 0;
-  // Of all but NaNs.
+  // `least` and `greatest` cover all terms but NaNs.
   bool has_nan = false;
   double least = HUGE_VAL;
   double greatest = -HUGE_VAL;
@@ -39,9 +39,9 @@ struct Allowance {
   double value = 0;
   double lost = 0;
   double bound = 0;
-  /// The bound would hide a typical term.
+  /// Set if the bound is so wide that losing a typical term would pass.
   bool is_blunt = false;
-  // Results that cannot be called wrong, though they earn nothing.
+  // Results that are skipped: they count as neither right nor wrong.
   bool may_be_nan = false;
   bool may_rise_to_infinity = false;
   bool may_fall_to_infinity = false;
@@ -57,15 +57,16 @@ struct Allowance {
   [[nodiscard]] Ruling rule_on(double got) const;
 };
 
-/// The rule for one call. A regrouped move is judged as the maximum of one term.
+/// The bounds for one call. A copy that regroups a block float's blocks is judged as the maximum of
+/// one term.
 class Bounds {
  public:
   Bounds(const Collective& collective, DType dtype, const Criteria& criteria);
 
   [[nodiscard]] Allowance allow(const Terms& terms) const;
 
-  /// For one block of a block float. `around` holds its terms from index `lead` on, and those of
-  /// the elements that shared an exponent with them in x.
+  /// Sets the allowances for one block of a block float. `around` holds the block's terms from
+  /// index `lead` on, surrounded by those of the elements that shared an exponent with them in x.
   void allow_block(std::span<const Terms> around, std::size_t lead,
                    std::span<Allowance> block) const;
 

@@ -11,11 +11,6 @@
 namespace opsweep::collectives {
 namespace {
 
-bool has_word(const Attributes& values, std::string_view name, const char* word) {
-  const auto found = values.find(name);
-  return found != values.end() && found->second == AttributeValue(word);
-}
-
 std::size_t dimension_of(const Attributes& values, std::string_view name, const Shape& shape) {
   const double given = number(values, name);
   const auto rank = static_cast<double>(shape.size());
@@ -27,14 +22,8 @@ std::size_t dimension_of(const Attributes& values, std::string_view name, const 
   return static_cast<std::size_t>(given < 0 ? given + rank : given);
 }
 
-ClusterAxis cluster_axis_of(const Attributes& values, const Mesh& mesh) {
-  if (!values.contains("cluster_axis")) return std::nullopt;
-  const double axis = number(values, "cluster_axis");
-  if (axis < 0 || axis >= static_cast<double>(mesh.shape().size())) {
-    throw InvalidError(
-        fmt::format("mesh {} has no cluster_axis {}", format_dims(mesh.shape()), axis));
-  }
-  return static_cast<std::size_t>(axis);
+MeshSpec mesh_of(Operation operation, const Attributes& values) {
+  return opsweep::mesh_of(signatures().at(static_cast<std::size_t>(operation)), values).value();
 }
 
 void divide_dimension(Shape& shape, std::size_t dim, std::int64_t ranks) {
@@ -52,9 +41,8 @@ Collective::Collective(const Call& call)
                  call.attributes) {}
 
 Collective::Collective(Operation kind, Shape shape, const Attributes& values)
-    : operation(kind),
-      mesh(integers(values, "mesh")),
-      cluster_axis(cluster_axis_of(values, mesh)),
+    : MeshSpec(mesh_of(kind, values)),
+      operation(kind),
       input_shape(std::move(shape)) {
   element_count(input_shape);
   switch (operation) {
@@ -77,8 +65,8 @@ Collective::Collective(Operation kind, Shape shape, const Attributes& values)
 
 void Collective::read_reduction(const Attributes& values) {
   reduction = Reduction::sum;
-  if (has_word(values, "reduce_type", "min")) reduction = Reduction::min;
-  if (has_word(values, "reduce_type", "max")) reduction = Reduction::max;
+  if (has_choice(values, "reduce_type", "min")) reduction = Reduction::min;
+  if (has_choice(values, "reduce_type", "max")) reduction = Reduction::max;
 }
 
 void Collective::read_root(const Attributes& values) {
@@ -109,11 +97,11 @@ void Collective::read_pairs(const Attributes& values) {
 }
 
 void Collective::read_sharding(const Attributes& values) {
-  to_full = has_word(values, "shard_direction", "shard_to_full");
-  is_maximal = has_word(values, "shard_type", "maximal");
-  is_manual = has_word(values, "shard_type", "manual");
+  to_full = has_choice(values, "shard_direction", "shard_to_full");
+  is_maximal = has_choice(values, "shard_type", "maximal");
+  is_manual = has_choice(values, "shard_type", "manual");
   shard_dims.assign(mesh.shape().size(), kReplicated);
-  if (!has_word(values, "shard_type", "devices")) return;
+  if (!has_choice(values, "shard_type", "devices")) return;
   // A `dim` that could be turned into shard_dims has been.
   if (values.contains("dim")) {
     dimension_of(values, "dim", input_shape);

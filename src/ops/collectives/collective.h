@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "ops/signature.h"
-#include "opsweep/mesh.h"
+#include "ops/call.h"
+#include "ops/problem.h"
 
 /// Operators over a mesh. Each rank has one input, x, and one output, y, of the same dtype.
 namespace opsweep::collectives {
@@ -28,13 +28,12 @@ enum class Reduction : std::uint8_t { sum, min, max };
 inline constexpr std::int64_t kReplicated = -1;
 
 /// What a call asks for, with its attributes resolved.
-struct Collective {
+struct Collective : MeshSpec {
   /// `shape` is that of one rank's x. Throws InvalidError, with the reason, if there is no such
   /// call.
   Collective(Operation kind, Shape shape, const Attributes& values);
   explicit Collective(const Call& call);
 
-  [[nodiscard]] std::int64_t group_size() const { return mesh.group_size(cluster_axis); }
   [[nodiscard]] std::int64_t position(std::int64_t rank) const {
     return mesh.position(rank, cluster_axis);
   }
@@ -51,8 +50,6 @@ struct Collective {
   [[nodiscard]] bool regroups_blocks() const;
 
   Operation operation;
-  Mesh mesh;
-  ClusterAxis cluster_axis;
   Shape input_shape;
   Shape output_shape;
   /// The box that one rank's x gives to one rank's y.

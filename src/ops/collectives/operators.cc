@@ -1,38 +1,66 @@
 #include "ops/collectives/operators.h"
 
-#include "ops/collectives/compare.h"
+#include <fmt/format.h>
+
 #include "ops/collectives/reference.h"
 #include "ops/collectives/signatures.h"
+#include "ops/one_shape.h"
+#include "opsweep/error.h"
 
 namespace opsweep::collectives {
 namespace {
 
-// Its calls hold every rank's operands.
-class CollectiveOperator final : public Operator {
+class CollectiveOperator final : public OneShapeOperator {
  public:
-  using Operator::Operator;
+  explicit CollectiveOperator(const Signature& signature)
+      : OneShapeOperator(signature, {96, 96}), operation_(operation_of(signature)) {}
+
+  [[nodiscard]] Cost cost(const Problem& problem) const override {
+    return {static_cast<double>(element_count(problem.outputs[0].value().shape))};
+  }
+
+  [[nodiscard]] RankTwins twins(const Problem& problem, std::int64_t rank) const override {
+    const Collective collective(operation_, problem.inputs[0].value().shape, problem.attributes);
+    return {collective.first_with_input_of(rank), collective.first_with_result_of(rank)};
+  }
 
   [[nodiscard]] std::vector<DefaultSuite> default_sweep() const override {
-    return collectives::default_sweep(operation_of(signature()));
+    return collectives::default_sweep(operation_);
   }
 
-  [[nodiscard]] std::vector<double> kinks(const Attributes& /*attributes*/) const override {
-    return {};
-  }
-
-  [[nodiscard]] std::vector<double> reference(const Call& call, std::size_t output) const override {
+  [[nodiscard]] std::optional<Tensor> reference(const Call& call, std::size_t output,
+                                                const ChunkReader& ranks) const override {
     const Collective collective(call);
-    const ChunkReader reader = stored_inputs(call);
-    RankInputs inputs(call.inputs[0]->geometry(), reader);
-    const Tensor y = Reference(collective, static_cast<std::int64_t>(output), inputs).tensor();
-    std::vector<double> values(is_complex(y.dtype()) ? 0 : y.size());
-    if (!values.empty()) widen_plain(y.dtype(), y.address({}), y.size(), values.data());
-    return values;
+    RankInputs inputs(call.inputs[0].value().geometry(), ranks);
+    return Reference(collective, call.rank.value_or(output), inputs).tensor();
   }
 
-  [[nodiscard]] Comparison compare(const Call& call, const Criteria& criteria) const override {
-    return join(Collective(call), compare_ranks(call, criteria, {stored_inputs(call)}));
+  void expect(const Call& call, Judge& judge) const override { collectives::expect(call, judge); }
+
+ private:
+  void settle(const GivenOperands& given, Attributes& values) const override {
+    collectives::settle(operation_, shape_of(given), values);
   }
+
+  // An axis of y whose length differs from that of x is a dimension of its own.
+  [[nodiscard]] Problem infer(const GivenOperands& given, const Attributes& values) const override {
+    Problem problem = OneShapeOperator::infer(given, values);
+    const Collective collective(operation_, shape_of(given), values);
+    const DType dtype = given.dtypes[0].value();
+    if (is_complex(dtype) && collective.reduction.value_or(Reduction::sum) != Reduction::sum) {
+      throw InvalidError(
+          fmt::format("{} has no order, so reduce_type must be sum", to_string(dtype)));
+    }
+    OperandSpec& y = problem.outputs[0].value();
+    for (std::size_t d = 0; d < y.shape.size(); ++d) {
+      if (y.shape[d] == collective.output_shape[d]) continue;
+      y.shape[d] = collective.output_shape[d];
+      y.axes[d] = problem.add_dims({y.shape[d]}).axes[0];
+    }
+    return problem;
+  }
+
+  Operation operation_;
 };
 
 }  // namespace

@@ -15,54 +15,54 @@
 namespace opsweep::collectives {
 namespace {
 
-// Over all ranks, around the position from which the element should have come.
+// How many input elements are searched, over all ranks, around the expected source position.
 constexpr std::int64_t kSearchedElements = 1 << 21;
 // How far past the first wrong element others are looked for.
 constexpr std::int64_t kSampledElements = 1 << 13;
-// A source is named when chance would match as well at most once in 2^6 failures.
+// A source is reported only if a chance match as good has a probability of at most 2^-6.
 constexpr double kMarginBits = 6;
 
 struct alignas(16) Bits : std::array<std::byte, kLargestElementBytes> {};
 
-// What one equal element is worth, in the families that fill inputs.
+// The bits of evidence from one matching element, given the distributions that fill the inputs.
 double evidence_bits(DType dtype) {
   if (dtype == DType::boolean) return 1;
   return std::min(element_bits(dtype) * 0.75, 24.0);
 }
 
-std::string name_of_x(const Suspect& suspect, std::int64_t rank, std::int64_t position) {
+std::string name_of_x(const FailedCall& failed, std::int64_t rank, std::int64_t position) {
   return fmt::format("rank {}'s x[{}]", rank,
-                     fmt::join(unravel(position, suspect.collective.input_shape), ","));
+                     fmt::join(unravel(position, failed.collective.input_shape), ","));
 }
 
-// Searches the inputs for a wrong value, and for the next ones at the same distance from where
-// each should have come. A narrow type needs several to tell.
+// Finds where in the inputs a wrong value came from. The following wrong values must match at the
+// same offset from their own expected sources, since one match of a narrow type may be chance.
 class SourceSearch {
  public:
-  SourceSearch(const Suspect& suspect, std::int64_t position)
-      : suspect_(suspect),
-        y_(suspect.call.outputs[0].value()),
-        x_(suspect.call.inputs[0]->geometry()),
+  SourceSearch(const FailedCall& failed, std::int64_t position)
+      : failed_(failed),
+        y_(failed.call.outputs[0].value()),
+        x_(failed.call.inputs[0]->geometry()),
         bytes_(plain_bytes(y_.dtype())),
-        due_(suspect.reference.origin_of(position)) {
+        due_(failed.reference.origin_of(position)) {
     const std::int64_t end = std::min(y_.size(), position + kSampledElements);
     for (; position < end && samples_.size() < kTracedElements; ++position) {
-      const Origin origin = suspect.reference.origin_of(position);
+      const Origin origin = failed.reference.origin_of(position);
       if (origin.rank != due_.rank) continue;
       Bits got{};
       Bits expected{};
       read_plain(y_, position, 1, got.data());
-      suspect.reference.read(position, 1, expected.data());
+      failed.reference.read(position, 1, expected.data());
       if (got != expected) samples_.push_back({origin.position - due_.position, got});
     }
   }
 
   [[nodiscard]] const Bits& first_value() const { return samples_.at(0).got; }
 
-  // First at the same position of other ranks, which takes less evidence.
+  // Tries the same position on every rank first, since fewer candidates need less evidence.
   std::optional<std::string> find() {
     const auto near = find_within(0);
-    return near ? near : find_within(kSearchedElements / suspect_.collective.mesh.size() / 2);
+    return near ? near : find_within(kSearchedElements / failed_.collective.mesh.size() / 2);
   }
 
  private:
@@ -84,12 +84,12 @@ class SourceSearch {
     bool is_tied = false;
     double candidates = 0;
     for (const bool is_earlier : {false, true}) {
-      const ChunkReader& reader = is_earlier ? suspect_.inputs.earlier : suspect_.inputs.now;
+      const ChunkReader& reader = is_earlier ? failed_.inputs.earlier : failed_.inputs.now;
       if (!reader) continue;
       RankInputs scanned(x_, reader);
       RankInputs probed(x_, reader);
-      for (std::int64_t rank = 0; rank < suspect_.collective.mesh.size(); ++rank) {
-        if (suspect_.collective.first_with_input_of(rank) != rank) continue;
+      for (std::int64_t rank = 0; rank < failed_.collective.mesh.size(); ++rank) {
+        if (failed_.collective.first_with_input_of(rank) != rank) continue;
         candidates += static_cast<double>(end - begin);
         for (std::int64_t position = begin; position < end; ++position) {
           if (std::memcmp(scanned.element(rank, position), first_value().data(), bytes_) != 0) {
@@ -106,7 +106,7 @@ class SourceSearch {
     if (best.matches == 0 || is_tied || evidence < std::log2(candidates) + kMarginBits) {
       return std::nullopt;
     }
-    return name_of_x(suspect_, best.rank, best.position) +
+    return name_of_x(failed_, best.rank, best.position) +
            (best.is_earlier ? ", stale from the previous call" : "");
   }
 
@@ -121,7 +121,7 @@ class SourceSearch {
     return matches;
   }
 
-  const Suspect& suspect_;
+  const FailedCall& failed_;
   const Tensor& y_;
   const Geometry& x_;
   std::int64_t bytes_;
@@ -129,13 +129,13 @@ class SourceSearch {
   std::vector<Sample> samples_;
 };
 
-bool looks_like_padding(const Suspect& suspect, const Bits& value) {
-  if (!suspect.inputs.padding) return false;
-  const DType dtype = suspect.call.inputs[0]->dtype();
-  const auto pattern = std::bit_cast<std::array<std::byte, 2>>(*suspect.inputs.padding);
+bool looks_like_padding(const FailedCall& failed, const Bits& value) {
+  if (!failed.inputs.padding) return false;
+  const DType dtype = failed.call.inputs[0]->dtype();
+  const auto pattern = std::bit_cast<std::array<std::byte, 2>>(*failed.inputs.padding);
   if (is_block_float(dtype)) {
-    const float padding = poison_value(dtype, std::to_integer<std::uint8_t>(pattern[0])).value();
-    // By its bits, since it may read as a NaN.
+    const float padding = value_of_byte(dtype, std::to_integer<std::uint8_t>(pattern[0]));
+    // Compares bits, since the padding may decode to NaN.
     return std::bit_cast<std::array<std::uint32_t, 4>>(value)[0] ==
            std::bit_cast<std::uint32_t>(padding);
   }
@@ -146,17 +146,17 @@ bool looks_like_padding(const Suspect& suspect, const Bits& value) {
   return true;
 }
 
-// Tries mistakes on the terms of the wrong results.
+// Tests whether a common mistake, such as a missing rank, explains a reduction's wrong results.
 class MistakeSearch {
  public:
-  MistakeSearch(const Suspect& suspect, std::span<const WrongResult> results)
-      : suspect_(suspect),
-        collective_(suspect.collective),
-        rank_(suspect.call.rank.value()),
+  MistakeSearch(const FailedCall& failed, std::span<const WrongResult> results)
+      : failed_(failed),
+        collective_(failed.collective),
+        rank_(failed.call.rank.value()),
         group_(collective_.group(rank_)),
         results_(results),
-        now_(terms_in(suspect.inputs.now, suspect.reference)),
-        earlier_(terms_in(suspect.inputs.earlier, suspect.reference)) {}
+        now_(terms_in(failed.inputs.now, failed.reference)),
+        earlier_(terms_in(failed.inputs.earlier, failed.reference)) {}
 
   [[nodiscard]] std::string find() const {
     const Reduction reduction = *collective_.reduction;
@@ -193,7 +193,7 @@ class MistakeSearch {
 
   [[nodiscard]] Table terms_in(const ChunkReader& reader, const Reference& reference) const {
     if (!reader) return {};
-    RankInputs inputs(suspect_.call.inputs[0]->geometry(), reader);
+    RankInputs inputs(failed_.call.inputs[0]->geometry(), reader);
     Table table;
     for (const WrongResult& result : results_) {
       const std::int64_t position = reference.origin_of(result.position).position;
@@ -214,7 +214,7 @@ class MistakeSearch {
       Terms terms;
       gather(i, terms);
       const double result = terms.result(reduction);
-      // Other terms round otherwise, so the bound is only a guide.
+      // The bound is for the right terms, and these round differently, so allow twice as much.
       if (result != results_[i].got &&
           !(std::abs(result - results_[i].got) <= 2 * results_[i].bound)) {
         return false;
@@ -235,19 +235,21 @@ class MistakeSearch {
   [[nodiscard]] bool passes_over_nans() const {
     return all_fit(*collective_.reduction, [&](std::size_t i, Terms& terms) {
       for (const std::int64_t rank : group_) terms.add(now_[i][rank]);
-      // A result that has no NaN to pass over must not fit.
+      // Inverting the flag drops a NaN that is there. If there is none, it makes the result NaN, so
+      // that the hypothesis does not fit.
       terms.has_nan = !terms.has_nan;
     });
   }
 
-  // Only the neighbours are tried, since each try reads every rank's x.
+  // Checks whether this rank got another rank's piece. Only the two adjacent ranks are tried, since
+  // each try reads every rank's x.
   [[nodiscard]] std::string find_other_piece() const {
     if (!collective_.split_dim) return {};
-    RankInputs inputs(suspect_.call.inputs[0]->geometry(), suspect_.inputs.now);
+    RankInputs inputs(failed_.call.inputs[0]->geometry(), failed_.inputs.now);
     const std::int64_t size = std::ssize(group_);
     for (const std::int64_t step : {std::int64_t{1}, size - 1}) {
       const std::int64_t other = group_[(collective_.position(rank_) + step) % size];
-      const Table table = terms_in(suspect_.inputs.now, Reference(collective_, other, inputs));
+      const Table table = terms_in(failed_.inputs.now, Reference(collective_, other, inputs));
       const auto gather = [&](std::size_t i, Terms& terms) {
         for (const std::int64_t rank : group_) terms.add(table[i][rank]);
       };
@@ -258,7 +260,7 @@ class MistakeSearch {
     return {};
   }
 
-  const Suspect& suspect_;
+  const FailedCall& failed_;
   const Collective& collective_;
   std::int64_t rank_;
   std::vector<std::int64_t> group_;
@@ -269,23 +271,23 @@ class MistakeSearch {
 
 }  // namespace
 
-std::string trace_move(const Suspect& suspect, std::int64_t position, bool is_written) {
-  const Origin due = suspect.reference.origin_of(position);
-  std::string text = due.rank ? " from " + name_of_x(suspect, *due.rank, due.position)
+std::string trace_move(const FailedCall& failed, std::int64_t position, bool is_written) {
+  const Origin due = failed.reference.origin_of(position);
+  std::string text = due.rank ? " from " + name_of_x(failed, *due.rank, due.position)
                               : ", since no rank sends to it";
   if (!is_written) return text;
-  SourceSearch search(suspect, position);
+  SourceSearch search(failed, position);
   if (const auto source = search.find()) return text + "; it holds " + *source;
-  return looks_like_padding(suspect, search.first_value()) ? text + "; it holds padding" : text;
+  return looks_like_padding(failed, search.first_value()) ? text + "; it holds padding" : text;
 }
 
-std::string trace_reduction(const Suspect& suspect, std::span<const WrongResult> results) {
-  // Small whole numbers and bools fit one mistake or another by chance.
+std::string trace_reduction(const FailedCall& failed, std::span<const WrongResult> results) {
+  // Small integers and bools often fit some mistake by chance.
   constexpr std::size_t kFewestResults = 4;
-  if (results.size() < kFewestResults || suspect.call.inputs[0]->dtype() == DType::boolean) {
+  if (results.size() < kFewestResults || failed.call.inputs[0]->dtype() == DType::boolean) {
     return {};
   }
-  return MistakeSearch(suspect, results).find();
+  return MistakeSearch(failed, results).find();
 }
 
 }  // namespace opsweep::collectives

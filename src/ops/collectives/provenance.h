@@ -7,23 +7,23 @@
 
 #include "ops/collectives/reference.h"
 
-/// Says where wrong values came from, as a clause that goes on from "y[3] is 1, expected 2". It
-/// names a source only where chance is an unlikely explanation. The work is bounded.
+/// Explains where wrong values came from, as a clause to append to "y[3] is 1, expected 2". A
+/// source is named only if a chance match is unlikely. The work is bounded.
 namespace opsweep::collectives {
 
 /// The most wrong elements that are looked at.
 inline constexpr std::size_t kTracedElements = 48;
 
 /// One rank's failed call.
-struct Suspect {
+struct FailedCall {
   const Call& call;
   const Collective& collective;
   Reference& reference;
   const MeshInputs& inputs;
 };
 
-/// For a wrong element of a y that is only moved.
-std::string trace_move(const Suspect& suspect, std::int64_t position, bool is_written);
+/// For a wrong element of a collective that copies and does not reduce.
+std::string trace_move(const FailedCall& failed, std::int64_t position, bool is_written);
 
 struct WrongResult {
   std::int64_t position = 0;
@@ -34,6 +34,6 @@ struct WrongResult {
 };
 
 /// Looks for one mistake that gives all of these results.
-std::string trace_reduction(const Suspect& suspect, std::span<const WrongResult> results);
+std::string trace_reduction(const FailedCall& failed, std::span<const WrongResult> results);
 
 }  // namespace opsweep::collectives

@@ -7,21 +7,21 @@
 
 #include "ops/collectives/bounds.h"
 #include "ops/collectives/collective.h"
-#include "ops/collectives/rank_inputs.h"
+#include "judge/rank_inputs.h"
 
 namespace opsweep::collectives {
 
-/// Where a stretch of a y comes from.
+/// The source of a contiguous run of y.
 struct Origin {
-  /// Nothing for zeros. For a reduction, the first of the group.
+  /// Empty if the run is zeros. For a reduction, the group's first rank.
   std::optional<std::int64_t> rank;
   /// In that rank's x, in row-major order.
   std::int64_t position = 0;
   std::int64_t length = 0;
 };
 
-/// The true y of one rank. It follows each position back to its origin, and knows nothing of the
-/// boxes that transports send.
+/// The reference y of one rank. It maps each position back to its source, independently of the
+/// boxes that the transports send.
 class Reference {
  public:
   /// The arguments must outlive it.
@@ -29,14 +29,16 @@ class Reference {
 
   [[nodiscard]] Origin origin_of(std::int64_t position) const;
 
-  /// False for a reduction of floats.
+  /// Whether y has exactly one right value. False for a reduction of floats.
   [[nodiscard]] bool is_unique() const;
-  /// Plain elements, where they are unique. A block float's are as they were in x.
+  /// Reads elements of y in their plain type. Requires is_unique(). A block float's values are
+  /// those of x, not repacked.
   void read(std::int64_t first, std::int64_t count, std::byte* plain);
-  /// For a reduction, what the group holds at positions of x: one entry for each real part.
+  /// For a reduction, collects the group's terms at consecutive positions of x. A complex element
+  /// takes two entries.
   void read_terms(std::int64_t first_in_x, std::span<Terms> terms);
 
-  /// All of y: plain elements where they are unique, and otherwise f64 or c128.
+  /// All of y: in its plain type if is_unique(), and otherwise in f64 or c128.
   [[nodiscard]] Tensor tensor();
 
  private:
@@ -45,7 +47,7 @@ class Reference {
     bool is_join = false;
     std::int64_t run = 1;
     std::int64_t count = 1;
-    /// For a join, the ranks from one run to the next. For a split, the run that is kept.
+    /// For a join, the rank stride between runs. For a split, the index of the run that is kept.
     std::int64_t choice = 0;
   };
 

@@ -1,7 +1,5 @@
 #include "ops/collectives/signatures.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -28,8 +26,7 @@ void count_axis_from_zero(Attributes& values) {
   if (axis < 0 && axis >= -axes) values["cluster_axis"] = axis + axes;
 }
 
-void simplify_all_to_all(Attributes& values) {
-  count_axis_from_zero(values);
+void settle_exchange(Attributes& values) {
   const double dim = values.contains("dim") ? number(values, "dim") : 0;
   values.erase("dim");
   values.try_emplace("split_dim", dim);
@@ -46,8 +43,7 @@ std::vector<std::int64_t> pairs_of_pattern(std::string_view pattern, std::int64_
   return ends;
 }
 
-void simplify_permute(Attributes& values) {
-  count_axis_from_zero(values);
+void settle_pairs(Attributes& values) {
   const std::string pattern = to_string(values.at(kPairs));
   const std::optional<Mesh> mesh = possible_mesh(values);
   if (!mesh || (pattern != "ring" && pattern != "chain" && pattern != "reverse")) return;
@@ -57,7 +53,7 @@ void simplify_permute(Attributes& values) {
     if (given < 0 || given >= static_cast<double>(mesh->shape().size())) return;
     axis = static_cast<std::size_t>(given);
   }
-  values[kPairs] = format_list(ListForm::pairs, pairs_of_pattern(pattern, mesh->group_size(axis)));
+  values[kPairs] = pairs_of(pairs_of_pattern(pattern, mesh->group_size(axis)));
 }
 
 // `dim` deals one dimension out over the whole mesh.
@@ -76,92 +72,60 @@ void settle_shard_dims(const Shape& shape, Attributes& values) {
     entry = entry == 1 ? kReplicated : static_cast<std::int64_t>(dim < 0 ? dim + rank : dim);
   }
   values.erase("dim");
-  values["shard_dims"] = format_list(ListForm::integers, dims);
+  values["shard_dims"] = dims;
 }
 
-std::optional<std::string> broken_dtype_rule(DType dtype, const Attributes& values) {
-  if (!is_complex(dtype) || values.at("reduce_type") == AttributeValue("sum")) return std::nullopt;
-  return fmt::format("{} has no order, so reduce_type must be sum", to_string(dtype));
-}
-
-template <Operation kOperation>
-Signature make_signature(const char* name, const char* summary, std::vector<Attribute> own) {
-  constexpr bool kReduces =
-      kOperation == Operation::reduce_scatter || kOperation == Operation::all_reduce;
-  std::vector<Attribute> attributes{
-      {.name = "mesh", .default_value = "1x2", .list = ListForm::integers}};
-  if (kOperation != Operation::mesh_shard) {
-    attributes.push_back({.name = "cluster_axis", .is_integer = true});
-  }
+Signature make_signature(Operation operation, const char* name, const char* summary,
+                         std::vector<Attribute> own) {
+  const bool reduces = operation == Operation::reduce_scatter || operation == Operation::all_reduce;
+  std::vector<Attribute> attributes{{"mesh", AttributeType::mesh, Shape{1, 2}}};
+  if (operation != Operation::mesh_shard) attributes.push_back({"cluster_axis", AttributeType::mesh_axis});
   attributes.insert(attributes.end(), own.begin(), own.end());
-  if (kReduces) attributes.push_back({"reduce_type", "sum", {"sum", "min", "max"}});
+  if (reduces) attributes.push_back({"reduce_type", AttributeType::choice, "sum", {"sum", "min", "max"}});
+  Output y{.name = "y", .dtype = DTypeRule::same, .is_reshaped = true};
+  if (operation == Operation::all_reduce || operation == Operation::broadcast) y.may_alias = {0};
   using enum DType;
   return {.name = name,
           .summary = summary,
-          .inputs = {{.name = "x", .source = kReduces ? "summands" : "traced"}},
-          .outputs = {{.name = "y",
-                       .shape =
-                           [](const Shape& shape, const Attributes& values) {
-                             return Collective(kOperation, shape, values).output_shape;
-                           },
-                       .dtype = [](DType dtype) { return dtype; }}},
+          .inputs = {{.name = "x", .source = reduces ? "summands" : "traced"}},
+          .outputs = {y},
           .attributes = std::move(attributes),
-          .simplify = count_axis_from_zero,
-          .broken_shape_rule = [](const Shape& shape, const Attributes& values,
-                                  const OptionSet&) -> std::optional<std::string> {
-            try {
-              static_cast<void>(Collective(kOperation, shape, values));
-              return std::nullopt;
-            } catch (const InvalidError& error) {
-              return error.what();
-            }
-          },
-          .dtypes = {f64, f32, f16, bf16, bfp8, bfp4, boolean, i8, u8, i16, i32, i64, c64, c128},
-          .default_shape = {96, 96},
-          .is_collective = true,
-          .broken_dtype_rule = kReduces ? broken_dtype_rule : nullptr};
-}
-
-Attribute dim_attribute(std::string alias) {
-  return {.name = "dim", .default_value = 0.0, .is_integer = true, .alias = std::move(alias)};
+          .dtypes = {f64, f32, f16, bf16, bfp8, bfp4, boolean, i8, u8, i16, i32, i64, c64, c128}};
 }
 
 std::vector<Signature> make_signatures() {
   using enum Operation;
-  Signature shard = make_signature<mesh_shard>(
-      "mesh_shard", "a tensor divided among the ranks of a mesh, or joined from them",
-      {{"shard_direction", "full_to_shard", {"full_to_shard", "shard_to_full"}},
-       {"shard_type", "devices", {"devices", "replicate", "maximal", "manual"}},
-       {.name = "shard_dims", .list = ListForm::integers},
-       {.name = "dim", .is_integer = true}});
-  shard.settle = settle_shard_dims;
-  Signature exchange =
-      make_signature<all_to_all>("all_to_all", "one piece of x from each rank of the group, joined",
-                                 {{.name = "split_dim", .is_integer = true},
-                                  {.name = "concat_dim", .is_integer = true},
-                                  {.name = "dim", .is_integer = true}});
-  exchange.simplify = simplify_all_to_all;
-  Signature permute = make_signature<collective_permute>(
-      "collective_permute", "the x of the rank that sends to this one, or zeros",
-      {{.name = kPairs,
-        .default_value = "ring",
-        .choices = {"ring", "chain", "reverse"},
-        .list = ListForm::pairs}});
-  permute.simplify = simplify_permute;
-  return {shard,
-          make_signature<all_gather>("all_gather", "the x of each rank of the group, joined",
-                                     {dim_attribute("all_gather_dim")}),
-          make_signature<reduce_scatter>("reduce_scatter",
-                                         "this rank's piece of the group's sum, minimum or maximum",
-                                         {dim_attribute("scatter_dim")}),
-          make_signature<all_reduce>("all_reduce", "the group's sum, minimum or maximum", {}),
-          exchange,
-          make_signature<broadcast>("broadcast", "the x of the group's root",
-                                    {{.name = "root", .default_value = 0.0, .is_integer = true}}),
-          permute};
+  using Type = AttributeType;
+  return {
+      make_signature(
+          mesh_shard, "mesh_shard", "a tensor divided among the ranks of a mesh, or joined from them",
+          {{"shard_direction", Type::choice, "full_to_shard", {"full_to_shard", "shard_to_full"}},
+           {"shard_type", Type::choice, "devices", {"devices", "replicate", "maximal", "manual"}},
+           {"shard_dims", Type::integers},
+           {"dim", Type::axis}}),
+      make_signature(all_gather, "all_gather", "the x of each rank of the group, joined",
+                     {{"dim", Type::axis, 0.0, {}, "", "all_gather_dim"}}),
+      make_signature(reduce_scatter, "reduce_scatter",
+                     "this rank's piece of the group's sum, minimum or maximum",
+                     {{"dim", Type::axis, 0.0, {}, "", "scatter_dim"}}),
+      make_signature(all_reduce, "all_reduce", "the group's sum, minimum or maximum", {}),
+      make_signature(all_to_all, "all_to_all", "one piece of x from each rank of the group, joined",
+                     {{"split_dim", Type::axis}, {"concat_dim", Type::axis}, {"dim", Type::axis}}),
+      make_signature(broadcast, "broadcast", "the x of the group's root",
+                     {{"root", Type::integer, 0.0}}),
+      make_signature(collective_permute, "collective_permute",
+                     "the x of the rank that sends to this one, or zeros",
+                     {{kPairs, Type::pairs, "ring", {"ring", "chain", "reverse"}}})};
 }
 
 }  // namespace
+
+void settle(Operation operation, const Shape& shape, Attributes& values) {
+  count_axis_from_zero(values);
+  if (operation == Operation::mesh_shard) settle_shard_dims(shape, values);
+  if (operation == Operation::all_to_all) settle_exchange(values);
+  if (operation == Operation::collective_permute) settle_pairs(values);
+}
 
 const std::vector<Signature>& signatures() {
   static const std::vector<Signature> all = make_signatures();

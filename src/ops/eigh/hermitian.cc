@@ -5,15 +5,15 @@
 
 namespace opsweep::eigh {
 
-Hermitian::Hermitian(const Problem& problem, std::int64_t index)
-    : n(problem.n), is_complex(opsweep::is_complex(problem.a.dtype())), entries(n * n) {
-  read_exact(problem.a, index * n * n, entries);
+Hermitian::Hermitian(const Arguments& args, std::int64_t index)
+    : n(args.n), is_complex(opsweep::is_complex(args.a.dtype())), entries(n * n) {
+  read_exact(args.a, index * n * n, entries);
   for (std::int64_t i = 0; i < n; ++i) {
     entries[i * n + i].imag(0);
     for (std::int64_t j = 0; j < i; ++j) {
       ExactValue& below = entries[i * n + j];
       ExactValue& above = entries[j * n + i];
-      (problem.lower ? above : below) = std::conj(problem.lower ? below : above);
+      (args.lower ? above : below) = std::conj(args.lower ? below : above);
     }
   }
   for (const ExactValue entry : entries) {
@@ -22,7 +22,7 @@ Hermitian::Hermitian(const Problem& problem, std::int64_t index)
   }
   if (!is_finite) return;
 
-  const double min_normal = float_format(problem.a.dtype()).min_normal;
+  const double min_normal = float_format(args.a.dtype()).min_normal;
   for (std::int64_t i = 0; i < n; ++i) {
     Wide row_sum = 0;
     for (const ExactValue entry : std::span(entries).subspan(i * n, n)) {

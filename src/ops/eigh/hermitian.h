@@ -34,7 +34,7 @@ class WideEnvironment {
 
 struct Hermitian {
   /// Completes matrix `index` of the batch from the triangle that counts.
-  Hermitian(const Problem& problem, std::int64_t index);
+  Hermitian(const Arguments& args, std::int64_t index);
 
   std::int64_t n;
   bool is_complex;

@@ -10,6 +10,6 @@ namespace opsweep::eigh {
 void add_operators(OperatorList& list);
 
 std::vector<DefaultSuite> default_sweep(bool with_vectors);
-Comparison compare(const Call& call, const Criteria& criteria);
+void expect(const Call& call, Judge& judge);
 
 }  // namespace opsweep::eigh

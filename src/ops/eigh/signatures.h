@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "ops/signature.h"
+#include "ops/call.h"
 
 /// What eigh and eigvalsh take and give. docs/eigh.md has the contract.
 namespace opsweep::eigh {
@@ -11,12 +11,9 @@ namespace opsweep::eigh {
 /// eigh, or without vectors eigvalsh.
 Signature make_signature(bool with_vectors);
 
-/// True for both operators.
-bool is_eigh(const Signature& signature);
-
 /// A valid call with its operands by name.
-struct Problem {
-  explicit Problem(const Call& call);
+struct Arguments {
+  explicit Arguments(const Call& call);
 
   /// [..., n, n]. Only one triangle counts, and only the real part of the diagonal.
   Tensor a;

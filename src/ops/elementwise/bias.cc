@@ -9,13 +9,14 @@
 namespace opsweep::elementwise {
 namespace {
 
-// Fair votes reach 99% of 200 with a probability below 10^-55.
+// Each error's direction is one vote. Without a bias, 99% of 200 votes agree with a probability
+// below 10^-55.
 constexpr double kQuorum = 200;
 constexpr double kMajority = 0.99;
-// Correct rounding misrounds nothing, yet can lean: exp(-tiny) always rounds up to 1. Truncation
-// misrounds half of its results.
+// This fraction of the results must also be misrounded, since correctly rounded ones can err one
+// way too: exp(-tiny) always rounds up to 1. Truncation misrounds half of its results.
 constexpr double kMisroundedShare = 0.25;
-// A result this close is as good as exact, and abstains.
+// A result this close counts as exact, and does not vote.
 constexpr double kAbstainingUlps = 1.0 / 64;
 
 }  // namespace
@@ -29,13 +30,13 @@ void BiasVote::add(double factor, double truth, double got, double ulp) {
 
 std::optional<std::string> BiasVote::leaning() const {
   if (std::ranges::none_of(ballots_, &Ballot::misrounded)) return std::nullopt;
-  // So many votes against a direction deny it the majority, however the rest fall.
+  // With more votes than this against a direction, it cannot reach the majority.
   const double dissent = (1 - kMajority) * static_cast<double>(ballots_.size()) + 1;
   double votes = 0;
   double too_high = 0;
   double too_large = 0;
   double misrounded = 0;
-  // One vote for each factor that f32 tells apart, or one rounded constant would look like a trend.
+  // Each distinct f32 factor votes once. Otherwise one rounded constant would look like a bias.
   std::unordered_set<float> factors(ballots_.size());
   for (const Ballot& ballot : ballots_) {
     if (!factors.insert(ballot.factor).second) continue;

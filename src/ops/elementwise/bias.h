@@ -7,13 +7,13 @@
 
 namespace opsweep::elementwise {
 
-/// Finds errors that are each within bounds but nearly all lean one way, as truncation makes them.
+/// Detects bias: errors within bounds but nearly all in one direction, as from truncation.
 class BiasVote {
  public:
   /// `ulp` is the output type's, at the true value.
   void add(double factor, double truth, double got, double ulp);
 
-  /// Says how the errors lean, if they do.
+  /// Describes the bias, if there is one.
   [[nodiscard]] std::optional<std::string> leaning() const;
 
  private:

@@ -11,16 +11,16 @@
 namespace opsweep::elementwise {
 namespace {
 
-// Below this size too few values repeat to pay for clearing the table.
+// Below this many elements, too few values repeat to pay for clearing the lookup table.
 constexpr std::int64_t kSmallestTabulated = 8192;
-// No type narrower than f32 has a value with these bits.
+// Marks an empty slot. No value of a type narrower than f32 has these f32 bits.
 constexpr std::uint32_t kNoKey = 1;
 
 }  // namespace
 
 ChunkReference::ChunkReference(const Contract& contract, const Call& call, Profile profile)
     : contract_(contract),
-      geometry_(contract.signature.call_shape(call.inputs), DType::f32),
+      geometry_(broadcast_shape(call.inputs), DType::f32),
       output_count_(call.outputs.size()),
       batch_{.constants = contract.constants(call), .profile = profile},
       tensor_operands_(contract.tensor_operands(call)) {
@@ -81,13 +81,13 @@ Point ChunkReference::point(std::int64_t i) const {
   return point;
 }
 
-// Adds those within a ULP of a kink. The arrays of factors serve as scratch.
+// Appends the elements within a ULP of a kink to `ambiguous_`. Uses `factors_` as scratch.
 void ChunkReference::find_kinks(Places places) {
   contract_.kinks(batch_, places);
   const FloatFormat format = kink_format_.value();
   for (const ChunkOf<double>& kinks : std::span(factors_).first(contract_.kinks.size())) {
     for (const std::int32_t i : places) {
-      // The first test spares most elements the call.
+      // The first test is a cheap filter, which saves most elements the call to ulp().
       const double distance = std::abs(operands_[0][i] - kinks[i]);
       if (distance <= std::abs(kinks[i]) / 64 + format.min_normal && std::isfinite(kinks[i]) &&
           distance <= format.ulp(kinks[i])) [[unlikely]] {
@@ -97,7 +97,7 @@ void ChunkReference::find_kinks(Places places) {
   }
 }
 
-// Reorders the places.
+// Evaluates the reference at these indices, and may reorder them.
 void ChunkReference::evaluate(std::span<std::int32_t> places, bool are_all_finite) {
   ambiguous_.clear();
   if (kink_format_) find_kinks(places);
@@ -127,7 +127,8 @@ void ChunkReference::look_up(std::int64_t count) {
   std::uint32_t* const keys = table_keys_.data();
   Entry* const entries = table_->data();
   const auto key_at = [&](std::int32_t i) { return std::bit_cast<std::uint32_t>(operands_[0][i]); };
-  // The sign, then bf16's other 15 bits, or the low five exponent bits and mantissa of f16.
+  // The slot is the sign bit, and either bf16's other 15 bits or, for f16, the low five exponent
+  // bits and the mantissa.
   const auto slot_of = [shift = table_holds_f16_ ? 13 : 16](std::uint32_t key) {
     return (key >> shift & 0x7FFF) | (key >> 16 & 0x8000);
   };

@@ -14,7 +14,8 @@ namespace opsweep::elementwise {
 template <class T>
 struct alignas(64) ChunkOf : std::array<T, kChunkElements> {};
 
-/// The inputs and true factors of a call, one chunk of its whole shape at a time.
+/// A call's inputs and reference factors, one chunk of its broadcast shape at a time. A factor is
+/// what multiplies grad: the derivative, or for a forward operator the value itself.
 class ChunkReference {
  public:
   ChunkReference(const Contract& contract, const Call& call, Profile profile);
@@ -32,7 +33,7 @@ class ChunkReference {
   [[nodiscard]] const ChunkOf<double>& factors(std::size_t output) const {
     return factors_[output];
   }
-  /// The profile's sum of terms for each factor, or one of Batch's marks.
+  /// For each factor, the profile's sum of absolute terms, or a negative marker from Batch.
   [[nodiscard]] const ChunkOf<double>& terms(std::size_t output) const { return terms_[output]; }
 
   /// Whether any element so far was near a kink, or had an operand that is not finite.
@@ -55,15 +56,15 @@ class ChunkReference {
   // Points into the arrays below.
   Batch batch_;
   std::vector<std::size_t> tensor_operands_;
-  // For the gradient, if any, and then for each tensor operand.
+  // The reader of grad, if there is one, and then one for each tensor operand.
   std::vector<BroadcastReader> readers_;
-  // Set if an element within one of its ULPs of a kink has several answers.
+  // If set, an element within one ULP of a kink, in this format, has several right answers.
   std::optional<FloatFormat> kink_format_;
   std::vector<std::int32_t> ambiguous_;
   bool has_met_ambiguous_ = false;
-  // So many elements hold a constant slope already.
+  // How many elements already hold the constant slope, from an earlier chunk.
   std::int64_t filled_alike_ = 0;
-  // A lone operand's factors by the 16 bits that tell its values apart.
+  // A cache of factors for a single operand narrower than f32, indexed by 16 bits of its value.
   std::vector<std::uint32_t> table_keys_;
   std::unique_ptr<std::array<Entry, 65536>> table_;
   bool table_holds_f16_ = false;

@@ -1,10 +1,15 @@
 #include "ops/elementwise/contract.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "ops/elementwise/chunk_reference.h"
 #include "ops/elementwise/rounded_screen.h"
+#include "judge/judge.h"
+#include "ops/one_shape.h"
+#include "opsweep/error.h"
 #include "support/float_environment.h"
 #include "tensor/broadcast.h"
 #include "tensor/chunks.h"
@@ -12,10 +17,34 @@
 namespace opsweep::elementwise {
 namespace {
 
-class ElementwiseOperator final : public Operator {
+// What the judge keeps for each element of a broadcast sum, as measured.
+constexpr double kBytesPerSum = 80;
+
+class ElementwiseOperator final : public OneShapeOperator {
  public:
+  // The default shape lets `input=patterns` hold every 16-bit value.
   explicit ElementwiseOperator(Contract contract)
-      : Operator(contract.signature), contract_(std::move(contract)) {}
+      : OneShapeOperator(contract.signature, {256, 256}), contract_(std::move(contract)) {}
+
+  [[nodiscard]] Cost cost(const Problem& problem) const override {
+    Cost cost{.flops = size_of(problem)};
+    for (const std::optional<OperandSpec>& output : problem.outputs) {
+      if (!output || !output->is_broadcast) continue;
+      cost.judge_bytes += kBytesPerSum * static_cast<double>(element_count(output->shape));
+    }
+    return cost;
+  }
+
+  // The most elements that share one of a broadcast operand.
+  [[nodiscard]] std::optional<std::int64_t> reduction(const Problem& problem) const override {
+    if (!contract_.broadcasts()) return std::nullopt;
+    const auto whole = static_cast<std::int64_t>(size_of(problem));
+    std::int64_t most = 1;
+    for (const std::optional<OperandSpec>& input : problem.inputs) {
+      if (input && whole > 0) most = std::max(most, whole / element_count(input->shape));
+    }
+    return most;
+  }
 
   [[nodiscard]] std::vector<DefaultSuite> default_sweep() const override {
     return elementwise::default_sweep(contract_);
@@ -30,7 +59,7 @@ class ElementwiseOperator final : public Operator {
 
   [[nodiscard]] std::vector<double> landmarks() const override { return contract_.landmarks; }
 
-  [[nodiscard]] std::vector<double> reference(const Call& call, std::size_t output) const override {
+  [[nodiscard]] std::optional<Tensor> reference(const Call& call, std::size_t output, const ChunkReader& /*ranks*/) const override {
     const CleanFloatEnvironment environment;
     const auto chunk = std::make_unique<ChunkReference>(contract_, call, Profile::strict);
     const Tensor& tensor = call.outputs[output].value();
@@ -43,18 +72,43 @@ class ElementwiseOperator final : public Operator {
         values[own] += factor == 0 ? 0 : chunk->grad()[i] * factor;
       });
     });
-    return values;
+    return tensor_of_doubles(tensor.shape(), std::move(values));
   }
 
-  [[nodiscard]] Comparison compare(const Call& call, const Criteria& criteria) const override {
-    const CleanFloatEnvironment environment;
-    if (!criteria.lists_closest) {
-      if (auto passed = pass_if_rounded(contract_, call, criteria)) return *passed;
+  void expect(const Call& call, Judge& judge) const override {
+    if (judge.criteria().lists_closest || !pass_if_rounded(contract_, call, judge)) {
+      elementwise::expect(contract_, call, judge);
     }
-    return elementwise::compare(contract_, call, criteria);
   }
 
  private:
+  static double size_of(const Problem& problem) {
+    double size = 1;
+    for (const Dim& dim : problem.dims) size *= static_cast<double>(dim.extent);
+    return size;
+  }
+
+  [[nodiscard]] Problem infer(const GivenOperands& given, const Attributes& values) const override {
+    for (const auto& [key, value] : values) {
+      const auto* real = std::get_if<double>(&value);
+      if (real == nullptr || std::isfinite(*real) || std::ranges::count(contract_.unbounded, key) > 0 ||
+          std::ranges::count(signature().inputs, key, &Input::name) > 0) {
+        continue;
+      }
+      throw InvalidError(fmt::format("{} must be finite, since it is a factor or an exponent", key));
+    }
+    if (contract_.broken_rule != nullptr) {
+      if (const auto rule = contract_.broken_rule(values)) throw InvalidError(*rule);
+    }
+    Problem problem = OneShapeOperator::infer(given, values);
+    // The gradient of an operand has that operand's shape.
+    for (std::size_t i = 0; i < problem.outputs.size() && contract_.is_gradient(); ++i) {
+      const std::optional<OperandSpec>& like = problem.inputs[signature().outputs[i].like];
+      if (like && like->is_broadcast) problem.outputs[i] = like;
+    }
+    return problem;
+  }
+
   Contract contract_;
 };
 
@@ -70,7 +124,7 @@ Point Contract::constants(const Attributes& attributes) const {
     const std::string& name = signature.inputs[first_operand() + k].name;
     point[k] = attributes.contains(name) ? static_cast<float>(number(attributes, name)) : NAN;
   }
-  std::ranges::copy(signature.numbers_of(attributes), point.begin() + operand_count());
+  std::ranges::copy(numbers_of(signature, attributes), point.begin() + operand_count());
   return point;
 }
 

@@ -29,10 +29,14 @@ struct Interval {
 };
 
 /// The truth outside the domain.
-inline constexpr Truth kNoValue{NAN, 0, 0, Truth::Form::undefined};
+inline constexpr ReferenceValue kNoValue{NAN, 0, 0, ReferenceValue::Form::undefined};
 
 struct Contract {
   Signature signature;
+  /// Returns the rule that the attributes break, or nothing.
+  std::optional<std::string> (*broken_rule)(const Attributes&) = nullptr;
+  /// The attributes that may be infinite, besides scalars that stand for operands.
+  std::vector<std::string> unbounded;
   /// In float64. A factor that is not zero stays so, however small, and one that is finite stays
   /// so, however large: products with a zero or infinite `grad` depend on that.
   Formula factors;
@@ -64,13 +68,15 @@ struct Contract {
   Axes swept_attributes;
 
   [[nodiscard]] bool is_gradient() const { return signature.inputs[0].role == Role::gradient; }
+  /// If so, each input but a gradient may have any shape, and together they broadcast.
+  [[nodiscard]] bool broadcasts() const { return operand_count() > 1; }
   /// The input that is the first number of a Point.
   [[nodiscard]] std::size_t first_operand() const { return is_gradient() ? 1 : 0; }
   [[nodiscard]] std::size_t operand_count() const {
     return signature.inputs.size() - first_operand();
   }
 
-  void evaluate(const Point& point, Truths& truths) const {
+  void evaluate(const Point& point, ReferenceValues& truths) const {
     if (domain.excludes(point[0])) {
       truths.fill(kNoValue);
     } else {
@@ -82,7 +88,7 @@ struct Contract {
   template <class Visit>
   void for_each_kink(const Point& point, const Visit& visit) const {
     if (kinks.size() == 0) return;
-    Truths places;
+    ReferenceValues places;
     kinks(point, places);
     for (std::size_t i = 0; i < kinks.size(); ++i) {
       if (std::isfinite(places[i].value)) visit(places[i].value);
@@ -92,9 +98,9 @@ struct Contract {
   /// Whether the first operand is infinite, and so is a kink.
   [[nodiscard]] bool ties_at_infinity(const Point& point) const {
     if (kinks.size() == 0 || !std::isinf(point[0])) return false;
-    Truths places;
+    ReferenceValues places;
     kinks(point, places);
-    return std::ranges::count(places, point[0], &Truth::value) > 0;
+    return std::ranges::count(places, point[0], &ReferenceValue::value) > 0;
   }
 
   /// A point with the attributes and scalar operands filled in, and NaN for the other operands.
@@ -109,7 +115,7 @@ struct Contract {
 std::unique_ptr<const Operator> make_operator(Contract contract);
 
 std::vector<DefaultSuite> default_sweep(const Contract& contract);
-Comparison compare(const Contract& contract, const Call& call, const Criteria& criteria);
+void expect(const Contract& contract, const Call& call, Judge& judge);
 
 /// Every elementwise function and its gradient.
 void add_operators(OperatorList& list);

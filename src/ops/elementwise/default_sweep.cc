@@ -34,7 +34,7 @@ class SweepBuilder {
     add_placements();
     add_mixed_placements();
     add_calls();
-    if (signature_.broadcasts) add_broadcasts();
+    if (contract_.broadcasts()) add_broadcasts();
     if (contract_.kinks.size() > 0 && !is_unary()) add_ties();
     return std::move(suites_);
   }
@@ -172,7 +172,7 @@ class SweepBuilder {
       for (const double value : {0.0, 1.0, -1.0}) {
         Attributes tried = first_attributes();
         tried[attribute.name] = value;
-        if (signature_.broken_rule != nullptr && signature_.broken_rule(tried)) continue;
+        if (contract_.broken_rule != nullptr && contract_.broken_rule(tried)) continue;
         allowed.push_back(fmt::format("{}", value));
       }
       add("attributes",

@@ -13,7 +13,8 @@ using std::abs;
 constexpr int kSinglePrecisionFactor = 4;
 // A stable formula rounds about four times in f32.
 constexpr int kStrictTermUlps = 4;
-// A flushed step may be followed by a small constant factor, as e^-x^2 is in the slope of erf.
+// An intermediate that is flushed to zero may then be multiplied by a small constant, as e^-x^2 is
+// in the slope of erf.
 constexpr int kFactorAfterFlush = 4;
 
 FloatFormat coarser(const FloatFormat& a, const FloatFormat& b) {
@@ -21,7 +22,8 @@ FloatFormat coarser(const FloatFormat& a, const FloatFormat& b) {
           std::min(a.max_finite, b.max_finite)};
 }
 
-// Far below a ULP of f32, and far above the rounding of a kink's place in float64.
+// A point just to one side of a kink. The offset is far below an f32 ULP, and far above the f64
+// rounding error in the kink's position.
 double beside(double kink, double side) {
   return kink + side * std::max(abs(kink) * 0x1p-45, 0x1p-200);
 }
@@ -83,7 +85,7 @@ ElementRule::ElementRule(const Contract& contract, const Call& call, std::size_t
   const DType dtype = use == Use::stored ? own : DType::f32;
   const bool packed = is_block_float(dtype);
   flushes_output_ = packed || criteria.flushes(dtype);
-  // A selected value goes into a block as it is.
+  // A selected value is packed into a block float directly, without rounding to bf16 first.
   stored_ = exact_ && packed ? f32 : value_format(dtype);
   working_ = !is_standard_ ? stored_
                            : coarser(use == Use::stored ? stored_ : value_format(own),
@@ -150,7 +152,7 @@ void ElementRule::add_other_constants(const Call& call) {
     if (tensor.size() == 1) typed[k] = tensor.values()[0];
   }
   const auto factor_at = [&](const Point& point) {
-    Truths factor;
+    ReferenceValues factor;
     contract_.constant_factor(point, factor);
     return factor[0].value;
   };
@@ -160,13 +162,14 @@ void ElementRule::add_other_constants(const Call& call) {
   }
 }
 
-// A special function's approximation is off by a few ULPs of f32, smoothly.
+// Special functions in f32 are exempt: their approximations are off by a few ULPs in one direction
+// over wide ranges.
 bool ElementRule::forbids_bias() const {
   return !exact_ && !(is_standard_ && contract_.has_f32_terms && working_.precision > 16);
 }
 
-Truth ElementRule::truth_at(const Point& point) const {
-  Truths truths;
+ReferenceValue ElementRule::truth_at(const Point& point) const {
+  ReferenceValues truths;
   contract_.evaluate(point, truths);
   return truths[output_];
 }
@@ -176,29 +179,30 @@ bool ElementRule::any_operand(const Point& point, const Predicate& is_met) const
   return std::ranges::any_of(tensor_operands_, [&](std::size_t k) { return is_met(point[k]); });
 }
 
-// Whether conversion to the working format leaves it as it is.
+// Whether the working format represents `value` exactly.
 bool ElementRule::holds(double value) const {
   return std::isnan(value) || working_.round(value) == value;
 }
 
-bool ElementRule::is_exact_at(const Truth& truth) const {
-  return truth.form == Truth::Form::exact && holds(truth.value);
+bool ElementRule::is_exact_at(const ReferenceValue& truth) const {
+  return truth.form == ReferenceValue::Form::exact && holds(truth.value);
 }
 
-// Where a pole comes from a difference, 1 - x and x - 1 are both +0, so its sign depends on the
-// formula. So it does for an operand of -0, whose sign a formula may drop. A pole at another end of
-// the domain has only one side, and so one sign.
-bool ElementRule::has_sure_sign(const Point& point, const Truth& truth) const {
-  if (std::isnan(truth.value) || truth.form == Truth::Form::pole) return false;
+// Whether the sign of an infinite result is determined. It is not if the pole comes from a
+// difference, since 1 - x and x - 1 are both +0. Nor is it for an operand of -0, whose sign a
+// formula may drop. A pole at a nonzero end of the domain has only one side, and so one sign.
+bool ElementRule::has_sure_sign(const Point& point, const ReferenceValue& truth) const {
+  if (std::isnan(truth.value) || truth.form == ReferenceValue::Form::pole) return false;
   const bool is_at_end = point[0] == contract_.domain.low || point[0] == contract_.domain.high;
-  return truth.form == Truth::Form::singular || (is_at_end && std::isnormal(point[0])) ||
+  return truth.form == ReferenceValue::Form::singular || (is_at_end && std::isnormal(point[0])) ||
          (any_operand(point, [](double v) { return v == 0; }) &&
           !any_operand(point, [](double v) { return v == 0 && std::signbit(v); }));
 }
 
 // Whether a textbook formula may meet 0 / 0 or Inf * 0 here.
-bool ElementRule::is_pole(const Point& point, const Truth& truth) const {
-  if (truth.form == Truth::Form::singular || truth.form == Truth::Form::pole) return true;
+bool ElementRule::is_pole(const Point& point, const ReferenceValue& truth) const {
+  if (truth.form == ReferenceValue::Form::singular || truth.form == ReferenceValue::Form::pole)
+    return true;
   if (!is_gradient_ || std::isfinite(truth.value)) return false;
   return !any_operand(point, is_not_finite) ||
          (std::isinf(truth.value) && any_operand(point, [](double v) { return v == 0; }));
@@ -220,7 +224,8 @@ void ElementRule::add_interval(double low, double high, Accepted& accepted) cons
 
 void ElementRule::add_product(double grad, double factor, double terms, Accepted& accepted) const {
   if (factor == 0 && !std::isfinite(grad)) {
-    // A zero slope blocks any gradient. A product gives NaN instead, but a selection has none.
+    // A zero slope gives zero for any grad. Multiplying gives NaN instead, which is accepted too,
+    // unless the operator is a selection and so has no multiply.
     add_interval(0, 0, accepted);
     accepted.nan |= !exact_;
     return;
@@ -240,7 +245,7 @@ void ElementRule::add_product(double grad, double factor, double terms, Accepted
   }
 }
 
-void ElementRule::add_answers(double grad, const Point& point, const Truth& truth,
+void ElementRule::add_answers(double grad, const Point& point, const ReferenceValue& truth,
                               Accepted& accepted) const {
   if (is_exact_at(truth)) {
     add_interval(truth.value, truth.value, accepted);
@@ -255,14 +260,15 @@ void ElementRule::add_answers(double grad, const Point& point, const Truth& trut
   if (is_standard_) add_allowances(grad, point, truth, accepted);
 }
 
-// Comparisons with NaN pick a branch. Each is found at zero, at a kink or beside one.
+// For a NaN operand. Comparisons with NaN may pick any branch, so each constant branch's slope is
+// accepted. The branches are found by evaluating at zero, and at and beside each kink.
 void ElementRule::add_straight_branches(double grad, Point point, Accepted& accepted) const {
   for (const std::size_t k : tensor_operands_) point[k] = std::isnan(point[k]) ? 0 : point[k];
   const auto add_branch = [&](double place) {
     Point there = point;
     there[0] = place;
-    const Truth branch = truth_at(there);
-    if (exact_ || branch.form == Truth::Form::straight) {
+    const ReferenceValue branch = truth_at(there);
+    if (exact_ || branch.form == ReferenceValue::Form::straight) {
       add_product(grad, branch.value, abs(branch.value), accepted);
     }
   };
@@ -279,18 +285,19 @@ ElementRule::Side ElementRule::side_of(const Point& point, double kink) const {
   const bool is_in_f32 = contract_.has_f32_terms && !is_gradient_;
   if (abs(x - kink) > (is_in_f32 ? float_format(DType::f32) : working_).ulp(kink)) return Side::own;
   if (!holds(x)) return Side::either;
-  // A comparison with no arithmetic before it can only round the kink onto x.
+  // With no arithmetic before the comparison, the only possible error is that the kink rounds to x.
   if (exact_ || kink == 0) return working_.round(kink) == x ? Side::tie : Side::own;
   const auto is_held = [&](double value) { return holds(value); };
   return x == kink && std::ranges::all_of(point, is_held) ? Side::tie : Side::either;
 }
 
-// By more than f32 rounding, which is far more than a slope adds between the two sides.
+// Whether the function jumps at the kink by more than f32 rounding. That is far more than its slope
+// could add between the two sample points.
 bool ElementRule::jumps_at(Point point, double kink) const {
   if (contract_.function.size() == 0) return false;
   const auto value_on = [&](double side) {
     point[0] = beside(kink, side);
-    Truths values;
+    ReferenceValues values;
     contract_.function(point, values);
     return values[0].value;
   };
@@ -303,20 +310,20 @@ void ElementRule::add_kink(double grad, Point point, double kink, Accepted& acce
   const Side side = side_of(point, kink);
   if (side == Side::own) return;
   const bool jumps = jumps_at(point, kink);
-  // A forward result that does not jump has nothing to gain from its side.
+  // If a forward function is continuous here, both sides give the same result.
   if (!is_gradient_ && !jumps) return;
   const double own = truth_at(point).value;
   const auto truth_on = [&](double direction) {
     point[0] = beside(kink, direction);
     return truth_at(point);
   };
-  // A step belongs to one of its sides, and so does the slope there.
+  // Exactly at a jump, one side defines the function, so only its value or slope is right.
   if (jumps && side == Side::tie) {
-    const Truth tied = truth_on(0);
+    const ReferenceValue tied = truth_on(0);
     return add_product(grad, tied.value, tied.textbook_terms, accepted);
   }
-  const Truth left = truth_on(-1);
-  const Truth right = truth_on(1);
+  const ReferenceValue left = truth_on(-1);
+  const ReferenceValue right = truth_on(1);
   const double terms = std::max(left.textbook_terms, right.textbook_terms);
   add_product(grad, left.value, terms, accepted);
   add_product(grad, right.value, terms, accepted);
@@ -325,13 +332,13 @@ void ElementRule::add_kink(double grad, Point point, double kink, Accepted& acce
   const auto [low, high] = std::minmax(
       {grad * left.value, grad * right.value, grad * (std::isfinite(own) ? own : left.value)});
   if (std::isfinite(low + high)) add_interval(low, high, accepted);
-  // A share of an infinite gradient is taken by a product, and the share may be zero.
+  // At a kink, a kernel may multiply grad by a zero weight, which is NaN for an infinite grad.
   accepted.nan |= !std::isfinite(grad);
 }
 
-void ElementRule::add_allowances(double grad, const Point& point, const Truth& truth,
+void ElementRule::add_allowances(double grad, const Point& point, const ReferenceValue& truth,
                                  Accepted& accepted) const {
-  if (truth.form != Truth::Form::exact) {
+  if (truth.form != ReferenceValue::Form::exact) {
     contract_.for_each_kink(point, [&](double kink) { add_kink(grad, point, kink, accepted); });
   }
   if (is_gradient_ && exact_ && contract_.ties_at_infinity(point)) {
@@ -360,19 +367,22 @@ void ElementRule::add_allowances(double grad, const Point& point, const Truth& t
   if (is_gradient_ && is_subnormal(1, point[0])) add_neighbours(grad, point, result, accepted);
 }
 
-// Converting an operand to the working format may carry it across any number of steps.
+// Rounding an operand to the working format may move it across any number of jumps, so the answer
+// for the rounded operands is accepted too.
 void ElementRule::add_narrowed_answers(Point point, Accepted& accepted) const {
   if (!any_operand(point, [&](double v) { return !holds(v); })) return;
   for (const std::size_t k : tensor_operands_) point[k] = working_.round(point[k]);
   if (!any_operand(point, is_not_finite)) add_answers(1, point, truth_at(point), accepted);
 }
 
-// A step that underflows is lost, or rounded up to at most twice its value. This allows two. A unit
-// that flushes may also take a subnormal for zero as it picks a branch, and then move it as it is.
+// An intermediate that underflows is either lost, or rounded up to at most twice its value. This
+// allows for two such intermediates. Flush-to-zero hardware may also treat a subnormal as zero in a
+// comparison, and then copy it unchanged.
 //
-// Rounding up adds half a subnormal step, which later factors enlarge. In a function of x alone,
-// those are a constant up to 256, such as the 180 of rad2deg, or up to 16 times a square in x.
-void ElementRule::add_underflow(double grad, const Point& point, const Truth& truth,
+// Rounding up adds at most half a subnormal ULP, which later factors magnify. For a function of x
+// alone, those factors are a constant up to 256, such as the 180 of rad2deg, or up to 16 times a
+// square in x.
+void ElementRule::add_underflow(double grad, const Point& point, const ReferenceValue& truth,
                                 Accepted& accepted) const {
   const double result = grad * truth.value;
   const double scale = std::max(1.0, abs(grad));
@@ -384,8 +394,8 @@ void ElementRule::add_underflow(double grad, const Point& point, const Truth& tr
                     share * abs(grad) * truth.textbook_terms + tolerance_.at(0, 0) * scale);
   };
   double loss = error(1);
-  // Only f16 has subnormals that no hardware flushes unasked. The exponential rounds once, and its
-  // constant factor once more.
+  // The loss is limited only in f16, the one type whose subnormals no hardware flushes by default.
+  // The exponential rounds once, and its constant factor once more.
   if (contract_.has_exponential_slope &&
       working_.min_normal > float_format(DType::f32).min_normal) {
     loss = std::min(loss, 2 * working_.ulp(0) * scale);
@@ -398,7 +408,8 @@ void ElementRule::add_underflow(double grad, const Point& point, const Truth& tr
   add_interval(result - (result > 0 ? loss : gain), result + (result > 0 ? gain : loss), accepted);
 }
 
-// A multiple of a subnormal is rounded to the same coarse steps, as if the operand had moved.
+// A multiple of a subnormal operand is rounded to the same coarse spacing, as if the operand had
+// moved by a ULP. So results up to those of its two neighbours are accepted.
 void ElementRule::add_neighbours(double grad, Point point, double result,
                                  Accepted& accepted) const {
   const double operand = point[0];
@@ -412,7 +423,8 @@ void ElementRule::add_neighbours(double grad, Point point, double result,
   }
 }
 
-// A flushing unit zeroes what it computes with but not what it only moves, so any subset counts.
+// Flush-to-zero hardware zeroes the subnormals that it computes with, but not those that it only
+// copies. So the answer is accepted with any subset of them zeroed.
 void ElementRule::add_flushed_answers(double grad, const Point& point, Accepted& accepted) const {
   unsigned flushable = 0;
   for (std::size_t i = 0; i < flushes_.size(); ++i) {
@@ -423,20 +435,20 @@ void ElementRule::add_flushed_answers(double grad, const Point& point, Accepted&
     for (std::size_t k = 0; k < kMaxOperands; ++k) {
       if ((subset & 2U << k) != 0) zeroed[k] *= 0;
     }
-    const Truth truth = truth_at(zeroed);
-    accepted.anything |= truth.form == Truth::Form::undefined && excuses_domain();
+    const ReferenceValue truth = truth_at(zeroed);
+    accepted.anything |= truth.form == ReferenceValue::Form::undefined && excuses_domain();
     add_answers((subset & 1U) != 0 ? grad * 0 : grad, zeroed, truth, accepted);
   }
 }
 
-bool ElementRule::is_excused(double grad, const Point& point, const Truth& truth) const {
-  if (truth.form == Truth::Form::undefined && excuses_domain()) return true;
+bool ElementRule::is_excused(double grad, const Point& point, const ReferenceValue& truth) const {
+  if (truth.form == ReferenceValue::Form::undefined && excuses_domain()) return true;
   if (!is_standard_ || exact_ || contract_.operand_count() == 1) return false;
   for (std::size_t i = 0; i < min_normal_.size(); ++i) {
     if (is_subnormal(i, i == 0 ? grad : point[i - 1])) return true;
   }
   if (!contract_.excuses_overflow) return false;
-  Truths forward;
+  ReferenceValues forward;
   contract_.function(point, forward);
   return std::isfinite(forward[0].value) && abs(forward[0].value) > working_.max_finite;
 }
@@ -452,7 +464,7 @@ bool ElementRule::has_no_allowance(double grad, const Point& point, double facto
 }
 
 void ElementRule::accept(double grad, const Point& point, Accepted& accepted) const {
-  const Truth truth = truth_at(point);
+  const ReferenceValue truth = truth_at(point);
   accepted.clear();
   accepted.expected = truth.value == 0 ? 0 : grad * truth.value;
   const double terms = std::isfinite(grad) ? abs(grad) * terms_of(truth, profile_) : 0;
@@ -491,13 +503,13 @@ bool ElementRule::agree(double a, double b, double grad, const Accepted& accepte
 }
 
 Kind ElementRule::classify(double grad, const Point& point, double got) const {
-  const Truth truth = truth_at(point);
-  bool is_special = truth.form > Truth::Form::exact || !std::isfinite(grad * truth.value) ||
-                    any_operand(point, is_not_finite);
+  const ReferenceValue truth = truth_at(point);
+  bool is_special = truth.form > ReferenceValue::Form::exact ||
+                    !std::isfinite(grad * truth.value) || any_operand(point, is_not_finite);
   contract_.for_each_kink(point, [&](double kink) { is_special |= point[0] == kink; });
   if (is_special) return Kind::special;
-  // What formulas form on the way: cubes of products and quotients of the inputs, exponentials of
-  // an operand, the factor and the result.
+  // The failure is `range` if a likely intermediate would leave the working range: a product or
+  // quotient of the inputs up to its cube, an exponential of an operand, the factor or the result.
   const auto spread_of = [](double v) { return v == 0 ? 1 : std::max(abs(v), 1 / abs(v)); };
   double spread = spread_of(grad);
   for (const std::size_t k : tensor_operands_) spread *= spread_of(point[k]);

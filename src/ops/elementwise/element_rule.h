@@ -9,8 +9,8 @@
 /// The rule for one element. docs/judging.md derives each bound and allowance.
 namespace opsweep::elementwise {
 
-/// A bf16 ULP and the packing's rounding are half a bfp8 step each. Stopping just short of the ULP
-/// keeps their sum, discarded bits included, below a whole step.
+/// A bf16 ULP and the rounding in packing are each half a bfp8 step. A tolerance just under one ULP
+/// keeps their sum, including the bits that packing discards, below a whole step.
 inline constexpr double kStrictPackedUlps = 1 - 0x1p-14;
 
 /// The format of a type's values: bf16 for a block float.
@@ -19,8 +19,8 @@ FloatFormat value_format(DType dtype);
 /// The least precision and the least range among the floating tensors.
 FloatFormat coarsest_format(const Operands& tensors);
 
-/// The bound on an ordinary element's error: the larger of some ULPs at the true result and some
-/// ULPs at the sum of terms.
+/// The bound on an ordinary element's error: the larger of `result_ulps` ULPs of the true result
+/// and `term_ulps` ULPs of the sum of absolute terms.
 struct Tolerance {
   double result_ulps;
   FloatFormat result_format;
@@ -72,13 +72,14 @@ class ElementRule {
 
   /// Whether an element outside the function's domain may be anything.
   [[nodiscard]] bool excuses_domain() const { return is_standard_ && contract_.excuses_domain; }
-  /// Whether the tolerance about the true value is all that an element that is not ambiguous gets.
+  /// Whether no special allowance can apply, so that only the tolerance around the true value is
+  /// accepted. For elements that are not marked ambiguous.
   [[nodiscard]] bool has_no_allowance(double grad, const Point& point, double factor) const;
 
   /// Overwrites `accepted`, whose storage is reused.
   void accept(double grad, const Point& point, Accepted& accepted) const;
 
-  /// The true result that is nearest to `got`, for any of the ways to hold the attributes.
+  /// The reference result nearest to `got`, over all accepted roundings of the attributes.
   [[nodiscard]] double nearest_truth(double grad, const Point& point, double usual,
                                      double got) const;
 
@@ -89,30 +90,33 @@ class ElementRule {
   [[nodiscard]] Kind classify(double grad, const Point& point, double got) const;
 
  private:
-  // Where a kernel may find an operand that is near a kink.
+  // On which side of a kink a kernel may see a nearby operand: its true side, exactly on the kink,
+  // or either side.
   enum class Side : std::uint8_t { own, tie, either };
 
   void add_other_constants(const Call& call);
-  [[nodiscard]] Truth truth_at(const Point& point) const;
+  [[nodiscard]] ReferenceValue truth_at(const Point& point) const;
   template <class Predicate>
   [[nodiscard]] bool any_operand(const Point& point, const Predicate& is_met) const;
   [[nodiscard]] bool holds(double value) const;
-  [[nodiscard]] bool is_exact_at(const Truth& truth) const;
+  [[nodiscard]] bool is_exact_at(const ReferenceValue& truth) const;
   [[nodiscard]] Side side_of(const Point& point, double kink) const;
   [[nodiscard]] bool jumps_at(Point point, double kink) const;
-  [[nodiscard]] bool has_sure_sign(const Point& point, const Truth& truth) const;
-  [[nodiscard]] bool is_pole(const Point& point, const Truth& truth) const;
+  [[nodiscard]] bool has_sure_sign(const Point& point, const ReferenceValue& truth) const;
+  [[nodiscard]] bool is_pole(const Point& point, const ReferenceValue& truth) const;
   [[nodiscard]] bool is_subnormal(std::size_t slot, double value) const;
-  [[nodiscard]] bool is_excused(double grad, const Point& point, const Truth& truth) const;
+  [[nodiscard]] bool is_excused(double grad, const Point& point, const ReferenceValue& truth) const;
   void add_interval(double low, double high, Accepted& accepted) const;
   void add_product(double grad, double factor, double terms, Accepted& accepted) const;
-  void add_answers(double grad, const Point& point, const Truth& truth, Accepted& accepted) const;
+  void add_answers(double grad, const Point& point, const ReferenceValue& truth,
+                   Accepted& accepted) const;
   void add_straight_branches(double grad, Point point, Accepted& accepted) const;
   void add_kink(double grad, Point point, double kink, Accepted& accepted) const;
-  void add_allowances(double grad, const Point& point, const Truth& truth,
+  void add_allowances(double grad, const Point& point, const ReferenceValue& truth,
                       Accepted& accepted) const;
   void add_narrowed_answers(Point point, Accepted& accepted) const;
-  void add_underflow(double grad, const Point& point, const Truth& truth, Accepted& accepted) const;
+  void add_underflow(double grad, const Point& point, const ReferenceValue& truth,
+                     Accepted& accepted) const;
   void add_neighbours(double grad, Point point, double result, Accepted& accepted) const;
   void add_flushed_answers(double grad, const Point& point, Accepted& accepted) const;
 
@@ -127,14 +131,15 @@ class ElementRule {
   FloatFormat working_{};
   Tolerance tolerance_{};
   std::vector<std::size_t> tensor_operands_;
-  // The call's attributes and scalars as a kernel may hold them, where that changes any.
+  // The call's attributes and scalars in each rounding that a kernel may use, if it differs from
+  // the usual one.
   std::vector<Point> other_constants_;
-  // What the rounding of the function's constant factor may multiply every result by.
+  // The factors by which rounding the function's constant factor may scale every result.
   std::vector<double> scalings_;
-  // Results and slopes below this may be lost.
+  // Results and slopes below this may be lost to underflow.
   double underflow_ = 0;
-  // For grad, then each operand: its smallest normal value (zero unless a floating tensor), and its
-  // flushing.
+  // For grad, then each operand: its smallest normal value (zero unless it is a floating tensor),
+  // and whether the backend flushes its subnormals.
   std::array<double, kMaxOperands + 1> min_normal_{};
   std::array<bool, kMaxOperands + 1> flushes_{};
 };

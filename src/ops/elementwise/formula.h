@@ -7,7 +7,7 @@
 #include <span>
 #include <utility>
 
-#include "ops/comparison.h"
+#include "judge/comparison.h"
 
 namespace opsweep::elementwise {
 
@@ -21,7 +21,7 @@ using PointBits = std::array<std::uint64_t, 4>;
 
 /// The true value of a function or of one of its slopes, and the sizes against which its rounding
 /// errors are measured.
-struct Truth {
+struct ReferenceValue {
   enum class Form : std::uint8_t {
     ordinary,
     straight,   ///< a constant branch of a piecewise slope, which a NaN operand may take
@@ -38,18 +38,19 @@ struct Truth {
   double stable_terms = 0;
   Form form = Form::ordinary;
 
-  Truth() = default;
+  ReferenceValue() = default;
   /// For a formula in which nothing cancels.
-  Truth(double plain) : Truth(plain, std::abs(plain), std::abs(plain)) {}
-  constexpr Truth(double result, double textbook, double stable, Form kind = Form::ordinary)
+  ReferenceValue(double plain) : ReferenceValue(plain, std::abs(plain), std::abs(plain)) {}
+  constexpr ReferenceValue(double result, double textbook, double stable,
+                           Form kind = Form::ordinary)
       : value(result), textbook_terms(textbook), stable_terms(stable), form(kind) {}
 };
 
-inline double terms_of(const Truth& truth, Profile profile) {
+inline double terms_of(const ReferenceValue& truth, Profile profile) {
   return profile == Profile::strict ? truth.stable_terms : truth.textbook_terms;
 }
 
-using Truths = std::array<Truth, kMaxOperands>;
+using ReferenceValues = std::array<ReferenceValue, kMaxOperands>;
 
 /// Many points, and the arrays that take their truths.
 struct Batch {
@@ -67,14 +68,15 @@ struct Batch {
   std::array<double*, kMaxOperands> values{};
   std::array<double*, kMaxOperands> terms{};
 
-  void store(std::size_t output, std::int32_t i, const Truth& truth) const {
+  void store(std::size_t output, std::int32_t i, const ReferenceValue& truth) const {
     values[output][i] = truth.value;
     terms[output][i] = terms_of(truth, profile);
-    if (truth.form > Truth::Form::straight) [[unlikely]] {
-      const bool is_outside = truth.form == Truth::Form::undefined && std::isnan(truth.value);
-      terms[output][i] = is_outside                         ? kOutsideDomain
-                         : truth.form == Truth::Form::exact ? kExactTruth
-                                                            : kAmbiguous;
+    if (truth.form > ReferenceValue::Form::straight) [[unlikely]] {
+      const bool is_outside =
+          truth.form == ReferenceValue::Form::undefined && std::isnan(truth.value);
+      terms[output][i] = is_outside                                  ? kOutsideDomain
+                         : truth.form == ReferenceValue::Form::exact ? kExactTruth
+                                                                     : kAmbiguous;
     }
   }
 };
@@ -82,7 +84,7 @@ struct Batch {
 using Places = std::span<const std::int32_t>;
 
 /// Made from a lambda without captures that takes the first numbers of a Point as doubles, and
-/// returns a number, a Truth, or an array of either.
+/// returns a number, a ReferenceValue, or an array of either.
 class Formula {
  public:
   Formula() = default;
@@ -91,7 +93,7 @@ class Formula {
     adopt<Lambda>(&Lambda::operator());
   }
 
-  void operator()(const Point& point, Truths& truths) const { evaluate_(point, truths); }
+  void operator()(const Point& point, ReferenceValues& truths) const { evaluate_(point, truths); }
   /// The same for these places in the arrays, without a call for each.
   void operator()(const Batch& batch, Places places) const { evaluate_batch_(batch, places); }
   /// How many truths it gives; zero if there is no formula.
@@ -107,7 +109,7 @@ class Formula {
 
   template <class Lambda, class Result, class... Numbers>
   void adopt(Result (Lambda::* /*call*/)(Numbers...) const) {
-    evaluate_ = [](const Point& point, Truths& truths) {
+    evaluate_ = [](const Point& point, ReferenceValues& truths) {
       store(apply<Lambda>(point, std::index_sequence_for<Numbers...>()), truths);
     };
     evaluate_batch_ = apply_to_all<Lambda, Result, sizeof...(Numbers)>;
@@ -124,7 +126,7 @@ class Formula {
   [[gnu::flatten]] static void apply_to_all(const Batch& given, Places places) {
     const Batch batch = given;  // which tells the compiler that stores cannot change it
     Point point = batch.constants;
-    Truths truths;
+    ReferenceValues truths;
     for (const std::int32_t i : places) {
       for (std::size_t k = 0; k != kNumbers; ++k) {
         if (batch.numbers[k] != nullptr) point[k] = batch.numbers[k][i];
@@ -134,13 +136,13 @@ class Formula {
     }
   }
 
-  static void store(const Truth& truth, Truths& truths) { truths[0] = truth; }
+  static void store(const ReferenceValue& truth, ReferenceValues& truths) { truths[0] = truth; }
   template <class Each, std::size_t kSize>
-  static void store(const std::array<Each, kSize>& results, Truths& truths) {
+  static void store(const std::array<Each, kSize>& results, ReferenceValues& truths) {
     for (std::size_t i = 0; i < kSize; ++i) truths[i] = results[i];
   }
 
-  void (*evaluate_)(const Point&, Truths&) = nullptr;
+  void (*evaluate_)(const Point&, ReferenceValues&) = nullptr;
   void (*evaluate_batch_)(const Batch&, Places) = nullptr;
   std::size_t size_ = 0;
   bool is_constant_ = false;

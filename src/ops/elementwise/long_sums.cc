@@ -6,8 +6,8 @@
 namespace opsweep::elementwise {
 namespace {
 
-// Times the root of the sum of squared bounds. A bound covers four roundings or more, so this is
-// ten deviations of their sum. For one rounding it is five.
+// The random error allowed, as a multiple of the root of the sum of squared bounds. A bound covers
+// four roundings or more, so this is ten standard deviations of their sum; for one rounding, five.
 constexpr double kRandomErrors = 3;
 
 double sign_of(double value) { return value == 0 ? 0 : std::copysign(1, value); }
@@ -43,7 +43,8 @@ void LongSums::add_chunk(std::int64_t first, std::int64_t count, const ChunkOf<d
 }
 
 void LongSums::finish(const Contract& contract, const Call& call, std::size_t output) {
-  // Where the terms' mean changes along an axis, sums by that axis outgrow a random walk.
+  // If the terms' mean varies along an axis, partial sums grouped by that axis grow faster than a
+  // random walk.
   for (const Marginal& marginal : marginals_) {
     std::vector<double> squares(elements_.size());
     Broadcast(own_, marginal.shape)

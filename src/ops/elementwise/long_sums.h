@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "judge/summation.h"
 #include "ops/elementwise/chunk_reference.h"
-#include "ops/summation.h"
 
 namespace opsweep::elementwise {
 
@@ -12,25 +12,25 @@ namespace opsweep::elementwise {
 /// too wide to judge. "Long sums" in docs/judging.md derives them.
 class LongSums {
  public:
-  /// Fewer cannot be told from a pattern.
+  /// With fewer terms, random ones cannot be told from patterned ones.
   static constexpr std::int64_t kFewestTerms = 65;
 
   LongSums(const Shape& own, const Shape& whole);
 
-  /// A term of element `own` that may be off by `error`, of which `in_proportion` would scale with
-  /// it.
+  /// Adds a term of output element `own`. Its error is at most `error`, of which `in_proportion` is
+  /// the part proportional to the term.
   void add(std::int64_t own, double grad, double term, double error, double in_proportion);
   /// The same terms, a chunk of the whole call at a time.
   void add_chunk(std::int64_t first, std::int64_t count, const ChunkOf<double>& terms);
-  /// After the last term. It may go through the call once more.
+  /// Call after the last term. It may make a second pass over the inputs.
   void finish(const Contract& contract, const Call& call, std::size_t output);
 
-  // Each is infinite where only the worst case holds.
-  /// What the terms' own errors add up to.
+  /// The total of the terms' own errors. This and error_of_additions are infinite where only the
+  /// worst-case bound applies.
   [[nodiscard]] double error_of_terms(std::int64_t own) const;
   /// The error of adding them in f32.
   [[nodiscard]] double error_of_additions(std::int64_t own) const;
-  /// The error of storing one stage's partial sums, over the roundoff of their type.
+  /// The error of storing one stage's partial sums, in units of their type's roundoff.
   [[nodiscard]] double error_of_stage(std::int64_t own) const;
 
  private:

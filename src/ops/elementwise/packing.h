@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "ops/comparison.h"
+#include "judge/comparison.h"
 
 namespace opsweep::elementwise {
 
@@ -15,9 +15,9 @@ class PackingError {
   /// Under the exponent 255, magnitudes from this one up stand for infinity and NaN.
   static constexpr double kInfinity = 0x1p128;
 
-  /// `block_reach` is the largest magnitude that an accepted value in the block can have, which
-  /// bounds the shared exponent and so the step between the block's values.
-  /// A block that is `wiped` holds an infinity or NaN, and so has the exponent 255.
+  /// `block_reach` is the largest magnitude of any accepted value in the block. It bounds the
+  /// shared exponent, and so the step between the block's values. A `wiped` block holds an infinity
+  /// or NaN, and so has the exponent 255.
   PackingError(const FloatFormat& format, Profile profile, double block_reach, bool wiped = false) {
     const double step = format.ulp(wiped ? kInfinity : std::min(block_reach, format.max_finite));
     // Short of a whole step, so that a value that the block holds exactly must be stored exactly.
@@ -26,7 +26,7 @@ class PackingError {
     saturates_from_ = step * (2 / format.epsilon() - 0.5);
   }
 
-  /// For an element whose accepted values reach `reach`.
+  /// The error for an element whose accepted values have magnitudes up to `reach`.
   [[nodiscard]] double at(double reach) const {
     return reach >= saturates_from_ ? truncated_ : rounded_;
   }
@@ -34,7 +34,7 @@ class PackingError {
  private:
   // Aligning a 24-bit significand discards less than 2^-17 of a step in bfp8, and 2^-21 in bfp4.
   static constexpr double kDiscarded = 0x1p-17;
-  // Truncating an f32 value loses at most a step less 2^-24 of one.
+  // Truncating an f32 value loses at most 1 - 2^-24 of a step.
   static constexpr double kHair = 0x1p-24;
 
   double truncated_;

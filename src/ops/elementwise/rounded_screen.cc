@@ -32,7 +32,7 @@ class RoundedScreen {
         x_(call.inputs.back().value()),
         x_codec_(codec_for(x_.dtype())),
         format_(float_format(call.outputs[0]->dtype())),
-        poison_(poison_value(call.outputs[0]->dtype(), criteria.poison).value_or(NAN)),
+        poison_(PoisonTest(call.outputs[0]->dtype(), criteria.poison).value().value_or(NAN)),
         profile_(criteria.profile),
         tolerance_(ElementRule(contract, call, 0, criteria).tolerance()),
         least_bound_(tolerance_.at(1, 0)),
@@ -85,7 +85,8 @@ class RoundedScreen {
         point_[0] = x;
         contract_.evaluate(point_, found_);
         // An infinity or NaN may have several right answers, which only the full judge compares.
-        if (std::isfinite(x) && found_[0].form <= Truth::Form::straight) factor = found_[0].value;
+        if (std::isfinite(x) && found_[0].form <= ReferenceValue::Form::straight)
+          factor = found_[0].value;
         (*terms_)[x_bits_[i]] = terms_of(found_[0], profile_);
       }
       factors_[i] = factor;
@@ -156,7 +157,7 @@ class RoundedScreen {
   const Contract& contract_;
   const Call& call_;
   Point point_;
-  Truths found_;
+  ReferenceValues found_;
   Tensor x_;
   Codec x_codec_;
   FloatFormat format_;
@@ -174,19 +175,18 @@ class RoundedScreen {
   double worst_ulps_ = 0;
 };
 
-std::optional<Comparison> screen_rounded(const Contract& contract, const Call& call,
-                                         const Criteria& criteria) {
-  RoundedScreen screen(contract, call, criteria);
-  Comparison comparison{.elements = call.outputs[0]->size()};
-  Moments moments{.count = static_cast<double>(comparison.elements)};
-  for (std::int64_t first = 0; first < comparison.elements; first += kChunkElements) {
-    const std::int64_t count = std::min(kChunkElements, comparison.elements - first);
-    if (!screen.clears(first, count, moments)) return std::nullopt;
+bool screen_rounded(const Contract& contract, const Call& call, Judge& judge) {
+  RoundedScreen screen(contract, call, judge.criteria());
+  OutputJudge& output = *judge.output(0);
+  const std::int64_t size = output.tensor().size();
+  Moments moments{.count = static_cast<double>(size)};
+  for (std::int64_t first = 0; first < size; first += kChunkElements) {
+    if (!screen.clears(first, std::min(kChunkElements, size - first), moments)) return false;
   }
-  comparison.add_correlation(moments);
-  comparison.worst_error = screen.worst_error();
-  comparison.worst_ulps = screen.worst_ulps();
-  return comparison;
+  output.moments() = moments;
+  output.add_error(screen.worst_error());
+  output.add_ulps(screen.worst_ulps());
+  return true;
 }
 
 }  // namespace opsweep::elementwise::HWY_NAMESPACE
@@ -197,16 +197,15 @@ namespace opsweep::elementwise {
 
 HWY_EXPORT(screen_rounded);
 
-std::optional<Comparison> pass_if_rounded(const Contract& contract, const Call& call,
-                                          const Criteria& criteria) {
+bool pass_if_rounded(const Contract& contract, const Call& call, Judge& judge) {
   // Below this size too few values repeat to pay for clearing the table.
   constexpr std::int64_t kSmallest = 8192;
   const auto suits = [](const std::optional<Tensor>& tensor) {
     return tensor && element_bits(tensor->dtype()) == 16 && tensor->size() >= kSmallest;
   };
   if (contract.operand_count() != 1 || !suits(call.inputs.back()) || !suits(call.outputs[0]))
-    return std::nullopt;
-  return HWY_DYNAMIC_DISPATCH(screen_rounded)(contract, call, criteria);
+    return false;
+  return HWY_DYNAMIC_DISPATCH(screen_rounded)(contract, call, judge);
 }
 
 }  // namespace opsweep::elementwise

@@ -1,15 +1,13 @@
 #pragma once
 
-#include <optional>
-
+#include "judge/judge.h"
 #include "ops/elementwise/contract.h"
 
 namespace opsweep::elementwise {
 
-/// A quick look at a large unary operator in 16 bits. If every element is rounded correctly it
-/// meets every bound and has no bias, and this gives the passing comparison, with its worst error
-/// but without its closest elements. Otherwise it gives nothing, and the full judge must look.
-std::optional<Comparison> pass_if_rounded(const Contract& contract, const Call& call,
-                                          const Criteria& criteria);
+/// A fast path for a large unary operator in 16 bits, which evaluates each distinct input once. If
+/// every element is rounded correctly, it meets every bound and has no bias. Then this gives the
+/// judge the worst error, but not the closest elements, and returns true.
+bool pass_if_rounded(const Contract& contract, const Call& call, Judge& judge);
 
 }  // namespace opsweep::elementwise

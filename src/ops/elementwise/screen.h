@@ -15,7 +15,7 @@ struct Expectation {
   ChunkOf<double> bound;
 };
 
-void expect(const ChunkReference& chunk, std::size_t output, const Tolerance& tolerance,
+void bound_chunk(const ChunkReference& chunk, std::size_t output, const Tolerance& tolerance,
             std::int64_t count, Expectation& expectation);
 
 /// Lists the elements whose error is not within `share` of their bound, and returns how many.

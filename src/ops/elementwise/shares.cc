@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/elementwise/output_judge.h"
+#include "ops/elementwise/output_rule.h"
 
 namespace opsweep::elementwise {
 namespace {
@@ -26,7 +26,7 @@ Shape common_shape(const Shape& a, const Shape& b) {
 
 // A NaN operand may give the gradient to both or to neither, so it makes its total NaN.
 void add_gradients(const Call& call, const Shape& common, std::vector<Total>& totals) {
-  const Geometry whole(call.signature->call_shape(call.inputs), DType::f32);
+  const Geometry whole(broadcast_shape(call.inputs), DType::f32);
   const Broadcast broadcast(common, whole.shape());
   const double flushed = 2 * coarsest_format(call.inputs).min_normal;
   ChunkOf<float> values{};
@@ -45,12 +45,12 @@ void add_gradients(const Call& call, const Shape& common, std::vector<Total>& to
 
 }  // namespace
 
-void OutputJudge::check_shares(OutputJudge& first, OutputJudge& second) {
-  const Trial& trial = first.trial;
+void OutputRule::check_shares(OutputRule& first, OutputRule& second) {
+  const CallContext& context = first.context;
   const Shape common = common_shape(first.tensor.shape(), second.tensor.shape());
   std::vector<Total> totals(element_count(common));
-  add_gradients(trial.call, common, totals);
-  for (OutputJudge* judge : {&first, &second}) {
+  add_gradients(context.call, common, totals);
+  for (OutputRule* judge : {&first, &second}) {
     const Broadcast broadcast(common, judge->tensor.shape());
     for_each_chunk(judge->tensor.geometry(), [&](std::int64_t start, std::int64_t count) {
       judge->read_results(start, count);
@@ -74,9 +74,8 @@ void OutputJudge::check_shares(OutputJudge& first, OutputJudge& second) {
       if (!is_wrong(totals[own])) return;
       const Total total = std::exchange(totals[own], {});
       const double expected = second.got[i] - (total.shares - total.grad);
-      trial.result.add_wrong(Kind::special, second.got[i], expected, second.tensor.dtype());
       second.note(i, expected, total.rounding, Kind::special,
-                  {{"grad", total.grad}, {first.name() + "+" + second.name(), total.shares}});
+                  {{"grad", total.grad}, {first.books.name() + "+" + second.books.name(), total.shares}});
     });
   });
 }

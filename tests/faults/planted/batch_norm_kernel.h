@@ -37,10 +37,10 @@ struct Channel {
 };
 
 struct BatchNormMistake {
-  using Step = std::function<void(Channel&, const batch_norm::Problem&)>;
+  using Step = std::function<void(Channel&, const batch_norm::Arguments&)>;
 
   /// Each may be empty.
-  std::function<void(batch_norm::Problem&)> in_problem;
+  std::function<void(batch_norm::Arguments&)> in_problem;
   Step after_measuring;
   Step after_finishing;
   /// Sees the channel before, with its statistics, and the channel whose statistics were just set.

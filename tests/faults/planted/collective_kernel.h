@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ops/signature.h"
+#include "ops/call.h"
 #include "testing/naive_collectives.h"
 
 namespace opsweep::faults {

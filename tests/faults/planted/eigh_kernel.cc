@@ -145,26 +145,26 @@ double largest_part(const ExactValues& entries) {
 class Solver {
  public:
   Solver(const Call& call, EighMistake mistake)
-      : problem_(call),
-        n_(problem_.n),
-        format_(float_format(problem_.a.dtype())),
+      : args_(call),
+        n_(args_.n),
+        format_(float_format(args_.a.dtype())),
         mistake_(mistake) {}
 
   void run() const {
     const std::int64_t skipped =
-        mistake_ == batch_tail_skipped && problem_.batch > kLanes ? problem_.batch % kLanes : 0;
-    for (std::int64_t index = 0; index < problem_.batch - skipped && n_ > 0; ++index) {
+        mistake_ == batch_tail_skipped && args_.batch > kLanes ? args_.batch % kLanes : 0;
+    for (std::int64_t index = 0; index < args_.batch - skipped && n_ > 0; ++index) {
       ExactValues a = read(index);
       double largest = largest_part(a);
       if (mistake_ == nan_spreads && std::isinf(largest_in_lanes(index))) largest = HUGE_VAL;
       if (std::isinf(largest)) {
-        write(index, ExactValues(problem_.count(), NAN), ExactValues(n_ * problem_.count(), NAN));
+        write(index, ExactValues(args_.count(), NAN), ExactValues(n_ * args_.count(), NAN));
         continue;
       }
       const int exponent = largest == 0 ? 0 : std::ilogb(largest);
       for (ExactValue& z : a)
         z = {std::ldexp(z.real(), -exponent), std::ldexp(z.imag(), -exponent)};
-      is_complex(problem_.a.dtype()) ? solve<ExactValue>(index, a, exponent)
+      is_complex(args_.a.dtype()) ? solve<ExactValue>(index, a, exponent)
                                      : solve<double>(index, a, exponent);
     }
   }
@@ -172,8 +172,8 @@ class Solver {
  private:
   [[nodiscard]] ExactValues read(std::int64_t index) const {
     ExactValues a(n_ * n_);
-    read_exact(problem_.a, index * n_ * n_, a);
-    const bool lower = problem_.lower != (mistake_ == wrong_triangle);
+    read_exact(args_.a, index * n_ * n_, a);
+    const bool lower = args_.lower != (mistake_ == wrong_triangle);
     for (std::int64_t i = 0; i < n_; ++i) {
       for (std::int64_t j = 0; j <= i; ++j) {
         ExactValue z = lower ? a[i * n_ + j] : std::conj(a[j * n_ + i]);
@@ -199,7 +199,7 @@ class Solver {
   [[nodiscard]] double largest_in_lanes(std::int64_t index) const {
     const std::int64_t first = index / kLanes * kLanes;
     double largest = 0;
-    for (std::int64_t lane = first; lane < std::min(first + kLanes, problem_.batch); ++lane) {
+    for (std::int64_t lane = first; lane < std::min(first + kLanes, args_.batch); ++lane) {
       largest = std::max(largest, largest_part(read(lane)));
     }
     return largest;
@@ -222,7 +222,7 @@ class Solver {
 
   template <class T>
   void solve(std::int64_t index, const ExactValues& a, int exponent) const {
-    Decomposition<T> result(a, n_, problem_.v.has_value());
+    Decomposition<T> result(a, n_, args_.v.has_value());
     result.iterate(tolerance(index, exponent));
     std::vector<std::int64_t> order(n_);
     std::iota(order.begin(), order.end(), 0);
@@ -232,8 +232,8 @@ class Solver {
     });
     if (mistake_ == skewed_cluster) skew_clusters(order, result);
 
-    const std::int64_t count = problem_.count();
-    const std::int64_t first = mistake_ == subset_from_zero ? 0 : problem_.first;
+    const std::int64_t count = args_.count();
+    const std::int64_t first = mistake_ == subset_from_zero ? 0 : args_.first;
     ExactValues w(count);
     ExactValues v(n_ * count);
     for (std::int64_t k = 0; k < count; ++k) {
@@ -264,11 +264,11 @@ class Solver {
   }
 
   void write(std::int64_t index, const ExactValues& w, const ExactValues& v) const {
-    if (problem_.w) write_exact(*problem_.w, index * std::ssize(w), w);
-    if (problem_.v) write_exact(*problem_.v, index * std::ssize(v), v);
+    if (args_.w) write_exact(*args_.w, index * std::ssize(w), w);
+    if (args_.v) write_exact(*args_.v, index * std::ssize(v), v);
   }
 
-  eigh::Problem problem_;
+  eigh::Arguments args_;
   std::int64_t n_;
   FloatFormat format_;
   EighMistake mistake_;

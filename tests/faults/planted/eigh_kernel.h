@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "ops/signature.h"
+#include "ops/call.h"
 
 /// A plain eigensolver in f64, Householder then QL, into which one mistake can be put.
 namespace opsweep::faults {

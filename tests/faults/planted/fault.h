@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "ops/comparison.h"
-#include "ops/signature.h"
+#include "judge/comparison.h"
+#include "ops/call.h"
 
 /// Kernels that are wrong on purpose. A family of operators adds files of its own to this folder,
 /// and names their functions in catalogue.cc.

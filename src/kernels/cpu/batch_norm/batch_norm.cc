@@ -1,5 +1,5 @@
-// Takes each panel through its passes, and shares the work among threads. A pass runs in f32, and
-// in f64 for a panel where that would overflow, underflow or cancel.
+// Runs each panel (see plan.h) through its passes, and divides the work among threads. A pass runs
+// in f32, or in f64 for a panel where f32 would overflow, underflow or cancel.
 
 #include "kernels/cpu/batch_norm/batch_norm.h"
 
@@ -14,17 +14,18 @@ namespace opsweep::cpu {
 namespace batch_norm {
 namespace {
 
-// A thread takes some microseconds to wake, which is the time of about this many elements.
+// Waking a thread takes a few microseconds, about as long as processing this many elements.
 constexpr std::int64_t kElementsPerThread = 1 << 15;
 
 class Job {
  public:
-  explicit Job(const Problem& problem)
-      : problem_(problem), plan_(problem), statistics_(problem, plan_) {}
+  explicit Job(const Arguments& args)
+      : args_(args), plan_(args), statistics_(args, plan_) {}
 
   void run() && {
     const std::int64_t panels = plan_.panel_count();
-    // Sharing makes threads wait for each other after every pass, so it has to be clearly better.
+    // Splitting each panel among the threads adds a barrier after every pass, so it must balance
+    // the load clearly better than giving each thread whole panels.
     shares_parts_ = busy_share(plan_.parts) > busy_share(panels) * 1.1;
     const auto run_panels = [&](std::int64_t begin, std::int64_t end) {
       static thread_local PanelState state;
@@ -41,13 +42,13 @@ class Job {
   }
 
  private:
-  // The part of the threads' time that equal pieces of work would fill.
+  // Thread utilisation, from 0 to 1, when the work is this many equal pieces.
   static double busy_share(std::int64_t pieces) {
     return static_cast<double>(pieces) / static_cast<double>(round_up(pieces, thread_count()));
   }
 
   void run_panel(const Panel& panel, PanelState& state) {
-    if (problem_.uses_given_statistics()) {
+    if (args_.uses_given_statistics()) {
       statistics_.take_given(panel, state);
     } else {
       statistics_.guess_centers(panel, state);
@@ -56,7 +57,7 @@ class Job {
       statistics_.take_moments(panel, state);
     }
     bool fits_f32 = statistics_.set_forward_terms(panel, state);
-    const bool is_backward = problem_.direction == Direction::backward;
+    const bool is_backward = args_.direction == Direction::backward;
     if (is_backward) {
       if (fits_f32) sum<float>(Pass::gradient_sums, panel, state);
       fits_f32 = fits_f32 && Statistics::are_sums_finite(panel, state);
@@ -68,7 +69,8 @@ class Job {
     fits_f32 ? write<float>(last, panel, state) : write<double>(last, panel, state);
   }
 
-  // Shared or not, the parts are summed alone and then added in order.
+  // Each part is summed separately and the parts are then added in order, so the result is the same
+  // whether or not threads share the panel.
   template <class Real>
   void sum(Pass pass, const Panel& panel, PanelState& state) {
     const std::int64_t size = panel.size();
@@ -81,7 +83,7 @@ class Job {
     };
     if (!shares_parts_) {
       static thread_local Sums sums;
-      PanelPass<Real> walker(problem_, plan_, panel, state, pass);
+      PanelPass<Real> walker(args_, plan_, panel, state, pass);
       for (std::int64_t part = 0; part < plan_.parts; ++part) {
         walker.sum(part, sums[0].data(), sums[1].data());
         add(sums[0].data(), sums[1].data());
@@ -90,7 +92,7 @@ class Job {
     }
     const auto sums_of = [&](std::int64_t part) { return &part_sums_[part * 2 * size]; };
     parallel_ranges(plan_.parts, 1, [&](std::int64_t begin, std::int64_t end) {
-      PanelPass<Real> walker(problem_, plan_, panel, state, pass);
+      PanelPass<Real> walker(args_, plan_, panel, state, pass);
       for (std::int64_t part = begin; part < end; ++part) {
         walker.sum(part, sums_of(part), sums_of(part) + size);
       }
@@ -102,12 +104,12 @@ class Job {
   template <class Real>
   void write(Pass pass, const Panel& panel, const PanelState& state) const {
     const auto write_parts = [&](std::int64_t begin, std::int64_t end) {
-      PanelPass<Real>(problem_, plan_, panel, state, pass).write(begin, end);
+      PanelPass<Real>(args_, plan_, panel, state, pass).write(begin, end);
     };
     shares_parts_ ? parallel_ranges(plan_.parts, 1, write_parts) : write_parts(0, plan_.parts);
   }
 
-  const Problem& problem_;
+  const Arguments& args_;
   Plan plan_;
   Statistics statistics_;
   /// Whether all threads work on one panel at a time, rather than each on panels of its own.
@@ -119,8 +121,8 @@ class Job {
 }  // namespace batch_norm
 
 void run_batch_norm(const Call& call) {
-  const batch_norm::Problem problem(call);
-  if (problem.x->size() > 0) batch_norm::Job(problem).run();
+  const batch_norm::Arguments args(call);
+  if (args.x->size() > 0) batch_norm::Job(args).run();
 }
 
 }  // namespace opsweep::cpu

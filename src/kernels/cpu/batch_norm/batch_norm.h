@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/signature.h"
+#include "ops/call.h"
 
 namespace opsweep::cpu {
 

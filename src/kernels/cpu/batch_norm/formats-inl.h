@@ -48,7 +48,8 @@ struct HalfFormat : FormatBase<float, std::uint16_t> {
 
   static HWY_INLINE Pair load(const Stored* from) {
 #if HWY_TARGET == HWY_AVX3
-    // One instruction a vector instead of two. Highway 1.0.3 cannot permute 16-bit lanes.
+    // One instruction per vector instead of two. It uses an intrinsic, since Highway 1.0.3 cannot
+    // permute 16-bit lanes.
     if constexpr (kIsBrainFloat) {
       const auto both = hn::LoadU(kWhole, from);
       const auto widen = [&](std::uint32_t first) HWY_ATTR {
@@ -69,7 +70,8 @@ struct HalfFormat : FormatBase<float, std::uint16_t> {
     hn::StoreU(Half::narrow(pair[1]), Half::kHalf, to + kLanes);
 #else
     if constexpr (kIsBrainFloat) {
-      // Finite terms and bf16 inputs make only NaNs whose low half is zero, which rounding keeps.
+      // NaN needs no special case: with finite terms and bf16 inputs, a NaN's low 16 bits are zero,
+      // so rounding leaves it unchanged.
       const auto first = hn::BitCast(kWhole, pair[0]);
       const auto second = hn::BitCast(kWhole, pair[1]);
       const auto kept = hn::ConcatOdd(kWhole, second, first);
@@ -84,7 +86,8 @@ struct HalfFormat : FormatBase<float, std::uint16_t> {
   }
 };
 
-// Between a whole step in `padded` and its first `count` elements in `stored`.
+// Tail handling: pad copies `count` elements from `stored` into a zero-filled full step, and unpad
+// copies them back.
 #if HWY_TARGET == HWY_AVX3
 template <class Stored, std::size_t kStep>
 HWY_INLINE void pad(const Stored* stored, std::int64_t count, std::array<Stored, kStep>& padded) {
@@ -116,7 +119,7 @@ HWY_INLINE void unpad(const std::array<Stored, kStep>& padded, std::int64_t coun
 }
 #endif
 
-/// The first `count` elements of a step. Memory past them is not touched.
+/// Loads the first `count` elements of a step. Memory past them is not touched.
 template <class Format>
 HWY_INLINE typename Format::Pair load_step(const std::byte* from, std::int64_t count) {
   const auto* stored = reinterpret_cast<const typename Format::Stored*>(from);

@@ -9,18 +9,20 @@
 namespace opsweep::cpu::batch_norm {
 namespace {
 
-// A column's sum moves to f64 before it has had more additions than this, so that its error does
-// not grow with the tensor.
+// A column's accumulator is flushed into an f64 total after at most this many additions, so that
+// its rounding error does not grow with the tensor.
 constexpr std::int64_t kMostAdditions = 16;
-// Operands beyond this would push each other out of a last-level cache of 32 MiB. Below it, the
-// output is better left in cache. Both sizes were found by measurement.
+// The total operand size from which the output is written with streaming stores. Larger operands
+// would evict each other from a 32 MiB last-level cache; with smaller ones, the output is better
+// left in cache. Both sizes were found by measurement.
 std::int64_t streaming_bytes(DType output) { return (output == DType::f32 ? 24 : 28) << 20; }
 
 // Smaller inputs tend to come from a cache, where prefetching only costs instructions.
 constexpr std::int64_t kPrefetchingBytes = 16 << 20;
-// Covers the latency of memory.
+// In bytes: far enough ahead to hide the memory latency.
 constexpr std::int64_t kPrefetchDistance = 4096;
-// The shortest stretch of x that a writing pass takes in ascending order.
+// A pass with an output takes blocks of rows last to first, each in ascending order. This is the
+// least size of a block, in bytes of x.
 constexpr std::int64_t kLeastStretchBytes = 1 << 16;
 
 std::int64_t bytes_of(const Plan& plan, Operand operand) {
@@ -42,9 +44,9 @@ Stores best_stores(const Rows& rows) {
 }  // namespace
 
 template <class Real>
-PanelPass<Real>::PanelPass(const Problem& problem, const Plan& plan, const Panel& panel,
+PanelPass<Real>::PanelPass(const Arguments& args, const Plan& plan, const Panel& panel,
                            const PanelState& state, Pass pass)
-    : problem_(problem),
+    : args_(args),
       plan_(plan),
       panel_(panel),
       pass_(pass),
@@ -88,7 +90,8 @@ void PanelPass<Real>::choose_prefetch() {
   const bool is_staged = stages_[kX] != nullptr || stages_[kGrad] != nullptr;
   if (is_staged || plan_.is_read_in_order() || input_bytes(plan_) < kPrefetchingBytes) return;
   const std::int64_t element_bytes = plan_.storage[kX].element_bytes;
-  // A panel of whole planes is in cache by its last pass, which can fetch the next one instead.
+  // A panel of whole planes is already in cache by its last pass, so that pass prefetches the next
+  // panel instead.
   const bool has_planes = panel_.pattern.repeat > 1 && plan_.statistics.size() == 1;
   if (uses(kOut) && has_planes && plan_.parts == 1) {
     prefetch_distance_ = panel_.size() * plan_.statistics[0].strides[kX] * element_bytes;
@@ -105,15 +108,15 @@ void PanelPass<Real>::spread_terms(const PanelState& state) {
     if (!is_needed) return;
     kernels_.spread(panel_.pattern, state.terms[term].data(), columns_.terms[term].data());
   };
-  const bool needs_y = pass_ == Pass::normalise || (uses(kGrad) && problem_.has_activation);
+  const bool needs_y = pass_ == Pass::normalise || (uses(kGrad) && args_.has_activation);
   spread(kCenter, true);
   spread(kSlope, needs_y || pass_ == Pass::input_gradient);
   spread(kIntercept, needs_y);
   spread(kInvStd, pass_ == Pass::gradient_sums);
   spread(kDxSlope, pass_ == Pass::input_gradient);
   spread(kDxIntercept, pass_ == Pass::input_gradient);
-  columns_.floor = static_cast<Real>(problem_.floor);
-  columns_.ceiling = std::isinf(problem_.ceiling) ? NAN : static_cast<Real>(problem_.ceiling);
+  columns_.floor = static_cast<Real>(args_.floor);
+  columns_.ceiling = std::isinf(args_.ceiling) ? NAN : static_cast<Real>(args_.ceiling);
 }
 
 template <class Real>
@@ -154,11 +157,11 @@ void PanelPass<Real>::run(const Tile& stored) {
     tile.operands[operand] = stages_[operand]->rows();
     if (operand != kOut) stages_[operand]->read(stored.operands[operand], tile.rows, tile.width);
   }
-  kernels_.run(pass_, problem_.has_activation, tile, columns_);
+  kernels_.run(pass_, args_.has_activation, tile, columns_);
   if (stages_[kOut] != nullptr) stages_[kOut]->write(stored.operands[kOut], tile.rows, tile.width);
 }
 
-// The columns' sums are zero between calls.
+// The per-column accumulators are zero on entry, and are left zero.
 template <class Real>
 void PanelPass<Real>::sum(std::int64_t part, double* first, double* second) {
   std::fill_n(first, panel_.size(), 0.0);
@@ -183,8 +186,8 @@ void PanelPass<Real>::write(std::int64_t begin, std::int64_t end) {
   const std::int64_t bytes = input_bytes(plan_) + bytes_of(plan_, kOut);
   const bool may_stream =
       bytes >= streaming_bytes(plan_.storage[kOut].dtype) && stages_[kOut] == nullptr;
-  // The rows that were summed last are the likeliest to be in cache, so stretches of rows are taken
-  // from the end. They grow, since each starts with nothing prefetched.
+  // The rows that were summed last are the likeliest to be in cache, so blocks of rows are taken
+  // from the end. The blocks get larger, since each one starts with nothing prefetched.
   const std::int64_t first = plan_.first_row_of(begin);
   const std::int64_t last = plan_.first_row_of(end);
   const std::int64_t least_rows =

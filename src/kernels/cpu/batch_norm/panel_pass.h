@@ -8,12 +8,12 @@
 
 namespace opsweep::cpu::batch_norm {
 
-/// One thread's share of one pass over a panel, with arithmetic in `Real`. A thread may have only
-/// one at a time, since it uses the thread's scratch memory.
+/// One thread's share of one pass over a panel, with arithmetic in `Real`. It uses thread-local
+/// scratch memory, so a thread may have only one PanelPass at a time.
 template <class Real>
 class PanelPass {
  public:
-  PanelPass(const Problem& problem, const Plan& plan, const Panel& panel, const PanelState& state,
+  PanelPass(const Arguments& args, const Plan& plan, const Panel& panel, const PanelState& state,
             Pass pass);
 
   /// For a summing pass. Sets the part's two sums for each statistic of the panel.
@@ -27,17 +27,18 @@ class PanelPass {
   void choose_prefetch();
   void spread_terms(const PanelState& state);
   [[nodiscard]] bool uses(Operand operand) const;
-  /// Calls `visit(tile)` for the tiles of a range of rows, which lie in the operands themselves.
+  /// Calls `visit(tile)` for each tile of a range of rows. The tiles point into the operands, not
+  /// into the staging buffers.
   template <class Visit>
   void for_each_tile(std::int64_t begin, std::int64_t end, const Visit& visit) const;
   void run(const Tile& stored);
 
-  const Problem& problem_;
+  const Arguments& args_;
   const Plan& plan_;
   const Panel& panel_;
   Pass pass_;
   Columns<Real>& columns_;
-  PerOperand<Stage*> stages_{};  ///< null for an operand that is used where it lies
+  PerOperand<Stage*> stages_{};  ///< null for an operand that is accessed in place
   TileKernels<Real> kernels_{};
   std::int64_t tile_rows_;
   std::int64_t prefetch_distance_ = 0;

@@ -9,15 +9,15 @@
 namespace opsweep::cpu::batch_norm {
 namespace {
 
-// Shorter rows are folded, so that the work on one outweighs the steps between them.
+// Shorter rows are folded, several into one, to amortise the per-row loop overhead.
 constexpr std::int64_t kLeastWidth = 512;
-// Leaves room for enough rows in a staged tile to use whole cache lines of a transposed operand.
+// Narrow enough that a staged tile has the rows to use whole cache lines of a transposed operand.
 constexpr std::int64_t kStagedWidth = 256;
-// Whole planes are set side by side up to this width, so that a row is a long stretch of memory.
+// Adjacent whole planes are joined into rows of up to this width, for long contiguous accesses.
 constexpr std::int64_t kPlanesWidth = 1024;
-// Terms are set and sums collected once a column, which takes this many rows to pay off.
+// Each column has a fixed cost, to set its terms and reduce its sums. This many rows amortise it.
 constexpr std::int64_t kLeastRows = 8;
-// With fewer rows it still costs less than a panel for each plane this small.
+// Up to this plane size, that beats a panel per plane even with fewer rows.
 constexpr std::int64_t kSmallPlane = 256;
 
 constexpr std::int64_t kMaxParts = 64;
@@ -48,8 +48,8 @@ Axis take_innermost(Axes& axes) {
   return innermost;
 }
 
-// How many pieces of `length` columns make a row: about `wanted` columns, in whole vector steps
-// where those fit.
+// How many pieces of `length` columns to put in a row: about `wanted` columns in all, rounded up to
+// a multiple of kColumnStep if that fits in kMaxWidth.
 std::int64_t pieces_in_row(std::int64_t length, std::int64_t wanted) {
   const std::int64_t whole = kColumnStep / std::gcd(length, kColumnStep);
   const std::int64_t pieces = round_up(std::max<std::int64_t>(wanted / length, 1), whole);
@@ -68,10 +68,10 @@ std::int64_t offset_in(const Axes& axes, Operand operand, std::int64_t index) {
   return offset;
 }
 
-Plan::Plan(const Problem& problem) : statistic_count(problem.statistics) {
-  const PerOperand<std::optional<Tensor>> tensors{problem.x, problem.grad,
-                                                  problem.y ? problem.y : problem.dx};
-  const Shape& shape = problem.x->shape();
+Plan::Plan(const Arguments& args) : statistic_count(args.statistics) {
+  const PerOperand<std::optional<Tensor>> tensors{args.x, args.grad,
+                                                  args.y ? args.y : args.dx};
+  const Shape& shape = args.x->shape();
   std::vector<Axis> dimensions(shape.size());
   for (std::size_t i = 0; i < kOperandCount; ++i) {
     if (!tensors[i]) continue;
@@ -91,7 +91,7 @@ Plan::Plan(const Problem& problem) : statistic_count(problem.statistics) {
   });
   Axes covered;
   for (const std::size_t d : order) {
-    const bool is_statistic = d >= 1 && d <= problem.scale->shape().size();
+    const bool is_statistic = d >= 1 && d <= args.scale->shape().size();
     append_outer(is_statistic ? statistics : covered, dimensions[d]);
     if (is_statistic) parameter_order.insert(parameter_order.begin(), d - 1);
   }
@@ -114,7 +114,8 @@ Panel Plan::panel(std::int64_t index) const {
 }
 
 void Plan::choose_columns(Axes covered) {
-  // Planes suit only when no operand has its statistics closer together than its planes' elements.
+  // Rows run along the planes only if, in every operand, a plane's inner stride is no larger than
+  // the stride between statistics.
   bool has_planes = !covered.empty();
   for (std::size_t i = 0; has_planes && !statistics.empty() && i < kOperandCount; ++i) {
     const std::int64_t stride = covered[0].strides[i];
@@ -151,7 +152,7 @@ void Plan::choose_fold() {
   if (is_read_in_order()) return;
   const std::int64_t period = pattern.period();
   const bool divides_evenly = pattern.statistics == 1 || pattern.statistics == statistic_count;
-  // Folding rows that have gaps between them means staging them, which only the shortest repay.
+  // Folding rows with gaps between them needs a staging copy, which pays only for very short rows.
   if (!divides_evenly || (period >= kColumnStep && !steps_by(run, period))) return;
   pattern.fold = std::min(pieces_in_row(period, kLeastWidth), run.size);
 }

@@ -10,10 +10,10 @@
 
 namespace opsweep::cpu::batch_norm {
 
+using opsweep::batch_norm::Arguments;
 using opsweep::batch_norm::Direction;
-using opsweep::batch_norm::Problem;
 
-/// One dimension of x, grad and the output, or several that all three lay out as one.
+/// One dimension of x, grad and the output, or several merged where all three's strides allow.
 struct Axis {
   std::int64_t size = 1;
   PerOperand<std::int64_t> strides{};
@@ -22,10 +22,11 @@ struct Axis {
 /// Innermost first.
 using Axes = std::vector<Axis>;
 
-/// In elements, of the index'th position within the axes.
+/// The offset, in elements, of the position with this linear index over the axes.
 std::int64_t offset_in(const Axes& axes, Operand operand, std::int64_t index);
 
-/// Neighbouring statistics, which are taken through all passes together while they are in cache.
+/// A range of adjacent statistics (channels, in spatial mode), which go through all passes together
+/// while their data is in cache.
 struct Panel {
   std::int64_t first = 0;
   ColumnPattern pattern;
@@ -37,13 +38,13 @@ struct Storage {
   std::byte* origin = nullptr;  ///< null for an operand that the call lacks
   DType dtype = DType::f32;
   std::int64_t element_bytes = 0;
-  /// Whether the columns of a row are neighbours in memory.
+  /// Whether each row is contiguous in memory.
   bool has_dense_rows = false;
 };
 
-/// Cuts a problem of any layout into panels, each a matrix whose columns belong to one statistic
-/// each. A row holds `pattern.fold` steps along `run`, of the panel's statistics, each with all of
-/// `repeated`. For example:
+/// Cuts a problem of any layout into panels. A panel is a matrix in which each column belongs to
+/// one statistic. A row has the shape [pattern.fold steps along `run`][the panel's statistics][all
+/// of `repeated`]. For example:
 ///
 ///     channels last, 64 channels    a row is a few pixels, and there is one panel
 ///     channels first, 7x7 planes    a row is some whole planes of one image
@@ -51,8 +52,8 @@ struct Storage {
 ///
 /// Nothing here depends on the number of threads, so neither does the order of any sum.
 struct Plan {
-  /// The problem must have elements.
-  explicit Plan(const Problem& problem);
+  /// The call must have elements.
+  explicit Plan(const Arguments& args);
 
   PerOperand<Storage> storage;
   /// Statistics are numbered in the order of x's memory. These are the dimensions of a parameter in
@@ -60,12 +61,13 @@ struct Plan {
   std::vector<std::size_t> parameter_order;
   std::int64_t statistic_count;
   Axes statistics;
-  /// The axes that a statistic covers. Each position in `lines` has a run of its own.
+  /// The axes that each statistic reduces over, innermost first. `run` is traversed once for each
+  /// position in `lines`.
   Axis repeated;
   Axis run;
   Axes lines;
   std::int64_t line_count = 1;
-  /// That of every panel but the last, which may have fewer statistics.
+  /// The pattern of every panel but the last, which may have fewer statistics.
   ColumnPattern pattern;
   /// A panel's rows are summed in this many parts, which threads may share.
   std::int64_t parts = 1;
@@ -83,8 +85,8 @@ struct Plan {
     return line_count * run.size * repeated.size;
   }
 
-  /// Whether this is a backward pass over dense f32 rows of 64 columns. Unfolded, they are read in
-  /// the order of their addresses, which the processor's own prefetcher serves best.
+  /// Whether this is a backward pass over dense f32 rows of 64 columns. Such rows are not folded,
+  /// so that they are read in address order, which suits the hardware prefetcher best.
   [[nodiscard]] bool is_read_in_order() const;
 
  private:

@@ -47,7 +47,7 @@ void Stage::transfer(const Rows& stored, std::int64_t rows, std::int64_t width,
     Element& here = staged[row * pitch_ + column];
     (kIsRead ? here : there) = kIsRead ? there : here;
   };
-  // The inner loop takes the shorter steps through the operand.
+  // The inner loop runs along the operand's smaller stride.
   if (width > 1 && std::abs(stored_pitch) < std::abs(column_offsets_[1])) {
     for (std::int64_t column = 0; column < width; ++column) {
       for (std::int64_t row = 0; row < rows; ++row) move(row, column);

@@ -8,14 +8,15 @@
 
 namespace opsweep::cpu::batch_norm {
 
-/// An f32 copy of one operand's part of a tile, for an operand that the tile kernels cannot use
-/// where it lies: its rows are not dense, or its type is not theirs.
+/// A staging buffer: an f32 copy of one operand's part of a tile. It is used when the tile kernels
+/// cannot access the operand in place, because its rows are not contiguous or its dtype is not the
+/// kernels'.
 class Stage {
  public:
   /// How many rows of this width fit.
   static std::int64_t rows_for(std::int64_t width);
 
-  /// Comes before any use with this panel.
+  /// Must be called before any other use with this panel.
   void prepare(const Plan& plan, const Panel& panel, Operand operand);
 
   [[nodiscard]] Rows rows();

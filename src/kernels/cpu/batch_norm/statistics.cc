@@ -8,14 +8,14 @@
 namespace opsweep::cpu::batch_norm {
 namespace {
 
-// Where the samples lie among a statistic's values: multiples of the golden ratio, which fall in
-// step with no image's rows or borders.
+// The sample positions, as fractions of a statistic's values. They are multiples of the golden
+// ratio (mod 1), so that they do not line up with any image's rows or borders.
 constexpr std::array kSamplePlaces{0.0902, 0.2361, 0.3262, 0.4721, 0.6180, 0.7082, 0.8541, 0.9443};
-// The most that cancellation may magnify the error of an f32 sum of squares. A center from eight
-// normal samples exceeds it about once in a million times.
+// The most that cancellation may magnify the error of an f32 sum of squares. With a center
+// estimated from eight normally distributed samples, it is exceeded about once in a million times.
 constexpr double kMostCancellation = 4;
 
-// Within these, a term leaves f32 room on both sides for what the passes do with it.
+// A term within these limits leaves the f32 passes headroom against both overflow and underflow.
 constexpr double kSmallest = 0x1p-90;
 constexpr double kLargest = 0x1p90;
 
@@ -24,7 +24,7 @@ bool is_moderate(double value) {
   return is_bounded(value) && (std::abs(value) >= kSmallest || value == 0);
 }
 
-// Keeps an infinite sum from turning into NaN where there is nothing to correct.
+// residual * factor, but zero for a zero residual, so that an infinite factor does not give NaN.
 double correction(double residual, double factor) { return residual == 0 ? 0 : residual * factor; }
 
 void set_mean(PanelState& state, std::int64_t s, double center, double offset) {
@@ -33,7 +33,7 @@ void set_mean(PanelState& state, std::int64_t s, double center, double offset) {
   state.residual[s] = std::isfinite(rounded) ? center - rounded + offset : 0;
 }
 
-// One value of each of the panel's statistics.
+// Loads the value at `position` of each of the panel's statistics.
 void read_sample(const Plan& plan, const Panel& panel, std::int64_t position, float* values) {
   const Storage& x = plan.storage[kX];
   const std::int64_t row = position / plan.repeated.size;
@@ -59,23 +59,23 @@ void read_sample(const Plan& plan, const Panel& panel, std::int64_t position, fl
 
 }  // namespace
 
-Statistics::Statistics(const Problem& problem, const Plan& plan)
-    : problem_(problem),
+Statistics::Statistics(const Arguments& args, const Plan& plan)
+    : args_(args),
       plan_(plan),
-      count_(static_cast<double>(problem.values_per_statistic())),
-      scale_(read(problem.scale)),
-      bias_(problem.bias ? read(problem.bias) : Values(problem.statistics)),
-      mean_(read(problem.mean)),
-      variance_(read(problem.variance)),
-      inv_std_(read(problem.inv_std)) {
+      count_(static_cast<double>(args.values_per_statistic())),
+      scale_(read(args.scale)),
+      bias_(args.bias ? read(args.bias) : Values(args.statistics)),
+      mean_(read(args.mean)),
+      variance_(read(args.variance)),
+      inv_std_(read(args.inv_std)) {
   const auto make_room = [&](bool is_needed, Values& first, Values& second) {
-    first.resize(is_needed ? problem.statistics : 0);
+    first.resize(is_needed ? args.statistics : 0);
     second.resize(first.size());
   };
-  const bool is_training = problem.direction == Direction::train;
+  const bool is_training = args.direction == Direction::train;
   make_room(is_training, saved_mean_, saved_inv_std_);
-  make_room(is_training && problem.variance, new_running_mean_, new_running_var_);
-  make_room(problem.direction == Direction::backward, dscale_, dbias_);
+  make_room(is_training && args.variance, new_running_mean_, new_running_var_);
+  make_room(args.direction == Direction::backward, dscale_, dbias_);
 }
 
 Tensor Statistics::in_plan_order(const Tensor& parameter) const {
@@ -114,7 +114,7 @@ bool Statistics::are_moments_accurate(const Panel& panel, const PanelState& stat
     const double mean_square = state.sums[1][s] * share;
     const double variance = mean_square - offset * offset;
     // Squares that underflow matter only if the variance and eps are both tiny.
-    const bool is_accurate = std::isfinite(variance) && variance + problem_.eps >= kSmallest &&
+    const bool is_accurate = std::isfinite(variance) && variance + args_.eps >= kSmallest &&
                              mean_square <= kMostCancellation * variance;
     if (!is_accurate) return false;
   }
@@ -123,13 +123,13 @@ bool Statistics::are_moments_accurate(const Panel& panel, const PanelState& stat
 
 void Statistics::take_moments(const Panel& panel, PanelState& state) {
   const double share = 1 / count_;
-  const double fresh = problem_.momentum;
+  const double fresh = args_.momentum;
   const double fresh_unbiased = fresh * count_ / (count_ - 1);
   for (std::int64_t s = 0; s < panel.size(); ++s) {
     const double offset = state.sums[0][s] * share;
     const double mean = state.terms[kCenter][s] + offset;
     const double variance = std::max(state.sums[1][s] * share - offset * offset, 0.0);
-    const double inv_std = 1 / std::sqrt(variance + problem_.eps);
+    const double inv_std = 1 / std::sqrt(variance + args_.eps);
     set_mean(state, s, state.terms[kCenter][s], offset);
     state.terms[kInvStd][s] = inv_std;
     const std::int64_t i = panel.first + s;
@@ -149,7 +149,7 @@ void Statistics::take_given(const Panel& panel, PanelState& state) const {
   for (std::int64_t s = 0; s < panel.size(); ++s) {
     const std::int64_t i = panel.first + s;
     state.terms[kInvStd][s] =
-        inv_std_.empty() ? 1 / std::sqrt(variance_[i] + problem_.eps) : inv_std_[i];
+        inv_std_.empty() ? 1 / std::sqrt(variance_[i] + args_.eps) : inv_std_[i];
   }
 }
 
@@ -198,12 +198,12 @@ void Statistics::write_outputs() const {
   const auto write = [&](const std::optional<Tensor>& output, const Values& values) {
     if (output) in_plan_order(*output).write(0, values);
   };
-  write(problem_.saved_mean, saved_mean_);
-  write(problem_.saved_inv_std, saved_inv_std_);
-  write(problem_.new_running_mean, new_running_mean_);
-  write(problem_.new_running_var, new_running_var_);
-  write(problem_.dscale, dscale_);
-  write(problem_.dbias, dbias_);
+  write(args_.saved_mean, saved_mean_);
+  write(args_.saved_inv_std, saved_inv_std_);
+  write(args_.new_running_mean, new_running_mean_);
+  write(args_.new_running_var, new_running_var_);
+  write(args_.dscale, dscale_);
+  write(args_.dbias, dbias_);
 }
 
 }  // namespace opsweep::cpu::batch_norm

@@ -10,10 +10,10 @@ namespace opsweep::cpu::batch_norm {
 
 using Sums = std::array<Line<double>, 2>;
 
-/// What is known so far of each statistic of a panel.
+/// The intermediate results for each statistic of a panel.
 struct PanelState {
   std::array<Line<double>, kTerms> terms;
-  /// The mean minus the center, which is always an f32.
+  /// The mean minus the center. The center is always representable in f32.
   Line<double> residual;
   /// The result of the latest summing pass.
   Sums sums;
@@ -27,10 +27,10 @@ struct PanelState {
 class Statistics {
  public:
   /// Copies the parameters, so outputs may share their memory.
-  Statistics(const Problem& problem, const Plan& plan);
+  Statistics(const Arguments& args, const Plan& plan);
 
-  /// Centers each statistic on the mean of a few of its values. Moments about such a center cancel
-  /// little, so one pass finds both the mean and the variance.
+  /// Sets each statistic's center to the mean of a few sampled values. Sums of x - center and of
+  /// its square suffer little cancellation, so one pass finds both the mean and the variance.
   void guess_centers(const Panel& panel, PanelState& state) const;
   [[nodiscard]] bool are_moments_accurate(const Panel& panel, const PanelState& state) const;
 
@@ -51,7 +51,7 @@ class Statistics {
   [[nodiscard]] Tensor in_plan_order(const Tensor& parameter) const;
   [[nodiscard]] Values read(const std::optional<Tensor>& parameter) const;
 
-  const Problem& problem_;
+  const Arguments& args_;
   const Plan& plan_;
   double count_;
   Values scale_, bias_, mean_, variance_, inv_std_;

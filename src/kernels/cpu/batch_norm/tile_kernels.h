@@ -14,7 +14,8 @@ namespace opsweep::cpu::batch_norm {
 inline constexpr std::int64_t kMaxWidth = 2048;
 /// Widths that are multiples of this need no partial vectors on any instruction set.
 inline constexpr std::int64_t kColumnStep = 32;
-/// So many rows share one load of the columns' terms, and one addition to their sums.
+/// The row unroll factor: this many rows share one load of the columns' terms, and one addition to
+/// their sums.
 inline constexpr std::int64_t kRowStep = 4;
 
 enum Operand : std::uint8_t { kX, kGrad, kOut, kOperandCount };
@@ -32,7 +33,8 @@ enum class Pass : std::uint8_t {
 
 enum Term : std::uint8_t { kCenter, kSlope, kIntercept, kInvStd, kDxSlope, kDxIntercept, kTerms };
 
-/// The padding takes whole vectors past the end, and keeps arrays out of each other's cache sets.
+/// The padding lets whole vectors run past the end, and keeps the arrays from mapping to the same
+/// cache sets.
 template <class Real>
 struct alignas(kCacheLine) Line : std::array<Real, kMaxWidth + 3 * kColumnStep> {};
 
@@ -41,12 +43,12 @@ struct Columns {
   std::array<Line<Real>, kTerms> terms;
   std::array<Line<Real>, 2> sums;
   Real floor;
-  /// NaN for none, so that a y that overflows still lies below it.
+  /// NaN if there is no upper limit. With infinity, a y that overflows would count as clamped.
   Real ceiling;
 };
 
-/// Which statistic each column has: `repeat` neighbours share one, and after `statistics` of them
-/// the pattern starts again, `fold` times in all.
+/// Maps columns to statistics: `repeat` adjacent columns share a statistic, and after `statistics`
+/// such runs the pattern starts again, `fold` times in all.
 struct ColumnPattern {
   std::int64_t fold = 1;
   std::int64_t statistics = 1;
@@ -67,24 +69,24 @@ struct Tile {
   std::int64_t rows = 0;
   std::int64_t width = 0;
   Stores stores = Stores::cached;
-  /// Bytes from a row of an input to the one that is prefetched meanwhile, which need not exist.
-  /// Zero for none.
+  /// How far ahead of the current input row to prefetch, in bytes; zero for no prefetching. The
+  /// address may lie past the operand.
   std::int64_t prefetch_distance = 0;
 };
 
 template <class Real>
 struct TileKernels {
   void (*run)(Pass pass, bool has_activation, const Tile& tile, Columns<Real>& columns);
-  /// Gives each column the value of its statistic.
+  /// Broadcasts each statistic's value to its columns.
   void (*spread)(const ColumnPattern& pattern, const double* values, Real* columns);
-  /// Adds each column to the total of its statistic, and clears it.
+  /// Adds each column's accumulator to the total of its statistic, and zeroes the accumulator.
   void (*collect)(const ColumnPattern& pattern, Real* columns, double* totals);
 };
 
 /// Arithmetic in f32 on operands that all have this type. The terms must be finite.
 TileKernels<float> fast_kernels(DType dtype);
 
-/// Arithmetic in f64 on f32 operands, where no square or product can leave the range.
+/// Arithmetic in f64 on f32 operands, so that no square or product can overflow or underflow.
 TileKernels<double> wide_kernels();
 
 }  // namespace opsweep::cpu::batch_norm

@@ -17,7 +17,7 @@
 namespace opsweep::cpu {
 namespace {
 
-// Less than this is copied sooner than a thread wakes.
+// Copying less than this takes less time than waking a thread.
 constexpr std::int64_t kBytesPerThread = 256 << 10;
 // A unit of work is one row of tiles, up to this many columns.
 constexpr std::int64_t kUnitColumns = 32 * kTileSide;
@@ -33,7 +33,7 @@ struct CopyAxis {
   std::int64_t to_step = 1;
 };
 
-// In the order of y's memory, innermost first, and merged where both sides allow. At least two.
+// At least two axes: sorted by y's strides, innermost first, and merged where both tensors allow.
 std::vector<CopyAxis> copy_axes(const Geometry& from, const Geometry& to, const Shape& extent) {
   std::vector<CopyAxis> axes;
   for (std::size_t d = 0; d < extent.size(); ++d) {
@@ -143,7 +143,8 @@ bool keeps_encoding(const Part& part, const Shape& extent, const Tensor& y) {
          (end % kBlockElements == 0 || end == y.geometry().matrix().width);
 }
 
-// Decodes the parts that lie side by side into one row of y at a time, and encodes that.
+// For parts that cannot be copied bit for bit. Decodes all the parts that make up a row of y to
+// f32, and encodes that row.
 void regroup_rows(const std::vector<Part>& parts, const Shape& extent, const Tensor& y) {
   struct Source {
     const Tensor* tensor;

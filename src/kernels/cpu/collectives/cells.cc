@@ -6,7 +6,8 @@
 namespace opsweep::cpu {
 namespace {
 
-// Where a row is not contiguous, this many columns stay in the cache from one row to the next.
+// Rows that are not contiguous are copied in strips of this many columns, so that their cache lines
+// survive from one row to the next.
 constexpr std::int64_t kStripColumns = 64;
 constexpr std::int64_t kExponentBytes = kTileElements / kBlockElements;
 

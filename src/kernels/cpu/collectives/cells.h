@@ -7,8 +7,8 @@
 
 namespace opsweep::cpu {
 
-/// A rectangle of a matrix in which addresses are linear: the rest of a face, of a shard or of a
-/// page. Its height does not depend on its column. Steps count elements.
+/// A rectangle of a matrix that has constant row and column strides: the rest of a face, of a shard
+/// or of a page. Its height does not depend on its column. Steps are in elements.
 struct Cell {
   /// The start of the tile, if tiled.
   std::byte* base = nullptr;
@@ -25,7 +25,7 @@ class CellFinder {
   CellFinder(const Tensor& tensor, const Shape& corner, const Shape& extent);
 
   void select_matrix(std::int64_t matrix);
-  /// From a row and a column of the box. It may reach past the box.
+  /// The cell that starts at this row and column of the box. It may extend past the box.
   Cell at(std::int64_t row, std::int64_t column);
 
   /// Whether the box's matrices start at the corner of a tile.
@@ -44,8 +44,8 @@ class CellFinder {
 /// The last two entries; a missing one is `absent`.
 Extent last_two(const Shape& dims, std::int64_t absent);
 
-/// Copies the top left `extent` of one cell to another. Block floats start at a block, and keep
-/// their exponents.
+/// Copies the top left `extent` of one cell to another. Block-float cells must start on a block
+/// boundary, and their exponents are copied unchanged.
 void copy_cell(DType dtype, const Cell& from, const Cell& to, Extent extent);
 
 }  // namespace opsweep::cpu

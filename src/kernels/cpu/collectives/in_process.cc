@@ -9,7 +9,7 @@ void receive(const collectives::Collective& collective, const std::vector<Part>&
              const Tensor& y) {
   if (parts.empty()) return fill_zeros(y);
   if (collective.reduction) return reduce_boxes(*collective.reduction, parts, y);
-  // The root of a broadcast in place has its result already.
+  // In an in-place broadcast, the root's y is its x, so there is nothing to copy.
   const Location first = y.geometry().run_at(0).start;
   const Tensor& x = parts[0].tensor;
   if (x.address(x.geometry().run_at(0).start) == y.address(first)) return;

@@ -1,11 +1,10 @@
 #pragma once
 
-#include "ops/signature.h"
+#include "ops/call.h"
 
 namespace opsweep::cpu {
 
-/// Runs a collective for the whole mesh. The call has been checked. A rank without an output gets
-/// none.
+/// Runs a validated collective for every rank of the mesh. Ranks without an output are skipped.
 void run_collective(const Call& call);
 
 }  // namespace opsweep::cpu

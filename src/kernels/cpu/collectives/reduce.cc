@@ -1,4 +1,4 @@
-// reduce_boxes: a chunk of y at a time, so that the running result stays in the nearest cache.
+// reduce_boxes works on one chunk of y at a time, so that the accumulators stay in the L1 cache.
 
 #include <algorithm>
 #include <array>
@@ -28,7 +28,7 @@ void fold_as(const Reduction* reduction, const std::byte* term_bytes, std::int64
              std::byte* total_bytes) {
   const auto* HWY_RESTRICT terms = reinterpret_cast<const Term*>(term_bytes);
   auto* HWY_RESTRICT totals = reinterpret_cast<Total*>(total_bytes);
-  // Unsigned integers wrap.
+  // Integers are added as unsigned, so that overflow wraps.
   using Sum = typename std::conditional_t<std::is_integral_v<Total>, std::make_unsigned<Total>,
                                           std::type_identity<Total>>::type;
   const auto fold = [&](const auto& combine) HWY_ATTR {
@@ -46,8 +46,8 @@ void fold_as(const Reduction* reduction, const std::byte* term_bytes, std::int64
   }
 }
 
-// Adds `count` real terms to their totals, or starts the totals if there is no reduction. Terms of
-// the narrow floating types come as f32.
+// Accumulates `count` real terms into their totals, or initialises the totals if `reduction` is
+// null. Terms of floating types narrower than f32 are passed as f32.
 void fold_terms(DType dtype, const Reduction* reduction, const std::byte* terms, std::int64_t count,
                 std::byte* totals) {
   switch (dtype) {

@@ -15,21 +15,22 @@ namespace opsweep::cpu {
 namespace eigh {
 namespace {
 
-// Up to this order a group costs about as much as one matrix in LAPACK, however empty it is.
+// Up to this order, a SIMD group (one matrix per lane) costs about as much as one matrix in LAPACK,
+// however few of its lanes are filled.
 constexpr std::int64_t kLargestLoneOrder = 32;
 
-// Above it, a group must hold as many matrices as LAPACK would solve in the same time. That number
-// grows as the vectors outgrow the caches. `benchmarks/eigh.py --crossover` measures it. The thread
-// count has no say, so that it cannot change the results.
-bool lanes_are_faster(const Problem& problem) {
-  if (problem.n <= kLargestLoneOrder) return true;
-  if (problem.n > kLargestLaneOrder) return false;
+// Above kLargestLoneOrder, a group must hold as many matrices as LAPACK would solve in the same
+// time. That number grows as the eigenvectors outgrow the caches; `benchmarks/eigh.py --crossover`
+// measures it. The choice ignores the thread count, so that results do not depend on it.
+bool lanes_are_faster(const Arguments& args) {
+  if (args.n <= kLargestLoneOrder) return true;
+  if (args.n > kLargestLaneOrder) return false;
   std::int64_t filled_lanes = 0;
-  with_element_type(problem.a.dtype(), [&]<class T>(T) {
-    filled_lanes = std::min<std::int64_t>(problem.batch, lane_kernel<T>().lanes);
+  with_element_type(args.a.dtype(), [&]<class T>(T) {
+    filled_lanes = std::min<std::int64_t>(args.batch, lane_kernel<T>().lanes);
   });
-  const std::int64_t height = problem.n * (is_complex(problem.a.dtype()) ? 2 : 1);
-  return filled_lanes >= (problem.v ? divide_up(height, kLargestLoneOrder) : 2);
+  const std::int64_t height = args.n * (is_complex(args.a.dtype()) ? 2 : 1);
+  return filled_lanes >= (args.v ? divide_up(height, kLargestLoneOrder) : 2);
 }
 
 }  // namespace
@@ -52,10 +53,10 @@ void parallel_ranges_rethrowing(std::int64_t count, std::int64_t grain,
 }  // namespace eigh
 
 void run_eigh(const Call& call) {
-  const eigh::Problem problem(call);
-  if (problem.batch == 0 || problem.count() == 0 || (!problem.w && !problem.v)) return;
-  if (eigh::lanes_are_faster(problem)) return eigh::solve_in_lanes(problem);
-  eigh::solve_with_lapack(problem);
+  const eigh::Arguments args(call);
+  if (args.batch == 0 || args.count() == 0 || (!args.w && !args.v)) return;
+  if (eigh::lanes_are_faster(args)) return eigh::solve_in_lanes(args);
+  eigh::solve_with_lapack(args);
 }
 
 }  // namespace opsweep::cpu

@@ -1,8 +1,8 @@
 // Reduces a Hermitian matrix A to a real tridiagonal Q^H A Q, by reflectors I - tau v v^H. Included
 // by lane_kernel.cc, once for each instruction set, inside that set's namespace.
 
-// x^H y over [begin, end). Four sums shorten the chain of dependencies, and that of rounding
-// errors, which all have one sign when the entries are equal.
+// x^H y over [begin, end). Four accumulators shorten the dependency chain, and reduce the rounding
+// error, which builds up in one direction when the entries are equal.
 template <class T>
 HWY_INLINE Number<T> dot(Column<T> x, Column<T> y, std::ptrdiff_t begin, std::ptrdiff_t end) {
   Number<T> sums[4];
@@ -18,7 +18,7 @@ HWY_INLINE Number<T> dot(Column<T> x, Column<T> y, std::ptrdiff_t begin, std::pt
 template <class T>
 struct Reflector {
   Number<T> tau;
-  /// The first entry of the reflected column, whose others are zero.
+  /// The first entry of the reflected column. Its other entries are zero.
   Vector<RealOf<T>> beta;
 };
 
@@ -47,7 +47,7 @@ HWY_INLINE Reflector<T> make_reflector(Column<T> x, std::ptrdiff_t length) {
           hn::IfThenElse(acts, hn::Neg(minus_beta), alpha.re)};
 }
 
-// The lower triangle of a Hermitian block B. The imaginary part of its diagonal may be rubbish.
+// The lower triangle of a Hermitian block B. The imaginary parts of its diagonal are undefined.
 template <class T>
 struct Block {
   Column<T> corner;
@@ -57,12 +57,12 @@ struct Block {
   [[nodiscard]] HWY_INLINE Column<T> column(std::ptrdiff_t j) const { return corner + j * pitch; }
 };
 
-// Loops take this many columns at a time, to load what they share once.
+// Loops are unrolled over this many columns, so that shared operands are loaded once.
 template <class T>
 constexpr int kColumnsTogether = 4 / kParts<T>;
 
-// Adds the part of B v that is stored in kCount columns from `first`. It sets those entries of the
-// product, and so must run from the last columns to the first.
+// Accumulates into `product` the contribution to B v of the kCount stored columns from `first`. It
+// overwrites those kCount entries of `product`, so it must run from the last columns to the first.
 template <int kCount, class T>
 HWY_INLINE void multiply_columns(const Block<T>& block, std::ptrdiff_t first, Column<T> v,
                                  Column<T> product) {
@@ -178,7 +178,7 @@ HWY_INLINE void reflect_columns(Column<T> columns, std::ptrdiff_t pitch, std::pt
   }
 }
 
-/// Replaces the reflectors by their product Q, which grows from the bottom right corner.
+/// Replaces the reflectors by their product Q, built up from the bottom right corner.
 template <class T>
 void accumulate_reflectors(const Workspace<T> work) {
   constexpr int kTogether = kColumnsTogether<T>;

@@ -1,20 +1,21 @@
 // Diagonalises a real tridiagonal matrix by implicit QR steps with Wilkinson's shift. Included by
 // lane_kernel.cc, once for each instruction set, inside that set's namespace.
 //
-// Each lane works on the lowest unreduced block of its own matrix, and idles through the rows
-// outside it. So no lane waits for another to deflate, and its arithmetic is that of a matrix
-// solved alone. Deflating at the bottom suits the reduction, which leaves the small entries there.
+// Each lane works on the lowest unreduced block of its own matrix, and is masked off in the rows
+// outside that block. So no lane waits for another to deflate, and a matrix gets the same
+// arithmetic as if it were solved alone. Deflation is at the bottom, where the Householder
+// reduction leaves the small entries.
 
 template <class Real>
 struct Tridiagonal {
   std::ptrdiff_t n;
   Slots<Real> diagonal;
   Slots<Real> subdiagonal;
-  /// What the rotations are applied to, and where they wait until then.
+  /// The eigenvectors, and the buffer (`log`) of rotations not yet applied to them.
   Basis<Real> vectors;
   Slots<Real> log;
 
-  /// The same parts of a workspace that lies further on.
+  /// The same view of another group's workspace, `slots` vectors further on.
   [[nodiscard]] HWY_INLINE Tridiagonal operator+(std::ptrdiff_t slots) const {
     return {n,
             diagonal + slots,
@@ -24,7 +25,8 @@ struct Tridiagonal {
   }
 };
 
-// Visits the couplings from the top, zeroes the negligible ones, and finds each lane's block.
+// Visits the subdiagonal entries (couplings) from the top, zeroes the negligible ones, and finds
+// each lane's lowest unreduced block.
 template <class Real>
 struct Scan {
   HWY_INLINE Scan()
@@ -44,7 +46,8 @@ struct Scan {
     const auto lower = t.diagonal[i + 1];
     const auto coupling = t.subdiagonal[i];
     const auto squared = coupling * coupling;
-    // Relative to its neighbours, so that a graded matrix keeps its small eigenvalues.
+    // The test is relative to the adjacent diagonal entries, so that a graded matrix keeps its
+    // small eigenvalues.
     const auto coupled =
         squared > hn::MulAdd(hn::Abs(upper * lower), roundoff_squared, floor_squared);
     t.subdiagonal.set(i, hn::IfThenElseZero(coupled, coupling));
@@ -78,7 +81,7 @@ struct Scan {
   Mask<Real> was_coupled;
 };
 
-// Chases the bulge down each lane's block. What an idle lane computes, NaN included, is dropped.
+// Chases the bulge down each lane's block. A masked-off lane's results, even NaN, are discarded.
 template <class Real>
 struct Chase {
   HWY_INLINE explicit Chase(const Scan<Real>& scan)
@@ -107,7 +110,8 @@ struct Chase {
     }
     const auto mixed = hn::MulAdd(kept + kept, cosine, (lower - upper) * sine);
     pivot = hn::IfThenElse(active, hn::MulSub(cosine, mixed, kept), pivot);
-    // The shift is an eigenvalue of a block of two rows, so there only rounding error remains.
+    // For a 2x2 block the shift is an eigenvalue, so the new subdiagonal entry is only rounding
+    // error, and is set to zero.
     const auto remainder = hn::IfThenZeroElse(bottom - top == one, pivot);
     t.subdiagonal.set(i, hn::IfThenElse(active, remainder, coupling));
     t.diagonal.set(i, hn::IfThenElse(active, hn::MulAdd(sine, mixed, upper), upper));
@@ -123,11 +127,11 @@ struct Chase {
   Vector<Real> pivot;
 };
 
-/// Leaves the eigenvalues on the diagonal, in no order. Marks the lanes that did not converge
-/// within LAPACK's limit of 30 steps a row.
+/// Leaves the eigenvalues on the diagonal, unsorted. Sets `failed` for the lanes that did not
+/// converge within LAPACK's limit of 30 steps per row.
 ///
-/// Each rotation waits for the square root and the division of the one before. Several groups,
-/// `spacing` slots apart, take turns to fill that wait.
+/// Each rotation depends on the square root and the division of the one before. To hide that
+/// latency, several groups are interleaved, whose workspaces are `spacing` slots apart.
 template <class Real, std::size_t... kGroup>
 void diagonalize(const Tridiagonal<Real> t, std::ptrdiff_t spacing, Mask<Real>* failed,
                  std::index_sequence<kGroup...> /*groups*/) {

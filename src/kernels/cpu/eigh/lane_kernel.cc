@@ -48,7 +48,7 @@ struct Unscaling {
 template <class T, class Real = RealOf<T>>
 Unscaling<Real> scale(const Workspace<T> work, bool conjugates) {
   using Limits = std::numeric_limits<Real>;
-  // As integers, magnitudes keep their order, and NaN comes above infinity.
+  // Compared as integers, absolute values keep their order, and NaN is greater than infinity.
   const hn::RebindToSigned<Tag<Real>> integers;
   const auto exponent_field = hn::BitCast(integers, splat(Limits::infinity()));
   auto exponent = hn::Zero(integers);

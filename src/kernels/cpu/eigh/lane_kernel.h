@@ -9,30 +9,30 @@
 
 namespace opsweep::cpu::eigh {
 
-/// How many rotations wait to be applied to the eigenvectors, at most.
+/// The most rotations that are buffered before they are applied to the eigenvectors.
 constexpr std::ptrdiff_t log_capacity(std::ptrdiff_t n) {
   return std::min<std::ptrdiff_t>(6 * n, 512);
 }
 
-/// What all groups of a call have in common. A group is one matrix for each vector lane. In its
-/// workspace every real of the matrices is one vector, or slot, and columns are `pitch` elements
-/// apart.
+/// The layout that all groups of a call share. A group is one matrix per vector lane. Its workspace
+/// is an array of vectors (slots), each holding the same real scalar of every matrix. Columns are
+/// `pitch` elements apart.
 struct LanePlan {
   LanePlan(int order, int parts, bool from_lower, bool wants_vectors);
 
   int n;
-  /// Odd, so that a row does not crowd into a few sets of the cache.
+  /// Odd, so that a row's entries do not all map to a few cache sets.
   int pitch;
   bool lower;
   bool with_vectors;
-  /// The slot of each real of a row-major input, which puts its triangle below the diagonal.
+  /// The slot of each real scalar of a row-major input. An upper triangle is transposed to a lower.
   std::vector<int> input_slots;
-  /// The slot of each real of a row-major matrix of eigenvectors.
+  /// The slot of each real scalar of a row-major matrix of eigenvectors.
   std::vector<int> output_slots;
-  /// Ordering each pair in turn sorts n values.
+  /// Compare-exchange pairs that, applied in order, sort n values.
   std::vector<std::pair<int, int>> sorting_network;
   int matrix_slots;
-  /// The matrix, then a few columns of other things, then the rotations.
+  /// Room for the matrix, then Workspace's other columns, then the buffered rotations.
   int workspace_slots;
 };
 

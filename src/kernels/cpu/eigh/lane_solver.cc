@@ -1,5 +1,5 @@
-// Cuts a batch into groups of one matrix a lane, and shares them among threads. The kernel takes
-// whole contiguous groups, so anything else passes through a buffer.
+// Cuts a batch into groups of one matrix per lane, and divides them among threads. The kernel takes
+// only full, contiguous groups, so anything else is staged through a buffer.
 
 #include <hwy/aligned_allocator.h>
 
@@ -30,7 +30,7 @@ std::vector<std::pair<int, int>> make_sorting_network(int n) {
   return network;
 }
 
-// A thread takes some microseconds to wake, which is the time of about this many groups.
+// Waking a thread takes a few microseconds, about as long as solving this many groups.
 std::int64_t groups_per_thread(std::int64_t n) { return std::max<std::int64_t>(256 / (n * n), 1); }
 
 // Solves the groups of one thread.
@@ -39,24 +39,24 @@ class GroupSolver {
  public:
   using Real = RealOf<T>;
 
-  GroupSolver(const Problem& problem, const LanePlan& plan, LaneKernel<T> kernel, int most_groups)
-      : problem_(problem),
+  GroupSolver(const Arguments& args, const LanePlan& plan, LaneKernel<T> kernel, int most_groups)
+      : args_(args),
         plan_(plan),
         kernel_(kernel),
-        operands_(problem),
+        operands_(args),
         workspace_(hwy::AllocateAligned<Real>(most_groups * plan.workspace_slots * kernel.lanes)),
         direct_a_(operands_.a.contiguous_data()) {
     if (!workspace_) throw std::bad_alloc();
-    if (problem.count() < problem.n) return;
+    if (args.count() < args.n) return;
     if (operands_.w) direct_w_ = operands_.w.contiguous_data();
     if (operands_.v) direct_v_ = operands_.v.contiguous_data();
   }
 
   void solve(std::int64_t first_group, int groups) {
-    const std::int64_t n = problem_.n;
+    const std::int64_t n = args_.n;
     const std::int64_t start = first_group * kernel_.lanes;
     const std::int64_t room = groups * kernel_.lanes;
-    const std::int64_t count = std::min(room, problem_.batch - start);
+    const std::int64_t count = std::min(room, args_.batch - start);
     const bool stages_a = count < room || direct_a_ == nullptr;
     const bool stages_w = count < room || direct_w_ == nullptr;
     const bool stages_v = operands_.v && (count < room || direct_v_ == nullptr);
@@ -75,7 +75,7 @@ class GroupSolver {
  private:
   // Spare lanes get zeros, which need no iterations.
   void stage_inputs(std::int64_t start, std::int64_t count) {
-    const std::int64_t n = problem_.n;
+    const std::int64_t n = args_.n;
     for (std::int64_t lane = 0; lane < count; ++lane) {
       const Matrix<const T> a = operands_.a[start + lane];
       T* const staged = matrices_.data() + lane * n * n;
@@ -92,13 +92,13 @@ class GroupSolver {
                std::int64_t count) const {
     for (std::int64_t lane = 0; lane < count; ++lane) {
       const Matrix<Element> output = outputs[start + lane];
-      for (std::int64_t i = 0; i < output.rows; ++i, staged += problem_.n) {
-        for (std::int64_t j = 0; j < output.columns; ++j) output(i, j) = staged[problem_.first + j];
+      for (std::int64_t i = 0; i < output.rows; ++i, staged += args_.n) {
+        for (std::int64_t j = 0; j < output.columns; ++j) output(i, j) = staged[args_.first + j];
       }
     }
   }
 
-  const Problem& problem_;
+  const Arguments& args_;
   const LanePlan& plan_;
   LaneKernel<T> kernel_;
   TypedOperands<T> operands_;
@@ -132,19 +132,19 @@ LanePlan::LanePlan(int order, int parts, bool from_lower, bool wants_vectors)
   }
 }
 
-void solve_in_lanes(const Problem& problem) {
-  with_element_type(problem.a.dtype(), [&]<class T>(T) {
+void solve_in_lanes(const Arguments& args) {
+  with_element_type(args.a.dtype(), [&]<class T>(T) {
     const LaneKernel<T> kernel = lane_kernel<T>();
-    const LanePlan plan(static_cast<int>(problem.n), kParts<T>, problem.lower,
-                        problem.v.has_value());
+    const LanePlan plan(static_cast<int>(args.n), kParts<T>, args.lower,
+                        args.v.has_value());
     const auto solve_range = [&](std::int64_t begin, std::int64_t end) {
       const int step = end - begin >= kInterleavedGroups ? kInterleavedGroups : 1;
-      GroupSolver<T> solver(problem, plan, kernel, step);
+      GroupSolver<T> solver(args, plan, kernel, step);
       for (std::int64_t group = begin; group < end; group += step) {
         solver.solve(group, static_cast<int>(std::min<std::int64_t>(step, end - group)));
       }
     };
-    parallel_ranges_rethrowing(divide_up(problem.batch, kernel.lanes), groups_per_thread(problem.n),
+    parallel_ranges_rethrowing(divide_up(args.batch, kernel.lanes), groups_per_thread(args.n),
                                solve_range);
   });
 }

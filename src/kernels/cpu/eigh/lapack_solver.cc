@@ -18,7 +18,8 @@
 namespace opsweep::cpu::eigh {
 namespace {
 
-// From this order on, a batch that cannot occupy the threads leaves them to OpenBLAS.
+// From this order on, a batch with fewer matrices than threads is solved one matrix at a time, by
+// multithreaded OpenBLAS.
 constexpr std::int64_t kSmallestSharedOrder = 512;
 // OpenBLAS has a fixed table of buffers, which Debian sizes for this many threads.
 constexpr std::int64_t kMostCallers = 64;
@@ -27,7 +28,8 @@ constexpr std::int64_t kMostCallers = 64;
 template <class T>
 constexpr std::int64_t kTileSide = 256 / sizeof(T);
 
-// Copies one tile through a buffer, so that each side is passed along its shorter stride.
+// Copies one tile through a buffer, so that source and destination are each traversed along their
+// smaller stride.
 template <class T>
 void copy_tile(const Matrix<const T>& from, const Matrix<T>& to, std::int64_t top,
                std::int64_t left) {
@@ -58,14 +60,14 @@ class Solver {
  public:
   using Real = RealOf<T>;
 
-  Solver(const Problem& problem, bool has_threads)
-      : problem_(problem),
+  Solver(const Arguments& args, bool has_threads)
+      : args_(args),
         has_threads_(has_threads),
-        operands_(problem),
-        driver_({.n = problem.n,
-                 .with_vectors = problem.v.has_value(),
-                 .first = problem.first,
-                 .last = problem.last}) {}
+        operands_(args),
+        driver_({.n = args.n,
+                 .with_vectors = args.v.has_value(),
+                 .first = args.first,
+                 .last = args.last}) {}
 
   void solve(std::int64_t index) {
     const Real largest = load(operands_.a[index]);
@@ -74,7 +76,7 @@ class Solver {
     const Real boost = largest < 1 ? Scaling<Real>::kBoost : 1;
     const Real factor =
         largest == 0 ? 1 : std::ldexp(Scaling<Real>::kTarget, -std::ilogb(largest * boost));
-    const std::int64_t n = problem_.n;
+    const std::int64_t n = args_.n;
     for (std::int64_t j = 0; j < n; ++j) {
       T* const column = driver_.matrix() + j * n;
       for (std::int64_t i = j; i < n; ++i) column[i] = column[i] * boost * factor;
@@ -87,7 +89,7 @@ class Solver {
           [&](auto, std::int64_t j) { return driver_.values()[j] / factor / boost; });
     }
     if (operands_.v) {
-      copy({driver_.vectors(), n, problem_.count(), 1, n}, operands_.v[index], false);
+      copy({driver_.vectors(), n, args_.count(), 1, n}, operands_.v[index], false);
     }
   }
 
@@ -107,12 +109,13 @@ class Solver {
     copy_columns(0, columns);
   }
 
-  // Fills the driver's lower triangle. Returns the largest part, which is finite only if all are.
+  // Fills the driver's lower triangle. Returns the largest magnitude of any real or imaginary part,
+  // which is finite only if they all are.
   Real load(Matrix<const T> a) {
-    const std::int64_t n = problem_.n;
-    if (!problem_.lower) std::swap(a.row_stride, a.column_stride);
+    const std::int64_t n = args_.n;
+    if (!args_.lower) std::swap(a.row_stride, a.column_stride);
     copy(a, {driver_.matrix(), n, n, 1, n}, true);
-    // As integers, magnitudes keep their order, and NaN comes above infinity.
+    // Compared as integers, absolute values keep their order, and NaN is greater than infinity.
     using Bits = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
     Bits largest = 0;
     const auto include = [&](Real part) {
@@ -123,7 +126,7 @@ class Solver {
       for (std::int64_t i = j; i < n; ++i) {
         include(std::real(column[i]));
         if constexpr (kIsComplex<T>) {
-          if (!problem_.lower) column[i] = std::conj(column[i]);
+          if (!args_.lower) column[i] = std::conj(column[i]);
           if (i == j) column[i].imag(0);
           include(column[i].imag());
         }
@@ -132,32 +135,33 @@ class Solver {
     return std::bit_cast<Real>(largest);
   }
 
-  const Problem& problem_;
+  const Arguments& args_;
   bool has_threads_;
   TypedOperands<T> operands_;
   LapackDriver<T> driver_;
 };
 
-void solve_range(const Problem& problem, std::int64_t begin, std::int64_t end, int threads) {
+void solve_range(const Arguments& args, std::int64_t begin, std::int64_t end, int threads) {
   const OpenBlasThreads scope(threads);
-  with_element_type(problem.a.dtype(), [&]<class T>(T) {
-    Solver<T> solver(problem, threads > 1);
+  with_element_type(args.a.dtype(), [&]<class T>(T) {
+    Solver<T> solver(args, threads > 1);
     for (std::int64_t index = begin; index < end; ++index) solver.solve(index);
   });
 }
 
 }  // namespace
 
-void solve_with_lapack(const Problem& problem) {
+void solve_with_lapack(const Arguments& args) {
   const int threads = thread_count();
-  if (problem.n >= kSmallestSharedOrder && problem.batch < threads) {
-    // OpenBLAS shares our pool. Starting it here lets a forked child know that it is lost.
+  if (args.n >= kSmallestSharedOrder && args.batch < threads) {
+    // OpenBLAS uses the same OpenMP thread pool. Starting the pool through parallel_ranges records
+    // that it exists, so a forked child knows that it has lost those threads.
     parallel_ranges(threads, 1, [](std::int64_t, std::int64_t) {});
-    return solve_range(problem, 0, problem.batch, threads);
+    return solve_range(args, 0, args.batch, threads);
   }
-  const std::int64_t grain = divide_up(problem.batch, kMostCallers);
-  parallel_ranges_rethrowing(problem.batch, grain, [&](std::int64_t begin, std::int64_t end) {
-    solve_range(problem, begin, end, 1);
+  const std::int64_t grain = divide_up(args.batch, kMostCallers);
+  parallel_ranges_rethrowing(args.batch, grain, [&](std::int64_t begin, std::int64_t end) {
+    solve_range(args, begin, end, 1);
   });
 }
 

@@ -8,7 +8,7 @@
 
 namespace opsweep::cpu::eigh {
 
-using opsweep::eigh::Problem;
+using opsweep::eigh::Arguments;
 
 /// One matrix with any strides. A vector of eigenvalues is a matrix of one row.
 template <class T>
@@ -49,10 +49,10 @@ struct Matrix {
 template <class T>
 class Matrices {
  public:
-  /// Stands for an output that is not wanted.
+  /// A null value, for an output that is not wanted.
   Matrices() = default;
 
-  /// Each takes the last `rank` dimensions, 1 or 2. The tensor must outlive this.
+  /// Each matrix is the tensor's last `rank` dimensions, 1 or 2. The tensor must outlive this.
   Matrices(const Tensor& tensor, std::size_t rank)
       : geometry_(&tensor.geometry()),
         batch_rank_(tensor.shape().size() - rank),
@@ -74,7 +74,7 @@ class Matrices {
     return matrix;
   }
 
-  /// The first element, if all follow it in row-major order, and otherwise null.
+  /// The first element if the tensor is contiguous, and otherwise null.
   [[nodiscard]] T* contiguous_data() const {
     return geometry_->is_contiguous() ? first_.data : nullptr;
   }
@@ -85,15 +85,15 @@ class Matrices {
   Matrix<T> first_{};
 };
 
-/// The tensors of a problem that asks for something, by element type.
+/// A problem's tensors, with element type T. The problem must have at least one output element.
 template <class T>
 struct TypedOperands {
-  explicit TypedOperands(const Problem& problem) : a(problem.a, 2) {
-    if (problem.w) w = {*problem.w, 1};
-    if (problem.v) v = {*problem.v, 2};
+  explicit TypedOperands(const Arguments& args) : a(args.a, 2) {
+    if (args.w) w = {*args.w, 1};
+    if (args.v) v = {*args.v, 2};
   }
 
-  /// What a matrix that is not finite gives.
+  /// Fills the outputs of one matrix with NaN, the result for a matrix that is not finite.
   void write_nan(std::int64_t index) const {
     if (w) w[index].fill_with_nan();
     if (v) v[index].fill_with_nan();

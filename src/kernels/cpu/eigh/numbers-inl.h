@@ -1,4 +1,4 @@
-// Real and complex arithmetic on one number a lane. Included by lane_kernel.cc, once for each
+// Real and complex arithmetic with one number per lane. Included by lane_kernel.cc, once for each
 // instruction set, inside that set's namespace.
 
 template <class Real>
@@ -39,7 +39,8 @@ template <class T>
 struct Number {
   using Part = Vector<RealOf<T>>;
 
-  // Written out, because GCC would not compile implicit ones for the instruction set.
+  // The constructors are written out, since GCC would not compile implicit ones for the target
+  // instruction set.
   HWY_INLINE Number(Part real, Part imaginary) : re(real), im(imaginary) {}
   HWY_INLINE Number(Part real) : Number(real, splat<RealOf<T>>(0)) {}
   HWY_INLINE Number() : Number(splat<RealOf<T>>(0)) {}
@@ -108,7 +109,7 @@ HWY_INLINE Number<T> dot_add(const Number<T>& a, const Number<T>& b, const Numbe
           hn::NegMulAdd(a.im, b.re, hn::MulAdd(a.re, b.im, sum.im))};
 }
 
-/// The parts of a group's workspace, in the size that LanePlan gives it.
+/// The arrays within one group's workspace, whose size LanePlan gives.
 template <class T>
 struct Workspace {
   HWY_INLINE Workspace(const LanePlan& plan, RealOf<T>* memory)
@@ -125,7 +126,7 @@ struct Workspace {
 
   std::ptrdiff_t n;
   std::ptrdiff_t pitch;
-  /// The lower triangle of the input, then the reflectors, then the eigenvectors.
+  /// Holds first the input's lower triangle, later the reflectors, and finally the eigenvectors.
   Column<T> matrix;
   Slots<RealOf<T>> diagonal;
   Slots<RealOf<T>> subdiagonal;

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <sstream>
 
-// Only the prototypes come from LAPACKE. Its library calls whichever liblapack.so.3 is at hand.
+// Only the prototypes come from LAPACKE. Its library would call any installed liblapack.so.3.
 #define lapack_complex_float std::complex<float>
 #define lapack_complex_double std::complex<double>
 #include <lapack.h>
@@ -24,8 +24,8 @@ namespace {
 // The workspace of syevd, a little over 2 n^2, must fit an int.
 constexpr std::int64_t kLargestOrder = 32'000;
 
-// PyTorch puts MKL in the global scope, where it would capture OpenBLAS's calls to its own
-// routines. Deep binding prevents that, but the sanitizers refuse it.
+// PyTorch loads MKL into the global symbol scope, where MKL would interpose on OpenBLAS's calls to
+// its own routines. RTLD_DEEPBIND prevents that, but the sanitizers refuse it.
 int binding_flags() {
 #ifdef RTLD_DEEPBIND
   if (dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path") == nullptr) return RTLD_DEEPBIND;
@@ -45,8 +45,9 @@ void* load_library() {
       dlerror()));
 }
 
-// OpenBLAS gives an Intel processor that is newer than itself the SSE3 kernels of Prescott. They
-// are slow, and a NaN that one call leaves in their scratch memory spoils later calls.
+// On an Intel processor that it does not recognise, OpenBLAS falls back to its SSE3 (Prescott)
+// kernels. They are slow, and a NaN that one call leaves in their scratch memory corrupts later
+// calls. Returns the OPENBLAS_CORETYPE to use instead, or null.
 const char* better_kernels(void* handle) {
   const auto core = reinterpret_cast<char* (*)()>(dlsym(handle, "openblas_get_corename"));
   if (core == nullptr || std::string_view(core()) != "Prescott") return nullptr;
@@ -61,7 +62,7 @@ void* library() {
     void* loaded = load_library();
     const char* const kernels = better_kernels(loaded);
     if (kernels == nullptr || std::getenv(kChoice) != nullptr) return loaded;
-    // It reads the variable only as it loads, and has no other way to be told.
+    // OpenBLAS reads the variable only at load time, and has no other way to select its kernels.
     dlclose(loaded);
     setenv(kChoice, kernels, 0);
     loaded = load_library();
@@ -73,7 +74,7 @@ void* library() {
 
 template <class Function>
 Function* find(const char* name) {
-  // Without deep binding, OpenBLAS follows an OpenMP runtime that the process has already.
+  // Without deep binding, OpenBLAS binds to any OpenMP runtime that the process has already loaded.
   const bool is_shared = binding_flags() == 0 && std::string_view(name).starts_with("omp_");
   void* symbol = is_shared ? dlsym(RTLD_DEFAULT, name) : nullptr;
   if (symbol == nullptr) symbol = dlsym(library(), name);
@@ -81,8 +82,9 @@ Function* find(const char* name) {
   return reinterpret_cast<Function*>(symbol);
 }
 
-// The OpenMP build follows the calling thread's setting in the runtime that it is bound to, which
-// need not be ours. The other builds have only one setting for the whole process.
+// OpenBLAS's OpenMP build takes its thread count from the calling thread's setting in the OpenMP
+// runtime that it is bound to, which need not be ours. Its other builds have one setting for the
+// whole process.
 struct ThreadControl {
   static constexpr int kOpenMpBuild = 2;
   bool has_openmp = find<int()>("openblas_get_parallel")() == kOpenMpBuild;
@@ -121,7 +123,7 @@ auto find_routines() {
   }
 }
 
-// LAPACK reports a size as a real, which may have been rounded down.
+// LAPACK reports a workspace size in floating point, which may have rounded it down.
 template <class Real>
 std::size_t reported_size(Real size) {
   return static_cast<std::size_t>(std::nextafter(size, std::numeric_limits<Real>::max()));
@@ -156,13 +158,13 @@ LapackDriver<T>::LapackDriver(const DriverOptions& options)
   matrix_.resize(n * (n + 1));
   values_.resize(n);
   if (selects()) {
-    // Room for all, since a driver that is misled by its input may give more than were asked for.
+    // Room for all n vectors, since on bad input syevr may return more than were asked for.
     vectors_.resize(options.with_vectors ? n * n : 1);
     supports_.resize(2 * n);
   }
   call(true);
   work_.resize(reported_size(std::real(work_[0])));
-  // heev does not report its 3 n - 2.
+  // heev's workspace query does not report the size of its real workspace, 3 n - 2.
   real_work_.resize(std::max<std::size_t>(reported_size(real_work_[0]), 3 * n));
   integer_work_.resize(std::max(integer_work_[0], 1));
 }
@@ -182,8 +184,8 @@ int LapackDriver<T>::call(bool asks_for_sizes) {
   auto found = static_cast<int>(options_.last - options_.first);
   int info = 0;
 
-  // The complex routines take real workspace in the middle. The last arguments are the lengths of
-  // the strings.
+  // The complex routines take a real workspace in the middle of their arguments. The trailing 1s
+  // are Fortran's hidden string lengths.
   const auto ev = [&](auto... real_work) {
     routines.ev(job, triangle, &n, matrix(), &n, values_.data(), work_.data(), &work_size,
                 real_work..., &info, 1, 1);

@@ -8,8 +8,8 @@
 #include "kernels/cpu/eigh/scalars.h"
 
 /// LAPACK's eigensolvers, from OpenBLAS. The library is loaded on first use, so that a process that
-/// never needs it pays nothing, and privately, so that it and another BLAS never call each other.
-/// Whatever is first to need it throws Error if it cannot be loaded.
+/// never needs it pays nothing, and with local symbols, so that it and another BLAS never call each
+/// other. The first call that needs it throws Error if it cannot be loaded.
 namespace opsweep::cpu::eigh {
 
 /// OpenBLAS's version and the kernels that it chose for this processor: "0.3.21-haswell".
@@ -41,8 +41,8 @@ struct DriverOptions {
   std::int64_t last = n;
 };
 
-/// Some of OpenBLAS's kernels round differently at different alignments, so it always gets the
-/// same.
+/// Some of OpenBLAS's kernels round differently at different alignments, so all its buffers are
+/// aligned to 64 bytes.
 template <class T>
 struct CacheLineAllocator {
   using value_type = T;
@@ -55,7 +55,7 @@ struct CacheLineAllocator {
   bool operator==(const CacheLineAllocator&) const = default;
 };
 
-/// One of LAPACK's drivers exactly as it comes, with the memory for one matrix at a time.
+/// A thin wrapper of one LAPACK driver, with no scaling or checks, and memory for one matrix.
 template <class T>
 class LapackDriver {
  public:

@@ -1,16 +1,16 @@
 // Applies plane rotations to the eigenvectors. Included by lane_kernel.cc, once for each
 // instruction set, inside that set's namespace.
 //
-// Rotations are logged for several QR steps, and then applied to a few rows at a time. Those rows
-// stay in the cache, and the column that neighbouring rotations share stays in registers.
+// The rotations of several QR steps are buffered, and then applied to a few rows at a time. Those
+// rows stay in the cache, and the column that consecutive rotations share stays in registers.
 
-/// The step that rotates columns i and i + 1 for each i in [begin, end), in turn.
+/// One QR step, which rotates columns i and i + 1 for each i in [begin, end), in order.
 struct Span {
   std::ptrdiff_t begin;
   std::ptrdiff_t end;
 };
 
-/// Columns of `height` slots, which may be none.
+/// The eigenvectors, as columns of `height` slots. `height` is zero if they are not wanted.
 template <class Real>
 struct Basis {
   Slots<Real> slots;

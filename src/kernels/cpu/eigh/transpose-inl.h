@@ -1,10 +1,11 @@
-// Moves a group between one matrix after another and one matrix a lane. Included by lane_kernel.cc,
-// once for each instruction set, inside that set's namespace.
+// Transposes a group between matrices stored one after another (AoS) and one matrix per lane (SoA).
+// Included by lane_kernel.cc, once for each instruction set, inside that set's namespace.
 
 template <class Real>
 using Square = std::array<Vector<Real>, kLanes<Real>>;
 
-// Separating even from odd elements rotates the bits of their indices by one place.
+// Each even/odd deinterleave rotates the bits of an element's index by one place, so log2(lanes) of
+// them transpose the square.
 template <class Real, int kRemaining = kLanes<Real>>
 HWY_INLINE Square<Real> transposed(const Square<Real>& rows) {
 #if HWY_TARGET != HWY_SCALAR
@@ -22,7 +23,8 @@ HWY_INLINE Square<Real> transposed(const Square<Real>& rows) {
   return rows;
 }
 
-// Records shorter than a vector pass through this, as whole vectors would reach past the group.
+// A staging buffer for records shorter than a vector, whose full-vector loads and stores would run
+// past the end of the group.
 template <class Real>
 using ShortRecords = std::array<Real, kLanes<Real> * kLanes<Real>>;
 
@@ -36,7 +38,7 @@ HWY_INLINE void copy_vectors(const Real* source, int count, Real* destination) {
   }
 }
 
-/// Reads one record of `length` reals for each lane, and puts real i of all in slot `slot_of[i]`.
+/// Loads one record of `length` reals per lane. Element i of each goes to slot `slot_of[i]`.
 template <class Real>
 void load_records(const Real* records, int length, const int* slot_of, Slots<Real> slots) {
   constexpr int kWidth = kLanes<Real>;
@@ -61,8 +63,9 @@ void load_records(const Real* records, int length, const int* slot_of, Slots<Rea
   }
 }
 
-/// The reverse. It adds `offset`, which is NaN to void a lane, and otherwise zero. That also clears
-/// the sign of a zero, the only trace that a lane's idle steps leave.
+/// The inverse of load_records. It adds `offset` to every value: NaN in a lane whose result is
+/// invalid, and otherwise zero. Adding zero also turns -0 into +0, so the steps in which a lane was
+/// masked off, which can flip the sign of a zero, leave no trace.
 template <class Real>
 void store_records(Slots<Real> slots, const int* slot_of, int length, Vector<Real> offset,
                    Real* records) {

@@ -1,4 +1,4 @@
-// Lays out a call in the order of x's memory, and shares it among blocks.
+// Plans a call in the order of x's memory, and divides it among thread blocks.
 
 #include "kernels/cuda/batch_norm/batch_norm.h"
 
@@ -20,25 +20,25 @@ namespace opsweep::cuda {
 namespace batch_norm {
 namespace {
 
-using opsweep::batch_norm::Problem;
+using opsweep::batch_norm::Arguments;
 
-// Fewer would not repay a block's sums.
+// With fewer loads per thread, the block-wide reduction would not be amortised.
 constexpr std::int64_t kLeastAccessesOfAThread = 16;
-// Bounds what a part's centre can cancel.
+// Limits the cancellation in a part's sums, which are taken about its first value (see steps.cu).
 constexpr std::int64_t kLongestPart = 1 << 20;
 
-// The dimensions of x that number its statistics, and the others; each with the longest stride
-// first.
+// The dimensions of x that index the statistics, and those that are reduced over. Each list has the
+// largest stride first.
 struct Dimensions {
-  explicit Dimensions(const Problem& problem) {
-    const Tensor& x = *problem.x;
+  explicit Dimensions(const Arguments& args) {
+    const Tensor& x = *args.x;
     std::vector<std::size_t> order(x.shape().size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater(),
                              [&](std::size_t d) { return std::abs(x.geometry().strides()[d]); });
     for (const std::size_t d : order) {
       if (x.shape()[d] == 1) continue;
-      statistics_are_innermost = d >= 1 && d <= problem.scale->shape().size();
+      statistics_are_innermost = d >= 1 && d <= args.scale->shape().size();
       (statistics_are_innermost ? statistics : values).push_back(d);
     }
   }
@@ -60,9 +60,9 @@ IndexMap map_over(const std::vector<std::size_t>& dimensions, const Tensor& tens
   return {shape, strides};
 }
 
-Plan describe(const Problem& problem, const Dimensions& dimensions, Maps& maps) {
+Plan describe(const Arguments& args, const Dimensions& dimensions, Maps& maps) {
   std::uint8_t slots = 0;
-  // The three matrices come first.
+  // x, grad and the result take the first three slots.
   const auto operand = [&](const std::optional<Tensor>& tensor) -> Operand {
     const std::uint8_t slot = slots++;
     if (!tensor) return {};
@@ -72,31 +72,31 @@ Plan describe(const Problem& problem, const Dimensions& dimensions, Maps& maps) 
     const std::int64_t stride = maps.statistics[slot].dimensions[0].stride;
     return {first_element(*tensor), static_cast<std::int32_t>(stride), tensor->dtype(), slot};
   };
-  return {.statistics = problem.statistics,
-          .values = problem.values_per_statistic(),
-          .eps = problem.eps,
-          .momentum = problem.momentum,
-          .floor = problem.floor,
-          .ceiling = problem.ceiling,
-          .has_activation = problem.has_activation,
-          .uses_given_statistics = problem.uses_given_statistics(),
+  return {.statistics = args.statistics,
+          .values = args.values_per_statistic(),
+          .eps = args.eps,
+          .momentum = args.momentum,
+          .floor = args.floor,
+          .ceiling = args.ceiling,
+          .has_activation = args.has_activation,
+          .uses_given_statistics = args.uses_given_statistics(),
           .defers_forward_terms =
-              problem.grad && problem.uses_given_statistics() && !problem.has_activation,
-          .x = operand(problem.x),
-          .grad = operand(problem.grad),
-          .result = operand(problem.grad ? problem.dx : problem.y),
-          .scale = operand(problem.scale),
-          .bias = operand(problem.bias),
-          .mean = operand(problem.mean),
-          .variance = operand(problem.variance),
-          .inv_std = operand(problem.inv_std),
-          .first_output = operand(problem.grad ? problem.dbias : problem.saved_mean),
-          .second_output = operand(problem.grad ? problem.dscale : problem.saved_inv_std),
-          .new_mean = operand(problem.new_running_mean),
-          .new_variance = operand(problem.new_running_var)};
+              args.grad && args.uses_given_statistics() && !args.has_activation,
+          .x = operand(args.x),
+          .grad = operand(args.grad),
+          .result = operand(args.grad ? args.dx : args.y),
+          .scale = operand(args.scale),
+          .bias = operand(args.bias),
+          .mean = operand(args.mean),
+          .variance = operand(args.variance),
+          .inv_std = operand(args.inv_std),
+          .first_output = operand(args.grad ? args.dbias : args.saved_mean),
+          .second_output = operand(args.grad ? args.dscale : args.saved_inv_std),
+          .new_mean = operand(args.new_running_mean),
+          .new_variance = operand(args.new_running_var)};
 }
 
-// Whether each four positions along the map are an aligned quad in memory.
+// Whether every four consecutive positions of `along` are one aligned quad in memory.
 bool has_quads(const IndexMap& along, const IndexMap& other) {
   const auto steps_by_quads = [](const IndexMap& map, int first) {
     return std::all_of(map.dimensions.begin() + first, map.dimensions.begin() + map.rank,
@@ -109,7 +109,8 @@ bool has_quads(const IndexMap& along, const IndexMap& other) {
          steps_by_quads(other, 0);
 }
 
-// Quads are for matrices that lie alike, in few enough rows and elements for QuadRows.
+// Vectorised (quad) access needs x, grad and the result to share a dtype and layout, and offsets
+// that QuadRows can compute: few dimensions, and 32-bit indices.
 Access access_for(const Plan& plan, const Maps& maps, const Tensor& x) {
   constexpr std::int64_t kLargest = std::numeric_limits<std::int32_t>::max();
   const std::int64_t quad_bytes = kQuadLength * element_bits(x.dtype()) / 8;
@@ -154,13 +155,13 @@ void share_out(Plan& plan, bool statistics_are_innermost) {
       plan.statistics / (plan.access == Access::quad_of_statistics ? kQuadLength : 1);
   const std::int64_t rows = plan.values / (plan.access == Access::quad_of_values ? kQuadLength : 1);
   const std::int64_t wanted_rows = divide_up(rows, kLeastAccessesOfAThread);
-  // Short columns share a warp even if they lie apart.
+  // Short columns share a warp even if they are not adjacent in memory.
   plan.across = power_of_two(
       statistics_are_innermost ? columns : std::min(columns, kWarpSize / rows), 1, kWarpSize);
   plan.threads = power_of_two(plan.across * wanted_rows, kWarpSize, kMostBlockThreads);
   plan.groups = Divisor(divide_up(columns, plan.across));
 
-  // Rounded down, since a few blocks too many would take a whole second round.
+  // Rounded down, since a few blocks more than are resident would add a whole second wave.
   const std::int64_t parts =
       std::clamp<std::int64_t>(resident_blocks(plan) / plan.groups.value, 1,
                                divide_up(wanted_rows, plan.threads / plan.across));
@@ -168,7 +169,7 @@ void share_out(Plan& plan, bool statistics_are_innermost) {
   plan.parts = divide_up(plan.values, plan.part_length);
 }
 
-// A block for each statistic, whose threads divide its parts.
+// The plan for merging the parts' sums: one block per statistic, whose threads divide the parts.
 Plan for_merging(Plan plan) {
   plan.across = 1;
   plan.threads = power_of_two(plan.parts, kWarpSize, kMostBlockThreads);
@@ -181,12 +182,12 @@ Plan for_merging(Plan plan) {
 
 void run_batch_norm(const Call& call, cudaStream_t stream) {
   using namespace batch_norm;
-  const Problem problem(call);
-  if (problem.x->size() == 0) return;
-  const Dimensions dimensions(problem);
+  const Arguments args(call);
+  if (args.x->size() == 0) return;
+  const Dimensions dimensions(args);
   Maps maps;
-  Plan plan = describe(problem, dimensions, maps);
-  plan.access = access_for(plan, maps, *problem.x);
+  Plan plan = describe(args, dimensions, maps);
+  plan.access = access_for(plan, maps, *args.x);
   plan.quad_rows = quad_rows_for(plan.access, maps.values[plan.x.slot]);
   share_out(plan, dimensions.statistics_are_innermost);
   const Workspace workspace(plan.statistics * (plan.parts * sizeof(Sums) + sizeof(Terms)), stream);
@@ -195,9 +196,10 @@ void run_batch_norm(const Call& call, cudaStream_t stream) {
 
   unsigned steps = plan.defers_forward_terms ? 0 : kSetForwardTerms;
   if (!plan.uses_given_statistics) steps |= kSumMoments;
-  if (problem.grad) steps |= kSumGradients | kSetBackwardTerms;
+  if (args.grad) steps |= kSumGradients | kSetBackwardTerms;
   if (plan.result.data != nullptr) steps |= kWrite;
-  // In one launch, a block may still find its values in the cache when it comes back to them.
+  // With one part, all steps run in one launch, so a block may find its values still in the cache
+  // when it rereads them.
   if (plan.parts == 1) return launch_steps(plan, maps, steps, stream);
   for (unsigned step = 1; step <= kWrite; step *= 2) {
     if ((steps & step) == 0) continue;

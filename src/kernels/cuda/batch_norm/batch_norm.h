@@ -1,11 +1,11 @@
 #pragma once
 
 #include "kernels/cuda/runtime.h"
-#include "ops/signature.h"
+#include "ops/call.h"
 
 namespace opsweep::cuda {
 
-/// For a call that has been checked.
+/// Runs a validated call of any of the batch norm operators.
 void run_batch_norm(const Call& call, cudaStream_t stream);
 
 }  // namespace opsweep::cuda

@@ -8,8 +8,9 @@
 #include "kernels/cuda/runtime.h"
 #include "opsweep/dtype.h"
 
-/// A batch norm call, as the host lays it out. Whatever its strides, x is a matrix with a column of
-/// values for each statistic. A block takes some neighbouring columns, or one part of their values.
+/// The launch plan of a batch norm call. Whatever its strides, x is treated as a matrix with one
+/// column of values per statistic. A thread block takes some adjacent columns, either whole or one
+/// range of their values (a part).
 namespace opsweep::cuda::batch_norm {
 
 inline constexpr int kMostBlockThreads = 256;
@@ -19,15 +20,16 @@ inline constexpr int kQuadLength = 4;
 struct Operand {
   /// Null for one that the call lacks.
   std::byte* data = nullptr;
-  /// From one statistic to the next. A plan for elements has Maps instead.
+  /// The stride between statistics. Access::element uses Maps instead.
   std::int32_t stride = 0;
   DType dtype = DType::f32;
-  /// Its place in Maps.
+  /// The operand's index in Maps.
   std::uint8_t slot = 0;
 };
 
-/// An element of a matrix lies at the sum of its two offsets. Quads do without these, since a
-/// kernel that has kilobytes of arguments takes microseconds longer to start.
+/// For Access::element: an element's offset is that of its statistic plus that of its value. The
+/// quad kernels do not take these maps, since kilobytes of kernel arguments add microseconds to a
+/// launch.
 struct Maps {
   static constexpr int kMatrices = 3;
   static constexpr int kParameters = 9;
@@ -35,20 +37,21 @@ struct Maps {
   std::array<IndexMap, kMatrices> values;
 };
 
-/// What one access of a thread moves: an element, or an aligned quad of them.
+/// What one load or store moves: an element, or an aligned vector of four (a quad).
 enum class Access : std::uint8_t { element, quad_of_values, quad_of_statistics };
 
-/// From a value's position, which is below 2^31, to its quad.
+/// Maps a value's position, which is below 2^31, to the offset of its quad.
 struct QuadRows {
-  /// For quads of statistics, from one value to the next. For quads of values, from the end of one
-  /// row of them to the start of the next.
+  /// In quads. For Access::quad_of_statistics, the stride between values. For
+  /// Access::quad_of_values, the gap from the end of one contiguous row of values to the start of
+  /// the next.
   std::int32_t step = 0;
-  /// They divide by the length of such a row, as Divisor does.
+  /// The multiplier and shift that divide by the length of such a row, as in Divisor.
   std::uint32_t magic = 0;
   int shift = 0;
 };
 
-/// Each needs the whole of the one before, and is a bit of a mask.
+/// The steps, as bits of a mask. Each must finish before the next starts.
 enum Step : std::uint8_t {
   kSumMoments = 1,
   kSetForwardTerms = 2,
@@ -83,21 +86,22 @@ struct Plan {
   double ceiling = 0;
   bool has_activation = false;
   bool uses_given_statistics = false;
-  /// The sums of gradients need only a given mean, so kSetBackwardTerms sets the forward ones too.
+  /// Set if the gradient sums need only the given mean. kSetBackwardTerms then sets the forward
+  /// terms too.
   bool defers_forward_terms = false;
 
   Access access = Access::element;
   QuadRows quad_rows;
-  /// Powers of two. Neighbouring threads take `across` neighbouring statistics, or quads of them.
+  /// Powers of two. `across` consecutive threads take adjacent statistics, or quads of them.
   int threads = kWarpSize;
   int across = 1;
-  /// A block's number is its part times `groups`, plus its group of statistics.
+  /// The number of groups of statistics. A block's index is part * groups + group.
   Divisor groups;
   std::int64_t parts = 1;
-  /// A multiple of kQuadLength. Only the last part is shorter, and none is empty.
+  /// Values per part, a multiple of kQuadLength. Only the last part is shorter, and none is empty.
   std::int64_t part_length = 0;
 
-  /// On the device: parts x statistics, and statistics.
+  /// Device arrays of shape [parts][statistics] and [statistics].
   Sums* part_sums = nullptr;
   Terms* terms = nullptr;
 
@@ -108,10 +112,10 @@ struct Plan {
   Operand new_mean, new_variance;
 };
 
-/// With several parts, a launch can take only one step, or blocks would have to wait for others.
+/// With several parts, `steps` must be one step, since a second would need a grid-wide barrier.
 void launch_steps(const Plan& plan, const Maps& maps, unsigned steps, cudaStream_t stream);
 
-/// How many of the plan's blocks the GPU runs at once. Its parts need not be set yet.
+/// How many of the plan's blocks are resident on the GPU at once. `plan.parts` need not be set yet.
 std::int64_t resident_blocks(const Plan& plan);
 
 }  // namespace opsweep::cuda::batch_norm

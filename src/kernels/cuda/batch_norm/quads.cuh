@@ -8,8 +8,8 @@
 #include "kernels/cuda/floats.cuh"
 #include "kernels/cuda/index_map.cuh"
 
-/// How a thread reaches its values of one matrix: an element or a quad at a time. Fetching and
-/// unpacking are apart, so that several loads can be in flight.
+/// A thread's loads and stores for one matrix, an element or a quad at a time. Loading and
+/// unpacking are separate, so that several loads can be in flight.
 namespace opsweep::cuda::batch_norm {
 
 using Quad = std::array<float, kQuadLength>;
@@ -53,7 +53,7 @@ class Elements {
   std::int64_t begin_;
 };
 
-/// For matrices that all lie as x does, so that they share one short calculation of each offset.
+/// For matrices that all have x's layout, so that one cheap offset calculation serves them all.
 template <Access kDirection, DType kType>
 class Quads {
  public:

@@ -1,8 +1,8 @@
 // The steps of batch norm, all in f64, so that no sum of f32 values can overflow or underflow.
 //
-// A part sums its values' distances from its own first one, and the parts are merged about the mean
-// of the first. Either centre cancels at most as many times over as there are terms, for which f64
-// has 29 bits to spare.
+// Each part sums x - c and its square, where the centre c is the part's first value. The parts are
+// then merged with the first part's mean as the centre. In both, cancellation magnifies the error
+// by at most the number of terms, and f64 has 29 bits more than f32 to absorb that.
 
 #include <algorithm>
 #include <array>
@@ -34,7 +34,8 @@ class Share {
     part_ = part;
     first_ = (group * plan.across + threadIdx.x % plan.across) * kStatistics;
     is_idle_ = first_ >= plan.statistics;
-    // An idle thread repeats the work of another and keeps none of it, to be there for every sum.
+    // An out-of-range thread repeats another's indices and discards its results, so that it still
+    // takes part in every shuffle and barrier.
     if (is_idle_) first_ = plan.statistics - kStatistics;
   }
 
@@ -146,7 +147,7 @@ class Share {
     return terms;
   }
 
-  // As `walk`, with x less the mean, and with what the activation lets through of grad.
+  // As `walk`, but passes x - mean, and grad masked by the activation.
   template <bool kWrites, class Visit>
   OPSWEEP_DEVICE void walk_gradients(const ByStatistic<Terms>& terms, const Visit& visit) const {
     if (!plan_.has_activation) {
@@ -160,8 +161,8 @@ class Share {
     });
   }
 
-  // Calls `visit(s, x, grad)` for the thread's elements of its part, and may store what it returns.
-  // The writing walk goes backwards, to start with what the summing one left in the cache.
+  // Calls `visit(s, x, grad)` for this thread's elements of its part, and stores the results if
+  // kWrites. A writing pass runs backwards, to start with what the summing pass left in the cache.
   template <bool kReadsGradient, bool kWrites, class Visit>
   OPSWEEP_DEVICE void walk(const Visit& visit) const {
     constexpr int kLoads = Column::kLoadsInFlight;
@@ -171,7 +172,7 @@ class Share {
     const Column result_column = column_of(plan_.result);
     const auto length = static_cast<unsigned>(length_of(part_));
     const int step = kWrites ? -rows_ * kValues : rows_ * kValues;
-    // As an unsigned number, a value before the part's start is past its end.
+    // Unsigned, so that stepping back past the part's start wraps and also ends the loop.
     unsigned next = kWrites ? length - (row_ + 1) * kValues : row_ * kValues;
     for (; next < length; next += kLoads * step) {
       std::array<uint4, kLoads> xs{};
@@ -207,7 +208,8 @@ class Share {
     }
   }
 
-  // The block's first row calls `take(s, sums[s])`. All threads see what it wrote.
+  // The block's first row of threads calls `take(s, sums[s])`. A barrier then makes its writes
+  // visible to all threads.
   template <class Take>
   OPSWEEP_DEVICE void keep(const ByStatistic<Sums>& sums, const Take& take) const {
 #pragma unroll
@@ -217,7 +219,7 @@ class Share {
     __syncthreads();
   }
 
-  // Keeps the totals of the block's rows, which are added in a fixed order.
+  // Reduces `sums` over the block's rows, in a fixed order, and passes the totals to `keep`.
   template <class Take>
   OPSWEEP_DEVICE void add_rows(ByStatistic<Sums> sums, const Take& take) const {
     Sums* const shared = shared_memory<Sums>();
@@ -250,7 +252,7 @@ class Share {
   bool is_idle_;
 };
 
-// Forward kernels are apart, since they need fewer registers.
+// Forward and backward are separate kernels, since the forward one needs fewer registers.
 template <class Column, bool kIsBackward>
 struct Steps {
   static constexpr int kMostThreads = kMostBlockThreads;

@@ -7,14 +7,14 @@
 #include "kernels/cuda/floats.cuh"
 #include "kernels/cuda/index_map.cuh"
 
-/// The arithmetic that is done once for each statistic. An output may be the very view of an input,
-/// so all is read before anything is written.
+/// The arithmetic that is done once for each statistic. An output may alias an input exactly, so
+/// everything is loaded before anything is stored.
 namespace opsweep::cuda::batch_norm {
 
-/// One statistic's numbers in the parameters.
+/// Loads and stores one statistic's entry in the parameter tensors.
 struct Statistic {
   std::int64_t index;
-  /// Null unless the plan is for elements.
+  /// Null unless the plan uses Access::element.
   const Maps* maps;
 
   [[nodiscard]] OPSWEEP_DEVICE std::int64_t offset_in(const Operand& parameter) const {
@@ -34,8 +34,7 @@ struct Statistic {
   }
 };
 
-/// From the sums of d and d^2 over values that are d from `center`, to their mean and the sum of
-/// their squares about it.
+/// From the sums of d and d^2 for d = x - center, returns the mean and the sum of (x - mean)^2.
 OPSWEEP_DEVICE Sums moments_of(const Sums& sums, double center, std::int64_t count) {
   const double offset = sums.first / static_cast<double>(count);
   const double squares = sums.second - offset * sums.first;
@@ -45,7 +44,7 @@ OPSWEEP_DEVICE Sums moments_of(const Sums& sums, double center, std::int64_t cou
 /// `moments` are ignored if the call gives the statistics.
 OPSWEEP_DEVICE void set_forward_terms(const Plan& plan, Statistic statistic, Sums moments) {
   const auto count = static_cast<double>(plan.values);
-  // All are in flight before the first is used.
+  // Issues all the loads before using the first.
   const std::array given{statistic.read(plan.mean), statistic.read(plan.variance),
                          statistic.read(plan.inv_std), statistic.read(plan.scale),
                          statistic.read(plan.bias)};
@@ -63,7 +62,7 @@ OPSWEEP_DEVICE void set_forward_terms(const Plan& plan, Statistic statistic, Sum
                   (1 - fresh) * old_variance + fresh * moments.second / (count - 1));
 }
 
-/// From the sums of grad and of grad (x - mean).
+/// `sums` holds the sums of grad and of grad * (x - mean).
 OPSWEEP_DEVICE void set_backward_terms(const Plan& plan, Statistic statistic, Sums sums) {
   if (plan.defers_forward_terms) set_forward_terms(plan, statistic, {});
   const auto count = static_cast<double>(plan.values);

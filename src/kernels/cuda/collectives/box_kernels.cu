@@ -1,4 +1,5 @@
-// A thread takes 16 bytes of elements: in one access where they lie together, or else piecemeal.
+// Each thread handles 16 bytes of elements: in one access if they are contiguous and aligned, and
+// otherwise word by word.
 
 #include <array>
 #include <cstring>
@@ -26,14 +27,15 @@ struct Box {
 
   std::int64_t size;
   int element_bytes;
-  /// A complex number is two words, and is aligned only as they are.
+  /// A complex number is two words, and has only the alignment of one.
   int word_bytes;
   int unit_length;
 
   [[nodiscard]] std::int64_t units() const { return divide_up(size, unit_length); }
   [[nodiscard]] OPSWEEP_DEVICE std::int64_t first() const { return thread_number() * unit_length; }
 
-  // Calls `whole(address)`, or else `word(place, byte of the element, byte of the unit)` for each.
+  // Calls `whole(address)` if the thread's 16 bytes can be one access. Otherwise calls `word(place,
+  // byte within the element, byte within the unit)` for each word.
   template <class Whole, class Word>
   OPSWEEP_DEVICE void visit(const Storage& storage, const Whole& whole, const Word& word) const {
 #pragma unroll 1
@@ -103,7 +105,7 @@ struct Move {
   }
 };
 
-// Terms are stored as Word, and reduced as Total. A 16-bit Word of a float Total is f16 or bf16.
+// Terms are stored as Word and accumulated as Total. If Total is float, Word is f16 or bf16 bits.
 template <class Word, class Total>
 struct Reduce {
   static constexpr int kMostThreads = 256;

@@ -9,10 +9,10 @@
 /// Kernels on boxes of `size` elements. A block float is read as f32, and cannot be written.
 namespace opsweep::cuda {
 
-/// Bit for bit. A source without buffers is zeros.
+/// Copies bit for bit. If `from` has no buffers, writes zeros.
 void launch_move(const Storage& from, const Storage& to, std::int64_t size, cudaStream_t stream);
 
-/// In order, as the CPU's kernels do.
+/// Reduces the terms in order, as the CPU kernels do.
 void launch_reduction(collectives::Reduction reduction, std::span<const Storage> terms,
                       const Storage& to, std::int64_t size, cudaStream_t stream);
 

@@ -21,13 +21,14 @@ class Scratch {
   Tensor tensor_;
 };
 
-/// Fills y from boxes of shape `extent`: those that cover it, or that are reduced to it, or with
-/// zeros if there are none. y may be one of the parts that are reduced.
+/// Fills y from boxes of shape `extent`: by reducing them if `reduction` is set, and otherwise by
+/// copying each to its place. With no parts, y is zeroed. y may be one of the parts that are
+/// reduced.
 void assemble(const std::vector<Part>& parts, const Shape& extent,
               std::optional<collectives::Reduction> reduction, const Tensor& y,
               cudaStream_t stream);
 
-/// Fills y from the box of its shape at a corner of x.
+/// Fills y from the box of x that starts at `corner` and has y's shape.
 void copy_box(const Tensor& x, const Shape& corner, const Tensor& y, cudaStream_t stream);
 
 }  // namespace opsweep::cuda

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "kernels/cuda/runtime.h"
-#include "ops/signature.h"
+#include "ops/call.h"
 
 namespace opsweep::cuda {
 
-/// For a checked call that has the operands of every rank.
+/// Runs a validated collective on one device. The call holds the operands of every rank.
 void run_collective(const Call& call, cudaStream_t stream);
 
 }  // namespace opsweep::cuda

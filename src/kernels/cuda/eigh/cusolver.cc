@@ -34,7 +34,7 @@ void check_solver(cusolverStatus_t status, const char* action) {
                                 code < kNames.size() ? kNames[code] : "unknown", action));
 }
 
-// Making one takes milliseconds, so each device keeps its own until the process ends.
+// Creating the handles takes milliseconds, so each device keeps its own until the process ends.
 struct Context {
   Context() {
     check_solver(cusolverDnCreate(&handle), "starting");
@@ -97,7 +97,8 @@ class Solver {
     std::vector<std::byte> host(host_bytes);
     const cusolverStatus_t status =
         call(solve, device.data(), device_bytes, host.data(), host_bytes, staged_.info);
-    check(cudaStreamSynchronize(stream_));  // it may use the host's workspace until then
+    // cuSOLVER may use the host workspace until the stream has finished.
+    check(cudaStreamSynchronize(stream_));
     return status;
   }
 

@@ -10,7 +10,7 @@ namespace opsweep::cuda {
 namespace eigh {
 namespace {
 
-// Above this, one matrix is enough work for a GPU.
+// Above this order, one matrix is enough work to fill a GPU, so the batched routine is not used.
 constexpr std::int64_t kLargestBatchedOrder = 512;
 
 // Each matrix takes the tensor's last `rank` dimensions.
@@ -27,11 +27,11 @@ Stack stack_of(const std::optional<Tensor>& tensor, std::size_t rank) {
 }  // namespace
 
 std::optional<Job> job_for(const Call& call) {
-  const opsweep::eigh::Problem problem(call);
-  if (problem.batch == 0 || problem.count() == 0 || (!problem.w && !problem.v)) return std::nullopt;
-  return Job{problem.a.dtype(),      problem.batch,          problem.n,
-             problem.lower,          problem.first,          problem.last,
-             stack_of(problem.a, 2), stack_of(problem.w, 1), stack_of(problem.v, 2)};
+  const opsweep::eigh::Arguments args(call);
+  if (args.batch == 0 || args.count() == 0 || (!args.w && !args.v)) return std::nullopt;
+  return Job{args.a.dtype(),      args.batch,          args.n,
+             args.lower,          args.first,          args.last,
+             stack_of(args.a, 2), stack_of(args.w, 1), stack_of(args.v, 2)};
 }
 
 }  // namespace eigh

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "kernels/cuda/eigh/job.h"
-#include "ops/signature.h"
+#include "ops/call.h"
 
 namespace opsweep::cuda {
 
@@ -12,7 +12,7 @@ void run_eigh(const Call& call, cudaStream_t stream);
 
 namespace eigh {
 
-/// Nothing if the call has nothing to write.
+/// Empty if the call has no output elements.
 std::optional<Job> job_for(const Call& call);
 
 }  // namespace eigh

@@ -7,7 +7,7 @@
 #include "kernels/cuda/runtime.h"
 #include "opsweep/dtype.h"
 
-/// A call of eigh in the form that the device reads, and the kernels that take it.
+/// An eigh call as kernel arguments, and the functions that launch its kernels.
 namespace opsweep::cuda::eigh {
 
 /// Matrices with any strides. Eigenvalues are a matrix of one row.
@@ -19,7 +19,7 @@ struct Stack {
   std::int64_t column_stride = 0;
 };
 
-/// As opsweep::eigh::Problem, and never empty.
+/// As opsweep::eigh::Arguments, and never empty.
 struct Job {
   DType dtype;
   std::int64_t batch;
@@ -39,13 +39,15 @@ struct Staged {
   std::int64_t count;
   std::byte* matrices;
   std::byte* values;
-  /// For each matrix, cuSOLVER's `info`, and the largest part of an entry: infinite for a NaN too.
+  /// For each matrix: cuSOLVER's `info`, and the largest magnitude of any real or imaginary part,
+  /// which is infinite if there is a NaN.
   int* info;
   double* largest;
   /// For each eigenvalue, its place in the output.
   int* ranks;
-  /// If so, a matrix is scaled and conditioned, or is zero if it is not finite, and both triangles
-  /// are filled. Its eigenvalues are sorted afterwards. Otherwise all is copied as it is.
+  /// If set, each matrix is scaled and conditioned (see staging.cu), or zeroed if it is not finite,
+  /// and both triangles are filled. Its eigenvalues are sorted afterwards. Otherwise everything is
+  /// copied unchanged.
   bool is_prepared;
 };
 

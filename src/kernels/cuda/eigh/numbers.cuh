@@ -8,7 +8,7 @@
 #include "kernels/cuda/eigh/job.h"
 #include "kernels/cuda/index_map.cuh"
 
-/// Real and complex entries under one vocabulary, and their way in and out of a job.
+/// Arithmetic that works on both real and complex entries, and access to a job's matrices.
 namespace opsweep::cuda::eigh {
 
 template <class Real>
@@ -39,7 +39,7 @@ using RealOf = typename RealTypeOf<T>::Type;
 template <class T>
 inline constexpr bool kIsComplex = !std::is_floating_point_v<T>;
 
-/// Applies a real function to each part.
+/// Applies a real function to the real and the imaginary part, or to z itself if it is real.
 template <class T, class Function>
 OPSWEEP_DEVICE T by_part(T z, const Function& function) {
   if constexpr (kIsComplex<T>) {
@@ -64,7 +64,7 @@ OPSWEEP_DEVICE RealOf<T> squared_size(T z) {
   }
 }
 
-/// The largest magnitude of `largest` and the parts of z. A NaN counts as infinite.
+/// The maximum of `largest`, |re z| and |im z|. A NaN counts as infinite.
 template <class T>
 OPSWEEP_DEVICE RealOf<T> include_parts(RealOf<T> largest, T z) {
   by_part(z, [&](RealOf<T> part) {
@@ -75,7 +75,7 @@ OPSWEEP_DEVICE RealOf<T> include_parts(RealOf<T> largest, T z) {
   return largest;
 }
 
-/// The power of two that brings a matrix's largest part to [1, 2).
+/// The exponent of the power of two that scales `largest` into [1, 2).
 template <class Real>
 OPSWEEP_DEVICE int scaling_for(Real largest) {
   return largest == 0 || std::isinf(largest) ? 0 : -std::ilogb(largest);

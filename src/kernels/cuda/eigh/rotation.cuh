@@ -4,19 +4,21 @@
 
 namespace opsweep::cuda::eigh {
 
-/// Far more than any matrix is known to take. One that needs more gives NaN.
+/// A limit on Jacobi sweeps, far above what any known matrix needs. Exceeding it gives NaN.
 inline constexpr int kMostSweeps = 50;
 
-/// In a matrix whose largest part is at least 1, off-diagonal entries below the square root of this
-/// add up to less than eps times its Frobenius norm.
+/// The squared magnitude below which an off-diagonal entry is negligible. If the matrix's largest
+/// real or imaginary part is at least 1, all such entries add up to less than eps times its
+/// Frobenius norm.
 template <class Real>
 OPSWEEP_DEVICE Real negligible_square(int n) {
   const Real entry = std::numeric_limits<Real>::epsilon() / static_cast<Real>(n);
   return entry * entry;
 }
 
-/// The unitary [c s; -conj(s) c]. It keeps 1 - c, and adds a correction to each entry (Rutishauser,
-/// 1966), since a c that is rounded to 1 would lengthen the vectors at every small rotation.
+/// The unitary [c s; -conj(s) c]. It stores 1 - c, and is applied by adding a correction to each
+/// entry (Rutishauser, 1966). A c that had rounded to 1 would lengthen the vectors at every small
+/// rotation.
 template <class T>
 struct Rotation {
   using Real = RealOf<T>;
@@ -50,7 +52,7 @@ struct Rotation {
     }
   }
 
-  /// Multiplies the column [p; q] by its inverse.
+  /// Multiplies the column [p; q] by the rotation's inverse.
   OPSWEEP_DEVICE void turn_rows(T& p, T& q) const {
     Rotation{conjugate(sine), versine}.turn_columns(p, q);
   }

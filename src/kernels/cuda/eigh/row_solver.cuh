@@ -6,15 +6,16 @@
 
 namespace opsweep::cuda::eigh {
 
-/// Two such rows leave a thread enough registers for the rest.
+/// A thread holds two rows, of the matrix and of its eigenvectors. This size leaves it enough
+/// registers for everything else.
 inline constexpr std::size_t kMostBytesOfARow = 256;
 
-/// One thread's row of a matrix and of its eigenvectors, in registers. kOrder neighbouring threads
-/// hold the matrix, with a border of zeros, and a whole warp keeps in step.
+/// One thread's row of a matrix and of its eigenvectors, in registers. kOrder consecutive threads
+/// hold one matrix, padded with zeros, and the whole warp runs in lockstep.
 ///
-/// Indices are paired as in team_solver.cuh: the last stays in its seat and the others move round.
-/// The columns move through the registers with them, so a round always pairs register k with
-/// kLast - k, and a whole sweep brings each back. The diagonal is kept apart, in `w_`.
+/// Indices are paired round-robin, as in team_solver.cuh: the last is fixed and the others rotate.
+/// The columns rotate through the registers with them, so a round always pairs register k with
+/// kLast - k, and a whole sweep restores their order. The diagonal is kept separately, in `w_`.
 template <class T, int kOrder>
 class Row {
  public:
@@ -52,7 +53,8 @@ class Row {
     return value;
   }
 
-  // Returns the largest part, by which the matrix is scaled. One that is not finite becomes zero.
+  // Loads and scales the matrix, and returns its largest real or imaginary part before scaling. A
+  // matrix that is not finite is replaced by zeros.
   OPSWEEP_DEVICE Real load() {
     const Matrix<const T> given(job_.a, n_ > 0 ? matrix_ : 0);
     Real largest = 0;
@@ -88,7 +90,8 @@ class Row {
     const int further = round + kLast - place;
     const int partner = place == 0 ? kLast : further - (further >= kLast ? kLast : 0);
 
-    // Both rows of a pair clear their entry, and find the same rotation from the first row's.
+    // Both threads of a pair zero their off-diagonal entry, and compute the same rotation from the
+    // first thread's copy of it.
     T entry{};
 #pragma unroll
     for (int k = 0; k < kSeats; ++k) {
@@ -140,7 +143,7 @@ class Row {
       const Real other = of_row(w_, k);
       if (k < n_ && comes_before(other, k, w_, own_)) ++rank;
     }
-    // The column of the outputs that this row's eigenvalue has, or -1.
+    // The output column of this row's eigenvalue, or -1 if it is not wanted.
     const bool is_wanted = own_ < n_ && rank >= job_.first && rank < job_.last;
     const int column = is_wanted ? rank - static_cast<int>(job_.first) : -1;
     const Matrix<Real> values(job_.w, n_ > 0 ? matrix_ : 0);

@@ -10,8 +10,8 @@
 namespace opsweep::cuda::eigh {
 namespace {
 
-// Jacobi's method takes several times the operations of cuSOLVER's, and repays that only while the
-// matrix and its vectors stay in shared memory.
+// Jacobi's method takes several times as many operations as cuSOLVER's method, and is faster only
+// while the matrix and its eigenvectors fit in shared memory.
 constexpr int kLargestTeamOrder = 64;
 
 // Returns false if the matrices are too large for rows of this length.
@@ -44,7 +44,7 @@ bool solve_as(const Job& job, cudaStream_t stream) {
   if (std::cmp_greater(memory.bytes(), device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin))) {
     return false;
   }
-  // About one member for each 2x2 block that a round updates.
+  // About one thread for each 2x2 block that a round updates.
   launch(TeamSolver<T>{job, memory}, {job.batch, job.n <= 32 ? 128 : 256, memory.bytes()}, stream);
   return true;
 }

@@ -8,7 +8,7 @@
 namespace opsweep::cuda::eigh {
 namespace {
 
-// A block for each slice of a matrix.
+// Finds each matrix's largest real or imaginary part, with one block per slice of a matrix.
 template <class T>
 struct Measure {
   static constexpr int kMostThreads = 256;
@@ -32,19 +32,19 @@ struct Measure {
     if (threadIdx.x != 0) return;
     double all = 0;
     for (int i = 0; i < kMostThreads; ++i) all = std::fmax(all, shared_memory<double>()[i]);
-    // Numbers that are not negative have the order of their bits.
+    // Non-negative doubles have the same order as their bits, so an integer atomicMax works.
     atomicMax(reinterpret_cast<long long*>(staged.largest + matrix), __double_as_longlong(all));
   }
 };
 
-// Added to the diagonal of a scaled matrix, whose norm it about doubles at most. It is no round
-// number, at whose negative eigenvalues would be likely to gather.
+// Added to the diagonal of a scaled matrix, which at most about doubles its norm. It is not a round
+// number, since eigenvalues often cluster at those, and a cluster at -kShift would move to zero.
 constexpr double kShift = 1.1875;
 
-// cuSOLVER's vectors lose their orthogonality where a column shrinks toward underflow, as those of
-// a matrix of ones do, and where the tridiagonal matrix has a block of small norm. Noise of an
-// epsilon in every entry prevents the first, and the shift the second. No entry becomes less exact
-// than the largest is already.
+// cuSOLVER's eigenvectors lose orthogonality in two cases: when a column shrinks toward underflow,
+// as happens for a matrix of ones, and when the tridiagonal matrix has a block of small norm. Noise
+// of one epsilon in every entry prevents the first, and kShift the second. Neither changes an entry
+// by more than the rounding error that the largest entry has already.
 template <class T>
 OPSWEEP_DEVICE T conditioned(T entry, std::int64_t row, std::int64_t column) {
   using Real = RealOf<T>;
@@ -57,7 +57,8 @@ OPSWEEP_DEVICE T conditioned(T entry, std::int64_t row, std::int64_t column) {
   return by_part(entry, [&](Real part) { return std::fma(part, noise * kEpsilon, part); });
 }
 
-// A thread for each eigenvalue. Those that syevd gives for a tight cluster can be out of order.
+// Finds each eigenvalue's sorted position, with one thread per eigenvalue. syevd can return a tight
+// cluster out of order.
 template <class Real>
 struct Rank {
   static constexpr int kMostThreads = 256;

@@ -6,7 +6,7 @@
 
 namespace opsweep::cuda::eigh {
 
-/// Where a team keeps its matrix in shared memory. An odd order gets a border of zeros.
+/// The layout of a block's matrix in shared memory. An odd order is zero-padded to an even one.
 template <class T>
 struct TeamMemory {
   int order;
@@ -19,8 +19,8 @@ struct TeamMemory {
   }
 };
 
-/// A team is a block that solves one matrix. In each round, the indices are paired as the players
-/// of a tournament are, and all pairs are rotated at once.
+/// A thread block that solves one matrix by parallel Jacobi. Each round pairs the indices in
+/// round-robin order, and rotates all pairs at once. A "seat" is a pair's number within a round.
 template <class T>
 class Team {
  public:
@@ -61,10 +61,10 @@ class Team {
     int q;
   };
 
-  // Waits for the whole team, whose writes are then seen. Returns whether any member voted yes.
+  // A block-wide barrier and memory fence. Returns whether `vote` was true in any thread.
   static OPSWEEP_DEVICE bool any(bool vote) { return __syncthreads_or(vote ? 1 : 0) != 0; }
 
-  // The last index stays in its seat, and the others move round.
+  // Round-robin pairing: the last index is fixed, and the others rotate by one each round.
   [[nodiscard]] OPSWEEP_DEVICE Pair pair_of(int round, int seat) const {
     const int moving = order_ - 1;
     const int p = round + seat;
@@ -81,7 +81,7 @@ class Team {
         row < column ? entry : conjugate(entry);
   }
 
-  // Returns the largest part, by which the matrix is scaled.
+  // Loads and scales the matrix, and returns its largest real or imaginary part before scaling.
   [[nodiscard]] OPSWEEP_DEVICE Real load(const Matrix<const T>& given) const {
     for (int i = member_; i < order_ * order_; i += size_) {
       const int row = i / order_;
@@ -109,7 +109,8 @@ class Team {
     return largest;
   }
 
-  // Clears each pair's own entry. Returns whether this member found one to clear.
+  // Computes each pair's rotation and zeroes its entry (p, q). Returns whether this thread found an
+  // entry that was not negligible.
   [[nodiscard]] OPSWEEP_DEVICE bool choose_rotations(int round) const {
     bool has_turned = false;
     for (int seat = member_; seat < order_ / 2; seat += size_) {
@@ -131,7 +132,8 @@ class Team {
 
   OPSWEEP_DEVICE void rotate(int round) const {
     const unsigned seats = order_ / 2;
-    // Each seat meets those up to half way round the table, which takes every two of them once.
+    // Each seat is matched with the next seats / 2 or so, cyclically, which visits every two seats
+    // (one 2x2 block) exactly once.
     for (unsigned i = member_; i < seats * (seats - 1) / 2; i += size_) {
       const unsigned seat = i - over_seats(i) * seats;
       const unsigned further = seat + 1 + over_seats(i);

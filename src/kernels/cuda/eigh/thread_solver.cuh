@@ -8,8 +8,8 @@ namespace opsweep::cuda::eigh {
 
 inline constexpr int kLargestThreadOrder = 4;
 
-/// A matrix for each thread, in registers. Every loop is unrolled to keep it there, and a smaller
-/// matrix has a border of zeros, which no rotation touches.
+/// One matrix per thread, in registers. Every loop is unrolled to keep it there. A smaller matrix
+/// is padded with zeros, which no rotation touches.
 template <class T>
 struct ThreadSolver {
   using Real = RealOf<T>;
@@ -49,7 +49,7 @@ struct ThreadSolver {
     store(w, v, power, is_solved);
   }
 
-  // Returns whether any entry was left to clear.
+  // One Jacobi sweep. Returns whether it applied any rotation.
   OPSWEEP_DEVICE bool sweep(Square& a, std::array<Real, kOrder>& w, Square& v) const {
     bool has_turned = false;
 #pragma unroll

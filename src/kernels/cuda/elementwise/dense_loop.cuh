@@ -4,9 +4,9 @@
 
 namespace opsweep::cuda {
 
-/// The kernel for a pass that has a dense type. Since all operands lie alike, a strip may be any
-/// eight elements. A thread has two loads of 16 bytes in flight for each input, a warp's accesses
-/// are whole lines, and no call to other placements' code takes registers.
+/// The kernel for a pass with `dense_type` set. All operands have the same layout, so a strip may
+/// be any eight elements. Each thread has two 16-byte loads in flight per input, a warp's accesses
+/// cover whole cache lines, and no registers go to calling the code for other placements.
 template <class Maths, unsigned kReads>
 struct DenseLoop {
   static constexpr int kMostThreads = 128;
@@ -17,7 +17,8 @@ struct DenseLoop {
   std::array<uint4*, kMaxOutputs> outputs{};
   std::array<float, kMaxInputs> scalars{};
 
-  /// Takes as many whole blocks as there are, and returns the number of their strips.
+  /// Launches as many full thread blocks as the pass fills, and returns how many strips they cover.
+  /// The caller handles the tail.
   static std::int64_t start(const Pass& pass, const Maths& maths, cudaStream_t stream) {
     DenseLoop loop{maths, pass.dense_type.value()};
     for (int i = 0; i < kMaxInputs; ++i) {
@@ -41,7 +42,7 @@ struct DenseLoop {
       if ((kReads >> i & 1) == 0 || inputs[i] == nullptr) continue;
       packed[i] = {inputs[i][first], inputs[i][first + kMostThreads]};
     }
-    // The two pieces are one strip of f32, or two of a 16-bit type.
+    // The two 16-byte loads hold one strip of f32, or two strips of a 16-bit type.
 #pragma unroll 1
     for (int piece = 0; piece < (dtype == DType::f32 ? 1 : 2); ++piece) {
       std::array<Strip, kMaxInputs> strips{};

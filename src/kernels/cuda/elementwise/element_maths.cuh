@@ -13,13 +13,14 @@
 #include "kernels/cuda/elementwise/lanes.cuh"
 #include "kernels/cuda/elementwise/pass.h"
 
-/// Every function of kernels/maths and kernels/quick, wrapped to one type. A loop can then take an
-/// operator's function and its quick form, both found by name while compiling.
+/// Wraps every function of kernels/maths and kernels/fast in one signature, so that a loop can be
+/// instantiated with an operator's function and its fast path, both looked up by name at compile
+/// time.
 namespace opsweep::cuda::maths {
 
 #include "kernels/maths/functions-inl.h"
 
-/// What a function takes after its operands: attributes, or the one class that is made of them.
+/// A function's arguments after its operands: the attributes, or one object precomputed from them.
 struct Constants {
   std::array<double, 2> numbers{};
   alignas(double) std::array<std::byte, 160> prepared{};
@@ -108,11 +109,11 @@ struct Wrapped<kMaths, kIsSlope, Result (*)(Parameters...)> {
 template <auto kMaths, bool kIsSlope>
 inline constexpr Kernel kKernel = Wrapped<kMaths, kIsSlope>::kernel();
 template <auto kMaths, bool kIsSlope>
-inline constexpr Kernel kQuickKernel = kKernel<kMaths, kIsSlope>;
+inline constexpr Kernel kFastKernel = kKernel<kMaths, kIsSlope>;
 
 // clang-format off
 #include "kernels/maths/all-inl.h"
-#include "kernels/quick/forms-inl.h"
+#include "kernels/fast/forms-inl.h"
 // clang-format on
 
 }  // namespace opsweep::cuda::maths

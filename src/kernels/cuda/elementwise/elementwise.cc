@@ -1,5 +1,6 @@
-// Lays out a call as one pass over its operands. The gradient of a broadcast operand takes more:
-// its terms go to a workspace, are summed, and are then stored in the output's own placement.
+// Plans a call as one pass over its operands. The gradient of a broadcast operand takes more
+// passes: its terms are written to a workspace, summed, and then stored in the output's own
+// placement.
 
 #include "kernels/cuda/elementwise/elementwise.h"
 
@@ -59,7 +60,7 @@ std::optional<DType> dense_type_of(const Pass& pass) {
   return pass.keeps_wide ? std::nullopt : found;
 }
 
-// Sets the walk and the tensors of a pass. Every output has the whole shape.
+// Sets a pass's iteration order and operands. Every output has the full broadcast shape.
 void lay_out(Pass& pass, const ElementwiseOperands& operands, StorageTables& tables) {
   pass.walk = walk_for(operands.whole, operands.is_tiled);
   const auto describe = [&](const Operands& tensors, std::span<Operand> described) {
@@ -74,7 +75,7 @@ void lay_out(Pass& pass, const ElementwiseOperands& operands, StorageTables& tab
   pass.dense_type = dense_type_of(pass);
 }
 
-// The terms of an output that is summed.
+// Holds the terms of a broadcast operand's gradient until they are summed.
 class SummedOutput {
  public:
   SummedOutput(Tensor output, Shape whole, bool is_wide, cudaStream_t stream)
@@ -83,7 +84,7 @@ class SummedOutput {
         is_wide_(is_wide),
         terms_(element_count(whole_) * (is_wide ? sizeof(double) : sizeof(float)), stream) {}
 
-  // One of these two is there.
+  // The terms are f64 (wide_terms) or f32 (terms). The other accessor returns nothing.
   [[nodiscard]] double* wide_terms() const { return is_wide_ ? terms_.data<double>() : nullptr; }
   [[nodiscard]] std::optional<Tensor> terms() const {
     if (is_wide_) return std::nullopt;
@@ -119,7 +120,7 @@ void convert(const Tensor& source, const Tensor& destination, cudaStream_t strea
 
 void run_elementwise(const Call& call, cudaStream_t stream) {
   const Signature& signature = *call.signature;
-  const std::vector<double> numbers = signature.numbers_of(call.attributes);
+  const std::vector<double> numbers = numbers_of(signature, call.attributes);
   const StripKernel kernel = find_strip_kernel(signature.name, numbers);
   if (kernel.launch == nullptr) throw Error(fmt::format("{} has no CUDA kernel", signature.name));
   if (std::ranges::none_of(call.outputs, &std::optional<Tensor>::has_value)) return;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/runtime.h"
-#include "ops/signature.h"
+#include "ops/call.h"
 
 namespace opsweep::cuda {
 

@@ -9,12 +9,12 @@
 
 #include "kernels/cuda/launch.cuh"
 
-// The host has them too, since it takes their addresses.
+// These functions are also compiled for the host, since host code takes their addresses.
 #define OPSWEEP_LANES __host__ __device__ __forceinline__
 #define OPSWEEP_SHARED_LANES OPSWEEP_LANES
 
-/// The vocabulary of kernels/cpu/lanes-inl.h and quick/lanes-inl.h there, which document it, with
-/// one lane.
+/// The primitives of kernels/cpu/lanes-inl.h and kernels/cpu/fast/lanes-inl.h, with one lane. Those
+/// files document them.
 namespace opsweep::cuda::maths {
 
 template <class Real>
@@ -32,7 +32,7 @@ struct Lanes {
     [[nodiscard]] OPSWEEP_LANES bool any() const { return raw; }
   };
 
-  /// Spares a float the way through double.
+  /// Constructs from a Real directly, without the constructor's conversion to double and back.
   static OPSWEEP_LANES Lanes of(Real value) {
     Lanes lanes = 0;
     lanes.raw = value;

@@ -8,19 +8,19 @@
 
 #include "kernels/cuda/storage.h"
 
-/// One elementwise launch, as the host lays it out. A thread takes a strip of eight elements of
-/// every operand, which is 16 bytes of a 16-bit type.
+/// The plan of one elementwise launch. Each thread takes a strip of eight elements of every
+/// operand, which is 16 bytes of a 16-bit type.
 namespace opsweep::cuda {
 
 inline constexpr int kStripLength = 8;
 inline constexpr int kMaxInputs = 4;
 inline constexpr int kMaxOutputs = 3;
 
-/// The order of the strips: that of a tiled tensor's memory, or else row-major.
+/// The iteration order of the strips: memory order for a tiled tensor, and otherwise row-major.
 struct Walk {
   std::int64_t size = 0;
   std::int64_t strips = 0;
-  /// Strips below this number hold eight elements each.
+  /// Strips with an index below this are full: they have no padding and no tail.
   std::int64_t whole_strips = 0;
   bool is_tiled = false;
   // For tiles.
@@ -33,11 +33,11 @@ struct Walk {
 enum class Access : std::uint8_t {
   none,
   constant,
-  /// One aligned buffer in the walk's own order, and not of block floats.
+  /// One aligned buffer, contiguous in the iteration order. Not a block float.
   linear,
-  /// Tiles of the call's own shape.
+  /// Tiled, with the call's full shape.
   tiles,
-  /// Anything else.
+  /// Any other layout. Addresses are computed from each element's position.
   located,
 };
 
@@ -51,7 +51,8 @@ struct Pass {
   Walk walk;
   std::array<Operand, kMaxInputs> inputs;
   std::array<Operand, kMaxOutputs> outputs;
-  /// Where these are set, a kernel that `keeps_wide` stores its results unrounded, by position.
+  /// If these are set, a kernel with `keeps_wide` stores its unrounded f64 results here, in
+  /// row-major order.
   std::array<double*, kMaxOutputs> wide{};
   bool keeps_wide = false;
   /// Set if every operand that is used is `linear` and of this one floating type.
@@ -65,8 +66,8 @@ struct StripKernel {
   bool keeps_wide = false;
 };
 
-/// `numbers` are as Signature::numbers_of gives them, and must go to `launch` too. That is null if
-/// there is no kernel of that name.
+/// `numbers` are as Signature::numbers_of gives them, and must also be passed to `launch`. `launch`
+/// is null if there is no kernel of that name.
 StripKernel find_strip_kernel(std::string_view op, std::span<const double> numbers);
 
 }  // namespace opsweep::cuda

@@ -12,49 +12,51 @@ OPSWEEP_DEVICE ElementInputs first_lane(const InputStrips& inputs) {
   return {inputs[0][0], inputs[1][0], inputs[2][0], inputs[3][0]};
 }
 
-/// Brings the next lane to the front, and the first to the end.
+/// Rotates each strip by one lane, so that the next lane comes first.
 OPSWEEP_DEVICE void turn_lanes(InputStrips& inputs) {
 #pragma unroll
   for (int i = 0; i < kMaxInputs; ++i) shift_in(inputs[i], inputs[i][0]);
 }
 
-/// For maths that few elements need. Both loops of an operator then share one copy.
+/// An out-of-line call, for the fallback that few elements need. An operator's DenseLoop and
+/// StripLoop then share one copy of it.
 template <auto kElement>
 OPSWEEP_SHARED_DEVICE ElementResults call_apart(ElementInputs inputs, const Constants& constants) {
   return kElement(inputs, constants);
 }
 
-/// One operator on a strip: Kernel::element of its full maths, and of its quick form or nullptr.
-template <auto kFull, std::size_t kOutputCount, bool kIsInSingles, auto kQuick>
+/// Computes one operator on a strip. kFull is Kernel::element of its full maths, and kFast that of
+/// its fast path, or nullptr.
+template <auto kFull, std::size_t kOutputCount, bool kIsInSingles, auto kFast>
 struct StripMaths {
   static constexpr std::size_t kOutputs = kOutputCount;
-  static constexpr bool kHasQuick = !std::is_null_pointer_v<decltype(kQuick)>;
+  static constexpr bool kHasFast = !std::is_null_pointer_v<decltype(kFast)>;
   static constexpr bool kIsShort = kIsInSingles;
   using Outputs = std::array<Strip, kOutputs>;
 
   Constants full;
-  Constants quick;
-  bool uses_quick = false;
+  Constants fast;
+  bool uses_fast = false;
 
-  /// Short maths and quick forms are unrolled that many times. The unrounded results of the lanes
-  /// in `kept` go to `wide` too.
+  /// The lane loop is unrolled kUnrolled times for f32 maths and for fast paths. The lanes in
+  /// `kept` also store their unrounded results to `wide`.
   template <int kUnrolled>
   [[nodiscard]] OPSWEEP_DEVICE Outputs compute(InputStrips inputs, Span kept = {0, 0},
                                                const WideTerms& wide = {}) const {
     Outputs outputs{};
-    if constexpr (kHasQuick) {
-      if (uses_quick && compute_quickly<kUnrolled>(inputs, outputs)) return outputs;
+    if constexpr (kHasFast) {
+      if (uses_fast && compute_fast<kUnrolled>(inputs, outputs)) return outputs;
     }
-    // Long maths would fill the instruction cache eight times over.
+    // f64 maths is not unrolled, since eight copies of it would overflow the instruction cache.
     [[maybe_unused]] constexpr int kFullUnrolled = kIsShort ? kUnrolled : 1;
 #pragma unroll kFullUnrolled
     for (int lane = 0; lane < kStripLength; ++lane) {
       ElementResults results;
 #pragma unroll
       for (std::size_t k = 0; k < kOutputs; ++k) results.rounded[k] = outputs[k][0];
-      if constexpr (!kHasQuick) {
+      if constexpr (!kHasFast) {
         results = kFull(first_lane(inputs), full);
-      } else if (!uses_quick || std::isnan(probe(results, 0))) {
+      } else if (!uses_fast || std::isnan(probe(results, 0))) {
         results = call_apart<kFull>(first_lane(inputs), full);
       }
 #pragma unroll
@@ -68,7 +70,7 @@ struct StripMaths {
   }
 
  private:
-  // Zero times a result is NaN unless the result is finite.
+  // NaN if `earlier` is NaN or any result is not finite, since zero times such a result is NaN.
   static OPSWEEP_DEVICE float probe(const ElementResults& results, float earlier) {
 #pragma unroll
     for (std::size_t k = 0; k < kOutputs; ++k)
@@ -76,13 +78,13 @@ struct StripMaths {
     return earlier;
   }
 
-  // Returns false if the quick form gave up on a lane.
+  // Returns false if any lane is outside the fast path.
   template <int kUnrolled>
-  OPSWEEP_DEVICE bool compute_quickly(InputStrips& inputs, Outputs& outputs) const {
+  OPSWEEP_DEVICE bool compute_fast(InputStrips& inputs, Outputs& outputs) const {
     float probed = 0;
 #pragma unroll kUnrolled
     for (int lane = 0; lane < kStripLength; ++lane) {
-      const ElementResults results = kQuick(first_lane(inputs), quick);
+      const ElementResults results = kFast(first_lane(inputs), fast);
       probed = probe(results, probed);
 #pragma unroll
       for (std::size_t k = 0; k < kOutputs; ++k) shift_in(outputs[k], results.rounded[k]);

@@ -4,8 +4,8 @@
 #include "kernels/cuda/floats.cuh"
 #include "kernels/cuda/storage.cuh"
 
-/// Moves a strip between storage and registers. No array here is indexed by a variable, which would
-/// put it in memory: a loop that is not unrolled shifts its array along instead.
+/// Loads and stores a strip. No array here has a run-time index, which would move it from registers
+/// to local memory. A loop that is not unrolled shifts its array by one element instead.
 namespace opsweep::cuda {
 
 using Strip = std::array<float, kStripLength>;
@@ -21,7 +21,7 @@ OPSWEEP_DEVICE void shift_in(Strip& strip, float last) {
 struct Span {
   std::int64_t first;
   int count;
-  // In the folded tensor, for tiles.
+  // For tiles: the position in the padded tensor, folded to two dimensions.
   std::int64_t row = 0;
   std::int64_t column = 0;
 };
@@ -47,7 +47,8 @@ OPSWEEP_DEVICE int element_bytes(DType dtype) {
   return dtype == DType::f32 ? 4 : dtype == DType::boolean ? 1 : 2;
 }
 
-/// A strip as it is stored. Loads of all operands are in flight before any is unpacked.
+/// A strip's raw bits. Loading and unpacking are separate, so that all operands' loads are in
+/// flight before any is used.
 struct Packed {
   uint4 low;
   uint4 high;
@@ -66,7 +67,7 @@ OPSWEEP_DEVICE Packed fetch(DType dtype, const std::byte* buffer, std::int64_t o
   return packed;
 }
 
-/// As f32.
+/// Packs the values as f32.
 OPSWEEP_DEVICE Packed pack(const Strip& values) {
   const auto bits = [&](int i) { return __float_as_uint(values[i]); };
   return {{bits(0), bits(1), bits(2), bits(3)}, {bits(4), bits(5), bits(6), bits(7)}};
@@ -131,7 +132,8 @@ OPSWEEP_DEVICE Strip fetch_blocks(DType dtype, const Place& place) {
   return values;
 }
 
-/// A block is the strips of two neighbouring threads, which must both call this.
+/// Stores a strip of a block float. A block spans the strips of two adjacent threads, which must
+/// both call this.
 OPSWEEP_DEVICE void deposit_blocks(DType dtype, const Place& place, Strip values) {
   const BlockFormat format(dtype);
   std::uint32_t shared = 0;
@@ -155,7 +157,7 @@ OPSWEEP_DEVICE void deposit_blocks(DType dtype, const Place& place, Strip values
   }
 }
 
-/// Whether the strip can be moved whole from the place of its first element.
+/// Whether the strip is full, contiguous and aligned at `place`, and so fits a vector access.
 OPSWEEP_DEVICE bool is_packed(DType dtype, const Span& span, const Place& place) {
   if (span.count < kStripLength || place.run < kStripLength) return false;
   if (is_block_float(dtype)) return place.offset % kStripLength == 0;
@@ -163,7 +165,7 @@ OPSWEEP_DEVICE bool is_packed(DType dtype, const Span& span, const Place& place)
   return reinterpret_cast<std::uintptr_t>(address) % (dtype == DType::boolean ? 8 : 16) == 0;
 }
 
-/// From any placement, as f32. Lanes past the strip's elements hold anything.
+/// Loads a strip from any placement, as f32. Lanes past the strip's elements are undefined.
 OPSWEEP_SHARED_DEVICE Packed gather(const Operand& operand, const Walk& walk, std::int64_t strip) {
   const Storage& storage = operand.storage;
   const Span span = span_of(walk, strip);
@@ -186,7 +188,7 @@ OPSWEEP_SHARED_DEVICE Packed gather(const Operand& operand, const Walk& walk, st
   return pack(values);
 }
 
-/// To any placement of the call's shape. A tile's padding becomes zero.
+/// Stores a strip to any placement of the call's shape. Tile padding is set to zero.
 OPSWEEP_SHARED_DEVICE void scatter(const Operand& operand, const Walk& walk, std::int64_t strip,
                                    Packed packed) {
   const Storage& storage = operand.storage;

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::int64_t kTermsOfAThread = 64;
 
-// The terms of each sum lie at `kept` of the sum plus `summed` of the term.
+// Term j of sum i is at offset_of(i, kept) + offset_of(j, summed).
 struct Terms {
   IndexMap kept;
   IndexMap summed;

@@ -8,33 +8,35 @@ namespace {
 constexpr double kSeluScale = 1.0507009873554804934;
 constexpr double kSeluAlpha = 1.6732632423543772848;
 
-// The terms of e^t - 1. Only a growing e^t is large enough for the rounding of t to matter.
+// The sum of absolute terms for e^t - 1. Rounding t matters only for t > 0, where e^t is large.
 double expm1_terms(double t, double e) { return 1 + (t > 0 ? magnification(t) * e : 0); }
 
-Truth exponential_branch(double factor, double t) {
+ReferenceValue exponential_branch(double factor, double t) {
   const double e = bounded_exp(t);
   return scaled(factor, cancelling(t > 40 ? e : std::expm1(t), e + expm1_terms(t, e)));
 }
 
 // factor * e^t. Libraries often take it from the forward result, as factor * (expm1(t) + 1).
-Truth exponential_slope(double factor, double t) {
+ReferenceValue exponential_slope(double factor, double t) {
   const double e = bounded_exp(t);
   return scaled(factor, cancelling(e, abs(e - 1) + expm1_terms(t, e)));
 }
 
-// A gate tends to 0 and 1. Past this |x| its tail is far below anything that f32 holds, so the tail
-// at this point stands for all of them.
+// A gate tends to 0 and 1. Past this |x| its tail is far below the f32 range, so x is clamped.
 constexpr double kGateLimit = 500;
 
 // x * gate. At minus infinity the textbook formula meets Inf * 0.
-Truth gated(double x, const Truth& gate) { return x == -HUGE_VAL ? singular(0) : scaled(x, gate); }
+ReferenceValue gated(double x, const ReferenceValue& gate) {
+  return x == -HUGE_VAL ? singular(0) : scaled(x, gate);
+}
 
-Truth silu_slope(double x) {
+ReferenceValue silu_slope(double x) {
   if (std::isinf(x)) return x > 0 ? 1 : 0;
   x = std::clamp(x, -kGateLimit, kGateLimit);
   const double s = sigmoid(x);
   const double ds = sigmoid_slope(x);
-  // The textbook's s + x * s * (1 - s) has no rounding error left in 1 - s once s is 1.
+  // The textbook formula is s + x * s * (1 - s). From x = 20, s rounds to 1 and 1 - s is exactly
+  // zero, so the second term adds no error.
   return {s + x * ds, s + (x < 20 ? abs(x) * s * (1 + s) : 0), s + abs(x) * ds};
 }
 
@@ -48,19 +50,19 @@ double normal_cdf(double x) {
   return std::erfc(std::clamp(-x, -30.0, 30.0) / std::numbers::sqrt2) / 2;  // down to e^-450
 }
 
-Truth gelu(double x, double uses_tanh) {
+ReferenceValue gelu(double x, double uses_tanh) {
   const double gate = uses_tanh != 0 ? sigmoid(twice_u(x)) : normal_cdf(x);
   return gated(x, cancelling(gate, 0.5 + abs(gate - 0.5)));
 }
 
-Truth exact_gelu_slope(double x) {
+ReferenceValue exact_gelu_slope(double x) {
   x = std::clamp(x, -30.0, 30.0);
   const double cdf = normal_cdf(x);
   const double pdf = std::exp(-x * x / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
   return {cdf + x * pdf, 0.5 + abs(cdf - 0.5) + abs(x) * pdf, cdf + abs(x) * pdf};
 }
 
-Truth tanh_gelu_slope(double x) {
+ReferenceValue tanh_gelu_slope(double x) {
   x = std::clamp(x, -kGateLimit, kGateLimit);
   const double du = kTanhScale * (1 + 3 * kCubic * x * x);
   const double s = sigmoid(twice_u(x));
@@ -70,25 +72,26 @@ Truth tanh_gelu_slope(double x) {
   return {s + 2 * x * du * ds, textbook, s + 2 * abs(x) * du * ds};
 }
 
-Truth gelu_slope(double x, double uses_tanh) {
+ReferenceValue gelu_slope(double x, double uses_tanh) {
   if (std::isinf(x)) return x > 0 ? 1 : 0;
   return uses_tanh != 0 ? tanh_gelu_slope(x) : exact_gelu_slope(x);
 }
 
-Truth hard_gate(double x) {
+ReferenceValue hard_gate(double x) {
   if (x <= -3 || x >= 3) return x > 0 ? 1 : 0;
   return cancelling((x + 3) / 6, abs(x) / 6 + 0.5);
 }
 
-Truth hardswish_slope(double x) {
+ReferenceValue hardswish_slope(double x) {
   if (x <= -3 || x >= 3) return straight(x > 0 ? 1 : 0);
   return from_terms(x / 3 + 0.5, abs(x) / 3 + 0.5);
 }
 
 double softplus(double t) { return std::max(t, 0.0) + std::log1p(bounded_exp(-abs(t))); }
 
-// For a function of t = beta * x that goes as e^t below zero. That product rounds unless beta is 1.
-Truth of_product(double value, double t, double beta) {
+// For a function of t = beta * x that behaves like e^t for t < 0, and so magnifies the rounding of
+// t. t is exact if beta is 1.
+ReferenceValue of_product(double value, double t, double beta) {
   return t < 0 && beta != 1 ? magnified(value, t) : value;
 }
 
@@ -147,7 +150,8 @@ Broken zero_attribute(const Attributes& values, const char* name) {
                       const double y = sigmoid(x);
                       return cancelling(sigmoid_slope(x), y + y * y);
                     }});
-  // These two slopes are often e^(x - y), from a rounded result y that is up to several times 1.
+  // The slopes of log_sigmoid and softplus are often computed as e^(x - y), from a rounded forward
+  // result y of magnitude up to several units. Hence the long budget.
   define(list, {.name = "log_sigmoid",
                 .summary = "log(sigmoid(x))",
                 .value = [](double x) { return -softplus(-x); },
@@ -158,6 +162,7 @@ Broken zero_attribute(const Attributes& values, const char* name) {
           .summary = "log(1 + e^(beta * x)) / beta, or x where beta * x > threshold",
           .attributes = {{"beta", 1.0, {"1.5", "1", "-0.3"}}, {"threshold", 20.0, {"2.5", "20"}}},
           .broken_rule = [](const Attributes& values) { return zero_attribute(values, "beta"); },
+.unbounded = {"threshold"},
           .value =
               [](double x, double beta, double limit) {
                 const double t = beta * x;
@@ -205,7 +210,8 @@ Broken zero_attribute(const Attributes& values, const char* name) {
                 .attributes = {approximate},
                 .value = [](double x, double form) { return gelu(x, form); },
                 .slopes = [](double x, double form) { return gelu_slope(x, form); }});
-  // Rounding the sum moves both by less than half an epsilon of their terms: one more rounding.
+  // Rounding a + b moves the value and the slope by less than half an epsilon of their terms, so it
+  // counts as one more rounding.
   define(list, {.name = "bias_gelu",
                 .summary = "gelu(a + b)",
                 .operands = a_and_b(),
@@ -213,7 +219,7 @@ Broken zero_attribute(const Attributes& values, const char* name) {
                 .value = [](double a, double b, double form) { return gelu(a + b, form); },
                 .slopes =
                     [](double a, double b, double form) {
-                      const Truth slope = gelu_slope(a + b, form);
+                      const ReferenceValue slope = gelu_slope(a + b, form);
                       return Two{slope, slope};
                     },
                 .value_budget = kLongFormula,

@@ -7,9 +7,9 @@ namespace opsweep::elementwise::catalogue {
 namespace {
 
 // A sum of two inputs rounds once, but a kernel may first round them to the working format.
-Truth plain_sum(double a, double b) { return cancelling(a + b, abs(a) + abs(b)); }
+ReferenceValue plain_sum(double a, double b) { return cancelling(a + b, abs(a) + abs(b)); }
 
-Truth sum_of_terms(double a, double b) { return from_terms(a + b, abs(a) + abs(b)); }
+ReferenceValue sum_of_terms(double a, double b) { return from_terms(a + b, abs(a) + abs(b)); }
 
 // As Python's //, which tends to -1 as a divisor of the other sign grows.
 double floor_quotient(double a, double b) {
@@ -18,7 +18,7 @@ double floor_quotient(double a, double b) {
 
 bool is_rounded(double mode) { return !std::isnan(mode); }
 
-Truth quotient(double a, double b, double mode) {
+ReferenceValue quotient(double a, double b, double mode) {
   if (!is_rounded(mode)) return a / b;
   if (mode == 0) return exactly(std::trunc(a / b));
   // Floor division goes by way of the remainder, which an infinite a does not have.
@@ -37,7 +37,7 @@ double nearest_multiple(double a, double b) { return std::nearbyint(a / b) * b; 
 // The textbook's a - b * round(a / b), in f32. It rounds nothing if b divides a, or for whole
 // numbers up to 2^23. Past a quotient of 2^16 its bound would be a good part of b, so only an exact
 // method will do.
-Truth leftover(double a, double b, double value) {
+ReferenceValue leftover(double a, double b, double value) {
   const bool are_whole = a == std::trunc(a) && b == std::trunc(b) && abs(a) <= 0x1p23;
   if (value == 0 || are_whole || abs(a) >= 0x1p16 * abs(b)) return exactly(value);
   return cancelling(value, abs(a) + abs(a - value));
@@ -56,13 +56,13 @@ Two leftover_slopes(double a, double b, double rounded_quotient) {
 Two hypot_slopes(double a, double b) {
   const double length = std::sqrt(a * a + b * b);
   const auto along = [&](double own, double other) {
-    if (std::isinf(own) && std::isfinite(other)) return Truth(std::copysign(1, own));
+    if (std::isinf(own) && std::isfinite(other)) return ReferenceValue(std::copysign(1, own));
     return std::isnan(own / length) ? undefined() : own / length;
   };
   return {along(a, b), along(b, a)};
 }
 
-Truth lerp(double a, double b, double weight) {
+ReferenceValue lerp(double a, double b, double weight) {
   const double value = std::isinf(weight) ? a + weight * (b - a) : (1 - weight) * a + weight * b;
   if (!std::isfinite(value)) return singular(value);
   return from_terms(value, abs(a) + abs(weight) * (abs(a) + abs(b)));

@@ -14,11 +14,11 @@ void add_operands(const Definition& function, Signature& signature) {
     signature.inputs.push_back(
         {.name = name,
          .role = role,
-         .may_be_scalar = std::ranges::any_of(function.attributes, is_its_scalar),
          .option = if_absent ? name : "",
+         .may_be_scalar = std::ranges::any_of(function.attributes, is_its_scalar),
+         .has_own_shape = function.operands.size() > 1,
          .if_absent = if_absent.value_or(0)});
   }
-  signature.broadcasts = function.operands.size() > 1;
 }
 
 // All but the outputs, their formula and their budgets.
@@ -26,8 +26,9 @@ Contract shared_part(const Definition& function, std::vector<Input> first_inputs
   Contract contract{.signature = {.name = function.name,
                                   .summary = function.summary,
                                   .inputs = std::move(first_inputs),
-                                  .broken_rule = function.broken_rule,
-                                  .is_elementwise = true},
+.dtypes = {DType::f32, DType::f16, DType::bf16, DType::bfp8, DType::bfp4}},
+                    .broken_rule = function.broken_rule,
+                    .unbounded = {function.unbounded.begin(), function.unbounded.end()},
                     .function = function.value,
                     .kinks = function.kinks,
                     .domain = function.domain,
@@ -38,9 +39,9 @@ Contract shared_part(const Definition& function, std::vector<Input> first_inputs
   add_operands(function, signature);
   for (const Parameter& each : function.attributes) {
     signature.attributes.push_back({.name = each.name,
+.type = each.is_integer ? AttributeType::integer : each.choices.empty() ? AttributeType::real : AttributeType::choice,
                                     .default_value = each.default_value,
                                     .choices = {each.choices.begin(), each.choices.end()},
-                                    .is_integer = each.is_integer,
                                     .alias = each.alias});
     contract.swept_attributes.push_back({each.name, {each.swept.begin(), each.swept.end()}});
   }
@@ -51,7 +52,8 @@ Contract shared_part(const Definition& function, std::vector<Input> first_inputs
 Contract forward_contract(const Definition& function) {
   Contract contract = shared_part(function, {});
   contract.signature.outputs = {
-      {.name = "y", .like = contract.signature.lead(), .has_call_shape = true}};
+      {.name = "y", .like = contract.signature.lead()}};
+  contract.signature.allow_in_place();
   contract.factors = function.value;
   contract.budgets = {function.value_budget};
   contract.excuses_domain = function.excuses_domain;
@@ -67,6 +69,7 @@ Contract gradient_contract(const Definition& function) {
     const Input& input = signature.inputs.at(i);
     if (input.role == Role::value) signature.outputs.push_back({"d" + input.name, i});
   }
+  signature.allow_in_place();
   contract.factors = function.slopes;
   contract.excuses_domain = true;
   contract.budgets = function.slope_budgets;

@@ -39,6 +39,8 @@ struct Definition {
   std::vector<Argument> operands{{"x"}};
   std::vector<Parameter> attributes;
   Broken (*broken_rule)(const Attributes&) = nullptr;
+  /// The attributes that may be infinite: limits, and values that are selected.
+  std::vector<const char*> unbounded;
   Formula value;
   /// One for each operand that has a gradient: the first ones that are not a condition.
   Formula slopes;
@@ -75,8 +77,8 @@ void define(OperatorList& list, const Definition& function);
 using std::abs;
 using std::numbers::ln2;
 using std::numbers::pi;
-using Two = std::array<Truth, 2>;
-using Three = std::array<Truth, 3>;
+using Two = std::array<ReferenceValue, 2>;
+using Three = std::array<ReferenceValue, 3>;
 
 inline std::vector<Argument> a_and_b() { return {{"a"}, {"b"}}; }
 inline Parameter scalar_b() { return {"b", std::nullopt, {"tensor", "0.3", "-1.75"}}; }
@@ -86,25 +88,31 @@ inline constexpr Interval kPositiveInputs{0.5, 8};
 inline constexpr auto kFlat = [] { return 0.0; };
 inline constexpr auto kAtZero = kFlat;
 
-inline Truth with_form(Truth truth, Truth::Form form) {
+inline ReferenceValue with_form(ReferenceValue truth, ReferenceValue::Form form) {
   truth.form = form;
   return truth;
 }
-inline Truth straight(double slope) { return with_form(slope, Truth::Form::straight); }
-inline Truth exactly(double value) {
-  return std::isfinite(value) ? with_form(value, Truth::Form::exact) : value;
+inline ReferenceValue straight(double slope) {
+  return with_form(slope, ReferenceValue::Form::straight);
 }
-inline Truth pole(double value) { return with_form(value, Truth::Form::pole); }
-inline Truth singular(double value) { return with_form(value, Truth::Form::singular); }
-inline Truth undefined(double value = NAN) { return with_form(value, Truth::Form::undefined); }
+inline ReferenceValue exactly(double value) {
+  return std::isfinite(value) ? with_form(value, ReferenceValue::Form::exact) : value;
+}
+inline ReferenceValue pole(double value) { return with_form(value, ReferenceValue::Form::pole); }
+inline ReferenceValue singular(double value) {
+  return with_form(value, ReferenceValue::Form::singular);
+}
+inline ReferenceValue undefined(double value = NAN) {
+  return with_form(value, ReferenceValue::Form::undefined);
+}
 
 /// For a value whose textbook formula has these terms, and whose stable one does not cancel.
-inline Truth cancelling(double value, double terms) { return {value, terms, abs(value)}; }
+inline ReferenceValue cancelling(double value, double terms) { return {value, terms, abs(value)}; }
 
 /// For a value that every formula computes from terms of this size.
-inline Truth from_terms(double value, double terms) { return {value, terms, terms}; }
+inline ReferenceValue from_terms(double value, double terms) { return {value, terms, terms}; }
 
-inline Truth scaled(double factor, const Truth& truth) {
+inline ReferenceValue scaled(double factor, const ReferenceValue& truth) {
   return {factor * truth.value, abs(factor) * truth.textbook_terms,
           abs(factor) * truth.stable_terms, truth.form};
 }
@@ -122,7 +130,7 @@ inline double bounded_exp(double t) {
 inline double magnification(double t) { return std::min(abs(t) / 2, 24.0); }
 
 /// For a value that goes as e^t, where the textbook formula rounds t.
-inline Truth magnified(double value, double t) {
+inline ReferenceValue magnified(double value, double t) {
   return cancelling(value, abs(value) * (1 + magnification(t)));
 }
 

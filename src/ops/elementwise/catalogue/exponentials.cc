@@ -6,10 +6,11 @@ namespace opsweep::elementwise::catalogue {
 namespace {
 
 // factor * e^t, where t is a product that the textbook formula rounds.
-Truth times_exp(double factor, double t) { return magnified(factor * bounded_exp(t), t); }
+ReferenceValue times_exp(double factor, double t) { return magnified(factor * bounded_exp(t), t); }
 
-// x^exponent. Its parity is given apart, since a large exponent may have lost its last bit.
-Truth power(double x, double exponent, bool is_odd) {
+// x^exponent. The exponent's parity is passed separately, since a large exponent may have lost its
+// last bit to rounding.
+ReferenceValue power(double x, double exponent, bool is_odd) {
   if (exponent == 0) return 1;
   const double t = exponent * std::log(abs(x));
   const double size = abs(t) < kExponentLimit ? std::pow(abs(x), exponent) : bounded_exp(t);
@@ -22,38 +23,41 @@ Truth power(double x, double exponent, bool is_odd) {
 bool is_whole(double exponent) { return exponent == std::trunc(exponent); }
 bool is_odd(double exponent) { return abs(std::fmod(exponent, 2)) == 1; }
 
-Truth pow_value(double x, double exponent) {
+ReferenceValue pow_value(double x, double exponent) {
   if (x < 0 && std::isfinite(x) && !is_whole(exponent)) return undefined();
   return power(x, exponent, is_odd(exponent));
 }
 
-Truth pow_slope(double x, double exponent) {
+ReferenceValue pow_slope(double x, double exponent) {
   if (x < 0 && !is_whole(exponent)) return undefined();
   if (exponent == 0) return 0;
   return scaled(exponent, power(x, exponent - 1, is_whole(exponent) && !is_odd(exponent)));
 }
 
-Truth rpow_value(double x, double base) { return base == 1 ? 1 : times_exp(1, x * std::log(base)); }
+ReferenceValue rpow_value(double x, double base) {
+  return base == 1 ? 1 : times_exp(1, x * std::log(base));
+}
 
 // log(x / (1 - x)): the quotient's rounding is an absolute error of the result.
-Truth logit(double x) {
+ReferenceValue logit(double x) {
   const double value = x < 0.25 ? std::log(x / (1 - x)) : std::log1p((2 * x - 1) / (1 - x));
   return cancelling(value, 1 + abs(value));
 }
 
-// As in PyTorch, a negative eps holds nothing, and the lower limit comes first if the two cross.
-// The rounding of 1 - eps is an error of eps itself, and so is magnified 1 / eps times.
-Truth logit_within(double x, double eps) {
+// As in PyTorch, a negative eps clamps nothing, and the lower limit wins if the limits cross.
+// Rounding 1 - eps acts as an absolute error in eps, which the result magnifies 1 / eps times.
+ReferenceValue logit_within(double x, double eps) {
   if (eps < 0) return x < 0 || x > 1 ? undefined() : logit(x);
   if (x < eps) return logit(eps);
   if (!(1 - x < eps)) return logit(x);
-  Truth top = scaled(-1, logit(eps));
+  ReferenceValue top = scaled(-1, logit(eps));
   top.textbook_terms += 0.25 / eps;
   return top;
 }
 
-// Likewise, the slope changes by that much over the ULP by which the top kink may move.
-Truth logit_within_slope(double x, double eps) {
+// The upper kink, 1 - eps, may move by a ULP. As in logit_within, the slope near it magnifies that
+// 1 / eps times.
+ReferenceValue logit_within_slope(double x, double eps) {
   if (eps < 0 && (x < 0 || x > 1)) return undefined();
   // With an eps of 0 or 1, the chain rule meets zero times a pole.
   if (x < eps || 1 - x < eps) return eps == 0 || eps >= 1 ? singular(0) : straight(0);
@@ -61,8 +65,8 @@ Truth logit_within_slope(double x, double eps) {
   return x > 1 - 2 * eps ? cancelling(slope, slope * (1 + 0.25 / eps)) : slope;
 }
 
-// In the base whose logarithm is `unit`.
-Truth log_of_sum(double a, double b, double unit) {
+// logaddexp, in the base whose natural logarithm is `unit`.
+ReferenceValue log_of_sum(double a, double b, double unit) {
   if (std::isinf(a) && a == b) return a;
   const double gap = abs(a - b) * unit;
   const double rest = std::log1p(bounded_exp(-gap)) / unit;
@@ -170,7 +174,7 @@ Two xlogy_slopes(double a, double b) {
 }
 
 [[gnu::cold]] void add_binary_logarithms(OperatorList& list) {
-  // A slope rounds the result, a difference, perhaps two changes of base, e^t and a product.
+  // A slope has up to six roundings: the result, a difference, two base changes, e^t and a product.
   define(list, {.name = "logaddexp",
                 .summary = "log(e^a + e^b)",
                 .operands = a_and_b(),

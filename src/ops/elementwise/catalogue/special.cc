@@ -10,7 +10,9 @@ namespace {
 
 constexpr double kErfSlopeAtZero = 2 * std::numbers::inv_sqrtpi;
 
-Truth erf_slope(double x) { return magnified(kErfSlopeAtZero * bounded_exp(-x * x), x * x); }
+ReferenceValue erf_slope(double x) {
+  return magnified(kErfSlopeAtZero * bounded_exp(-x * x), x * x);
+}
 
 // Libraries start from log(1 - x^2) in f32. Rounding that square is as if x had moved by this much.
 // It is zero for a 16-bit x.
@@ -21,7 +23,7 @@ double shift_by_square(double x) {
 // The 16 ULPs that f32 is allowed are at least this share of a term.
 constexpr double kShareOfTerm = 0x1p-20;
 
-Truth erfinv(double x) {
+ReferenceValue erfinv(double x) {
   const double y = inverse_erf(x);
   if (std::isinf(y)) return y;
   const double slope = std::exp(y * y) / kErfSlopeAtZero;
@@ -29,16 +31,16 @@ Truth erfinv(double x) {
 }
 
 // The exponent squares a rounded result, which makes twice the error of two roundings.
-Truth erfinv_slope(double x) {
+ReferenceValue erfinv_slope(double x) {
   const double y = inverse_erf(x);
-  Truth slope = magnified(std::exp(y * y) / kErfSlopeAtZero, 2 * y * y);
+  ReferenceValue slope = magnified(std::exp(y * y) / kErfSlopeAtZero, 2 * y * y);
   const double curvature = 2 * abs(y) * slope.value * slope.value;
   if (!std::isinf(y)) slope.textbook_terms += curvature * shift_by_square(x) / kShareOfTerm;
   return slope;
 }
 
 // Differentiating e^|x| times the scaled function gives (i1 - i0) + i0.
-Truth i0_slope(double x) {
+ReferenceValue i0_slope(double x) {
   const double slope = bessel_i(1, x);
   return cancelling(slope, abs(slope) + bessel_i(0, x));
 }
@@ -46,14 +48,14 @@ Truth i0_slope(double x) {
 // A sum over x, x - 1/2 and so on, as libraries compose it in the tensor's type. Each argument and
 // each partial sum is rounded, and `steepness` says how far the former moves its term.
 template <class Term, class Steepness>
-Truth half_step_sum(double x, double p, double start, const Term& term,
-                    const Steepness& steepness) {
+ReferenceValue half_step_sum(double x, double p, double start, const Term& term,
+                             const Steepness& steepness) {
   if (x < (p - 1) / 2) return undefined();
-  Truth sum = start;
+  ReferenceValue sum = start;
   for (int j = 0; j < p; ++j) {
     const double argument = x - j / 2.0;
-    const Truth each = term(argument);
-    if (each.form != Truth::Form::ordinary) sum.form = each.form;
+    const ReferenceValue each = term(argument);
+    if (each.form != ReferenceValue::Form::ordinary) sum.form = each.form;
     sum.value += each.value;
     sum.stable_terms += each.stable_terms;
     sum.textbook_terms += each.textbook_terms + steepness(argument);
@@ -62,12 +64,12 @@ Truth half_step_sum(double x, double p, double start, const Term& term,
 }
 
 // x * digamma(x) is below 1 + x * log(1 + x), and x * trigamma(x) below 1 + 1 / x.
-Truth multigammaln(double x, double p) {
+ReferenceValue multigammaln(double x, double p) {
   return half_step_sum(x, p, p * (p - 1) / 4 * std::log(pi), log_gamma,
                        [](double at) { return (1 + at * std::log1p(at)) / 8; });
 }
 
-Truth multigammaln_slope(double x, double p) {
+ReferenceValue multigammaln_slope(double x, double p) {
   return half_step_sum(
       x, p, 0, [](double at) { return polygamma(0, at); },
       [](double at) { return (1 + 1 / at) / 8; });

@@ -7,10 +7,10 @@
 namespace opsweep::elementwise::catalogue {
 namespace {
 
-// B(2), B(4) and so on.
+// The Bernoulli numbers B(2), B(4) and so on.
 constexpr std::array kBernoulli{1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
                                 5.0 / 66, -691.0 / 2730, 7.0 / 6,  -3617.0 / 510};
-// From here on, the asymptotic series that use them are good to 2^-46 for every order.
+// From this x on, the asymptotic series with those numbers are good to 2^-46 for every order.
 constexpr double kAsymptoticFrom = 10;
 
 double whole_power(double x, int exponent) {
@@ -57,9 +57,9 @@ bool is_pole(double x) { return x <= 0 && x == std::floor(x); }
 // The distance from the nearest integer, times pi.
 double angle_of(double x) { return pi * (x - std::nearbyint(x)); }
 
-// The recurrence takes sums of up to log(10) from one another, which shows near the root at 1.46.
-// The textbook's reflection rounds pi * x before it takes the cotangent.
-Truth digamma(double x) {
+// The recurrence subtracts sums as large as log(10), so it cancels near the root at 1.46. The
+// textbook reflection formula rounds pi * x before it takes the cotangent.
+ReferenceValue digamma(double x) {
   if (is_pole(x)) return pole(x == 0 ? -1 / x : NAN);
   if (!(x < 0)) {
     const double value = positive_digamma(x);
@@ -91,7 +91,8 @@ double inverse_erf(double x) {
   return std::copysign(y, x);
 }
 
-// The power series, or from 20 on the asymptotic one, whose least term is then below 2^-57.
+// The power series for |x| < 20. Otherwise the asymptotic series, whose smallest term is then below
+// 2^-57.
 double bessel_i(int order, double x) {
   if (!std::isfinite(x)) return order == 0 ? abs(x) : x;
   const double size = std::min(abs(x), kExponentLimit);
@@ -109,7 +110,7 @@ double bessel_i(int order, double x) {
 }
 
 // Lanczos' and Stirling's formulas have terms of about 8 at the roots 1 and 2.
-Truth log_gamma(double x) {
+ReferenceValue log_gamma(double x) {
   int sign = 0;
   const double value = lgamma_r(x, &sign);
   if (is_pole(x)) return singular(value);
@@ -119,21 +120,23 @@ Truth log_gamma(double x) {
   return {value, terms + 8, terms};
 }
 
-Truth polygamma(int order, double x) {
+ReferenceValue polygamma(int order, double x) {
   if (order == 0) return digamma(x);
   if (x == -HUGE_VAL) return singular(NAN);
   double factor = -1;
   for (int k = 1; k <= order; ++k) factor *= -k;
   if (is_pole(x)) return pole(factor * HUGE_VAL);
   const int s = order + 1;
-  // The rounding of a term's base is raised to the power s. Libraries take the factorial as
-  // e^lgamma(s), where two roundings of lgamma's terms are 16 ULPs of an eighth of them.
+  // Raising a rounded base to the power s multiplies its error by s. Libraries also compute the
+  // factorial as e^lgamma(s), which turns two roundings of lgamma's terms into a relative error.
+  // The budget is 16 ULPs, so those terms count one eighth.
   const double growth = 1 + s / 8.0 + log_gamma(s).textbook_terms / 8;
   const auto with_terms = [&](double zeta, double terms, double more = 0) {
     return scaled(factor, {zeta, terms * growth + more, terms});
   };
   if (!(x < 0)) return with_terms(bounded_zeta(s, x), bounded_zeta(s, x));
-  // The terms right of zero, and those left of it: all from the nearest on, less those past x.
+  // Splits the sum of (x + k)^-s at zero. The negative bases give the infinite sum from the one
+  // nearest zero (`left`), minus its part beyond x (`beyond`).
   const double right = bounded_zeta(s, x - std::floor(x));
   const double left = bounded_zeta(s, std::ceil(x) - x);
   const double beyond = bounded_zeta(s, 1 - x);

@@ -11,21 +11,22 @@ double bounded(double x) {
 
 double one_minus_square(double x) { return (1 - x) * (1 + x); }
 
-// For a power of 1 - x^2. Rounding x^2 changes that by half an epsilon of x^2, which four ULPs of
-// these extra terms cover.
-Truth near_one(double value, double x) {
+// For a power of 1 - x^2. Rounding x^2 changes 1 - x^2 by half an epsilon of x^2, which four ULPs
+// of these extra terms cover.
+ReferenceValue near_one(double value, double x) {
   return cancelling(value, abs(value) * (1 + x * x / one_minus_square(x) / 4));
 }
 
-Truth asin_slope(double x) { return near_one(1 / std::sqrt(one_minus_square(x)), x); }
+ReferenceValue asin_slope(double x) { return near_one(1 / std::sqrt(one_minus_square(x)), x); }
 
-// x / (x^2 - 1) is the slope times the magnification of x^2's rounding, where that matters.
-Truth acosh_slope(double x) {
+// The sum of terms, x / (x^2 - 1), is the slope times the factor by which x^2 - 1 magnifies the
+// rounding of x^2, near x = 1 where that matters.
+ReferenceValue acosh_slope(double x) {
   const double square = (x - 1) * (x + 1);
   return std::isinf(x) ? 0 : cancelling(1 / std::sqrt(square), x / square);
 }
 
-// Near zero, where the difference would cancel, it is a series.
+// Uses a series near zero, where x - tanh(x) would cancel.
 double tanhshrink(double x) {
   if (!(abs(x) < 0.05)) return x - std::tanh(x);
   const double z = x * x;
@@ -40,7 +41,7 @@ Two atan2_slopes(double a, double b) {
 }
 
 [[gnu::cold]] void add_circular(OperatorList& list) {
-  // Near multiples of pi / 2, and where short reductions of the argument give out.
+  // Inputs near multiples of pi / 2, and magnitudes at which cheap range reductions break down.
   const std::vector<double> turns{pi / 2,   pi,     -3 * pi / 2, 2 * pi,
                                   100 * pi, 0x1p15, 0x1p20,      0x1p31};
   define(list, {.name = "sin",
@@ -86,7 +87,7 @@ Two atan2_slopes(double a, double b) {
 }
 
 [[gnu::cold]] void add_hyperbolic(OperatorList& list) {
-  // To put off overflow, libraries take e^|x| / 2 as e^(|x| - log 2), and so round the exponent.
+  // To delay overflow, libraries compute e^|x| / 2 as e^(|x| - log 2), which rounds the exponent.
   constexpr auto kSinh = [](double x) { return magnified(std::sinh(bounded(x)), x); };
   constexpr auto kCosh = [](double x) { return magnified(std::cosh(bounded(x)), x); };
   define(list, {.name = "sinh",

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "case/keys.h"
+
+namespace opsweep {
+
+inline constexpr std::size_t kLongestLine = 65536;
+
+/// The words of a case line, whose meaning has not been looked at.
+struct CaseLine {
+  std::string op;
+  Settings settings;
+
+  /// A value with spaces stands in quotes or brackets. Throws Error.
+  static CaseLine parse(std::string_view text);
+  [[nodiscard]] std::string to_string() const;
+};
+
+}  // namespace opsweep

@@ -1,0 +1,289 @@
+#include "case/operand_settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "tensor/stride_patterns.h"
+#include "opsweep/error.h"
+#include "tensor/npy.h"
+
+namespace opsweep {
+namespace {
+
+constexpr std::array<std::string_view, kPropertyKeys.size()> kDefaults{
+    "f32", "row_major", "none", "8x8", "row_major", "derived", "8", "contiguous", "0", "uniform",
+    "-20", "20", "0", "2"};
+
+std::string_view default_of(const Signature& signature, Property property) {
+  const InputKey* key = input_key_of(signature, property);
+  return key != nullptr ? key->default_value : kDefaults.at(static_cast<std::size_t>(property));
+}
+
+bool is_sharded(const Properties& operand) {
+  return parse_sharding(operand.of(Property::shard)) >= Sharding::height;
+}
+
+bool is_strided(const Properties& operand) {
+  return operand.of(Property::layout) == "row_major" && operand.of(Property::shard) == "none";
+}
+
+bool needs_tiles(const Properties& operand) {
+  return info_of(parse_dtype(operand.of(Property::dtype))).needs_tiles;
+}
+
+bool applies(const Signature& signature, Property property, const Properties& operand) {
+  if (const InputKey* key = input_key_of(signature, property); key != nullptr && !key->needs.empty()) {
+    const Property needed = find_property(signature, key->needs).value();
+    return operand.of(needed) != default_of(signature, needed);
+  }
+  switch (property) {
+    case Property::grid:
+    case Property::orientation:
+    case Property::shard_shape: return is_sharded(operand);
+    case Property::banks: return operand.of(Property::shard) == "interleaved";
+    case Property::offset: return is_strided(operand);
+    case Property::low:
+    case Property::high: return operand.of(Property::input) == "uniform";
+    case Property::mean:
+    case Property::std:
+      return operand.of(Property::input) == "normal" ||
+             operand.of(Property::input) == "heavy_tailed";
+    default: return true;
+  }
+}
+
+// Each function finds one property of one operand, whose earlier properties it is given.
+class Resolver {
+ public:
+  Resolver(const Signature& signature, const SettingMap& settings)
+      : signature_(signature), settings_(settings) {
+    for (std::size_t p = 0; p < property_count(signature); ++p) {
+      keys_.push_back(case_key(signature, property_name(signature, static_cast<Property>(p))));
+    }
+  }
+
+  /// For all operands.
+  [[nodiscard]] const std::string& key_of(Property property) const {
+    return keys_[static_cast<std::size_t>(property)];
+  }
+
+  [[nodiscard]] std::string key_of(std::string_view operand, Property property) const {
+    return std::string(operand).append(".").append(property_name(signature_, property));
+  }
+
+  [[nodiscard]] std::string input(std::size_t index, Property property,
+                                  const Properties& earlier) const {
+    if (!applies(signature_, property, earlier)) return {};
+    const Input& input = signature_.inputs[index];
+    if (const auto* value = for_input(input, property)) {
+      // Unless it is named, only the leading input is exhaustive.
+      const bool follows =
+          *value == "exhaustive" && value == find(key_of(property)) && index != signature_.lead();
+      return !follows ? *value : input.role == Role::gradient ? "gradient" : "moderate";
+    }
+    if (signature_.usual_range && (property == Property::low || property == Property::high)) {
+      return fmt::format("{}", signature_.usual_range->at(property == Property::low ? 0 : 1));
+    }
+    if (input.role == Role::condition && property == Property::dtype) return "bool";
+    if (input.role == Role::condition && property == Property::input) return "mask";
+    if (input.role == Role::index && property == Property::dtype) {
+      return dtype_of_file(for_input(input, Property::input), input.role, DType::i64);
+    }
+    if (input.role == Role::index && property == Property::input) return "indices";
+    if (property == Property::input && !input.source.empty()) return input.source;
+    if (property == Property::dtype) return dtype_of_file(for_input(input, Property::input), input.role, DType::f32);
+    if (property == Property::layout && needs_tiles(earlier)) return "tile";
+    if (property == Property::shard && is_shape(for_input(input, Property::shard_shape))) {
+      return "block";
+    }
+    return std::string(default_of(signature_, property));
+  }
+
+  [[nodiscard]] std::string output(std::size_t index, Property property, const Properties& earlier,
+                                   const Properties& like) const {
+    if (property >= Property::input || !applies(signature_, property, earlier)) return {};
+    const Output& output = signature_.outputs[index];
+    if (const auto* value = for_output(output, property)) return *value;
+    if (property == Property::dtype && output.dtype != DTypeRule::any) {
+      return std::string(to_string(output.default_dtype(parse_dtype(like.of(property)))));
+    }
+    if (property == Property::layout && needs_tiles(earlier)) return "tile";
+    if (property == Property::shard && !is_sharded(like) &&
+        is_shape(for_output(output, Property::shard_shape))) {
+      return "block";
+    }
+    if (property == Property::strides && !(is_strided(earlier) && is_writable(output, like))) {
+      return "contiguous";
+    }
+    return like.of(property).empty() ? input(output.like, property, earlier) : like.of(property);
+  }
+
+ private:
+  [[nodiscard]] const std::string* find(std::string_view key) const {
+    const auto found = settings_.find(key);
+    return found == settings_.end() ? nullptr : &found->second;
+  }
+
+  [[nodiscard]] const std::string* for_input(const Input& input, Property property) const {
+    if (const auto* own = find(key_of(input.name, property))) return own;
+    if (is_parameter(input.role)) {
+      if (const auto* shared = find(key_of(kAllParameters, property))) return shared;
+      if (property >= Property::strides) return nullptr;
+    }
+    const bool about_values = property == Property::dtype || property == Property::input;
+    return about_values && has_own_type(input.role) ? nullptr : find(key_of(property));
+  }
+
+  [[nodiscard]] const std::string* for_output(const Output& output, Property property) const {
+    const auto* own = find(key_of(output.name, property));
+    return own != nullptr ? own : find(key_of(kAllOutputs, property));
+  }
+
+  static bool is_shape(const std::string* value) { return value != nullptr && *value != "derived"; }
+
+  [[nodiscard]] std::string dtype_of_file(const std::string* source, Role role, DType usual) const {
+    if (source == nullptr || !is_npy_path(*source)) return std::string(to_string(usual));
+    const DType dtype = read_npy_header(*source).dtype;
+    const bool is_allowed = std::ranges::count(signature_.dtypes_of(role), dtype) > 0;
+    return std::string(to_string(is_allowed ? dtype : usual));
+  }
+
+  // Whether an output can take its input's strides. A list of them suits only one shape.
+  [[nodiscard]] bool is_writable(const Output& output, const Properties& like) const {
+    const std::string& strides = like.of(Property::strides);
+    if (strides == "contiguous") return true;
+    const Input& input = signature_.inputs[output.like];
+    const std::string* const shape = find("shape");
+    if (shape == nullptr || output.is_reshaped || is_parameter(input.role) ||
+        find(input.name + ".shape") != nullptr) {
+      return strides != "broadcast" && std::isalpha(static_cast<unsigned char>(strides[0])) != 0;
+    }
+    try {
+      const Shape dims = parse_dims(*shape);
+      return !Geometry(dims, DType::f32, {.strides = strides_of(strides, dims)})
+                  .may_overlap_itself();
+    } catch (const InvalidError&) {
+      return false;
+    }
+  }
+
+  const Signature& signature_;
+  const SettingMap& settings_;
+  std::vector<std::string> keys_;
+};
+
+// Says a property once for all operands, then again for each one that would get another value.
+class LineWriter {
+ public:
+  LineWriter(const Signature& signature, const Settings& sizes, const OperandSettings& operands)
+      : signature_(signature), operands_(operands), said_(sizes.begin(), sizes.end()), resolver_(signature, said_) {}
+
+  Settings write() && {
+    for (std::size_t p = 0; p < property_count(signature_); ++p) {
+      write_inputs(static_cast<Property>(p));
+      write_outputs(static_cast<Property>(p));
+    }
+    return std::move(settings_);
+  }
+
+ private:
+  void say(const std::string& key, const std::string& value) {
+    said_[key] = value;
+    settings_.emplace_back(key, value);
+  }
+
+  void write_inputs(Property property) {
+    const Properties& leader = operands_.inputs.at(signature_.lead()).value();
+    const std::string& common = leader.of(property);
+    const bool always_shown =
+        property == Property::dtype || property == Property::grid || property == Property::input ||
+        (signature_.usual_range && (property == Property::low || property == Property::high));
+    if (!common.empty() &&
+        (always_shown || common != kDefaults.at(static_cast<std::size_t>(property)))) {
+      say(resolver_.key_of(property), common);
+    }
+    write_parameters(property);
+    for (std::size_t i = 0; i < operands_.inputs.size(); ++i) {
+      const std::optional<Properties>& input = operands_.inputs[i];
+      if (input && resolver_.input(i, property, *input) != input->of(property)) {
+        say(resolver_.key_of(signature_.inputs[i].name, property), input->of(property));
+      }
+    }
+  }
+
+  void write_parameters(Property property) {
+    std::vector<std::string> values;
+    bool any_differs = false;
+    for (std::size_t i = 0; i < operands_.inputs.size(); ++i) {
+      const std::optional<Properties>& input = operands_.inputs[i];
+      if (!input || !is_parameter(signature_.inputs[i].role)) continue;
+      values.push_back(input->of(property));
+      any_differs |= resolver_.input(i, property, *input) != values.back();
+    }
+    if (any_differs && values.size() > 1 && all_equal(values)) {
+      say(resolver_.key_of(kAllParameters, property), values[0]);
+    }
+  }
+
+  static bool all_equal(const std::vector<std::string>& values) {
+    return std::ranges::count(values, values.at(0)) == std::ssize(values);
+  }
+
+  void write_outputs(Property property) {
+    std::vector<std::size_t> differing;
+    std::vector<std::string> values;
+    for (std::size_t i = 0; i < operands_.outputs.size(); ++i) {
+      const std::optional<Properties>& output = operands_.outputs[i];
+      if (!output) continue;
+      values.push_back(output->of(property));
+      const Properties& like = operands_.inputs[signature_.outputs[i].like].value();
+      if (resolver_.output(i, property, *output, like) != values.back()) differing.push_back(i);
+    }
+    if (!differing.empty() && all_equal(values)) {
+      say(resolver_.key_of(kAllOutputs, property), values[0]);
+      return;
+    }
+    for (const std::size_t i : differing) {
+      say(resolver_.key_of(signature_.outputs[i].name, property), operands_.outputs[i].value().of(property));
+    }
+  }
+
+  const Signature& signature_;
+  const OperandSettings& operands_;
+  SettingMap said_;
+  Settings settings_;
+  Resolver resolver_;
+};
+
+}  // namespace
+
+void resolve_operands(const Signature& signature, const SettingMap& settings,
+                      OperandSettings& operands) {
+  const Resolver resolver(signature, settings);
+  for (auto* side : {&operands.inputs, &operands.outputs}) {
+    for (std::optional<Properties>& operand : *side) {
+      if (operand) operand->resize(property_count(signature));
+    }
+  }
+  for (std::size_t p = 0; p < property_count(signature); ++p) {
+    const auto property = static_cast<Property>(p);
+    for (std::size_t i = 0; i < operands.inputs.size(); ++i) {
+      if (auto& input = operands.inputs[i]) input->at(p) = resolver.input(i, property, *input);
+    }
+    for (std::size_t i = 0; i < operands.outputs.size(); ++i) {
+      if (auto& output = operands.outputs[i]) {
+        const Properties& like = operands.inputs[signature.outputs[i].like].value();
+        output->at(p) = resolver.output(i, property, *output, like);
+      }
+    }
+  }
+}
+
+Settings canonical_settings(const Signature& signature, const Settings& sizes,
+                            const OperandSettings& operands) {
+  return LineWriter(signature, sizes, operands).write();
+}
+
+}  // namespace opsweep

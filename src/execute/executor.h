@@ -1,0 +1,86 @@
+#pragma once
+
+#include "execute/arena.h"
+#include "execute/call_verdicts.h"
+#include "execute/memory_checks.h"
+#include "execute/memory_watch.h"
+#include "execute/runner.h"
+
+namespace opsweep {
+
+/// Takes one case at a time from its line to its verdict, on a backend in this process.
+class Executor {
+ public:
+  struct Hooks {
+    /// Hears of a failure before it is looked into.
+    std::function<void(const Verdict&)> before_evidence;
+    /// After each call of a case that streams its inputs through many.
+    std::function<void()> after_streamed_call;
+    MemoryWatch::Alarm on_fence_fault;
+  };
+
+  Executor(Backend& backend, Registry operators, Hooks hooks = {})
+      : backend_(backend), operators_(std::move(operators)), info_(backend.info()), hooks_(std::move(hooks)) {}
+
+  ~Executor();
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+
+  [[nodiscard]] const BackendInfo& backend() const { return info_; }
+
+  /// Throws Error only for what is not the backend's fault: a bad line, or a file.
+  ///
+  /// With `job.rank`, a collective is run and judged for that rank alone, and join_ranks gives the
+  /// case's verdict. Unless it declines the case, every rank calls the backend equally often.
+  Verdict run(const Job& job, const CaseOptions& options);
+
+ private:
+  Verdict run_case(const Case& subject, const Job& job, const CaseOptions& options);
+  Verdict run_valid(const Case& subject, const Call& call, const CaseOptions& options,
+                    bool diagnoses);
+  Verdict run_stream(const Case& subject, const Call& call, const CaseOptions& options,
+                     bool diagnoses);
+  Verdict run_mesh(const Case& subject, const Call& call, const CaseOptions& options,
+                         bool diagnoses);
+  /// Where any result is accepted, as outside a domain, there must still be one. If an element has
+  /// the bits of `poison`, a call with the other poison shows whether it was written.
+  void find_unwritten_among_skipped(const Call& call, Poison poison, CallFaults& faults);
+  static std::optional<Verdict> find_repeat_fault(const Call& call, const Operands& first_outputs,
+                                                  std::int64_t turn);
+  void pack_for_timing(const Case& subject, Call& call);
+  void add_quickest_time(const Call& call, std::int64_t calls, Verdict& verdict);
+  Verdict hold_for_samples(const Job& job, const Call& call, Verdict verdict);
+  Verdict take_sample(std::int64_t calls);
+  void prepare_inputs(const Case& subject, std::uint64_t seed, const Call& call);
+  /// Nothing if the call has no fault. A pass if the backend rejects the inputs, and `may_reject`
+  /// agrees. Inputs and guard zones that the call has overwritten are restored.
+  std::optional<Verdict> call_and_check_memory(const Call& call, Poison poison,
+                                               const std::function<bool()>& may_reject = {});
+  /// A call on the arena's buffers that finds overruns, and checks no more.
+  std::optional<Verdict> call_and_watch(const Arena& arena, const Call& call, Poison poison,
+                                        const std::function<bool()>& may_reject = {});
+  /// A buffer can have only one side at a fence, and that is its end. So a small case on the host
+  /// makes one more call, on copies that have their start there. Whether it does depends on the
+  /// case alone. `judge` gets that call if its results differ from those of `call`.
+  void call_with_starts_fenced(const Case& subject, const Call& call, Poison poison,
+                               CallFaults& faults,
+                               const std::function<Verdict(const Call&)>& judge = {});
+
+  Backend& backend_;
+  Registry operators_;
+  BackendInfo info_;
+  Hooks hooks_;
+  Arena arena_;
+  InputSnapshot snapshot_;
+
+  /// The case of which samples are being taken.
+  struct Held {
+    std::string line;
+    Verdict verdict;
+    Stopwatch stopwatch;
+  };
+  Arena rotation_;
+  std::optional<Held> held_;
+};
+
+}  // namespace opsweep

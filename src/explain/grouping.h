@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "explain/separation.h"
+#include "judge/comparison.h"
+
+/// Groups failures by their likely cause.
+namespace opsweep {
+
+/// One mistake in the maths shows as any of these kinds, depending on the inputs.
+constexpr bool is_wrong_number(Kind kind) { return kind >= Kind::value; }
+
+/// Failures of one kind and, for errors and crashes, with one message.
+struct Symptom {
+  Kind kind = Kind::error;
+  CaseSet cases;
+  /// The cases that are known not to have this symptom, to compare against.
+  Contrast contrast;
+};
+
+/// A table's failures, indexed by symptom, by output and by hypothesis.
+struct Signs {
+  CaseSet failing;
+  /// The commonest first.
+  std::vector<Symptom> symptoms;
+  /// For each output, the failures whose worst element is in that output.
+  std::vector<CaseSet> by_output;
+  /// For each hypothesis, the failures that it fits.
+  std::vector<CaseSet> by_hypothesis;
+};
+
+struct FailureGroup {
+  /// A condition that holds for all members.
+  Separation separation;
+  CaseSet members;
+  /// The symptom of most members. Points into Signs::symptoms.
+  const Symptom* symptom = nullptr;
+};
+
+/// No failure is in two groups, and those that no condition fits are in none.
+std::vector<FailureGroup> group_failures(const FactTable& table, const Signs& signs,
+                                         const std::function<void()>& check_interrupt);
+
+}  // namespace opsweep

@@ -1,0 +1,145 @@
+#include "explain/vocabulary.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "support/text.h"
+#include "tensor/npy.h"
+
+namespace opsweep {
+namespace {
+
+const OperandFact* find_among(std::span<const OperandFact> facts, std::string_view name) {
+  const auto found = std::ranges::find(facts, name, &OperandFact::name);
+  return found == facts.end() ? nullptr : &*found;
+}
+
+const OperandFact* find_listed(std::string_view name) {
+  const OperandFact* listed = find_among(operand_facts(), name);
+  return listed != nullptr ? listed : find_among(whole_case_facts(), name);
+}
+
+Fact split_name(std::string_view typed) {
+  const std::string name = lower_case(typed);
+  const std::size_t dot = name.find('.');
+  if (dot == std::string::npos || dot == 0 || name.starts_with(kCasePrefix)) return {"", name};
+  return {name.substr(0, dot), name.substr(dot + 1)};
+}
+
+}  // namespace
+
+Vocabulary::Vocabulary(Registry operators) : operators_(std::move(operators)) {
+  for (const std::string_view group : {kAnyOperand, kAllInputs, kAllOutputs, kAllParameters}) {
+    operands_.emplace(group);
+  }
+  for (const auto& op : operators_.all()) {
+    const Signature& signature = op->signature();
+    for (const std::string& key : keys_of(*op)) {
+      const bool is_whole = key.starts_with(kCasePrefix) && !find_property(signature, bare_key(key));
+      names_.emplace(is_whole ? key : bare_key(key));
+    }
+    for (const DimSpec& dim : signature.dims) dimensions_.insert(dim.name);
+    for (const Input& input : signature.inputs) operands_.insert(input.name);
+    for (const Output& output : signature.outputs) operands_.insert(output.name);
+    for (const Attribute& attribute : signature.attributes) {
+      if (attribute.choices.empty()) may_be_unset_.insert(attribute.name);
+      if (attribute.type == AttributeType::real || attribute.is_integer()) numeric_keys_.insert(attribute.name);
+    }
+    for (const InputKey& key : signature.input_keys) {
+      if (input_key(key.name) == nullptr) input_keys_.push_back(&key);
+    }
+  }
+  const std::span<const OperandFact> general = opsweep::operand_facts();
+  operand_facts_.assign(general.begin(), general.begin() + kPropertyKeys.size());
+  for (const InputKey* key : input_keys_) operand_facts_.push_back({key->name, key->is_number});
+  operand_facts_.insert(operand_facts_.end(), general.begin() + kPropertyKeys.size(), general.end());
+  for (const OperandFact& fact : whole_case_facts()) names_.emplace(fact.name);
+  for (const OperandFact& fact : operand_facts_) names_.emplace(fact.name);
+}
+
+const InputKey* Vocabulary::input_key(std::string_view name) const {
+  const auto found = std::ranges::find(input_keys_, name, &InputKey::name);
+  return found == input_keys_.end() ? nullptr : *found;
+}
+
+// The exact spelling comes first, since one operator may have a dimension N and another an n.
+std::optional<Fact> Vocabulary::find(std::string_view name) const {
+  if (dimensions_.contains(name)) return Fact{"", std::string(name)};
+  const Fact fact = split_name(name);
+  if (!fact.operand.empty()) {
+    const bool exists = operands_.contains(fact.operand) && find_among(operand_facts_, fact.name) != nullptr;
+    return exists ? std::optional(fact) : std::nullopt;
+  }
+  if (names_.contains(fact.name)) return fact;
+  const auto dim = std::ranges::find(dimensions_, fact.name, lower_case);
+  return dim == dimensions_.end() ? std::nullopt : std::optional(Fact{"", *dim});
+}
+
+Fact Vocabulary::parse(std::string_view name) const {
+  if (std::optional<Fact> fact = find(name)) return *fact;
+  const Fact typed = split_name(name);
+  if (typed.operand.empty()) throw Error(unknown_name("fact", name, std::vector(names_.begin(), names_.end())));
+  if (!operands_.contains(typed.operand)) {
+    throw Error(unknown_name("operand", typed.operand, std::vector(operands_.begin(), operands_.end())));
+  }
+  std::vector<std::string> names;
+  names.reserve(operand_facts_.size());
+  for (const OperandFact& fact : operand_facts_) names.emplace_back(fact.name);
+  throw Error(unknown_name("fact of an operand", typed.name, names));
+}
+
+bool Vocabulary::is_number(const Fact& fact) const {
+  if (is_dimension(fact) || (fact.operand.empty() && numeric_keys_.contains(fact.name))) return true;
+  const OperandFact* listed = find_among(operand_facts_, fact.name);
+  if (listed == nullptr) listed = find_listed(fact.name);
+  return listed != nullptr && listed->is_number;
+}
+
+// As the first operator that takes the value spells it.
+std::string Vocabulary::spell_as_key(const std::string& key, std::string_view text) const {
+  std::string refusal;
+  for (const auto& op : operators_.all()) {
+    if (!has_key(*op, key)) continue;
+    try {
+      const auto [spelt_key, value] = normalise(*op, key, text);
+      if (spelt_key == key) return value;
+      refusal = fmt::format("write this as {} = {}", spelt_key, value);
+    } catch (const Error& error) {
+      if (refusal.empty()) refusal = error.what();
+    }
+  }
+  throw Error(refusal);
+}
+
+std::string_view meaning_of(const Fact& fact) {
+  const OperandFact* listed = find_listed(fact.name);
+  return listed != nullptr ? listed->meaning : "";
+}
+
+bool is_pattern(std::string_view word) {
+  return word.find_first_of("*?") != std::string_view::npos;
+}
+
+FactValue Vocabulary::parse_value(const Fact& fact, std::string_view text) const {
+  if (text.empty()) throw Error("the value is missing");
+  const std::string word = lower_case(text);
+  if (fact.name == "op") {
+    static_cast<void>(operators_.match(word));
+    return {word};
+  }
+  if (fact.name == "contiguous" || fact.name == "present") return {parse_flag(text) ? "yes" : "no"};
+  if (is_pattern(text) && !is_number(fact)) return {std::string(text)};
+  // A file need not exist for a condition to name it.
+  if ((fact.name == "input" || fact.name == "case") && mentions_npy(text)) {
+    return {std::string(text)};
+  }
+  if (fact.name == "case") return {parse_case(text, operators_).line};
+  if (fact.name == "placement") return {word};
+  if (is_dimension(fact) || !meaning_of(fact).empty()) return {.number = static_cast<double>(parse_integer(text))};
+  if (word == "unset" && may_be_unset_.contains(fact.name)) return {word};
+  return {spell_as_key(fact.name, text)};
+}
+
+}  // namespace opsweep

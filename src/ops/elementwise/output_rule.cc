@@ -1,0 +1,134 @@
+#include "ops/elementwise/output_rule.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/elementwise/packing.h"
+
+namespace opsweep::elementwise {
+
+OutputRule::OutputRule(const CallContext& of_call, std::size_t index)
+    : context(of_call),
+      output(index),
+      books(*context.judge.output(index)),
+      tensor(books.tensor()),
+      format(float_format(tensor.dtype())),
+      is_packed(is_block_float(tensor.dtype())) {}
+
+std::pair<std::int64_t, std::int64_t> OutputRule::block_around(std::int64_t i) const {
+  const std::int64_t width = tensor.geometry().matrix().width;
+  const std::int64_t column = (chunk_start + i) % width;
+  const std::int64_t block = block_elements(tensor.dtype());
+  const std::int64_t begin = i - column % block;
+  return {begin, std::min(begin + block, i + width - column)};
+}
+
+// The step of its block as stored.
+double OutputRule::packing_of(std::int64_t i) const {
+  if (!is_packed) return 0;
+  const auto [begin, end] = block_around(i);
+  double step = 0;
+  for (std::int64_t j = begin; j < end; ++j) step = std::max(step, format.ulp(got[j]));
+  return step;
+}
+
+void OutputRule::read_results(std::int64_t first, std::int64_t count) {
+  chunk_start = first;
+  tensor.read(first, std::span(got).first(count));
+}
+
+const Accepted* OutputRule::judge_element(std::int64_t i) {
+  accept(i, accepted_[0]);
+  return settle(i, accepted_[0], 0) ? accepted_.data() : nullptr;
+}
+
+std::int64_t OutputRule::judge_block(std::int64_t from) {
+  const auto [begin, end] = block_around(from);
+  double reach = 0;
+  bool wiped = false;
+  for (std::int64_t i = begin; i < end; ++i) {
+    Accepted& accepted = accepted_[i - begin];
+    accept(i, accepted);
+    reach = std::max(reach, accepted.reach());
+    if (accepted.anything) reach = std::fmax(reach, std::abs(got[i]));
+    // An infinity or NaN erases its neighbours. If it is wrong, it alone takes the blame.
+    wiped |= !std::isfinite(got[i]);
+  }
+  const PackingError packing(format, context.criteria.profile, reach, wiped);
+  for (std::int64_t i = from; i < end; ++i) {
+    Accepted& accepted = accepted_[i - begin];
+    const double slack = packing.at(accepted.reach());
+    if (std::isinf(got[i])) add_packed_infinities(i, slack, accepted);
+    const bool right = settle(i, accepted, slack);
+    if (right && wiped && std::isfinite(got[i]) && accepted.expected != 0) skip(i);
+  }
+  return end;
+}
+
+// Packing itself can make an infinity, from a NaN or from a large neighbour of one.
+void OutputRule::add_packed_infinities(std::int64_t i, double slack, Accepted& accepted) const {
+  const auto [begin, end] = block_around(i);
+  const auto takes_exponent = [&](const Accepted& other) {
+    return other.anything || other.nan || other.plus_infinity || other.minus_infinity;
+  };
+  const bool may_be_wiped =
+      std::any_of(accepted_.data(), accepted_.data() + (end - begin), takes_exponent);
+  if ((may_be_wiped && accepted.contains(std::copysign(PackingError::kInfinity, got[i]), slack)) ||
+      (accepted.nan && carries_small_nan(i))) {
+    (got[i] > 0 ? accepted.plus_infinity : accepted.minus_infinity) = true;
+  }
+}
+
+// Counts one element, and returns whether it was judged and found right.
+bool OutputRule::settle(std::int64_t i, const Accepted& accepted, double slack) {
+  const double bound = accepted.bound + slack;
+  if (!accepted.contains(got[i], slack)) {
+    const Kind fault = is_poison(i) ? Kind::unwritten : classify(i);
+    note(i, accepted.expected, bound, fault);
+    return false;
+  }
+  if (accepted.anything || accepted.is_vague || is_poison(i)) {
+    skip(i);
+    return false;
+  }
+  if (std::abs(got[i] - accepted.expected) <= bound && std::isfinite(bound)) {
+    note(i, accepted.expected, bound, std::nullopt);
+  }
+  return true;
+}
+
+void OutputRule::note(std::int64_t i, double expected, double bound, std::optional<Kind> fault,
+                       const NamedValues& shown) {
+  const double error = std::abs(got[i] - expected);
+  if (error == 0 && !fault) return;
+  if (!is_packed) books.add_ulps(error / format.ulp(expected));
+  books.record({chunk_start + i, got[i], expected, bound}, error / bound, fault,
+               [&] { return shown.empty() ? named_inputs(i) : shown; });
+}
+
+void expect(const Contract& contract, const Call& call, Judge& judge) {
+  const auto chunk = std::make_unique<ChunkReference>(contract, call, judge.criteria().profile);
+  const CallContext context{contract, call, judge.criteria(), *chunk, judge};
+  std::vector<std::unique_ptr<OutputRule>> rules;
+  for (std::size_t output = 0; output < call.outputs.size(); ++output) {
+    const std::optional<Tensor>& tensor = call.outputs[output];
+    if (!tensor) continue;
+    const bool is_summed = tensor->size() != chunk->geometry().size();
+    rules.push_back((is_summed ? rule_for_sums : rule_for_elements)(context, output));
+  }
+  for_each_chunk(chunk->geometry(), [&](std::int64_t first, std::int64_t count) {
+    if (judge.is_settled()) return;
+    chunk->load(first, count);
+    for (const auto& rule : rules) rule->take_chunk(first, count);
+  });
+  for (const auto& rule : rules) {
+    if (!judge.is_settled()) rule->finish();
+  }
+  if (context.checks_shares() && judge.so_far().wrong == 0 && chunk->has_met_ambiguous()) {
+    OutputRule::check_shares(*rules[0], *rules[1]);
+  }
+  if (judge.so_far().wrong > 0) return;
+  for (const auto& rule : rules) rule->check_whole();
+}
+
+}  // namespace opsweep::elementwise

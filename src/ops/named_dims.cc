@@ -1,0 +1,148 @@
+// Operator's own shape rule, in which a case sizes each dimension by name: `M=4 K=64`.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "ops/operator.h"
+#include "opsweep/error.h"
+
+namespace opsweep {
+namespace {
+
+std::vector<DimId> ids_of(const Signature& signature, const std::vector<std::string>& names) {
+  std::vector<DimId> ids;
+  ids.reserve(names.size());
+  for (const std::string& name : names) {
+    ids.push_back(std::ranges::find(signature.dims, name, &DimSpec::name) - signature.dims.begin());
+  }
+  return ids;
+}
+
+// An extent comes from its own key, or else from the first input that has a shape, or else from
+// the default.
+Problem with_inputs(const Signature& signature, const GivenOperands& given) {
+  std::vector<std::optional<std::int64_t>> extents(signature.dims.size());
+  for (DimId dim = 0; dim < extents.size(); ++dim) {
+    const auto size = given.sizes.find(signature.dims[dim].name);
+    if (size != given.sizes.end()) extents[dim] = size->second.at(0);
+  }
+  const auto take = [&](std::size_t input, const std::optional<Shape>& shape) {
+    const std::vector<DimId> axes = ids_of(signature, signature.inputs[input].dims);
+    if (!given.dtypes[input] || !shape || shape->size() != axes.size()) return;
+    for (std::size_t d = 0; d < axes.size(); ++d) {
+      extents[axes[d]] = extents[axes[d]].value_or((*shape)[d]);
+    }
+  };
+  for (std::size_t i = 0; i < signature.inputs.size(); ++i) take(i, given.shapes[i]);
+  take(signature.lead(), given.common_shape);
+
+  Problem problem;
+  for (DimId dim = 0; dim < extents.size(); ++dim) {
+    const DimSpec& spec = signature.dims[dim];
+    problem.dims.push_back({spec.name, extents[dim].value_or(spec.default_extent), spec.is_reduced});
+  }
+  for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
+    const Input& input = signature.inputs[i];
+    std::optional<OperandSpec>& operand = problem.inputs.emplace_back();
+    if (!given.dtypes[i]) continue;
+    operand = problem.operand_of(ids_of(signature, input.dims));
+    if (!input.indexes.empty()) operand->indexes = ids_of(signature, {input.indexes})[0];
+  }
+  return problem;
+}
+
+bool has_dim(const std::vector<std::optional<OperandSpec>>& operands, DimId dim) {
+  return std::ranges::any_of(operands, [&](const std::optional<OperandSpec>& operand) {
+    return operand && (std::ranges::count(operand->axes, dim) > 0 || operand->indexes == dim);
+  });
+}
+
+bool is_of_an_output(const Signature& signature, const std::string& dim) {
+  return std::ranges::any_of(signature.outputs, [&](const Output& output) {
+    return std::ranges::count(output.dims, dim) > 0;
+  });
+}
+
+}  // namespace
+
+std::vector<std::string> Operator::size_keys() const {
+  std::vector<std::string> keys;
+  std::ranges::transform(signature_.dims, std::back_inserter(keys), &DimSpec::name);
+  return keys;
+}
+
+// A line states derived extents too, so that it can be read without the operator's code.
+Settings Operator::spell_sizes(const GivenOperands& given, const Attributes& values) const {
+  const Problem problem = with_inputs(signature_, given);
+  Settings settings;
+  for (DimId id = 0; id < problem.dims.size(); ++id) {
+    const Dim& dim = problem.dims[id];
+    if (has_dim(problem.inputs, id)) {
+      settings.emplace_back(dim.name, std::to_string(dim.extent));
+    } else if (is_of_an_output(signature_, dim.name)) {
+      const std::int64_t extent = derive_extent(dim.name, problem, values).value_or(dim.extent);
+      settings.emplace_back(dim.name, std::to_string(extent));
+    }
+  }
+  for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
+    const std::optional<Shape>& own = given.shapes[i];
+    if (!problem.inputs[i] || !own || own == problem.inputs[i]->shape) continue;
+    settings.emplace_back(signature_.inputs[i].name + ".shape", format_dims(*own));
+  }
+  return settings;
+}
+
+Problem Operator::infer(const GivenOperands& given, const Attributes& values) const {
+  Problem problem = with_inputs(signature_, given);
+  for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
+    const std::optional<OperandSpec>& input = problem.inputs[i];
+    if (!input) continue;
+    const Input& declared = signature_.inputs[i];
+    if (const std::optional<Shape>& own = given.shapes[i]; own && own != input->shape) {
+      throw InvalidError(fmt::format("{} has shape {}, but its dimensions {} call for {}",
+                                     declared.name, format_dims(*own),
+                                     fmt::join(declared.dims, ","), format_dims(input->shape)));
+    }
+    const bool has_elements = element_count(input->shape) > 0;
+    if (has_elements && input->indexes && problem.dims[*input->indexes].extent <= 0) {
+      throw InvalidError(
+          fmt::format("{} indexes {}, which is empty", declared.name, declared.indexes));
+    }
+  }
+  for (DimId id = 0; id < problem.dims.size(); ++id) {
+    Dim& dim = problem.dims[id];
+    if (has_dim(problem.inputs, id)) continue;
+    if (is_of_an_output(signature_, dim.name)) {
+      dim.extent = derive_extent(dim.name, problem, values).value_or(dim.extent);
+    } else {
+      dim = {.extent = 1};  // that of an absent input
+    }
+  }
+  for (const Output& output : signature_.outputs) {
+    problem.outputs.emplace_back(problem.operand_of(ids_of(signature_, output.dims)));
+  }
+  return problem;
+}
+
+std::vector<DefaultSuite> Operator::default_sweep() const {
+  std::vector<std::string> dtypes;
+  for (const DType dtype : signature_.dtypes) dtypes.emplace_back(to_string(dtype));
+  std::vector<DefaultSuite> suites;
+  for (const DimSpec& dim : signature_.dims) {
+    suites.push_back({"shapes",
+                      {{"dtype", dtypes},
+                       {dim.name,
+                        {"0", "1", "2", "3", "7", "8", "15", "16", "17", "31", "32", "33", "48", "63",
+                         "64", "65", "96", "127", "128", "129", "255", "256", "257", "1024", "1025"}}}});
+  }
+  suites.push_back({"values", {{"dtype", dtypes}, {"input", {"normal", "moderate", "special"}}}});
+  suites.push_back({"strides",
+                    {{"dtype", dtypes},
+                     {"strides", {"contiguous", "transposed", "padded", "stepped", "flipped"}},
+                     {"offset", {"0", "1"}}}});
+  suites.push_back({"state", {{"dtype", dtypes}, {"warmups", {"1"}}, {"repeat", {"2"}}}});
+  return suites;
+}
+
+}  // namespace opsweep

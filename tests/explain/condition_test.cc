@@ -1,0 +1,186 @@
+#include "explain/condition.h"
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "explain/fact_table.h"
+#include "plan/plan.h"
+#include "support/files.h"
+#include "testing/errors.h"
+
+namespace opsweep {
+namespace {
+
+bool holds_for(std::string_view condition, std::string_view line) {
+  return Condition::parse(condition).holds(CaseFacts(parse_case(line).line));
+}
+
+TEST(Facts, FillInDefaultsAndDeriveTheRest) {
+  const std::vector<std::pair<std::string, std::vector<std::string>>> table{
+      {"elu_bw",
+       {"op = elu_bw", "shape = 256x256", "alpha = 1", "dtype = f32", "dx.dtype = float32",
+        "seed = 0", "repeat = 1", "padding = poison", "outputs = dx", "low = -20",
+        "input = uniform", "contiguous = yes", "elements = 65536", "bytes = 262144",
+        "not grid = 8x8", "not grid != 8x8", "not shards >= 0", "not eps != 0"}},
+      {"elu_bw shape=1x2x112x448 dtype=bf16 layout=tile shard=block grid=7x7",
+       {"rank = 4", "unit_dims = 1", "batch = 2", "height = 112", "width = 448", "dim1 = 2",
+        "largest_dim = 448", "logical_height = 224", "padded_height = 256", "tiles = 112",
+        "cores = 49", "shards = 28", "shard_height = 64", "shard_width = 64", "shards < cores",
+        "padded_height % shard_height = 0", "row_bytes = 896", "shard = block",
+        "not contiguous = no"}},
+      {"elu_bw shape=5x3 shard=interleaved banks=3", {"pages = 5", "pages % banks = 2"}},
+      {"elu_bw shape=3x4 grad.strides=flipped out.dtype=f16",
+       {"contiguous = yes", "in.contiguous = no", "not out.contiguous = no", "any.dtype = f16",
+        "not in.dtype = f16", "grad.least_stride = -4", "grad.strides != x.strides",
+        "grad.placement != placement", "width > height", "width != height"}},
+      {"elu_bw shape=scalar input=nan grad.input=[1,-0]",
+       {"rank = 0", "width = 1", "input = NaN", "grad.input = [1, -0]", "grad.input != [1,0]"}},
+      {"lerp_bw weight=tensor outputs=da",
+       {"weight = tensor", "db.present = no", "da.present = yes"}},
+      {"lerp_bw weight=0.25", {"weight < 0.3", "weight.present = no", "op = *_bw", "op != e*"}},
+      {"batch_norm_train shape=4x3x5 param.dtype=f16 saved=yes",
+       {"mode = spatial", "activation = none", "min_val = unset", "not min_val < 1", "saved = true",
+        "running = no", "reduction = 20", "scale.elements = 3", "param.dtype = f16", "eps = 1e-5"}},
+      {"eigh shape=4x4 scale=tiny input=wilkinson+glued",
+       {"scale = tiny", "scale < 1e-30", "scale > 1e-40", "scale != eps", "input = *glued*",
+        "uplo = l", "w.rank = 1", "first = unset"}},
+      {"all_gather shape=2x31 mesh=2x4 cluster_axis=1 dim=-1",
+       {"mesh = 2x4", "mesh_size = 8", "group_size = 4", "dim_size = 31", "dims_after = 0",
+        "y.width = 124"}},
+  };
+  for (const auto& [line, conditions] : table) {
+    for (const std::string& condition : conditions) {
+      EXPECT_TRUE(holds_for(condition, line)) << condition << " for " << line;
+      EXPECT_FALSE(holds_for("not (" + condition + ")", line)) << condition;
+    }
+  }
+}
+
+TEST(Facts, OutliveAnInputFile) {
+  const CaseFacts facts("elu_bw shape=3x4 dtype=f16 alpha=1 input=uniform grad.input=gone.npy");
+  EXPECT_TRUE(Condition::parse("grad.input = gone.npy and elements = 12 and grad.dtype = f16")
+                  .holds(facts));
+}
+
+TEST(Condition, BindsNotThenAndThenOr) {
+  EXPECT_TRUE(holds_for("rank = 2 or rank = 3 and dtype = f16", "elu_bw"));
+  EXPECT_FALSE(holds_for("(rank = 2 or rank = 3) and dtype = f16", "elu_bw"));
+  EXPECT_FALSE(holds_for("not rank = 3 and dtype = f16", "elu_bw"));
+  EXPECT_TRUE(holds_for("always", "elu_bw"));
+}
+
+TEST(Condition, IsReadAsPeopleTypeIt) {
+  const std::string clean = "dtype in {bf16, f16} and width % 32 != 0 and alpha = 1.5";
+  for (const char* typed :
+       {"DTYPE IN (bfloat16,'F16')\r\n\tAND width%32!=0 And alpha==1.50",
+        " dtype in [bf16 , \"float16\"] and (width % 32 != 0) and alpha=15e-1 "}) {
+    EXPECT_EQ(Condition::parse(typed).to_string(), clean);
+  }
+}
+
+TEST(Condition, NamesTheMistakeAndItsColumn) {
+  const std::vector<std::pair<std::string, std::string>> table{
+      {"", "column 1: expected a fact such as dtype, but the condition ends"},
+      {"rank = 2 and widht > 1", "column 14: unknown fact 'widht'; did you mean 'width'?"},
+      {"gard.dtype = f16", "unknown operand 'gard'; did you mean 'grad'?"},
+      {"grad.dtyp = f16", "did you mean 'dtype'?"},
+      {"dtype = bf61", "column 9: dtype: unknown dtype 'bf61'; did you mean 'bf16'?"},
+      {"op = elu_wb", "did you mean 'elu_bw'?"},
+      {"op = conv*", "no operator matches"},
+      {"dtype < 3", "dtype is not a number"},
+      {"scale < eps", "'eps' is not a number"},
+      {"width % 0 = 1", "a divisor must be above zero"},
+      {"width = 1.5", "is not a whole number"},
+      {"rank 2", "column 6: expected =, !=, <, <=, >, >= or in, but found '2'"},
+      {"rank = 2 width = 3", "expected 'and', 'or' or the end, but found 'width'"},
+      {"(rank = 2", "expected 'and', 'or' or ')'"},
+      {"rank in {2, 3", "expected ',' or '}'"},
+      {"rank in {}", "expected a value"},
+      {"input = 'a", "the quote is not closed"},
+      {"layout = nhwc", "write this as strides = channels_last"},
+      {std::string(5000, '(') + "rank = 2", "past the limit of 32 levels"},
+      {std::string(kLongestCondition + 1, ' '), "past the limit of 16384 bytes"},
+  };
+  for (const auto& entry : table) EXPECT_ERROR(Error, Condition::parse(entry.first), entry.second);
+}
+
+const std::vector<std::string>& sample_terms() {
+  static const std::vector<std::string> terms{"op != *_bw",
+                                              "dtype not in {f16, bf16}",
+                                              "width % 32 != 0",
+                                              "shards < cores",
+                                              "shard = height",
+                                              "width = height",
+                                              "pages % banks in {1, 2}",
+                                              "scale <= 1e-06",
+                                              "in.contiguous = no",
+                                              "param.dtype != x.dtype",
+                                              "grad.strides != x.strides",
+                                              "alpha != 1",
+                                              "da.present = no",
+                                              "input = [1,-inf]",
+                                              "x.input = \"my (1).npy\"",
+                                              "elements >= 1000000"};
+  return terms;
+}
+
+Condition random_condition(std::mt19937& random, int depth) {
+  const auto form = static_cast<Condition::Form>(depth == 0 ? 3 : random() % 4);
+  if (form == Condition::Form::term) {
+    return Condition::parse(sample_terms()[random() % sample_terms().size()]);
+  }
+  Condition whole{form};
+  const std::size_t parts = form == Condition::Form::negation ? 1 : 2 + random() % 2;
+  while (whole.parts.size() < parts) whole.parts.push_back(random_condition(random, depth - 1));
+  return whole;
+}
+
+TEST(Condition, SurvivesPrintingAndParsing) {
+  for (const std::string& term : sample_terms())
+    EXPECT_EQ(Condition::parse(term).to_string(), term);
+  std::mt19937 random(1);
+  const CaseFacts facts(parse_case("elu_bw alpha=2").line);
+  for (int trial = 0; trial < 200; ++trial) {
+    const Condition condition = random_condition(random, 3);
+    EXPECT_TRUE(Condition::parse(condition.to_string()) == condition) << condition.to_string();
+    const std::optional<bool> by_name = condition.holds_for_operator("elu_bw");
+    EXPECT_EQ(by_name.value_or(condition.holds(facts)), condition.holds(facts))
+        << condition.to_string();
+  }
+}
+
+TEST(FactTable, AgreesWithTheFactsOfEachCase) {
+  std::vector<Term> terms;
+  for (const std::string& text : sample_terms()) terms.push_back(Condition::parse(text).term);
+  FactTable table;
+  std::vector<std::vector<bool>> expected;
+  int seen = 0;
+  Plan({.targets = {"addcmul_bw", "elu_bw", "batch_norm_bw", "eigh"}})
+      .for_each_case([&](const std::string& line) {
+        if (++seen % 11 != 0) return;
+        const CaseFacts facts(line);
+        table.add(facts);
+        expected.emplace_back();
+        for (const Term& term : terms) expected.back().push_back(term.holds(facts));
+      });
+  for (std::size_t t = 0; t < terms.size(); ++t) {
+    const CaseSet cases = table.where(terms[t]);
+    for (std::size_t row = 0; row < table.rows(); ++row) {
+      ASSERT_EQ(cases.contains(row), expected[row][t]) << terms[t].to_string();
+    }
+  }
+}
+
+TEST(Facts, AreAllInTheManual) {
+  const std::string manual = read_file(OPSWEEP_SWEEPS "/../docs/explain.md", 1 << 20);
+  for (const auto facts : {operand_facts(), whole_case_facts()}) {
+    for (const OperandFact& fact : facts) {
+      if (fact.meaning.empty()) continue;
+      EXPECT_NE(manual.find("`" + std::string(fact.name) + "`"), std::string::npos) << fact.name;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace opsweep

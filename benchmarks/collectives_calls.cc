@@ -25,7 +25,7 @@ extern "C" {
 void open_backend(const char* plugin) { backend = open_library_backend(plugin, ""); }
 
 void prepare(const char* line, int rank, void* x, void* y) {
-  const Case subject = parse_case(line);
+  const Case subject = parse_case(line, Registry());
   prepared = {&subject.op->signature(),
               {view_as(subject.inputs.at(0).value(), x)},
               {view_as(subject.outputs.at(0).value(), y)},

@@ -6,6 +6,7 @@
 #include "kernels/cpu/eigh/openblas.h"
 #include "kernels/cpu/eigh/solvers.h"
 #include "kernels/cpu/threads.h"
+#include "ops/registry.h"
 #include "opsweep/kernels.h"
 
 namespace opsweep::cpu::eigh {
@@ -22,14 +23,14 @@ struct Workload {
 namespace {
 
 Call call_for(const Workload& work) {
-  const Signature& signature = find_signature("eigh");
+  static const Operator& op = Registry().find("eigh");
   const DType dtype = parse_dtype(work.dtype);
   const Geometry matrices({work.batch, work.n, work.n}, dtype);
-  return {&signature,
+  return {&op.signature(),
           {Tensor::view(work.a, matrices)},
           {Tensor::view(work.w, {{work.batch, work.n}, real_type(dtype)}),
            work.v != nullptr ? std::optional(Tensor::view(work.v, matrices)) : std::nullopt},
-          signature.with_defaults({})};
+          op.complete({}, {})};
 }
 
 // The least that a caller can do: no scaling or screening, one workspace for the range, and the

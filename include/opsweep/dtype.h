@@ -42,7 +42,13 @@ struct FloatFormat {
   [[nodiscard]] double round(double value) const;
 };
 
-enum class DTypeKind : std::uint8_t { floating, complex, signed_integer, unsigned_integer, boolean };
+enum class DTypeKind : std::uint8_t {
+  floating,
+  complex,
+  signed_integer,
+  unsigned_integer,
+  boolean
+};
 
 /// What fills memory that a kernel must not read, or has yet to write.
 struct PoisonBits {

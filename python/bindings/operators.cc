@@ -12,7 +12,8 @@ using namespace nb::literals;
 
 // For a call over a mesh, the inputs are those of one rank.
 std::pair<Shape, std::string_view> describe_output(std::string_view name, std::size_t index,
-                                                   const Operands& inputs, const Attributes& given) {
+                                                   const Operands& inputs,
+                                                   const Attributes& given) {
   const Registry built_in;
   const Operator& op = built_in.find(name);
   const Problem problem = op.check_call(inputs, Operands(op.signature().outputs.size()), given);
@@ -37,14 +38,16 @@ void bind_signatures(nb::module_& module) {
   nb::class_<Output>(module, "Output")
       .def_ro("name", &Output::name)
       .def_ro("is_reshaped", &Output::is_reshaped)
-      .def_prop_ro("has_free_dtype", [](const Output& self) { return self.dtype == DTypeRule::any; })
+      .def_prop_ro("has_free_dtype",
+                   [](const Output& self) { return self.dtype == DTypeRule::any; })
       .def_ro("like", &Output::like)
       .def_ro("option", &Output::option);
   nb::class_<Attribute>(module, "Attribute")
       .def_ro("name", &Attribute::name)
       .def_prop_ro("is_integer", &Attribute::is_integer)
       .def_prop_ro("is_list", &Attribute::is_list)
-      .def_prop_ro("has_pairs", [](const Attribute& self) { return self.type == AttributeType::pairs; })
+      .def_prop_ro("has_pairs",
+                   [](const Attribute& self) { return self.type == AttributeType::pairs; })
       .def_prop_ro("default", default_of)
       .def_ro("choices", &Attribute::choices)
       .def_ro("option", &Attribute::option);

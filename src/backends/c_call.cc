@@ -51,8 +51,9 @@ CCall::CCall(const Call& call, DLDevice device) : device_(device) {
   }
   for (const auto& [name, value] : call.attributes) {
     const auto* real = std::get_if<double>(&value);
-    attributes_.push_back({name.c_str(), real != nullptr ? *real : 0,
-                           real != nullptr ? nullptr : texts_.emplace_back(to_string(value)).c_str()});
+    attributes_.push_back(
+        {name.c_str(), real != nullptr ? *real : 0,
+         real != nullptr ? nullptr : texts_.emplace_back(to_string(value)).c_str()});
     if (signature.find_attribute(name)->is_list()) {
       const auto& numbers = lists_.emplace_back(integers(call.attributes, name));
       attributes_.back().integer_count = numbers.size();

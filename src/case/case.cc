@@ -86,12 +86,14 @@ class CaseBuilder {
       const auto found = settings_.find(attribute.name);
       if (found == settings_.end()) continue;
       if (found->second == "tensor" && is_option(attribute.name)) tensors_.insert(attribute.name);
-      if (found->second == "tensor" || (found->second == kUnset && !attribute.default_value)) continue;
+      if (found->second == "tensor" || (found->second == kUnset && !attribute.default_value))
+        continue;
       attributes_[attribute.name] = attribute.parse(found->second);
     }
     attributes_ = op_.complete(given_, std::move(attributes_));
     for (const std::string& option : signature_.options()) {
-      if (settings_.contains(option) && settings_.at(option) == "yes") given_.options.insert(option);
+      if (settings_.contains(option) && settings_.at(option) == "yes")
+        given_.options.insert(option);
     }
     for (const Attribute& attribute : signature_.attributes) {
       if (!is_chosen(attribute.option)) attributes_.erase(attribute.name);
@@ -161,16 +163,19 @@ class CaseBuilder {
 
   void make_operands() {
     for (std::size_t i = 0; i < signature_.inputs.size(); ++i) {
-      if (const auto& input = operands_.inputs[i]) given_.dtypes[i] = parse_dtype(input->of(Property::dtype));
+      if (const auto& input = operands_.inputs[i])
+        given_.dtypes[i] = parse_dtype(input->of(Property::dtype));
     }
     const Problem& problem = case_.problem = op_.problem_of(given_, std::move(attributes_));
     case_.inputs.resize(operands_.inputs.size());
     case_.outputs.resize(operands_.outputs.size());
     for (std::size_t i = 0; i < operands_.inputs.size(); ++i) {
-      if (const auto& input = operands_.inputs[i]) case_.inputs[i] = make_input(op_, problem, i, *input);
+      if (const auto& input = operands_.inputs[i])
+        case_.inputs[i] = make_input(op_, problem, i, *input);
     }
     for (std::size_t i = 0; i < operands_.outputs.size(); ++i) {
-      if (const auto& output = operands_.outputs[i]) case_.outputs[i] = make_output(op_, problem, i, *output);
+      if (const auto& output = operands_.outputs[i])
+        case_.outputs[i] = make_output(op_, problem, i, *output);
     }
   }
 

@@ -35,7 +35,8 @@ std::string Slice::to_string() const { return fmt::format("{}/{}", index, count)
 
 CallRange exhaustive_calls(const Case& subject, Slice slice) {
   // Only then does each result depend on one pattern alone.
-  const bool is_pointwise = !subject.problem.mesh && std::ranges::none_of(subject.problem.dims, &Dim::is_reduced);
+  const bool is_pointwise =
+      !subject.problem.mesh && std::ranges::none_of(subject.problem.dims, &Dim::is_reduced);
   int bits = 0;
   std::int64_t size = 0;
   for (const std::optional<Operand>& input : subject.inputs) {

@@ -37,7 +37,7 @@ const NameTable<Distribution>& distribution_names() {
                                               {"extreme_channels", extreme_channels},
                                               {"non_finite_channels", non_finite_channels},
                                               {"indices", indices},
-{"derived", derived},
+                                              {"derived", derived},
                                               {"traced", traced},
                                               {"summands", summands}});
   return table;

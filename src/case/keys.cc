@@ -8,10 +8,10 @@
 
 #include "case/exhaustive.h"
 #include "case/input_source.h"
-#include "tensor/stride_patterns.h"
 #include "ops/input_generator.h"
 #include "support/text.h"
 #include "tensor/npy.h"
+#include "tensor/stride_patterns.h"
 
 namespace opsweep {
 namespace {
@@ -217,7 +217,8 @@ std::vector<std::string> keys_of(const Operator& op) {
   std::ranges::copy(signature.options(), std::back_inserter(keys));
   std::vector<std::string_view> bare{"shape"};
   for (std::size_t p = 0; p < property_count(signature); ++p) {
-    keys.push_back(case_key(signature, bare.emplace_back(property_name(signature, static_cast<Property>(p)))));
+    keys.push_back(
+        case_key(signature, bare.emplace_back(property_name(signature, static_cast<Property>(p)))));
   }
   std::vector<std::string> operands{std::string(kAllOutputs), std::string(kAllParameters)};
   std::ranges::transform(signature.inputs, std::back_inserter(operands), &Input::name);
@@ -237,7 +238,8 @@ Settings::value_type normalise(const Operator& op, std::string_view key, std::st
   value = trim(value);
   const auto sibling = [&](std::string_view name) {
     const std::size_t dot = found->name.find('.');
-    const std::string prefix = dot == std::string::npos ? std::string(kCasePrefix) : found->name.substr(0, dot + 1);
+    const std::string prefix =
+        dot == std::string::npos ? std::string(kCasePrefix) : found->name.substr(0, dot + 1);
     return find_key(op, prefix + std::string(name)).value();
   };
   // `shard=32x32` is short for a shard shape.

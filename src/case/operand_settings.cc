@@ -5,16 +5,16 @@
 #include <algorithm>
 #include <cctype>
 
-#include "tensor/stride_patterns.h"
 #include "opsweep/error.h"
 #include "tensor/npy.h"
+#include "tensor/stride_patterns.h"
 
 namespace opsweep {
 namespace {
 
 constexpr std::array<std::string_view, kPropertyKeys.size()> kDefaults{
-    "f32", "row_major", "none", "8x8", "row_major", "derived", "8", "contiguous", "0", "uniform",
-    "-20", "20", "0", "2"};
+    "f32",        "row_major", "none",    "8x8", "row_major", "derived", "8",
+    "contiguous", "0",         "uniform", "-20", "20",        "0",       "2"};
 
 std::string_view default_of(const Signature& signature, Property property) {
   const InputKey* key = input_key_of(signature, property);
@@ -34,7 +34,8 @@ bool needs_tiles(const Properties& operand) {
 }
 
 bool applies(const Signature& signature, Property property, const Properties& operand) {
-  if (const InputKey* key = input_key_of(signature, property); key != nullptr && !key->needs.empty()) {
+  if (const InputKey* key = input_key_of(signature, property);
+      key != nullptr && !key->needs.empty()) {
     const Property needed = find_property(signature, key->needs).value();
     return operand.of(needed) != default_of(signature, needed);
   }
@@ -93,7 +94,8 @@ class Resolver {
     }
     if (input.role == Role::index && property == Property::input) return "indices";
     if (property == Property::input && !input.source.empty()) return input.source;
-    if (property == Property::dtype) return dtype_of_file(for_input(input, Property::input), input.role, DType::f32);
+    if (property == Property::dtype)
+      return dtype_of_file(for_input(input, Property::input), input.role, DType::f32);
     if (property == Property::layout && needs_tiles(earlier)) return "tile";
     if (property == Property::shard && is_shape(for_input(input, Property::shard_shape))) {
       return "block";
@@ -178,7 +180,10 @@ class Resolver {
 class LineWriter {
  public:
   LineWriter(const Signature& signature, const Settings& sizes, const OperandSettings& operands)
-      : signature_(signature), operands_(operands), said_(sizes.begin(), sizes.end()), resolver_(signature, said_) {}
+      : signature_(signature),
+        operands_(operands),
+        said_(sizes.begin(), sizes.end()),
+        resolver_(signature, said_) {}
 
   Settings write() && {
     for (std::size_t p = 0; p < property_count(signature_); ++p) {
@@ -200,8 +205,7 @@ class LineWriter {
     const bool always_shown =
         property == Property::dtype || property == Property::grid || property == Property::input ||
         (signature_.usual_range && (property == Property::low || property == Property::high));
-    if (!common.empty() &&
-        (always_shown || common != kDefaults.at(static_cast<std::size_t>(property)))) {
+    if (!common.empty() && (always_shown || common != default_of(signature_, property))) {
       say(resolver_.key_of(property), common);
     }
     write_parameters(property);
@@ -246,7 +250,8 @@ class LineWriter {
       return;
     }
     for (const std::size_t i : differing) {
-      say(resolver_.key_of(signature_.outputs[i].name, property), operands_.outputs[i].value().of(property));
+      say(resolver_.key_of(signature_.outputs[i].name, property),
+          operands_.outputs[i].value().of(property));
     }
   }
 

@@ -141,9 +141,10 @@ InputSource source_of(const Operator& op, const Properties& operand, const Shape
 
 Operand place(const std::string& name, const Properties& properties, const Shape& shape) {
   const std::string& offset = properties.of(Property::offset);
-  return {name,
-          Geometry(shape, parse_dtype(properties.of(Property::dtype)), placement_of(properties, shape)),
-          offset.empty() ? 0 : parse_integer(offset)};
+  return {
+      name,
+      Geometry(shape, parse_dtype(properties.of(Property::dtype)), placement_of(properties, shape)),
+      offset.empty() ? 0 : parse_integer(offset)};
 }
 
 template <class Make>
@@ -170,7 +171,8 @@ Operand make_input(const Operator& op, const Problem& problem, std::size_t index
     } else if (distribution == Distribution::indices) {
       throw InvalidError("input=indices is for an operand that indexes a dimension");
     }
-    if (!problem.mesh && (distribution == Distribution::traced || distribution == Distribution::summands)) {
+    if (!problem.mesh &&
+        (distribution == Distribution::traced || distribution == Distribution::summands)) {
       throw InvalidError(fmt::format("input={} is for collectives", source.to_string()));
     }
     return operand;
@@ -179,7 +181,8 @@ Operand make_input(const Operator& op, const Problem& problem, std::size_t index
   if (source.distribution == Distribution::derived && input.role != Role::statistic) {
     throw InvalidError(fmt::format("{} cannot be derived from other inputs", input.name));
   }
-  for (std::int64_t rank = 1; rank < problem.ranks() && source.distribution == Distribution::file; ++rank) {
+  for (std::int64_t rank = 1; rank < problem.ranks() && source.distribution == Distribution::file;
+       ++rank) {
     check_file(path_for_rank(source.path, rank), spec.shape, spec.dtype);
   }
   return made;

@@ -48,8 +48,8 @@ Benchmark start_benchmark(const std::vector<std::string>& backends, const Worklo
     pool.jobs = 1;
     pool.checks_heap = false;
     pool.variables = benchmark_environment(workload.has_collectives);
-    return std::make_unique<KnownRunner>(start_workers(std::move(pool)), rules, options.operators(), backend,
-                                         settings.profile);
+    return std::make_unique<KnownRunner>(start_workers(std::move(pool)), rules, options.operators(),
+                                         backend, settings.profile);
   };
   return {backends, start, settings};
 }
@@ -76,7 +76,8 @@ int bench(const Options& options) {
                                   .plan = fmt::format("{:016x}", workload.digest),
                                   .cases = workload.cases,
                                   .backend_spec = backends[i],
-                                  .plan_cases = workload.cases}, plan.operators()));
+                                  .plan_cases = workload.cases},
+                                 plan.operators()));
     if (options.json) continue;
     print(fmt::format("Run {}: {} cases on {} {}\n", runs.back(), workload.cases,
                       printable(backend.name), printable(backend.version)));

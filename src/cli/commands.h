@@ -6,10 +6,10 @@
 
 #include "bench/benchmark.h"
 #include "cluster/cluster.h"
-#include "workers/pool.h"
 #include "plan/plan.h"
 #include "store/run_outcome.h"
 #include "store/store.h"
+#include "workers/pool.h"
 
 /// The commands, with their options parsed. Each returns the exit status, or throws Error.
 namespace opsweep::cli {

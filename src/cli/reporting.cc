@@ -29,7 +29,8 @@ MeasuredSupport measure_support(const std::vector<StoredRun>& runs, const Option
     const Registry operators = run.operators();
     run.for_each_result([&](const Result& result) {
       options.pool.check_interrupt();
-      if (runs.size() == 1 || seen.insert(result.line).second) measured.table.add(result, operators);
+      if (runs.size() == 1 || seen.insert(result.line).second)
+        measured.table.add(result, operators);
     });
   }
   return measured;

@@ -32,9 +32,9 @@ std::unique_ptr<KnownRunner> make_runner(const Options& options) {
   std::vector<KnownRule> rules = read_known_files(options.known_files, options.operators());
   PoolOptions pool = options.pool;
   pool.backend = BackendSpec::parse(options.backend);
-  auto runner =
-      std::make_unique<KnownRunner>(options.start_runner(std::move(pool)), std::move(rules), options.operators(),
-                                    options.backend, parse_profile(options.profile));
+  auto runner = std::make_unique<KnownRunner>(options.start_runner(std::move(pool)),
+                                              std::move(rules), options.operators(),
+                                              options.backend, parse_profile(options.profile));
   for (const std::string& file : runner->idle_files()) {
     fmt::print(stderr, "opsweep: warning: no rule in {} is for {} {} under the {} profile\n",
                printable(file), printable(runner->backend().name),
@@ -250,7 +250,8 @@ int replay_logs(const Options& options) {
 }
 
 std::string one_case(const Options& options) {
-  const std::string typed = parse_case(fmt::format("{}", fmt::join(options.targets, " ")), options.operators()).line;
+  const std::string typed =
+      parse_case(fmt::format("{}", fmt::join(options.targets, " ")), options.operators()).line;
   std::string only;
   for_each_distinct_case(make_plan({.lines = {{typed}}}, options), [&](const std::string& line) {
     if (!only.empty()) throw Error("this command takes one case, but --set makes several");
@@ -262,7 +263,8 @@ std::string one_case(const Options& options) {
 int check(const Options& options) {
   JUnitFile junit = open_junit(options);
   const CaseOptions case_options{parse_profile(options.profile), true, options.save_to};
-  const std::string line = parse_case(fmt::format("{}", fmt::join(options.targets, " ")), options.operators()).line;
+  const std::string line =
+      parse_case(fmt::format("{}", fmt::join(options.targets, " ")), options.operators()).line;
   const Plan plan = make_plan({.lines = {{line}}}, options);
   const std::unique_ptr<KnownRunner> runner = make_runner(options);
   const RecordOptions record{

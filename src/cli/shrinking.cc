@@ -48,7 +48,8 @@ int shrink(const Options& options) {
   pool.backend = BackendSpec::parse(options.backend);
   if (!options.script.empty()) check_script_is_possible(line, pool);
 
-  const Shrunk shrunk = shrink_case(line, options.operators(), [&] { return start_workers(pool); }, limits);
+  const Shrunk shrunk =
+      shrink_case(line, options.operators(), [&] { return start_workers(pool); }, limits);
   const Status status = shrunk.smallest.verdict.status;
   if (status != Status::fail) {
     options.json ? print_json(to_json(shrunk.smallest)) : print(format_briefly(shrunk.smallest));

@@ -35,26 +35,28 @@ Call without_option(Call call, std::string_view option) {
   return call;
 }
 
-std::optional<Finding> find_ignored_attribute(const Operator& op, const Call& call, const Passes& passes) {
+std::optional<Finding> find_ignored_attribute(const Operator& op, const Call& call,
+                                              const Passes& passes) {
   const auto is_right = [&](Call other) {
     return settle(op, other) && other.attributes != call.attributes && passes(other);
   };
   for (const Attribute& attribute : call.signature->attributes) {
     const std::string& name = attribute.name;
     // The mesh is the set of operands, not a setting that a kernel could do without.
-    if (!call.attributes.contains(name) || attribute.type == AttributeType::mesh)
-      continue;
+    if (!call.attributes.contains(name) || attribute.type == AttributeType::mesh) continue;
     Call other = without_option(call, name);
     other.attributes.erase(name);
     if (is_right(other)) {
       return hypothesis(
           "ignored-attribute", name, fmt::format("the results are right if {} is ignored", name),
-          attribute.default_value ? "its default is " + attribute.spell(*attribute.default_value) : "");
+          attribute.default_value ? "its default is " + attribute.spell(*attribute.default_value)
+                                  : "");
     }
   }
   for (const Attribute& attribute : call.signature->attributes) {
     std::vector<AttributeValue> choices(attribute.choices.begin(), attribute.choices.end());
-    if (attribute.type == AttributeType::mesh_axis || attribute.type == AttributeType::flag) choices = {0.0, 1.0};
+    if (attribute.type == AttributeType::mesh_axis || attribute.type == AttributeType::flag)
+      choices = {0.0, 1.0};
     for (const AttributeValue& choice : choices) {
       Call other = call;
       other.attributes[attribute.name] = choice;
@@ -66,7 +68,8 @@ std::optional<Finding> find_ignored_attribute(const Operator& op, const Call& ca
   return std::nullopt;
 }
 
-std::optional<Finding> find_ignored_inputs(const Operator& op, const Call& call, const Passes& passes) {
+std::optional<Finding> find_ignored_inputs(const Operator& op, const Call& call,
+                                           const Passes& passes) {
   const auto is_present = [](const std::optional<Tensor>& tensor) { return tensor.has_value(); };
   for (const std::string& option : call.signature->options()) {
     Call other = without_option(call, option);
@@ -148,7 +151,8 @@ void narrow_all(Operands& tensors, DType narrow) {
 
 }  // namespace
 
-std::optional<Finding> find_misread_call(const Operator& op, const Call& call, const Passes& passes) {
+std::optional<Finding> find_misread_call(const Operator& op, const Call& call,
+                                         const Passes& passes) {
   const Signature& signature = *call.signature;
   std::optional<Finding> found = find_ignored_attribute(op, call, passes);
   if (!found) found = find_ignored_inputs(op, call, passes);
@@ -157,7 +161,8 @@ std::optional<Finding> find_misread_call(const Operator& op, const Call& call, c
   return found ? found : find_turned_output(call, passes);
 }
 
-std::optional<Finding> find_sibling(const Registry& operators, const Call& call, const Passes& passes) {
+std::optional<Finding> find_sibling(const Registry& operators, const Call& call,
+                                    const Passes& passes) {
   const Signature& own = *call.signature;
   for (const auto& op : operators.all()) {
     const Signature& signature = op->signature();
@@ -188,7 +193,8 @@ std::vector<DType> narrower_types(DType dtype) {
   }
 }
 
-std::optional<Finding> find_lower_precision(const Operator& op, const Call& call, DType narrow, const Passes& passes) {
+std::optional<Finding> find_lower_precision(const Operator& op, const Call& call, DType narrow,
+                                            const Passes& passes) {
   const std::string type(to_string(narrow));
   Call other = call;
   for (Operands* tensors : {&other.outputs, &other.inputs}) {

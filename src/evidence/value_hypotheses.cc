@@ -57,8 +57,8 @@ std::optional<Finding> if_enough_fit(const WrongSamples& wrong, Finding finding,
     return std::nullopt;
   }
   finding.topic = Topic::hypothesis;
-  finding.split = wrong.are_wrong ? Split{fitting, 0, all - fitting, 0}
-                                     : Split{0, fitting, 0, all - fitting};
+  finding.split =
+      wrong.are_wrong ? Split{fitting, 0, all - fitting, 0} : Split{0, fitting, 0, all - fitting};
   return finding;
 }
 
@@ -194,8 +194,8 @@ std::optional<Finding> find_blank(const WrongSamples& wrong, std::span<const Var
     if (is_telling && !std::isinf(first)) return if_it_fits(wrong, finding, 1, is_first);
   }
   if (auto infinite =
-          if_it_fits(wrong, {.label = "infinities", .claim = "the wrong results are infinite"},
-                     1, [](const Sample& s) { return std::isinf(s.got); })) {
+          if_it_fits(wrong, {.label = "infinities", .claim = "the wrong results are infinite"}, 1,
+                     [](const Sample& s) { return std::isinf(s.got); })) {
     return infinite;
   }
   if (!has_distinct(wrong, &Sample::got, 2)) return std::nullopt;

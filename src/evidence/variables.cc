@@ -145,7 +145,8 @@ class ValueSearch {
 
 }  // namespace
 
-std::vector<Variable> input_variables(const Operator& op, const Problem& problem, const Call& call, std::size_t index, const ErrorMap::OutputErrors& output) {
+std::vector<Variable> input_variables(const Operator& op, const Problem& problem, const Call& call,
+                                      std::size_t index, const ErrorMap::OutputErrors& output) {
   std::vector<Variable> variables;
   if (output.grouping && output.grouping->is_judged_whole) return variables;
   const std::vector<Input>& inputs = call.signature->inputs;

@@ -19,7 +19,8 @@ struct Variable {
 };
 
 /// The inputs that have the same dimensions as the output at that index, the leading one first.
-std::vector<Variable> input_variables(const Operator& op, const Problem& problem, const Call& call, std::size_t index, const ErrorMap::OutputErrors& output);
+std::vector<Variable> input_variables(const Operator& op, const Problem& problem, const Call& call,
+                                      std::size_t index, const ErrorMap::OutputErrors& output);
 
 /// The variable must outlive the source.
 ClaimSource value_claims(const Variable& variable, const std::string& unit);

@@ -76,7 +76,9 @@ Call Arena::place_fenced(const Case& subject, std::optional<std::int64_t> rank, 
 
 Call Arena::place_with(const Case& subject, std::optional<std::int64_t> rank,
                        const Allocator& allocate) {
-  Call call{.signature = &subject.op->signature(), .attributes = subject.problem.attributes, .rank = rank};
+  Call call{.signature = &subject.op->signature(),
+            .attributes = subject.problem.attributes,
+            .rank = rank};
   buffers_ = std::make_shared<std::vector<GuardedBuffer>>();
   const auto add = [&](const std::optional<Operand>& operand, std::size_t index, bool is_output) {
     std::optional<Tensor>& view = (is_output ? call.outputs : call.inputs).emplace_back();

@@ -10,9 +10,9 @@
 #include "evidence/gather.h"
 #include "execute/fenced_pages.h"
 #include "execute/memory_needs.h"
-#include "judge/poison.h"
 #include "execute/saved_tensors.h"
 #include "inputs/fill.h"
+#include "judge/poison.h"
 #include "support/machine.h"
 
 namespace opsweep {
@@ -100,7 +100,7 @@ Verdict Executor::run_case(const Case& subject, const Job& job, const CaseOption
       verdict = *refusal;
     } else {
       arena_.write_guards();
-      const auto course = subject.problem.mesh         ? &Executor::run_mesh
+      const auto course = subject.problem.mesh      ? &Executor::run_mesh
                           : subject.calls.total > 1 ? &Executor::run_stream
                                                     : &Executor::run_valid;
       verdict = (this->*course)(subject, call, options, job.diagnoses);
@@ -188,8 +188,7 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
   return verdict;
 }
 
-void Executor::find_unwritten_among_skipped(const Call& call, Poison poison,
-                                            CallFaults& faults) {
+void Executor::find_unwritten_among_skipped(const Call& call, Poison poison, CallFaults& faults) {
   if (!find_unwritten(call, poison, call.outputs, poison).kind) return;
   const Operands earlier = copy_outputs(call);
   const Poison other = other_poison(poison);
@@ -234,8 +233,7 @@ std::optional<Verdict> Executor::call_and_check_memory(const Call& call, Poison 
   return fault;
 }
 
-std::optional<Verdict> Executor::call_and_watch(const Arena& arena, const Call& call,
-                                                Poison poison,
+std::optional<Verdict> Executor::call_and_watch(const Arena& arena, const Call& call, Poison poison,
                                                 const std::function<bool()>& may_reject) {
   for (const std::optional<Tensor>& tensor : call.outputs) {
     if (tensor) fill_buffers(*tensor, poison_byte(tensor->dtype(), poison) * 0x101);

@@ -20,7 +20,10 @@ class Executor {
   };
 
   Executor(Backend& backend, Registry operators, Hooks hooks = {})
-      : backend_(backend), operators_(std::move(operators)), info_(backend.info()), hooks_(std::move(hooks)) {}
+      : backend_(backend),
+        operators_(std::move(operators)),
+        info_(backend.info()),
+        hooks_(std::move(hooks)) {}
 
   ~Executor();
   Executor(const Executor&) = delete;
@@ -41,7 +44,7 @@ class Executor {
   Verdict run_stream(const Case& subject, const Call& call, const CaseOptions& options,
                      bool diagnoses);
   Verdict run_mesh(const Case& subject, const Call& call, const CaseOptions& options,
-                         bool diagnoses);
+                   bool diagnoses);
   /// Where any result is accepted, as outside a domain, there must still be one. If an element has
   /// the bits of `poison`, a call with the other poison shows whether it was written.
   void find_unwritten_among_skipped(const Call& call, Poison poison, CallFaults& faults);

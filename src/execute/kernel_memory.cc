@@ -37,7 +37,9 @@ std::byte* allocate(std::size_t bytes, std::size_t alignment, std::string name) 
   const auto buffer = std::make_shared<GuardedBuffer>(GuardedBuffer{std::move(name), true});
   buffer->allocate(bytes, alignment, 0, watch != nullptr ? watch->side() : Side::end);
   buffer->write_guards();
-  std::ranges::fill(buffer->data, std::byte{watch != nullptr ? watch->poison() : poison_byte(DType::f32, Poison::nan)});
+  std::ranges::fill(
+      buffer->data,
+      std::byte{watch != nullptr ? watch->poison() : poison_byte(DType::f32, Poison::nan)});
   const std::scoped_lock lock(heap().mutex);
   heap().buffers.emplace(buffer->data.data(), buffer);
   return buffer->data.data();

@@ -119,7 +119,8 @@ std::optional<std::string> find_written_gap(const Call& call, Poison poison) {
     if (!tensor || !tensor->geometry().placement().is_strided()) continue;
     if (tensor->buffer(0).size() == storage_bytes(tensor->dtype(), tensor->size())) continue;
     const Tensor masked = clone(*tensor);
-    const std::vector<std::byte> blank(kChunkElements * kLargestElementBytes, std::byte{poison_byte(tensor->dtype(), poison)});
+    const std::vector<std::byte> blank(kChunkElements * kLargestElementBytes,
+                                       std::byte{poison_byte(tensor->dtype(), poison)});
     for_each_chunk(masked.geometry(), [&](std::int64_t first, std::int64_t count) {
       write_raw(masked, first, count, blank.data());
     });
@@ -145,7 +146,7 @@ Comparison find_unwritten(const Call& call, Poison poison, const Operands& earli
     found.elements += tensor->size();
     const std::int64_t bytes = plain_bytes(tensor->dtype());
     const auto holds = [&](const std::vector<std::byte>& all, std::int64_t i, Poison which) {
-const std::byte byte{poison_byte(tensor->dtype(), which)};
+      const std::byte byte{poison_byte(tensor->dtype(), which)};
       return std::ranges::all_of(std::span(all).subspan(i * bytes, bytes),
                                  [&](std::byte each) { return each == byte; });
     };

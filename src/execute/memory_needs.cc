@@ -14,7 +14,8 @@ double bytes_needed(const Case& subject) {
     for (const std::optional<Operand>& operand : *operands) {
       if (!operand) continue;
       const Geometry& geometry = operand->geometry;
-      const bool is_copied = operands == &subject.inputs || !subject.problem.mesh || subject.repeat > 1 ||
+      const bool is_copied = operands == &subject.inputs || !subject.problem.mesh ||
+                             subject.repeat > 1 ||
                              (geometry.placement().is_strided() && has_padding(geometry));
       bytes += (is_copied ? 2 : 1) * static_cast<double>(geometry.total_bytes());
     }

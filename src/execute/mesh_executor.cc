@@ -5,12 +5,12 @@
 
 #include "evidence/gather.h"
 #include "execute/executor.h"
-#include "judge/poison.h"
 #include "execute/rank_verdicts.h"
 #include "execute/saved_tensors.h"
 #include "inputs/fill.h"
-#include "ops/ranks.h"
 #include "inputs/mesh_inputs.h"
+#include "judge/poison.h"
+#include "ops/ranks.h"
 
 namespace opsweep {
 namespace {
@@ -26,8 +26,7 @@ std::vector<Poison> poisons_for(const Case& subject) {
 }
 
 MeshInputs inputs_of(const Case& subject, const Call& call) {
-  MeshInputs inputs{call.rank ? regenerated_inputs(subject, subject.seed)
-                                           : stored_inputs(call)};
+  MeshInputs inputs{call.rank ? regenerated_inputs(subject, subject.seed) : stored_inputs(call)};
   if (subject.warmups > 0) {
     inputs.earlier = regenerated_inputs(subject, warmup_seed(subject, subject.warmups));
   }
@@ -47,7 +46,8 @@ std::vector<Verdict> judge_ranks(const Case& subject, const Call& call, const Cr
 
 // Looks into the rank with the most wrong elements, and into the last that has any, which may
 // refute a guess that fits the first by accident.
-void add_evidence(const Call& call, const Criteria& criteria, const Registry& operators, std::vector<Verdict>& ranks) {
+void add_evidence(const Call& call, const Criteria& criteria, const Registry& operators,
+                  std::vector<Verdict>& ranks) {
   const auto has_wrong = [](const Verdict& rank) { return rank.wrong > 0; };
   const auto last = std::find_if(ranks.rbegin(), ranks.rend(), has_wrong);
   if (last == ranks.rend()) return;
@@ -60,7 +60,7 @@ void add_evidence(const Call& call, const Criteria& criteria, const Registry& op
 }  // namespace
 
 Verdict Executor::run_mesh(const Case& subject, const Call& call, const CaseOptions& options,
-                                 bool diagnoses) {
+                           bool diagnoses) {
   const std::vector<Poison> poisons = poisons_for(subject);
   const MeshInputs inputs = inputs_of(subject, call);
   CallFaults faults;

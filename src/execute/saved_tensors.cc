@@ -56,9 +56,11 @@ void save_inputs(const std::filesystem::path& folder, const Case& subject, const
   }
 }
 
-void save_references(const std::filesystem::path& folder, const Operator& op, const Call& call, const ChunkReader& ranks) {
+void save_references(const std::filesystem::path& folder, const Operator& op, const Call& call,
+                     const ChunkReader& ranks) {
   for (std::size_t i = 0; i < call.outputs.size(); ++i) {
-    const std::optional<Tensor> values = call.outputs[i] ? op.reference(call, i, ranks) : std::nullopt;
+    const std::optional<Tensor> values =
+        call.outputs[i] ? op.reference(call, i, ranks) : std::nullopt;
     if (values) write_npy(output_path(folder, call, i, ".reference.npy"), *values);
   }
 }

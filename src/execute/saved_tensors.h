@@ -10,7 +10,8 @@ namespace opsweep {
 
 /// Also removes the outputs of an earlier case.
 void save_inputs(const std::filesystem::path& folder, const Case& subject, const Call& call);
-void save_references(const std::filesystem::path& folder, const Operator& op, const Call& call, const ChunkReader& ranks);
+void save_references(const std::filesystem::path& folder, const Operator& op, const Call& call,
+                     const ChunkReader& ranks);
 void save_outputs(const std::filesystem::path& folder, const Call& call);
 
 }  // namespace opsweep

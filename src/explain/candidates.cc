@@ -29,47 +29,18 @@ constexpr double kMostInputBits = 4;
 double bits_of_fact(const Vocabulary& vocabulary, const std::string& name) {
   if (vocabulary.is_dimension({"", name})) return kDimensionBits;
   if (const InputKey* key = vocabulary.input_key(name)) return key->cause_bits;
-  static const std::map<std::string_view, double> bits{{"op", 0.5},
-                                                       {"dtype", 1},
-                                                       {"layout", 1},
-                                                       {"shard", 1},
-                                                       {"contiguous", 1.25},
-                                                       {"width", 1.9},
-                                                       {"height", 2.5},
-                                                       {"batch", 2.5},
-                                                       {"input", 2.5},
-                                                       {"bits", 3},
-                                                       {"dim1", 3},
-                                                       {"unit_dims", 3},
-                                                       {"least_stride", 3},
-                                                       {"tiles", 3},
-                                                       {"cores", 3},
-                                                       {"banks", 3},
-                                                       {"shard_shape", 3},
-                                                       {"low", 3},
-                                                       {"high", 3},
-                                                       {"std", 3},
-                                                       {"present", 1},
-                                                       {"dim0", 3.5},
-                                                       {"largest_dim", 3.5},
-                                                       {"bytes", 3.5},
-                                                       {"shards", 3.5},
-                                                       {"row_bytes", 4},
-                                                       {"pages", 4},
-                                                       {"grid_x", 4},
-                                                       {"grid_y", 4},
-                                                       {"shard_height", 4},
-                                                       {"shard_width", 4},
-                                                       {"logical_height", 4},
-                                                       {"dim2", 5.5},
-                                                       {"dim3", 5.5},
-                                                       {"padded_height", 5},
-                                                       {"grid", 5},
-                                                       {"rank", 1.5},
-                                                       {"shape", 6},
-                                                       {"seed", 6},
-                                                       {"mesh", 3},
-                                                       {"group_size", 1.9}};
+  static const std::map<std::string_view, double> bits{
+      {"op", 0.5},          {"dtype", 1},        {"layout", 1},        {"shard", 1},
+      {"contiguous", 1.25}, {"width", 1.9},      {"height", 2.5},      {"batch", 2.5},
+      {"input", 2.5},       {"bits", 3},         {"dim1", 3},          {"unit_dims", 3},
+      {"least_stride", 3},  {"tiles", 3},        {"cores", 3},         {"banks", 3},
+      {"shard_shape", 3},   {"low", 3},          {"high", 3},          {"std", 3},
+      {"present", 1},       {"dim0", 3.5},       {"largest_dim", 3.5}, {"bytes", 3.5},
+      {"shards", 3.5},      {"row_bytes", 4},    {"pages", 4},         {"grid_x", 4},
+      {"grid_y", 4},        {"shard_height", 4}, {"shard_width", 4},   {"logical_height", 4},
+      {"dim2", 5.5},        {"dim3", 5.5},       {"padded_height", 5}, {"grid", 5},
+      {"rank", 1.5},        {"shape", 6},        {"seed", 6},          {"mesh", 3},
+      {"group_size", 1.9}};
   const auto found = bits.find(name);
   return found == bits.end() ? kUsualBits : found->second;
 }
@@ -158,7 +129,8 @@ class CandidateLister {
  public:
   CandidateLister(const FactTable& table, const CaseSet& failing,
                   const std::function<void()>& check_interrupt)
-      : table_(table), vocabulary_(table.vocabulary()),
+      : table_(table),
+        vocabulary_(table.vocabulary()),
         failing_(failing),
         check_interrupt_(check_interrupt),
         all_(CaseSet::all(table.rows())) {}
@@ -168,7 +140,8 @@ class CandidateLister {
       // A size of an operand that only repeats a dimension is left out.
       if (vocabulary_.is_dimension({"", name})) sizes_.push_back(table_.column({"", name}));
       // Options and `present` say the same in fewer words.
-      if (name != "outputs") add_fact({"", name}, table_.column({"", name}), bits_of_fact(vocabulary_, name));
+      if (name != "outputs")
+        add_fact({"", name}, table_.column({"", name}), bits_of_fact(vocabulary_, name));
     }
     for (const OperandFact& fact : vocabulary_.operand_facts()) add_operand_fact(fact);
     for (const auto& [condition, bits] : kCoincidences)
@@ -358,7 +331,8 @@ class CandidateLister {
   void add_groups(const std::string& name, const FactColumn& lead, double bits) {
     std::vector<std::pair<Term, double>> terms;
     for (const std::string_view text : kGroupTerms) {
-      if (text.starts_with(name + " ")) terms.emplace_back(Condition::parse(text, vocabulary_).term, bits);
+      if (text.starts_with(name + " "))
+        terms.emplace_back(Condition::parse(text, vocabulary_).term, bits);
     }
     if (name == "dtype") {
       for (const FactValue* value : likely_values(lead, kMostWords)) {

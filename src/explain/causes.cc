@@ -239,7 +239,7 @@ void CauseFinder::add(std::int64_t position, const Result& result) {
                   result.line,
                   verdict.kind.value_or(Kind::error),
                   verdict.reason,
-verdict.symptom,
+                  verdict.symptom,
                   verdict.worst_error.value_or(HUGE_VAL),
                   verdict.worst.empty() ? "" : verdict.worst[0].output};
   for (const Finding& finding : findings_of(verdict)) {

@@ -19,7 +19,8 @@ namespace {
 
 class ConditionParser {
  public:
-  ConditionParser(std::string_view text, const Vocabulary& vocabulary) : text_(text), vocabulary_(vocabulary) {}
+  ConditionParser(std::string_view text, const Vocabulary& vocabulary)
+      : text_(text), vocabulary_(vocabulary) {}
 
   Condition parse() && {
     Condition condition = joined(Condition::Form::any, 0);
@@ -179,7 +180,8 @@ class ConditionParser {
     const std::string text = take_value();
     const std::optional<Fact> other = has_divisor(term) ? std::nullopt : vocabulary_.find(text);
     if (other && (other->name == term.fact.name ||
-                  (vocabulary_.is_number(term.fact) && vocabulary_.is_number(*other) && !is_value_of(term.fact, text)))) {
+                  (vocabulary_.is_number(term.fact) && vocabulary_.is_number(*other) &&
+                   !is_value_of(term.fact, text)))) {
       term.other = other;
     } else {
       term.values = {placed([&] { return value_for(term, text); })};

@@ -52,7 +52,10 @@ std::vector<std::int64_t> FactColumn::count(const CaseSet& cases) const {
   return counts;
 }
 
-FactTable::FactTable(const Registry& operators) : vocabulary_(operators), values_(1), operands_{{{}, Ids(vocabulary_.operand_facts().size())}} {}
+FactTable::FactTable(const Registry& operators)
+    : vocabulary_(operators),
+      values_(1),
+      operands_{{{}, Ids(vocabulary_.operand_facts().size())}} {}
 
 std::uint32_t FactTable::store(const FactValue& value) {
   std::string key = value.word;
@@ -73,7 +76,8 @@ std::uint32_t FactTable::store(const OperandView& view) {
   if (!is_new) return entry->second;
   Ids values(vocabulary_.operand_facts().size());
   for (std::size_t i = 0; i < values.size(); ++i) {
-    if (const std::optional<FactValue> value = view.fact(vocabulary_.operand_facts()[i])) values[i] = store(*value);
+    if (const std::optional<FactValue> value = view.fact(vocabulary_.operand_facts()[i]))
+      values[i] = store(*value);
   }
   operands_.push_back({{"", view.is_input, view.is_parameter}, std::move(values)});
   return entry->second;

@@ -108,8 +108,7 @@ constexpr DerivedNumber kDerivedNumbers[]{
 // clang-format on
 
 constexpr bool is_numeric(Property property) {
-  return property == Property::banks || property == Property::offset ||
-         property >= Property::low;
+  return property == Property::banks || property == Property::offset || property >= Property::low;
 }
 
 FactValue yes_or_no(bool holds) { return {holds ? "yes" : "no"}; }
@@ -123,7 +122,8 @@ std::optional<FactValue> value_of_key(const OperandView& view, std::string_view 
   const std::string& word = view.properties->of(*property);
   const InputKey* key = input_key_of(signature, *property);
   if (!(key != nullptr ? key->is_number : is_numeric(*property))) return FactValue{word};
-  if (key == nullptr || std::isalpha(static_cast<unsigned char>(word[0])) == 0) return written_number(word);
+  if (key == nullptr || std::isalpha(static_cast<unsigned char>(word[0])) == 0)
+    return written_number(word);
   return FactValue{word, view.op->generator()->number_of(name, word, view.operand->geometry)};
 }
 
@@ -132,7 +132,8 @@ FactValue value_of_attribute(const Signature& signature, const Attribute& attrib
   const auto found = values.find(attribute.name);
   if (found != values.end()) {
     const std::string word = attribute.spell(found->second);
-    return attribute.type == AttributeType::real || attribute.is_integer() ? written_number(word) : FactValue{word};
+    return attribute.type == AttributeType::real || attribute.is_integer() ? written_number(word)
+                                                                           : FactValue{word};
   }
   if (!attribute.choices.empty()) return {attribute.choices.front()};
   return {std::ranges::count(signature.inputs, attribute.name, &Input::name) > 0 ? "tensor"
@@ -168,7 +169,8 @@ std::span<const OperandFact> operand_facts() {
     for (std::size_t i = 0; i < std::size(kDerivedNumbers); ++i) {
       all.push_back({kDerivedNumbers[i].name, true, kDerivedNumbers[i].meaning, number, i});
     }
-    all.push_back({"contiguous", false, "whether a row-major tensor in one buffer is dense", contiguous});
+    all.push_back(
+        {"contiguous", false, "whether a row-major tensor in one buffer is dense", contiguous});
     all.push_back({"placement", false, "the layout, shards and strides together", placement});
     all.push_back({"present", false, "whether the case has this operand as a tensor", present});
     return all;
@@ -180,7 +182,8 @@ std::span<const OperandFact> whole_case_facts() {
   static constexpr OperandFact kFacts[]{
       {"op", false, ""},
       {"case", false, "the whole canonical line"},
-      {"reduction", true, "the elements that share one result or parameter, or one of a broadcast operand"},
+      {"reduction", true,
+       "the elements that share one result or parameter, or one of a broadcast operand"},
       {"mesh_size", true, "the number of ranks in the mesh"},
       {"group_size", true, "the number of ranks that communicate with each other"},
       {"dim_size", true, "the size of the dimension that an attribute such as dim names"},
@@ -241,8 +244,7 @@ void CaseFacts::add_operands(const SettingMap& settings) {
   };
   for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
     const Input& input = signature.inputs[i];
-    add({input.name, true, is_parameter(input.role)}, case_.inputs[i],
-        properties_.inputs[i]);
+    add({input.name, true, is_parameter(input.role)}, case_.inputs[i], properties_.inputs[i]);
   }
   for (std::size_t i = 0; i < signature.outputs.size(); ++i) {
     add({signature.outputs[i].name}, case_.outputs[i], properties_.outputs[i]);
@@ -260,7 +262,8 @@ void CaseFacts::add_keys(const SettingMap& settings) {
     const auto size = settings.find(key);
     if (size == settings.end()) continue;
     const bool is_extent = std::ranges::count(signature.dims, key, &DimSpec::name) > 0;
-    whole_.emplace_back(key, is_extent ? counted(parse_integer(size->second)) : FactValue{size->second});
+    whole_.emplace_back(key,
+                        is_extent ? counted(parse_integer(size->second)) : FactValue{size->second});
   }
   const auto add = [&](std::string_view key, FactValue value) {
     whole_.emplace_back(case_key(signature, key), std::move(value));
@@ -274,7 +277,8 @@ void CaseFacts::add_keys(const SettingMap& settings) {
     add(kSliceKey, {slice->second});
   }
   for (const Attribute& attribute : signature.attributes) {
-    whole_.emplace_back(attribute.name, value_of_attribute(signature, attribute, case_.problem.attributes));
+    whole_.emplace_back(attribute.name,
+                        value_of_attribute(signature, attribute, case_.problem.attributes));
   }
   for (const std::string& option : signature.options()) {
     whole_.emplace_back(option, yes_or_no(settings.contains(option)));
@@ -283,7 +287,8 @@ void CaseFacts::add_keys(const SettingMap& settings) {
 
 void CaseFacts::add_problem() {
   const Problem& problem = case_.problem;
-  if (const auto reduction = case_.op->reduction(problem)) whole_.emplace_back("reduction", counted(*reduction));
+  if (const auto reduction = case_.op->reduction(problem))
+    whole_.emplace_back("reduction", counted(*reduction));
   if (problem.mesh) {
     whole_.emplace_back("mesh_size", counted(problem.ranks()));
     whole_.emplace_back("group_size", counted(problem.mesh->group_size()));
@@ -291,7 +296,8 @@ void CaseFacts::add_problem() {
   // The last attribute that names an axis.
   std::optional<std::int64_t> axis;
   for (const Attribute& attribute : case_.op->signature().attributes) {
-    if (attribute.type != AttributeType::axis || !problem.attributes.contains(attribute.name)) continue;
+    if (attribute.type != AttributeType::axis || !problem.attributes.contains(attribute.name))
+      continue;
     axis = static_cast<std::int64_t>(number(problem.attributes, attribute.name));
   }
   const Shape& shape = lead().operand->geometry.shape();

@@ -403,8 +403,7 @@ class Separator::Search {
         const Fact& fact = candidate.term.fact;
         const auto is_about_it = [&](const Term& term) { return term.fact.name == fact.name; };
         const bool is_of_lead = fact.operand.empty() || fact.operand == owner_.table_.lead_name();
-        if (!is_of_lead || !is_key(fact) || std::ranges::any_of(named, is_about_it))
-          break;
+        if (!is_of_lead || !is_key(fact) || std::ranges::any_of(named, is_about_it)) break;
         const bool is_rare = 2 * (candidate.cases & passing_).size() < all_.passing;
         if (is_rare && failures.is_within(candidate.cases)) shared.push_back(candidate.term);
       }

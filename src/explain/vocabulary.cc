@@ -37,7 +37,8 @@ Vocabulary::Vocabulary(Registry operators) : operators_(std::move(operators)) {
   for (const auto& op : operators_.all()) {
     const Signature& signature = op->signature();
     for (const std::string& key : keys_of(*op)) {
-      const bool is_whole = key.starts_with(kCasePrefix) && !find_property(signature, bare_key(key));
+      const bool is_whole =
+          key.starts_with(kCasePrefix) && !find_property(signature, bare_key(key));
       names_.emplace(is_whole ? key : bare_key(key));
     }
     for (const DimSpec& dim : signature.dims) dimensions_.insert(dim.name);
@@ -45,7 +46,8 @@ Vocabulary::Vocabulary(Registry operators) : operators_(std::move(operators)) {
     for (const Output& output : signature.outputs) operands_.insert(output.name);
     for (const Attribute& attribute : signature.attributes) {
       if (attribute.choices.empty()) may_be_unset_.insert(attribute.name);
-      if (attribute.type == AttributeType::real || attribute.is_integer()) numeric_keys_.insert(attribute.name);
+      if (attribute.type == AttributeType::real || attribute.is_integer())
+        numeric_keys_.insert(attribute.name);
     }
     for (const InputKey& key : signature.input_keys) {
       if (input_key(key.name) == nullptr) input_keys_.push_back(&key);
@@ -54,7 +56,8 @@ Vocabulary::Vocabulary(Registry operators) : operators_(std::move(operators)) {
   const std::span<const OperandFact> general = opsweep::operand_facts();
   operand_facts_.assign(general.begin(), general.begin() + kPropertyKeys.size());
   for (const InputKey* key : input_keys_) operand_facts_.push_back({key->name, key->is_number});
-  operand_facts_.insert(operand_facts_.end(), general.begin() + kPropertyKeys.size(), general.end());
+  operand_facts_.insert(operand_facts_.end(), general.begin() + kPropertyKeys.size(),
+                        general.end());
   for (const OperandFact& fact : whole_case_facts()) names_.emplace(fact.name);
   for (const OperandFact& fact : operand_facts_) names_.emplace(fact.name);
 }
@@ -69,7 +72,8 @@ std::optional<Fact> Vocabulary::find(std::string_view name) const {
   if (dimensions_.contains(name)) return Fact{"", std::string(name)};
   const Fact fact = split_name(name);
   if (!fact.operand.empty()) {
-    const bool exists = operands_.contains(fact.operand) && find_among(operand_facts_, fact.name) != nullptr;
+    const bool exists =
+        operands_.contains(fact.operand) && find_among(operand_facts_, fact.name) != nullptr;
     return exists ? std::optional(fact) : std::nullopt;
   }
   if (names_.contains(fact.name)) return fact;
@@ -80,9 +84,11 @@ std::optional<Fact> Vocabulary::find(std::string_view name) const {
 Fact Vocabulary::parse(std::string_view name) const {
   if (std::optional<Fact> fact = find(name)) return *fact;
   const Fact typed = split_name(name);
-  if (typed.operand.empty()) throw Error(unknown_name("fact", name, std::vector(names_.begin(), names_.end())));
+  if (typed.operand.empty())
+    throw Error(unknown_name("fact", name, std::vector(names_.begin(), names_.end())));
   if (!operands_.contains(typed.operand)) {
-    throw Error(unknown_name("operand", typed.operand, std::vector(operands_.begin(), operands_.end())));
+    throw Error(
+        unknown_name("operand", typed.operand, std::vector(operands_.begin(), operands_.end())));
   }
   std::vector<std::string> names;
   names.reserve(operand_facts_.size());
@@ -91,7 +97,8 @@ Fact Vocabulary::parse(std::string_view name) const {
 }
 
 bool Vocabulary::is_number(const Fact& fact) const {
-  if (is_dimension(fact) || (fact.operand.empty() && numeric_keys_.contains(fact.name))) return true;
+  if (is_dimension(fact) || (fact.operand.empty() && numeric_keys_.contains(fact.name)))
+    return true;
   const OperandFact* listed = find_among(operand_facts_, fact.name);
   if (listed == nullptr) listed = find_listed(fact.name);
   return listed != nullptr && listed->is_number;
@@ -137,7 +144,8 @@ FactValue Vocabulary::parse_value(const Fact& fact, std::string_view text) const
   }
   if (fact.name == "case") return {parse_case(text, operators_).line};
   if (fact.name == "placement") return {word};
-  if (is_dimension(fact) || !meaning_of(fact).empty()) return {.number = static_cast<double>(parse_integer(text))};
+  if (is_dimension(fact) || !meaning_of(fact).empty())
+    return {.number = static_cast<double>(parse_integer(text))};
   if (word == "unset" && may_be_unset_.contains(fact.name)) return {word};
   return {spell_as_key(fact.name, text)};
 }

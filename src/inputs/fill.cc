@@ -7,8 +7,8 @@
 #include <memory>
 
 #include "inputs/channels.h"
-#include "inputs/random_stream.h"
 #include "inputs/mesh_inputs.h"
+#include "inputs/random_stream.h"
 #include "ops/input_generator.h"
 #include "support/float_environment.h"
 #include "support/hash.h"
@@ -81,7 +81,8 @@ class InputFiller {
       if (raw && element_bits(tensor.dtype()) == 16) {
         write_upper_halves(tensor);
       } else if (is_integer(tensor.dtype()) || is_complex(tensor.dtype())) {
-        write_exact(tensor, first, std::vector<ExactValue>(values_.begin(), values_.begin() + count));
+        write_exact(tensor, first,
+                    std::vector<ExactValue>(values_.begin(), values_.begin() + count));
       } else {
         tensor.write(first, std::span(values_).first(count));
       }
@@ -234,7 +235,8 @@ class InputFiller {
 };
 
 // For values that f32 cannot hold: indices, and the literals or file of a wide or integer type.
-void fill_exactly(const Case& subject, std::size_t input, std::uint64_t seed, const Tensor& tensor) {
+void fill_exactly(const Case& subject, std::size_t input, std::uint64_t seed,
+                  const Tensor& tensor) {
   const Operand& operand = subject.inputs[input].value();
   const InputSource& source = operand.source;
   const bool is_file = source.distribution == Distribution::file;
@@ -255,7 +257,8 @@ void fill_exactly(const Case& subject, std::size_t input, std::uint64_t seed, co
       const auto extent = static_cast<std::uint64_t>(subject.problem.dims[indexed.value()].extent);
       stream.words(2 * first, std::span(words).first(2 * count));
       for (std::int64_t i = 0; i < count; ++i) {
-        chunk[i] = static_cast<double>((std::uint64_t{words[2 * i]} << 32 | words[2 * i + 1]) % extent);
+        chunk[i] =
+            static_cast<double>((std::uint64_t{words[2 * i]} << 32 | words[2 * i + 1]) % extent);
       }
     }
     write_exact(tensor, first, chunk);
@@ -346,7 +349,8 @@ void fill_inputs(const Case& subject, std::uint64_t seed, const Call& call) {
     if (!tensor) continue;
     const InputSource& source = subject.inputs[i].value().source;
     const bool is_wide = is_integer(tensor->dtype()) || element_bits(tensor->dtype()) > 32;
-    const bool is_given = source.distribution == Distribution::file || source.distribution == Distribution::literal;
+    const bool is_given =
+        source.distribution == Distribution::file || source.distribution == Distribution::literal;
     if (const InputGenerator* generator = subject.op->generator()) {
       generator->fill(subject, i, seed, *tensor);
     } else if (source.distribution == Distribution::indices || (is_wide && is_given)) {

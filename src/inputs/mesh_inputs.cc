@@ -18,7 +18,8 @@ void round_blocks(const Geometry& geometry, Chunk chunk, float* values) {
   const std::int64_t width = geometry.matrix().width;
   std::vector<std::byte> tile(storage_bytes(geometry.dtype(), kTileElements));
   for (std::int64_t done = 0; done < chunk.count;) {
-    const std::int64_t length = std::min(block_elements(geometry.dtype()), width - (chunk.first + done) % width);
+    const std::int64_t length =
+        std::min(block_elements(geometry.dtype()), width - (chunk.first + done) % width);
     codec.encode(values + done, length, tile.data(), 0);
     codec.decode(tile.data(), 0, length, values + done);
     done += length;

@@ -112,9 +112,9 @@ void RankValues::make_traced(Chunk chunk, std::byte* plain) {
   }
   const int fraction_bits = float_format(dtype_).precision - 1;
   constexpr int kLegibleFractionBits = 5;
-  if (element_bits(dtype_) >= 32 &&
-      subject_.problem.ranks() * rank_unit(x_.geometry.size()) >> (fraction_bits - kLegibleFractionBits) ==
-          0) {
+  if (element_bits(dtype_) >= 32 && subject_.problem.ranks() * rank_unit(x_.geometry.size()) >>
+                                            (fraction_bits - kLegibleFractionBits) ==
+                                        0) {
     make_legible(chunk);
     return store_parts(plain);
   }

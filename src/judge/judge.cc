@@ -73,9 +73,9 @@ bool OutputJudge::note(const Sample& sample, double ratio, std::optional<Kind> f
 
 void OutputJudge::show(const Sample& sample, double ratio, std::optional<Kind> fault,
                        NamedValues inputs) {
-  result_.add_worst({name_, unravel(sample.position, tensor_.shape()), std::move(inputs), sample.got,
-                     sample.expected, sample.bound, std::isnan(ratio) ? HUGE_VAL : ratio, fault,
-                     rank_});
+  result_.add_worst({name_, unravel(sample.position, tensor_.shape()), std::move(inputs),
+                     sample.got, sample.expected, sample.bound,
+                     std::isnan(ratio) ? HUGE_VAL : ratio, fault, rank_});
 }
 
 void OutputJudge::add_ulps(double ulps) {
@@ -144,7 +144,8 @@ Comparison Judge::finish() && {
       result_.pcc = std::min(result_.pcc.value_or(1), *pcc);
     }
     // Every output must earn its pass.
-    if (output->skipped_ > 0 && output->skipped_ == output->tensor().size() && result_.reason.empty()) {
+    if (output->skipped_ > 0 && output->skipped_ == output->tensor().size() &&
+        result_.reason.empty()) {
       result_.reason =
           "this profile cannot tell a right result from a wrong one for any element of " +
           output->name();

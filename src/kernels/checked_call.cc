@@ -75,7 +75,8 @@ bool may_alias(const Signature& signature, std::size_t output, std::size_t input
   const std::size_t inputs = signature.inputs.size();
   const std::size_t outputs = signature.outputs.size();
   const bool is_same_rank = output / outputs == input / inputs;
-  return is_same_rank && std::ranges::count(signature.outputs[output % outputs].may_alias, input % inputs) > 0;
+  return is_same_rank &&
+         std::ranges::count(signature.outputs[output % outputs].may_alias, input % inputs) > 0;
 }
 
 void check_overlaps(const Call& call) {
@@ -111,9 +112,10 @@ Call checked_ranks(const Operator& op, const Operands& inputs, const Operands& o
   Problem problem = op.check_call({first}, {std::nullopt}, std::move(given));
   Call call{&signature, inputs, outputs, problem.attributes};
   if (std::ssize(inputs) != problem.ranks() || outputs.size() != inputs.size()) {
-    throw InvalidError(fmt::format("{}: mesh {} has {} ranks, but there are {} inputs and {} outputs",
-                                   signature.name, format_dims(problem.mesh.value().mesh.shape()),
-                                   problem.ranks(), inputs.size(), outputs.size()));
+    throw InvalidError(
+        fmt::format("{}: mesh {} has {} ranks, but there are {} inputs and {} outputs",
+                    signature.name, format_dims(problem.mesh.value().mesh.shape()), problem.ranks(),
+                    inputs.size(), outputs.size()));
   }
   for (std::size_t rank = 0; rank < inputs.size(); ++rank) {
     const std::optional<Tensor>& x = inputs[rank];

@@ -26,7 +26,9 @@ Traffic traffic_of(const Call& call) {
   // An elementwise kernel may not need every input, as the gradient of a sum does not.
   const bool knows_reads = family_of(signature.name) == Family::elementwise;
   const unsigned used =
-      knows_reads ? cpu::make_block_kernel(signature.name, numbers_of(signature, call.attributes)).reads : 0;
+      knows_reads
+          ? cpu::make_block_kernel(signature.name, numbers_of(signature, call.attributes)).reads
+          : 0;
   Traffic traffic;
   for (std::size_t i = 0; i < call.inputs.size(); ++i) {
     if (!call.inputs[i] || (knows_reads && (used >> i & 1) == 0)) continue;

@@ -57,8 +57,8 @@ void give_verdict(const KnownRule& rule, Status status, std::string_view preface
 
 }  // namespace
 
-KnownRunner::KnownRunner(std::unique_ptr<Runner> runner, std::vector<KnownRule> rules, Registry operators,
-                         const std::string& backend_spec, Profile profile)
+KnownRunner::KnownRunner(std::unique_ptr<Runner> runner, std::vector<KnownRule> rules,
+                         Registry operators, const std::string& backend_spec, Profile profile)
     : runner_(std::move(runner)), registry_(std::move(operators)) {
   for (KnownRule& rule : rules) {
     std::string scope = scope_of(rule, runner_->backend(), backend_spec, profile);

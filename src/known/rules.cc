@@ -22,7 +22,8 @@ using Nodes = std::map<std::string, const toml::node*, std::less<>>;
 
 class RulesReader {
  public:
-  RulesReader(std::string path, const Registry& operators) : path_(std::move(path)), vocabulary_(operators) {}
+  RulesReader(std::string path, const Registry& operators)
+      : path_(std::move(path)), vocabulary_(operators) {}
 
   std::vector<KnownRule> read(const toml::table& root) const {
     const Nodes shared = nodes_of(root, {"format", "backend", "version", "profile", "rule"});
@@ -168,7 +169,8 @@ class RulesReader {
                   "allow_overflow", "sometimes", "skip", "reason", "link"});
     rule.place = place(table);
     read_scope(nodes, rule);
-    with(nodes, "when", [&](Node node) { rule.when = Condition::parse(text_of(node), vocabulary_); });
+    with(nodes, "when",
+         [&](Node node) { rule.when = Condition::parse(text_of(node), vocabulary_); });
     with(nodes, "kind", [&](Node node) {
       std::ranges::transform(texts_of(node), std::back_inserter(rule.kinds), parse_kind);
     });
@@ -197,11 +199,13 @@ class RulesReader {
 
 }  // namespace
 
-std::vector<KnownRule> parse_known_rules(std::string_view text, const std::string& path, const Registry& operators) {
+std::vector<KnownRule> parse_known_rules(std::string_view text, const std::string& path,
+                                         const Registry& operators) {
   return RulesReader(path, operators).read(parse_toml(text, path, kRulesFormat));
 }
 
-std::vector<KnownRule> read_known_files(const std::vector<std::string>& paths, const Registry& operators) {
+std::vector<KnownRule> read_known_files(const std::vector<std::string>& paths,
+                                        const Registry& operators) {
   std::vector<KnownRule> rules;
   std::set<std::string> seen;
   for (const std::string& path : paths) {

@@ -34,7 +34,9 @@ struct KnownRule {
 };
 
 // These throw Error, with the path and the line.
-std::vector<KnownRule> parse_known_rules(std::string_view text, const std::string& path, const Registry& operators);
-std::vector<KnownRule> read_known_files(const std::vector<std::string>& paths, const Registry& operators);
+std::vector<KnownRule> parse_known_rules(std::string_view text, const std::string& path,
+                                         const Registry& operators);
+std::vector<KnownRule> read_known_files(const std::vector<std::string>& paths,
+                                        const Registry& operators);
 
 }  // namespace opsweep

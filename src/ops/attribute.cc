@@ -117,7 +117,8 @@ std::vector<std::int64_t> integers(const Attributes& attributes, std::string_vie
 
 IntegerPairs pairs_of(const std::vector<std::int64_t>& numbers) {
   IntegerPairs pairs;
-  for (std::size_t i = 0; i + 1 < numbers.size(); i += 2) pairs.push_back({numbers[i], numbers[i + 1]});
+  for (std::size_t i = 0; i + 1 < numbers.size(); i += 2)
+    pairs.push_back({numbers[i], numbers[i + 1]});
   return pairs;
 }
 

@@ -35,8 +35,8 @@ struct Call {
   [[nodiscard]] std::string output_name(std::size_t index) const;
 };
 
-/// The numbers and choices that do not stand for inputs, in the signature's order. A choice is given
-/// as its index, and one that is unset as NaN.
+/// The numbers and choices that do not stand for inputs, in the signature's order. A choice is
+/// given as its index, and one that is unset as NaN.
 std::vector<double> numbers_of(const Signature& signature, const Attributes& values);
 
 }  // namespace opsweep

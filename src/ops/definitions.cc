@@ -37,16 +37,24 @@ const NameTable<DTypeRule>& dtype_rule_names() {
 
 const NameTable<AttributeType>& attribute_type_names() {
   using enum AttributeType;
-  static const NameTable<AttributeType> table(
-      "attribute type",
-      {{"real", real}, {"flag", flag}, {"choice", choice}, {"integer", integer}, {"size", size},
-       {"axis", axis}, {"mesh_axis", mesh_axis}, {"integers", AttributeType::integers}, {"sizes", sizes},
-       {"axes", axes}, {"mesh", mesh}, {"pairs", pairs}});
+  static const NameTable<AttributeType> table("attribute type",
+                                              {{"real", real},
+                                               {"flag", flag},
+                                               {"choice", choice},
+                                               {"integer", integer},
+                                               {"size", size},
+                                               {"axis", axis},
+                                               {"mesh_axis", mesh_axis},
+                                               {"integers", AttributeType::integers},
+                                               {"sizes", sizes},
+                                               {"axes", axes},
+                                               {"mesh", mesh},
+                                               {"pairs", pairs}});
   return table;
 }
 
-// Writes or reads the fields of one object, so that each is listed once. Reading leaves a field that
-// the text lacks at its default.
+// Writes or reads the fields of one object, so that each is listed once. Reading leaves a field
+// that the text lacks at its default.
 class Fields {
  public:
   Fields(Json& object, bool is_reading) : object_(object), is_reading_(is_reading) {}
@@ -143,11 +151,13 @@ void visit_signature(Fields fields, Signature& signature) {
   fields.list("attributes", signature.attributes, visit_attribute);
   fields.list("input_keys", signature.input_keys, visit_input_key);
   std::vector<std::string> dtypes;
-  for (const DType dtype : std::exchange(signature.dtypes, {})) dtypes.emplace_back(to_string(dtype));
+  for (const DType dtype : std::exchange(signature.dtypes, {}))
+    dtypes.emplace_back(to_string(dtype));
   fields("dtypes", dtypes);
   for (const std::string& name : dtypes) signature.dtypes.push_back(parse_dtype(name));
   std::vector<double> range;
-  if (signature.usual_range) range.assign(signature.usual_range->begin(), signature.usual_range->end());
+  if (signature.usual_range)
+    range.assign(signature.usual_range->begin(), signature.usual_range->end());
   fields("usual_range", range);
   if (!range.empty()) signature.usual_range = {range.at(0), range.at(1)};
 }
@@ -180,7 +190,8 @@ class SignatureOnly final : public Operator, InputGenerator {
   }
 
   [[noreturn]] void refuse() const {
-    throw Error(fmt::format("this build has the signature of {}, but cannot run its cases", name()));
+    throw Error(
+        fmt::format("this build has the signature of {}, but cannot run its cases", name()));
   }
 
   std::string body_;

@@ -25,7 +25,8 @@ class InputGenerator {
   /// Throws Error, with a suggestion.
   [[nodiscard]] virtual std::string spell_input(std::string_view text) const = 0;
   /// Likewise for a value of one of the input keys.
-  [[nodiscard]] virtual std::string spell_key(std::string_view key, std::string_view text) const = 0;
+  [[nodiscard]] virtual std::string spell_key(std::string_view key,
+                                              std::string_view text) const = 0;
   /// For a key whose values are numbers or names: the number by which a name is ordered, or NaN.
   [[nodiscard]] virtual double number_of(std::string_view key, std::string_view name,
                                          const Geometry& input) const = 0;

@@ -40,7 +40,8 @@ Problem with_inputs(const Signature& signature, const GivenOperands& given) {
   Problem problem;
   for (DimId dim = 0; dim < extents.size(); ++dim) {
     const DimSpec& spec = signature.dims[dim];
-    problem.dims.push_back({spec.name, extents[dim].value_or(spec.default_extent), spec.is_reduced});
+    problem.dims.push_back(
+        {spec.name, extents[dim].value_or(spec.default_extent), spec.is_reduced});
   }
   for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
     const Input& input = signature.inputs[i];
@@ -132,9 +133,9 @@ std::vector<DefaultSuite> Operator::default_sweep() const {
   for (const DimSpec& dim : signature_.dims) {
     suites.push_back({"shapes",
                       {{"dtype", dtypes},
-                       {dim.name,
-                        {"0", "1", "2", "3", "7", "8", "15", "16", "17", "31", "32", "33", "48", "63",
-                         "64", "65", "96", "127", "128", "129", "255", "256", "257", "1024", "1025"}}}});
+                       {dim.name, {"0",   "1",   "2",   "3",   "7",   "8",    "15",  "16", "17",
+                                   "31",  "32",  "33",  "48",  "63",  "64",   "65",  "96", "127",
+                                   "128", "129", "255", "256", "257", "1024", "1025"}}}});
   }
   suites.push_back({"values", {{"dtype", dtypes}, {"input", {"normal", "moderate", "special"}}}});
   suites.push_back({"strides",

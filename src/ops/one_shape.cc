@@ -30,7 +30,8 @@ void check_broadcast(const Signature& signature, const Problem& problem, const S
                                    format_dims(*whole), format_dims(shape)));
   }
   throw InvalidError(fmt::format("{}, which calls for {}, but {} has shape {}", shapes,
-                                 format_dims(*whole), signature.inputs[0].name, format_dims(shape)));
+                                 format_dims(*whole), signature.inputs[0].name,
+                                 format_dims(shape)));
 }
 
 }  // namespace
@@ -68,7 +69,8 @@ Problem OneShapeOperator::infer(const GivenOperands& given, const Attributes& /*
   Problem problem;
   const OperandSpec whole = problem.add_dims(shape);
   problem.inputs.resize(given.shapes.size());
-  problem.outputs.assign(signature().outputs.size(), whole);
+  problem.outputs.resize(signature().outputs.size());
+  std::ranges::fill(problem.outputs, whole);
   bool has_broadcast = false;
   for (std::size_t i = 0; i < given.shapes.size(); ++i) {
     if (!given.dtypes[i]) continue;
@@ -76,7 +78,8 @@ Problem OneShapeOperator::infer(const GivenOperands& given, const Attributes& /*
     const std::optional<Shape>& own = given.shapes[i];
     if (!signature().inputs[i].has_own_shape || !own || own == shape) continue;
     input.shape = *own;
-    input.axes.erase(input.axes.begin(), input.axes.end() - std::min(std::ssize(*own), std::ssize(shape)));
+    input.axes.erase(input.axes.begin(),
+                     input.axes.end() - std::min(std::ssize(*own), std::ssize(shape)));
     has_broadcast = input.is_broadcast = true;
   }
   if (has_broadcast) check_broadcast(signature(), problem, shape);

@@ -54,10 +54,10 @@ void check_presence(const Signature& signature, const Operands& tensors, const G
                     const Attributes& values) {
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const Input& input = signature.inputs[i];
-    const bool is_due =
-        input.count.empty()
-            ? input.option.empty() || given.options.contains(input.option) || values.contains(input.option)
-            : static_cast<double>(input.position) < number(values, input.count);
+    const bool is_due = input.count.empty()
+                            ? input.option.empty() || given.options.contains(input.option) ||
+                                  values.contains(input.option)
+                            : static_cast<double>(input.position) < number(values, input.count);
     const bool is_scalar = input.may_be_scalar && values.contains(input.name);
     if (tensors[i].has_value() == (is_due && !is_scalar)) continue;
     throw InvalidError(fmt::format("{}: {} is {}", signature.name, input.name,
@@ -129,10 +129,10 @@ void Operator::check_output(const Problem& problem, std::size_t output,
   const bool is_index = declared.dtype == DTypeRule::index;
   try {
     if (declared.dtype != DTypeRule::any && !is_index && geometry.dtype() != due) {
-      throw InvalidError(fmt::format(
-          "{} must be {} when {} is {}, not {}", declared.name, to_string(due),
-          signature_.inputs[declared.like].name,
-          to_string(problem.inputs[declared.like].value().dtype), to_string(geometry.dtype())));
+      throw InvalidError(fmt::format("{} must be {} when {} is {}, not {}", declared.name,
+                                     to_string(due), signature_.inputs[declared.like].name,
+                                     to_string(problem.inputs[declared.like].value().dtype),
+                                     to_string(geometry.dtype())));
     }
     check_dtype(signature_, declared.name, is_index ? Role::index : Role::value, geometry.dtype());
     if (geometry.may_overlap_itself()) {

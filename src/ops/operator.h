@@ -40,8 +40,8 @@ struct RankTwins {
 
 /// An operator's contract. The engine knows operators through this class alone.
 ///
-/// One whose signature names its dimensions need only override `expect`. docs/architecture.md has an
-/// example.
+/// One whose signature names its dimensions need only override `expect`. docs/architecture.md has
+/// an example.
 class Operator {
  public:
   explicit Operator(Signature signature);
@@ -79,7 +79,9 @@ class Operator {
   /// product of the reduced dimensions, if there are any.
   [[nodiscard]] virtual std::optional<std::int64_t> reduction(const Problem& problem) const;
   /// For a problem with a mesh. By default no two ranks are alike.
-  [[nodiscard]] virtual RankTwins twins(const Problem& /*problem*/, std::int64_t rank) const { return {rank, rank}; }
+  [[nodiscard]] virtual RankTwins twins(const Problem& /*problem*/, std::int64_t rank) const {
+    return {rank, rank};
+  }
 
   // Inputs.
 
@@ -108,7 +110,8 @@ class Operator {
   [[nodiscard]] Comparison compare(const Call& call, const Criteria& criteria) const;
   /// The true values of one output, as f64 unless that would lose something. Nothing where they are
   /// not unique. `ranks` gives every rank's input, for a call over a mesh.
-  [[nodiscard]] virtual std::optional<Tensor> reference(const Call& /*call*/, std::size_t /*output*/,
+  [[nodiscard]] virtual std::optional<Tensor> reference(const Call& /*call*/,
+                                                        std::size_t /*output*/,
                                                         const ChunkReader& /*ranks*/) const {
     return std::nullopt;
   }

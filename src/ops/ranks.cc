@@ -68,8 +68,8 @@ Comparison join_ranks(const Operator& op, const Problem& problem,
     const Comparison& worst = ranks.at(whole.worst.at(0).rank.value());
     whole.kind = worst.kind;
     whole.detail = worst.detail;
-    whole.reason = fmt::format("{} of {} elements are wrong, on {}: {}", whole.wrong, whole.elements,
-                               list_ranks(failed, ranks.size()), worst.detail);
+    whole.reason = fmt::format("{} of {} elements are wrong, on {}: {}", whole.wrong,
+                               whole.elements, list_ranks(failed, ranks.size()), worst.detail);
   } else if (whole.reason = find_disagreement(op, problem, ranks); !whole.reason.empty()) {
     whole.kind = Kind::nondeterministic;
   } else if (2 * whole.skipped > whole.elements) {

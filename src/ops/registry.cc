@@ -53,7 +53,8 @@ void check_signature(const Signature& signature) {
   for (const Input& input : signature.inputs) {
     operands.add(input.name);
     check_dims(input.name, input.dims);
-    if (input.role == Role::index && !signature.dims.empty()) check_dims(input.name, {input.indexes});
+    if (input.role == Role::index && !signature.dims.empty())
+      check_dims(input.name, {input.indexes});
   }
   for (const Output& output : signature.outputs) {
     operands.add(output.name);

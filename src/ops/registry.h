@@ -9,8 +9,8 @@
 
 namespace opsweep {
 
-/// The operators that a run knows: the built-in ones, and those added to them. Copies are cheap, and
-/// share the operators, which live as long as any copy that has them.
+/// The operators that a run knows: the built-in ones, and those added to them. Copies are cheap,
+/// and share the operators, which live as long as any copy that has them.
 class Registry {
  public:
   /// The built-in operators.

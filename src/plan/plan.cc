@@ -38,7 +38,8 @@ std::vector<Suite> default_suites(const std::string& pattern, const Registry& op
 }
 
 std::vector<Suite> suites_of(const std::string& target, const Registry& operators) {
-  if (is_bundled(target) || lower_case(target).ends_with(".toml")) return read_sweep_file(target, operators);
+  if (is_bundled(target) || lower_case(target).ends_with(".toml"))
+    return read_sweep_file(target, operators);
   if (target.find('=') != std::string::npos) return {suite_of_line({target, ""}, operators)};
   if (target.find_first_of("/.") != std::string::npos) return read_sweep_file(target, operators);
   return default_suites(target, operators);
@@ -99,7 +100,8 @@ void apply_overrides(const Axes& overrides, std::vector<Suite>& suites) {
     std::ranges::copy(located(values, "--set"), std::back_inserter(axis->values));
     if (name == kRankKey && std::ranges::all_of(suites, [](const Suite& suite) {
           const auto has_it = [](const Operator* op) { return has_key(*op, kRankKey); };
-          return std::ranges::count(suite.drawn, "shape", &Drawn::key) == 0 && std::ranges::none_of(suite.ops, has_it);
+          return std::ranges::count(suite.drawn, "shape", &Drawn::key) == 0 &&
+                 std::ranges::none_of(suite.ops, has_it);
         })) {
       throw Error("--set: rank needs a sweep file that draws its shapes");
     }
@@ -120,14 +122,17 @@ void apply_overrides(const Axes& overrides, std::vector<Suite>& suites) {
 
 }  // namespace
 
-Plan::Plan(const PlanRequest& request) : operators_(request.operators), check_interrupt_(request.check_interrupt) {
+Plan::Plan(const PlanRequest& request)
+    : operators_(request.operators), check_interrupt_(request.check_interrupt) {
   if (request.targets.empty() && request.lines.empty())
     throw Error("name a sweep file or an operator");
   std::vector<Target> targets;
   targets.reserve(request.targets.size() + 1);
-  for (const std::string& target : request.targets) targets.emplace_back(target, suites_of(target, operators_));
+  for (const std::string& target : request.targets)
+    targets.emplace_back(target, suites_of(target, operators_));
   if (!request.lines.empty()) targets.emplace_back("the case lines", std::vector<Suite>());
-  for (const Located& line : request.lines) targets.back().second.push_back(suite_of_line(line, operators_));
+  for (const Located& line : request.lines)
+    targets.back().second.push_back(suite_of_line(line, operators_));
   suites_ = select_suites(request.suites, std::move(targets));
   apply_overrides(request.overrides, suites_);
   std::int64_t count = 0;
@@ -156,7 +161,8 @@ void Plan::check_spelling(const BackendInfo& backend) const {
       if (mistake.keyword.empty()) throw Error(mistake.message);
       opsweep::for_each_case(suite, [&](const std::string& line) {
         check_interrupt_();
-        if (operator_of(line) == mistake.op && has_keyword(parse_case(line, operators_), mistake.keyword)) {
+        if (operator_of(line) == mistake.op &&
+            has_keyword(parse_case(line, operators_), mistake.keyword)) {
           throw Error(mistake.message);
         }
       });

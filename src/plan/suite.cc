@@ -19,11 +19,11 @@ constexpr int kAttempts = 64;
 using AxisList = std::vector<const Axis*>;
 
 // An operator may have a key of that name itself.
-bool is_draw_rank(const Operator& op, std::string_view key) { return key == kRankKey && !has_key(op, key); }
-
-bool uses(const Operator& op, std::string_view key) {
-  return key == kRankKey || has_key(op, key);
+bool is_draw_rank(const Operator& op, std::string_view key) {
+  return key == kRankKey && !has_key(op, key);
 }
+
+bool uses(const Operator& op, std::string_view key) { return key == kRankKey || has_key(op, key); }
 
 template <class Action>
 auto at_place(const std::string& place, const Action& action) {
@@ -67,7 +67,9 @@ std::set<std::string> keys_meant(const Suite& suite, const Axis& axis) {
 }
 
 bool is_attribute(const Suite& suite, std::string_view key) {
-  return std::ranges::any_of(suite.ops, [&](const Operator* op) { return op->signature().find_attribute(key) != nullptr; });
+  return std::ranges::any_of(suite.ops, [&](const Operator* op) {
+    return op->signature().find_attribute(key) != nullptr;
+  });
 }
 
 // Adds each combination of the axes' values to `settings`, the last axis changing fastest.
@@ -121,7 +123,7 @@ class Expansion {
   [[nodiscard]] std::string plain_value(const Settings::value_type& setting) const {
     const auto& [key, value] = setting;
     return is_draw_rank(op_, key) ? std::to_string(parse_integer(value))
-                           : normalise(op_, key, value).second;
+                                  : normalise(op_, key, value).second;
   }
 
   // Each key has dice of its own, so that adding a key or an operator changes no other draw.
@@ -205,7 +207,9 @@ void override_axis(Suite& suite, const Axis& axis) {
   if (!any_operator_uses(suite, axis.key)) return;
   const std::set<std::string> keys = keys_meant(suite, axis);
   const auto is_replaced = [&](const std::string& key) {
-    return keys.contains(key) || (!key.starts_with(kCasePrefix) && keys.contains(std::string(bare_key(key))) && !is_attribute(suite, bare_key(key)));
+    return keys.contains(key) ||
+           (!key.starts_with(kCasePrefix) && keys.contains(std::string(bare_key(key))) &&
+            !is_attribute(suite, bare_key(key)));
   };
   std::erase_if(suite.axes, [&](const Axis& old) {
     return std::ranges::any_of(keys_meant(suite, old), is_replaced);

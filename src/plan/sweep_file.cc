@@ -48,7 +48,8 @@ void refuse_idle_draws(const Suite& suite) {
 
 class SweepReader {
  public:
-  SweepReader(std::string path, const Registry& operators) : path_(std::move(path)), operators_(operators) {}
+  SweepReader(std::string path, const Registry& operators)
+      : path_(std::move(path)), operators_(operators) {}
 
   std::vector<Suite> read(const toml::table& root) && {
     Entries shared = flatten(root);
@@ -172,10 +173,12 @@ class SweepReader {
     const auto is_list = [&](bool of_pairs) {
       return std::ranges::any_of(suite.ops, [&](const Operator* op) {
         const Attribute* attribute = op->signature().find_attribute(entry.key);
-        return attribute != nullptr && attribute->is_list() && (attribute->type == AttributeType::pairs) == of_pairs;
+        return attribute != nullptr && attribute->is_list() &&
+               (attribute->type == AttributeType::pairs) == of_pairs;
       });
     };
-    const bool takes_dims = key == "shape" || key == "grid" || key == "shard_shape" || key == "strides" || is_list(false);
+    const bool takes_dims = key == "shape" || key == "grid" || key == "shard_shape" ||
+                            key == "strides" || is_list(false);
     if (takes_dims && array != nullptr && array->size() > 1 &&
         array->is_homogeneous<std::int64_t>()) {
       fail(*array, fmt::format(R"({0} could be one value or several; write "2x3" for one, or )"
@@ -243,8 +246,8 @@ class SweepReader {
     }
     if (kind == "choice") {
       std::vector<std::string> choices;
-      std::ranges::transform(read_axis({entry.key, &node}, suite).values, std::back_inserter(choices),
-                             &Located::text);
+      std::ranges::transform(read_axis({entry.key, &node}, suite).values,
+                             std::back_inserter(choices), &Located::text);
       return choice_generator(choices);
     }
     if (std::ranges::count(kinds(), kind) == 0) fail(node, unknown_name("draw", kind, kinds()));
@@ -356,12 +359,14 @@ class SweepReader {
 
 }  // namespace
 
-std::vector<Suite> parse_sweep(std::string_view text, const std::string& path, const Registry& operators) {
+std::vector<Suite> parse_sweep(std::string_view text, const std::string& path,
+                               const Registry& operators) {
   return SweepReader(path, operators).read(parse_toml(text, path, kFormatVersion));
 }
 
 std::vector<Suite> read_sweep_file(const std::string& path, const Registry& operators) {
-  return parse_sweep(read_file_or_bundled(path, BundledFile::Folder::sweeps, kLargestFile), path, operators);
+  return parse_sweep(read_file_or_bundled(path, BundledFile::Folder::sweeps, kLargestFile), path,
+                     operators);
 }
 
 }  // namespace opsweep

@@ -62,8 +62,7 @@ OwnLines find_case_lines(std::string_view text) {
   }
   const std::string_view whole = text;
   text = text.substr(0, text.find(" #"));
-  if (Registry().search(trim(text)) != nullptr)
-    return {.cases = {std::string(text)}};
+  if (Registry().search(trim(text)) != nullptr) return {.cases = {std::string(text)}};
   OwnLines found;
   while (auto line = take_case(text, found.others)) found.cases.push_back(std::move(*line));
   found.others += whole.substr(text.data() - whole.data());

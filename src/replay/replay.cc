@@ -106,7 +106,8 @@ class LogReader {
 
   void read_line(const std::string& text, BenchdnnReader& batch) {
     const OwnLines own = find_case_lines(text);
-    for (const std::string& line : own.cases) attempt([&] { add(parse_case(line, Registry()).line, 0); });
+    for (const std::string& line : own.cases)
+      attempt([&] { add(parse_case(line, Registry()).line, 0); });
     // What follows a case is opsweep's own options, and no part of a batch file.
     BenchdnnReader* const open_batch = own.cases.empty() ? &batch : nullptr;
     for (const auto& words : split_commands(own.others)) {

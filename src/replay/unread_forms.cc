@@ -33,9 +33,7 @@ bool is_name(std::string_view word) {
          std::ranges::all_of(word, is_of_name);
 }
 
-bool is_operator(const std::string& name) {
-  return Registry().search(name) != nullptr;
-}
+bool is_operator(const std::string& name) { return Registry().search(name) != nullptr; }
 
 // A name, and then settings as a case has them.
 std::optional<std::string> case_form(Words words) {
@@ -53,7 +51,8 @@ std::optional<std::string> case_form(Words words) {
     const auto is_near = [&](const auto& op) {
       return name.size() >= kShortestWithTypo && edit_distance(op->name(), name) == 1;
     };
-    if (i == 0 && std::ranges::any_of(Registry().all(), is_near)) static_cast<void>(Registry().find(name));  // throws
+    if (i == 0 && std::ranges::any_of(Registry().all(), is_near))
+      static_cast<void>(Registry().find(name));  // throws
     throw LeftOut(name.substr(0, kLongestName));
   }
   return std::nullopt;

@@ -17,7 +17,9 @@ std::string describe_input(const Input& input) {
 std::string describe_attribute(const Attribute& attribute) {
   std::vector<std::string> forms;
   if (attribute.type == AttributeType::flag) return "yes or no";
-  if (attribute.is_list()) forms.emplace_back(attribute.type == AttributeType::pairs ? "a list of pairs" : "a list of whole numbers");
+  if (attribute.is_list())
+    forms.emplace_back(attribute.type == AttributeType::pairs ? "a list of pairs"
+                                                              : "a list of whole numbers");
   if (!attribute.choices.empty()) {
     forms.push_back(fmt::format("one of {}", fmt::join(attribute.choices, ", ")));
   }

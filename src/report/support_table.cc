@@ -60,8 +60,7 @@ Combination combination_of(const Case& subject) {
   const auto add = [&](const std::optional<Operand>& operand, Role role, bool chooses_dtype) {
     if (!operand || is_parameter(role)) return;
     const Geometry& geometry = operand->geometry;
-    if (chooses_dtype && !has_own_type(role))
-      seen[kDTypeAxis].insert(code_of(geometry.dtype()));
+    if (chooses_dtype && !has_own_type(role)) seen[kDTypeAxis].insert(code_of(geometry.dtype()));
     seen[kLayoutAxis].insert(code_of(geometry.placement().layout));
     seen[kShardAxis].insert(code_of(geometry.placement().sharding));
     is_strided |= geometry.placement().is_strided() && !geometry.is_contiguous();

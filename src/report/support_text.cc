@@ -193,7 +193,8 @@ std::string format_support(const MeasuredSupport& measured,
   if (style.has_contracts) throw Error("only Markdown and reStructuredText can show contracts");
   std::string text = is_csv ? fmt::format("{}\n", kCsvHeader) : "";
   for (const std::string& op : ops) {
-    for (const SupportRow& row : measured.table.rows(measured.table.registry().find(op).signature())) {
+    for (const SupportRow& row :
+         measured.table.rows(measured.table.registry().find(op).signature())) {
       text += (is_csv ? format_as_csv : format_as_json)(measured, op, row, style.has_figures);
     }
   }

@@ -70,7 +70,8 @@ nlohmann::ordered_json save_operands(const Case& subject, const ScratchFolder& f
     const std::optional<Operand>& output = subject.outputs[i];
     if (!output) continue;
     described["outputs"][output->name] = describe_operand(*output);
-    if (const auto truth = subject.op->reference(call, i, {})) write_npy(folder.file(output->name + ".npy"), *truth);
+    if (const auto truth = subject.op->reference(call, i, {}))
+      write_npy(folder.file(output->name + ".npy"), *truth);
   }
   described["attributes"] = nlohmann::ordered_json::object();
   for (const auto& attribute : subject.problem.attributes) {

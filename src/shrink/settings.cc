@@ -41,7 +41,8 @@ CaseLine with_shapes(const Case& subject, const std::vector<Dim>& dims, const Ch
   std::erase_if(line.settings, [&](const auto& setting) {
     return find_key(*subject.op, setting.first).value().sort <= Key::Sort::own_shape;
   });
-  std::ranges::move(subject.op->spell_sizes(given, subject.problem.attributes), std::back_inserter(line.settings));
+  std::ranges::move(subject.op->spell_sizes(given, subject.problem.attributes),
+                    std::back_inserter(line.settings));
   return line;
 }
 
@@ -60,8 +61,10 @@ CaseLine without_dimension(const Case& subject, DimId dim, bool merges) {
   const Attributes& values = subject.problem.attributes;
   for (const Attribute& attribute : signature.attributes) {
     const bool is_one = attribute.type == AttributeType::axis;
-    if ((!is_one && attribute.type != AttributeType::axes) || !values.contains(attribute.name)) continue;
-    Shape named = is_one ? Shape{static_cast<std::int64_t>(number(values, attribute.name))} : integers(values, attribute.name);
+    if ((!is_one && attribute.type != AttributeType::axes) || !values.contains(attribute.name))
+      continue;
+    Shape named = is_one ? Shape{static_cast<std::int64_t>(number(values, attribute.name))}
+                         : integers(values, attribute.name);
     for (std::int64_t& axis : named) {
       if (axis < 0) axis += std::ssize(axes);
       if (axis > removed) --axis;
@@ -74,8 +77,10 @@ CaseLine without_dimension(const Case& subject, DimId dim, bool merges) {
 // Whether less of it is simpler, whatever its default is.
 bool holds_sizes(const Key& key) {
   using enum AttributeType;
-  if (key.attribute != nullptr) return std::ranges::count(std::array{size, sizes, mesh}, key.attribute->type) > 0;
-  constexpr std::array<std::string_view, 6> kKeys{"grid", "banks", "shard_shape", "offset", "warmups", "repeat"};
+  if (key.attribute != nullptr)
+    return std::ranges::count(std::array{size, sizes, mesh}, key.attribute->type) > 0;
+  constexpr std::array<std::string_view, 6> kKeys{"grid",   "banks",   "shard_shape",
+                                                  "offset", "warmups", "repeat"};
   return key.sort >= Key::Sort::whole_case && std::ranges::count(kKeys, bare_key(key.name)) > 0;
 }
 
@@ -130,7 +135,8 @@ CaseLine with(CaseLine line, const std::string& key, const std::string& value) {
   return line;
 }
 
-CaseLine without_properties(const Operator& op, CaseLine line, Property first, std::optional<Property> end) {
+CaseLine without_properties(const Operator& op, CaseLine line, Property first,
+                            std::optional<Property> end) {
   std::erase_if(line.settings, [&](const auto& setting) {
     const std::optional<Property> property = find_key(op, setting.first).value().property;
     return property >= first && (!end || property < end);
@@ -194,7 +200,8 @@ Candidates failing_slice(const Case& subject, const Verdict& verdict) {
 Candidates plainer_placements(const Case& subject) {
   using enum Property;
   Candidates candidates;
-  for (const auto& [first, end] : {std::pair(dtype, input), {layout, input}, {shard, strides}, {strides, input}}) {
+  for (const auto& [first, end] :
+       {std::pair(dtype, input), {layout, input}, {shard, strides}, {strides, input}}) {
     candidates.push_back(without_properties(*subject.op, line_of(subject), first, end));
   }
   return candidates;
@@ -209,16 +216,19 @@ Candidates simpler_setting(const Case& subject, const std::string& name) {
   if (value.empty() || key.sort == Key::Sort::size || is_outputs) return candidates;
   if (key.property == Property::input) {
     const Distribution distribution = InputSource::parse(value, *subject.op).distribution;
-    if (distribution == Distribution::literal || distribution == Distribution::file) return candidates;
+    if (distribution == Distribution::literal || distribution == Distribution::file)
+      return candidates;
     // An operator's own distribution may be made in steps.
     if (value.find('+') != std::string::npos) {
       return {with(line, name, ""), with(line, name, value.substr(0, value.rfind('+')))};
     }
   }
-  const auto has_type = [&](AttributeType type) { return key.attribute != nullptr && key.attribute->type == type; };
+  const auto has_type = [&](AttributeType type) {
+    return key.attribute != nullptr && key.attribute->type == type;
+  };
   // The defaults of these may be larger than what the line has.
-  if (key.property != Property::grid && key.property != Property::banks && !has_type(AttributeType::mesh) &&
-      !has_type(AttributeType::pairs)) {
+  if (key.property != Property::grid && key.property != Property::banks &&
+      !has_type(AttributeType::mesh) && !has_type(AttributeType::pairs)) {
     candidates.push_back(with(line, name, ""));
   }
   if (holds_sizes(key)) add_smaller_sizes(line, name, candidates);

@@ -25,7 +25,8 @@ std::string value_of(const CaseLine& line, std::string_view key);
 /// An empty value removes the key.
 CaseLine with(CaseLine line, const std::string& key, const std::string& value);
 /// Without the properties from `first` up to but without `end`, of any operand.
-CaseLine without_properties(const Operator& op, CaseLine line, Property first, std::optional<Property> end);
+CaseLine without_properties(const Operator& op, CaseLine line, Property first,
+                            std::optional<Property> end);
 
 /// Whether some input has the dimension, or indexes it. The others follow from those.
 bool is_free(const Problem& problem, DimId dim);

@@ -22,7 +22,11 @@ constexpr double kClearError = 2;
 class Search {
  public:
   Search(Case original, const RunnerFactory& start_runner, const ShrinkOptions& options)
-      : start_runner_(start_runner), options_(options), runner_(start_runner()), tried_{original.line}, current_(std::move(original)) {
+      : start_runner_(start_runner),
+        options_(options),
+        runner_(start_runner()),
+        tried_{original.line},
+        current_(std::move(original)) {
     steps_.push_back({current_.line, run(current_.line)});
   }
 
@@ -74,7 +78,8 @@ class Search {
       if (!is_complete_) return false;
       std::optional<Case> subject = valid_case(op(), candidate);
       // A slice goes with the exhaustive input that it was of.
-      if (!subject) subject = valid_case(op(), with(candidate, case_key(op().signature(), kSliceKey), ""));
+      if (!subject)
+        subject = valid_case(op(), with(candidate, case_key(op().signature(), kSliceKey), ""));
       const bool is_one_call = subject && subject->calls.end - subject->calls.first == 1;
       if (!is_one_call || !tried_.insert(subject->line).second) continue;
       is_complete_ = !is_spent();
@@ -101,7 +106,8 @@ class Search {
 
   bool reduce_shape() {
     const bool moved = repeat([&] { return fewer_dimensions(current_); });
-    return repeat_for_each_dimension([&](DimId dim) { return shorter_dimension(current_, dim); }) || moved;
+    return repeat_for_each_dimension([&](DimId dim) { return shorter_dimension(current_, dim); }) ||
+           moved;
   }
 
   bool reduce_settings() {
@@ -114,7 +120,8 @@ class Search {
   }
 
   bool crop() {
-    return repeat_for_each_dimension([&](DimId dim) { return cropped(current_, dim, steps_.back().verdict); });
+    return repeat_for_each_dimension(
+        [&](DimId dim) { return cropped(current_, dim, steps_.back().verdict); });
   }
 
   bool spell_out() { return take_first(spelt_out(current_)); }
@@ -166,8 +173,8 @@ class Search {
 }  // namespace
 }  // namespace shrinking
 
-Shrunk shrink_case(const std::string& line, const Registry& operators, const RunnerFactory& start_runner,
-                   const ShrinkOptions& options) {
+Shrunk shrink_case(const std::string& line, const Registry& operators,
+                   const RunnerFactory& start_runner, const ShrinkOptions& options) {
   if (options.max_runs < 1) throw Error("the most runs must be at least 1");
   if (!(options.max_seconds > 0)) throw Error("the most seconds must be above zero");
   return shrinking::Search(parse_case(line, operators), start_runner, options).finish();

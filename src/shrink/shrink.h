@@ -30,8 +30,8 @@ struct Shrunk {
 using RunnerFactory = std::function<std::unique_ptr<Runner>()>;
 
 /// The smallest case has failed as the first case of a new runner. Throws Error for a bad line.
-Shrunk shrink_case(const std::string& line, const Registry& operators, const RunnerFactory& start_runner,
-                   const ShrinkOptions& options);
+Shrunk shrink_case(const std::string& line, const Registry& operators,
+                   const RunnerFactory& start_runner, const ShrinkOptions& options);
 
 Verdict run_one_case(Runner& runner, const std::string& line, const CaseOptions& options);
 

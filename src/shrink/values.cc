@@ -68,7 +68,8 @@ std::int64_t count_values(const Case& subject) {
 bool can_be_literal(const Case& subject) { return !subject.problem.mesh; }
 
 std::vector<Values> stored_values(const Case& subject) {
-  Call call{&subject.op->signature(), {}, Operands(subject.outputs.size()), subject.problem.attributes};
+  Call call{
+      &subject.op->signature(), {}, Operands(subject.outputs.size()), subject.problem.attributes};
   for (const std::optional<Operand>& input : subject.inputs) {
     call.inputs.push_back(input ? std::optional(Tensor(input->geometry)) : std::nullopt);
   }
@@ -159,7 +160,8 @@ Literals literals_of(const Case& subject, const std::string& input) {
     Values values = operand->source.exact_literals(
         is_floating(real_type(geometry.dtype())) ? geometry.dtype() : DType::f32);
     const std::vector<DimId>& axes = subject.problem.inputs[i].value().axes;
-    const bool is_matrix = axes.size() >= 2 && axes.back() == axes[axes.size() - 2] && std::ssize(values) == geometry.size();
+    const bool is_matrix = axes.size() >= 2 && axes.back() == axes[axes.size() - 2] &&
+                           std::ssize(values) == geometry.size();
     return {std::move(values), is_matrix ? geometry.shape().back() : 0};
   }
   return {};
@@ -215,7 +217,8 @@ Candidates cropped(const Case& subject, DimId dim, const Verdict& verdict) {
   const std::vector<Dim>& dims = subject.problem.dims;
   Candidates candidates;
   const bool is_empty = std::ranges::count(dims, 0, &Dim::extent) > 0;
-  if (!can_be_literal(subject) || count_values(subject) > kMostFilled || is_empty) return candidates;
+  if (!can_be_literal(subject) || count_values(subject) > kMostFilled || is_empty)
+    return candidates;
   std::vector<Values> stored;
   for (const Indices& kept : subsets(dims[dim].extent, verdict)) {
     CaseLine candidate = without_input_keys(subject, with_extent(subject, dim, std::ssize(kept)));
@@ -223,7 +226,8 @@ Candidates cropped(const Case& subject, DimId dim, const Verdict& verdict) {
     for (auto& [key, value] : candidate.settings) value = is_npy_path(value) ? "0" : value;
     for (std::size_t i = 0; i < subject.inputs.size(); ++i) {
       const std::optional<OperandSpec>& input = subject.problem.inputs[i];
-      if (input && input->indexes) candidate = with_literals(candidate, subject.inputs[i].value().name, {0});
+      if (input && input->indexes)
+        candidate = with_literals(candidate, subject.inputs[i].value().name, {0});
     }
     const std::optional<Case> part = valid_case(*subject.op, candidate);
     if (!part || count_values(*part) > kMostLiterals) continue;
@@ -258,7 +262,8 @@ Candidates spelt_out(const Case& subject) {
     with_numbers = with(with_numbers, key.name, value_of(line, key.name));
     without_numbers = with(without_numbers, key.name, "");
   }
-  return {with_stored(with_numbers, subject, stored_values(make_case(*subject.op, without_numbers.settings))),
+  return {with_stored(with_numbers, subject,
+                      stored_values(make_case(*subject.op, without_numbers.settings))),
           with_stored(bare, subject, stored_values(subject))};
 }
 

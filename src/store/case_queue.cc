@@ -9,7 +9,8 @@ namespace opsweep {
 
 CaseQueue::CaseQueue(const Plan& plan, Part part) : part_(part) {
   // The same line is another case once its operator is defined otherwise.
-  if (!plan.operators().added().empty()) digest_ = hash_text(write_definitions(plan.operators()), digest_);
+  if (!plan.operators().added().empty())
+    digest_ = hash_text(write_definitions(plan.operators()), digest_);
   connection_.execute("BEGIN");
   sqlite::Statement insert =
       connection_.prepare("INSERT OR IGNORE INTO cases (line) VALUES (?) RETURNING position");

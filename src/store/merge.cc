@@ -154,7 +154,9 @@ MergedRun join_parts(const PartSet& set, Store& store) {
 
   // The parts have one plan, and so the same definitions.
   const StoredPart& first = set.first();
-  const std::int64_t id = store.add_run(whole, first.is_in_target ? store.operators(first.run.id) : Store(first.file, false).operators(first.run.id));
+  const std::int64_t id =
+      store.add_run(whole, first.is_in_target ? store.operators(first.run.id)
+                                              : Store(first.file, false).operators(first.run.id));
   MergedRun merged{.parts = set.model.part.count};
   OutOfMemoryJudge judge([&](std::int64_t position, const Result& result, bool /*was_failed*/) {
     store.add_result(id, position, result);

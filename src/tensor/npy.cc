@@ -11,11 +11,11 @@
 #include <fstream>
 #include <vector>
 
-#include "tensor/stride_patterns.h"
 #include "opsweep/error.h"
 #include "support/integers.h"
 #include "support/text.h"
 #include "tensor/exact_values.h"
+#include "tensor/stride_patterns.h"
 
 namespace opsweep {
 namespace {
@@ -150,10 +150,11 @@ NpySummary summarize_npy(const std::string& path, double negligible) {
 void write_npy(const std::string& path, const Tensor& tensor) {
   // NumPy reads "V2" as bare bytes.
   const std::string_view code = info_of(tensor.dtype()).npy_code;
-  const Tensor plain = tensor.to(code.empty() || code.starts_with('V') ? DType::f32 : tensor.dtype());
-  std::string text =
-      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", info_of(plain.dtype()).npy_code,
-                  fmt::join(plain.shape(), ", "), plain.shape().size() == 1 ? "," : "");
+  const Tensor plain =
+      tensor.to(code.empty() || code.starts_with('V') ? DType::f32 : tensor.dtype());
+  std::string text = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                 info_of(plain.dtype()).npy_code, fmt::join(plain.shape(), ", "),
+                                 plain.shape().size() == 1 ? "," : "");
   // The data starts at a multiple of 64, after ten bytes, the text and a line end.
   text.resize(round_up(std::ssize(text) + 11, 64) - 11, ' ');
   text += '\n';

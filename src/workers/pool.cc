@@ -14,10 +14,10 @@
 #include "case/case.h"
 #include "execute/call_verdicts.h"
 #include "execute/out_of_memory.h"
-#include "workers/pool.h"
 #include "opsweep/mesh.h"
 #include "support/machine.h"
 #include "support/text.h"
+#include "workers/pool.h"
 #include "workers/protocol.h"
 #include "workers/rendezvous.h"
 #include "workers/worker_group.h"
@@ -250,7 +250,8 @@ class WorkerPool final : public Runner {
       if (slot.is_open) slot.group->start(slot.job.value(), options);
     } else if (std::optional<Verdict> verdict = slot.group->take_verdict(slot.seconds)) {
       needs_reset_ |= verdict->kind == Kind::timeout && !options_.reset_command.empty();
-      if (verdict->lacks == kLacksMemory) note_size(slot.job.value().line, options_.operators, *verdict);
+      if (verdict->lacks == kLacksMemory)
+        note_size(slot.job.value().line, options_.operators, *verdict);
       done(std::exchange(slot.job, std::nullopt).value(), std::move(*verdict));
     }
   }

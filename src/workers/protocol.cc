@@ -23,12 +23,15 @@ Json read_reply(std::string_view line) {
 }  // namespace
 
 std::string write_opening(const Opening& opening) {
-  return json_line({{"target", opening.backend.target}, {"device", opening.backend.device}, {"operators", opening.operators}});
+  return json_line({{"target", opening.backend.target},
+                    {"device", opening.backend.device},
+                    {"operators", opening.operators}});
 }
 
 Opening read_opening(std::string_view line) {
   const Json json = Json::parse(line);
-  return {{json.at("target").get<std::string>(), json.at("device").get<std::string>()}, json.at("operators").get<std::string>()};
+  return {{json.at("target").get<std::string>(), json.at("device").get<std::string>()},
+          json.at("operators").get<std::string>()};
 }
 
 std::string write_info(const BackendInfo& info) {

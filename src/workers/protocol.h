@@ -9,8 +9,9 @@
 #include "execute/runner.h"
 
 /// The lines of JSON between a runner and its worker. The runner sends an Opening and gets
-/// the backend's description; then it sends a case at a time and gets a verdict. Either reply may be a
-/// refusal, which the reading function throws as an Error. Damaged text throws another exception.
+/// the backend's description; then it sends a case at a time and gets a verdict. Either reply may
+/// be a refusal, which the reading function throws as an Error. Damaged text throws another
+/// exception.
 namespace opsweep::protocol {
 
 /// Where a worker finds its end of the socket.

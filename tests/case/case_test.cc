@@ -4,6 +4,7 @@
 
 #include <random>
 #include "plan/plan.h"
+#include "testing/built_in.h"
 #include "testing/errors.h"
 
 namespace opsweep {
@@ -151,7 +152,7 @@ TEST(Case, AMistakeNamesTheNearestWord) {
 
 TEST(CaseLines, MeanTheSameInAnyOrderLetterCaseAndSpacing) {
   std::mt19937 random(1);
-  for (const auto& op : operators()) {
+  for (const auto& op : built_in().all()) {
     const std::vector<DefaultSuite> suites = op->default_sweep();
     for (int trial = 0; trial < 6; ++trial) {
       Settings settings;

@@ -10,7 +10,9 @@
 #include <random>
 
 #include "execute/executor.h"
+#include "testing/built_in.h"
 #include "testing/meddling_backend.h"
+#include "workers/pool.h"
 #include "workers/protocol.h"
 
 namespace opsweep {
@@ -31,7 +33,7 @@ using Spoil = std::function<float(const Spot&)>;
 
 Verdict run_meddled(const std::string& line, test::Meddling meddle) {
   test::MeddlingBackend backend(std::move(meddle), {true, true, true, true});
-  return Executor(backend).run({0, line}, {});
+  return Executor(backend, built_in()).run({0, line}, {});
 }
 
 Verdict run_spoilt(const std::string& line, const Spoil& spoil) {

@@ -10,6 +10,7 @@
 #include "inputs/mesh_inputs.h"
 #include "ops/collectives/signatures.h"
 #include "store/recorded_run.h"
+#include "testing/built_in.h"
 #include "testing/errors.h"
 
 namespace opsweep {
@@ -23,7 +24,7 @@ std::vector<std::string> planned_lines(const PlanRequest& request) {
 
 void expect_native_passes(const std::vector<std::string>& lines) {
   const auto backend = open_c_backend(cpu_backend(), "");
-  Executor executor(*backend);
+  Executor executor(*backend, built_in());
   ASSERT_FALSE(lines.empty());
   for (const std::string& line : lines) {
     const Verdict verdict = executor.run({0, line}, {Profile::strict});
@@ -139,8 +140,8 @@ TEST(RankInputs, AreMadeAgainAsTheyWereStored) {
     std::vector<std::byte> stored(x.size() * plain_bytes(x.dtype()));
     std::vector<std::byte> again(stored.size());
     read_plain(x, 0, x.size(), stored.data());
-    const collectives::ChunkReader reader = regenerated_inputs(subject, 5);
-    collectives::RankInputs(x.geometry(), reader).read(1, 0, x.size(), again.data());
+    const ChunkReader reader = regenerated_inputs(subject, 5);
+    RankInputs(x.geometry(), reader).read(1, 0, x.size(), again.data());
     EXPECT_TRUE(stored == again) << line;
   }
 }

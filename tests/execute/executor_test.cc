@@ -6,6 +6,7 @@
 #include <cstring>
 #include <thread>
 
+#include "testing/built_in.h"
 #include "testing/meddling_backend.h"
 
 namespace opsweep {
@@ -21,7 +22,7 @@ std::string outcome(
     const std::string& line, Meddling meddle = [](const Call&) {},
     Abilities takes = {true, true, true, true}) {
   MeddlingBackend backend(std::move(meddle), takes);
-  const Verdict verdict = Executor(backend).run({0, line}, {});
+  const Verdict verdict = Executor(backend, built_in()).run({0, line}, {});
   return std::string(verdict.kind ? to_string(*verdict.kind) : to_string(verdict.status)) + ": " +
          verdict.reason;
 }
@@ -139,7 +140,7 @@ TEST(Executor, BlamesAnOverrunOnItsOwnCaseAndKeepsTheAlignment) {
         if (call.outputs[0]->size() == 16) dx(call)[64 + 4096] = std::byte{1};
       },
       {});
-  Executor executor(backend);
+  Executor executor(backend, built_in());
   for (offset = 0; offset < 20; offset += 3) {
     for (const int size : {16, 17, 16, 1024, 3000}) {
       const std::string line = fmt::format("neg shape={} offset={}", size, offset);
@@ -166,7 +167,7 @@ TEST(Executor, TimesACallInOnePieceOfMemoryWithTheJudgedInputs) {
         seen.emplace_back(call.memory.empty(), call.inputs[0]->values()[0]);
       },
       {});
-  Executor(backend).run({.line = "neg shape=1024 input=2", .timed_calls = 1}, {});
+  Executor(backend, built_in()).run({.line = "neg shape=1024 input=2", .timed_calls = 1}, {});
   EXPECT_THAT(seen, testing::ElementsAre(std::pair(true, 2.0F), std::pair(false, 2.0F)));
 }
 
@@ -188,7 +189,7 @@ TEST(Executor, TellsAnUnwrittenElementFromANanWithThePoisonsBits) {
   } skipper;
   for (const char* line :
        {"elu_bw shape=3", "elu_bw shape=3 input=nan", "addcdiv_bw shape=3 input=0 outputs=db"}) {
-    EXPECT_EQ(Executor(skipper).run({0, line}, {}).kind, Kind::unwritten) << line;
+    EXPECT_EQ(Executor(skipper, built_in()).run({0, line}, {}).kind, Kind::unwritten) << line;
   }
   EXPECT_THAT(
       outcome("elu_bw shape=3 input=1", [](const Call& call) { std::memset(dx(call), 0xFF, 4); }),
@@ -218,7 +219,7 @@ TEST(Executor, RepeatsFindASecondAnswerAndWarmupsUseOtherData) {
 
 Verdict verdict_after(const std::string& line, Meddling meddle) {
   MeddlingBackend backend(std::move(meddle), {.strides = true, .meshes = true});
-  return Executor(backend).run({0, line}, {});
+  return Executor(backend, built_in()).run({0, line}, {});
 }
 
 void add_to_first(const Call& call, float amount) { *reinterpret_cast<float*>(dx(call)) += amount; }

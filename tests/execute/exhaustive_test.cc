@@ -4,6 +4,7 @@
 #include <set>
 
 #include "execute/executor.h"
+#include "testing/built_in.h"
 #include "testing/meddling_backend.h"
 
 namespace opsweep {
@@ -13,7 +14,7 @@ using testing::HasSubstr;
 
 Verdict streamed(const std::string& line, test::Meddling meddle = [](const Call&) {}) {
   test::MeddlingBackend backend(std::move(meddle), {true, true, true, true});
-  return Executor(backend).run({0, line}, {Profile::strict});
+  return Executor(backend, built_in()).run({0, line}, {Profile::strict});
 }
 
 std::uint32_t bits_at(const Tensor& tensor, std::size_t i) {

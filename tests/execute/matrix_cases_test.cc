@@ -6,9 +6,11 @@
 
 #include "execute/executor.h"
 #include "inputs/fill.h"
+#include "ops/eigh/matrix_recipe.h"
 #include "support/hash.h"
 #include "tensor/exact_values.h"
 #include "tensor/npy.h"
+#include "testing/built_in.h"
 #include "testing/errors.h"
 #include "testing/temporary_folder.h"
 
@@ -36,7 +38,7 @@ Values entries(const std::string& keys) {
 }
 
 std::vector<double> spectrum(const std::string& keys) {
-  return find_operator("eigh").reference(filled_matrices(keys), 0);
+  return reference_of(filled_matrices(keys));
 }
 
 class ScriptedBackend final : public Backend {
@@ -53,7 +55,7 @@ class ScriptedBackend final : public Backend {
 std::string matrix_outcome(const std::string& keys, std::function<void(const Call&)> script,
                            Profile profile = Profile::standard) {
   ScriptedBackend backend(std::move(script));
-  const Verdict verdict = Executor(backend).run({0, "eigvalsh " + keys}, {profile});
+  const Verdict verdict = Executor(backend, built_in()).run({0, "eigvalsh " + keys}, {profile});
   return std::string(verdict.kind ? to_string(*verdict.kind) : to_string(verdict.status));
 }
 
@@ -85,7 +87,7 @@ TEST(MatrixCases, RefuseMistakes) {
 
 TEST(MatrixInputs, KeepTheirBitsForEver) {
   std::uint64_t state = 0;
-  for (const std::string& base : MatrixRecipe::base_names()) {
+  for (const std::string& base : eigh::MatrixRecipe::base_names()) {
     for (const char* steps : {"", "+definite+glued+rotated+graded",
                               "+sparse+hollow+shifted+banded+reversed+permuted scale=small"}) {
       for (const char* dtype : {"f32", "c128"}) {

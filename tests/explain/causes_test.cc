@@ -9,6 +9,7 @@
 #include <set>
 
 #include "evidence/evidence.h"
+#include "explain/parse_condition.h"
 #include "report/cause_text.h"
 #include "store/recorded_run.h"
 #include "support/hash.h"
@@ -37,7 +38,7 @@ const Lines& gradient_lines() {
 
 std::vector<Cause> causes_among(const Lines& lines,
                                 const std::function<Verdict(const std::string&)>& verdict_of) {
-  CauseFinder finder;
+  CauseFinder finder(built_in());
   for (std::size_t i = 0; i < lines.size(); ++i) finder.add(i, {lines[i], verdict_of(lines[i])});
   return finder.causes([] {});
 }
@@ -50,9 +51,9 @@ struct Trigger {
 // The first trigger that holds gives the kind.
 std::vector<Cause> causes_of_triggers(const Lines& lines, const std::vector<Trigger>& triggers) {
   std::vector<Condition> conditions(triggers.size());
-  std::ranges::transform(triggers, conditions.begin(), Condition::parse, &Trigger::when);
+  std::ranges::transform(triggers, conditions.begin(), parse_condition, &Trigger::when);
   return causes_among(lines, [&](const std::string& line) {
-    const CaseFacts facts(line);
+    const CaseFacts facts(line, built_in());
     for (std::size_t i = 0; i < triggers.size(); ++i) {
       if (conditions[i].holds(facts)) return Verdict::failure(triggers[i].kind, "planted");
     }
@@ -86,7 +87,7 @@ TEST(Causes, AreTheTriggersWordForWord) {
     std::vector<Cause> causes = causes_of_triggers(gradient_lines(), triggers);
     const auto terms_of = [](const std::string& when) {
       std::multiset<std::string> terms{when};
-      const Condition condition = Condition::parse(when);
+      const Condition condition = parse_condition(when);
       if (!condition.parts.empty()) terms.clear();
       for (const Condition& part : condition.parts) terms.insert(part.to_string());
       return terms;
@@ -126,7 +127,7 @@ TEST(Causes, FindALimitAmongManySizes) {
 
 TEST(Causes, TakeNoComfortFromEmptyCases) {
   const std::vector<Cause> causes = causes_among(gradient_lines(), [](const std::string& line) {
-    const CaseFacts facts(line);
+    const CaseFacts facts(line, built_in());
     if (facts.of({"", "elements"})[0].number == 0) return passed(0);
     return facts.of({"", "dtype"})[0].word == "f16" ? Verdict::failure(Kind::value, "planted")
                                                     : passed();

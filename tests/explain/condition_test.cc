@@ -5,6 +5,7 @@
 #include <random>
 
 #include "explain/fact_table.h"
+#include "explain/parse_condition.h"
 #include "plan/plan.h"
 #include "support/files.h"
 #include "testing/errors.h"
@@ -13,7 +14,7 @@ namespace opsweep {
 namespace {
 
 bool holds_for(std::string_view condition, std::string_view line) {
-  return Condition::parse(condition).holds(CaseFacts(parse_case(line).line));
+  return parse_condition(condition).holds(CaseFacts(parse_case(line).line, built_in()));
 }
 
 TEST(Facts, FillInDefaultsAndDeriveTheRest) {
@@ -58,9 +59,10 @@ TEST(Facts, FillInDefaultsAndDeriveTheRest) {
 }
 
 TEST(Facts, OutliveAnInputFile) {
-  const CaseFacts facts("elu_bw shape=3x4 dtype=f16 alpha=1 input=uniform grad.input=gone.npy");
-  EXPECT_TRUE(Condition::parse("grad.input = gone.npy and elements = 12 and grad.dtype = f16")
-                  .holds(facts));
+  const CaseFacts facts("elu_bw shape=3x4 dtype=f16 alpha=1 input=uniform grad.input=gone.npy",
+                        built_in());
+  EXPECT_TRUE(
+      parse_condition("grad.input = gone.npy and elements = 12 and grad.dtype = f16").holds(facts));
 }
 
 TEST(Condition, BindsNotThenAndThenOr) {
@@ -75,7 +77,7 @@ TEST(Condition, IsReadAsPeopleTypeIt) {
   for (const char* typed :
        {"DTYPE IN (bfloat16,'F16')\r\n\tAND width%32!=0 And alpha==1.50",
         " dtype in [bf16 , \"float16\"] and (width % 32 != 0) and alpha=15e-1 "}) {
-    EXPECT_EQ(Condition::parse(typed).to_string(), clean);
+    EXPECT_EQ(parse_condition(typed).to_string(), clean);
   }
 }
 
@@ -102,7 +104,7 @@ TEST(Condition, NamesTheMistakeAndItsColumn) {
       {std::string(5000, '(') + "rank = 2", "past the limit of 32 levels"},
       {std::string(kLongestCondition + 1, ' '), "past the limit of 16384 bytes"},
   };
-  for (const auto& entry : table) EXPECT_ERROR(Error, Condition::parse(entry.first), entry.second);
+  for (const auto& entry : table) EXPECT_ERROR(Error, parse_condition(entry.first), entry.second);
 }
 
 const std::vector<std::string>& sample_terms() {
@@ -128,7 +130,7 @@ const std::vector<std::string>& sample_terms() {
 Condition random_condition(std::mt19937& random, int depth) {
   const auto form = static_cast<Condition::Form>(depth == 0 ? 3 : random() % 4);
   if (form == Condition::Form::term) {
-    return Condition::parse(sample_terms()[random() % sample_terms().size()]);
+    return parse_condition(sample_terms()[random() % sample_terms().size()]);
   }
   Condition whole{form};
   const std::size_t parts = form == Condition::Form::negation ? 1 : 2 + random() % 2;
@@ -137,13 +139,12 @@ Condition random_condition(std::mt19937& random, int depth) {
 }
 
 TEST(Condition, SurvivesPrintingAndParsing) {
-  for (const std::string& term : sample_terms())
-    EXPECT_EQ(Condition::parse(term).to_string(), term);
+  for (const std::string& term : sample_terms()) EXPECT_EQ(parse_condition(term).to_string(), term);
   std::mt19937 random(1);
-  const CaseFacts facts(parse_case("elu_bw alpha=2").line);
+  const CaseFacts facts(parse_case("elu_bw alpha=2").line, built_in());
   for (int trial = 0; trial < 200; ++trial) {
     const Condition condition = random_condition(random, 3);
-    EXPECT_TRUE(Condition::parse(condition.to_string()) == condition) << condition.to_string();
+    EXPECT_TRUE(parse_condition(condition.to_string()) == condition) << condition.to_string();
     const std::optional<bool> by_name = condition.holds_for_operator("elu_bw");
     EXPECT_EQ(by_name.value_or(condition.holds(facts)), condition.holds(facts))
         << condition.to_string();
@@ -152,14 +153,14 @@ TEST(Condition, SurvivesPrintingAndParsing) {
 
 TEST(FactTable, AgreesWithTheFactsOfEachCase) {
   std::vector<Term> terms;
-  for (const std::string& text : sample_terms()) terms.push_back(Condition::parse(text).term);
-  FactTable table;
+  for (const std::string& text : sample_terms()) terms.push_back(parse_condition(text).term);
+  FactTable table(built_in());
   std::vector<std::vector<bool>> expected;
   int seen = 0;
   Plan({.targets = {"addcmul_bw", "elu_bw", "batch_norm_bw", "eigh"}})
       .for_each_case([&](const std::string& line) {
         if (++seen % 11 != 0) return;
-        const CaseFacts facts(line);
+        const CaseFacts facts(line, built_in());
         table.add(facts);
         expected.emplace_back();
         for (const Term& term : terms) expected.back().push_back(term.holds(facts));

@@ -1,6 +1,7 @@
 #include "case/case.h"
 #include "execute/memory_needs.h"
 #include "fuzz/fuzzer.h"
+#include "testing/built_in.h"
 
 void try_text(const std::string& text) {
   const opsweep::Case subject = opsweep::parse_case(text);

@@ -10,6 +10,7 @@
 #include "support/hash.h"
 #include "tensor/npy.h"
 #include "tensor/raw_elements.h"
+#include "testing/built_in.h"
 #include "testing/dirty_environment.h"
 #include "testing/errors.h"
 #include "testing/instruction_sets.h"

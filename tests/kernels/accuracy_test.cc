@@ -1,5 +1,6 @@
 // The native kernels under the strict judge.
 
+#include "opsweep/error.h"
 #include "testing/calls.h"
 #include "testing/instruction_sets.h"
 
@@ -83,6 +84,18 @@ TEST_P(Accuracy, HoldsForEveryCombinationOfSpecialValues) {
   }
 }
 
+bool breaks_a_rule(const Variant& variant) {
+  const Call call = generate_call(variant, [](std::size_t) { return vector_of({1}); });
+  try {
+    std::ignore = find_operator(variant.op).check_call(call.inputs, call.outputs, call.attributes);
+    return false;
+  } catch (const InvalidError& error) {
+    // Each value below is in the range of f32, so only the operator's own rule may refuse it.
+    EXPECT_EQ(std::string_view(error.what()).find("f32"), std::string_view::npos) << error.what();
+    return true;
+  }
+}
+
 TEST_P(Accuracy, HoldsForExtremeAttributes) {
   Random random(4);
   for (const Variant& usual : variants()) {
@@ -91,11 +104,10 @@ TEST_P(Accuracy, HoldsForExtremeAttributes) {
                                0x1.FFFFFEp127, -0x1.FFFFFEp127}) {
       if (attributes.empty()) break;
       const Attribute& attribute = attributes[random() % attributes.size()];
-      if (!attribute.choices.empty() || attribute.is_integer) continue;
+      if (!attribute.choices.empty() || attribute.is_integer()) continue;
       Variant variant = usual;
       variant.attributes[attribute.name] = value;
-      const auto rule = variant.signature().broken_rule;
-      if (rule != nullptr && rule(variant.signature().with_defaults(variant.attributes))) continue;
+      if (breaks_a_rule(variant)) continue;
       // A third of the operands are of the attribute's size, which makes them subnormal at times.
       const double reach = std::min(200 * std::abs(value), 3e38);
       const Floats specials = special_values(f32);

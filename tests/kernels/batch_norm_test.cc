@@ -81,12 +81,13 @@ struct Recipe {
   [[nodiscard]] Call call() const {
     Random random(1);
     const Signature& signature = variant.signature();
-    const Attributes values = signature.with_defaults(variant.attributes);
-    const Geometry parameter(signature.parameter_shape(shape, values), parameter_dtype);
+    const bool is_spatial = !has_choice(variant.attributes, "mode", "per_activation");
+    const Geometry parameter(Shape(shape.begin() + 1, is_spatial ? shape.begin() + 2 : shape.end()),
+                             parameter_dtype);
     Operands inputs;
     for (const Input& input : signature.inputs) {
       const Geometry geometry =
-          has_parameter_shape(input.role) ? parameter : laid_out(shape, dtypes[1], orders[1]);
+          is_parameter(input.role) ? parameter : laid_out(shape, dtypes[1], orders[1]);
       if (!has(input)) {
         inputs.emplace_back();
       } else if (input.name == "x") {

@@ -12,7 +12,7 @@ namespace {
 std::optional<cpu::FastKernel> fast_path(const Variant& variant) {
   const Signature& signature = variant.signature();
   auto kernel = cpu::make_fast_kernel(
-      variant.op, signature.numbers_of(signature.with_defaults(variant.attributes)));
+      variant.op, numbers_of(signature, with_defaults(signature, variant.attributes)));
   return kernel && kernel->may_give_up ? kernel : std::nullopt;
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "known/known_runner.h"
+#include "testing/built_in.h"
 #include "testing/errors.h"
 
 namespace opsweep {
@@ -56,7 +57,8 @@ struct Ruling {
   /// The verdict, and the reports.
   [[nodiscard]] std::pair<Verdict, std::string> outcome() const {
     KnownRunner runner(std::make_unique<ConstantRunner>(backend, verdict),
-                       parse_known_rules(rules, "k.toml"), spec, Profile::standard);
+                       parse_known_rules(rules, "k.toml", built_in()), built_in(), spec,
+                       Profile::standard);
     std::optional<Job> job = Job{1, parse_case(line).line};
     Verdict ruled;
     runner.run(
@@ -200,7 +202,7 @@ TEST(KnownRules, NameTheMistakeAndItsLine) {
       {"when = ", "k.toml:1: "},
   };
   for (const auto& entry : table)
-    EXPECT_ERROR(Error, parse_known_rules(entry.first, "k.toml"), entry.second);
+    EXPECT_ERROR(Error, parse_known_rules(entry.first, "k.toml", built_in()), entry.second);
 }
 
 }  // namespace

@@ -23,9 +23,9 @@ struct BatchNormCall {
       const auto found = inputs.find(input.name);
       tensors.emplace_back();
       if (found == inputs.end()) continue;
-      tensors.back() = tensor_of(found->second, has_parameter_shape(input.role)
-                                                    ? Geometry({channels}, DType::f32)
-                                                    : Geometry(shape, dtype));
+      tensors.back() =
+          tensor_of(found->second, is_parameter(input.role) ? Geometry({channels}, DType::f32)
+                                                            : Geometry(shape, dtype));
     }
     return make_call({op, attributes}, std::move(tensors));
   }

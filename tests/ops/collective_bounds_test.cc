@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "ops/operator.h"
+#include "testing/built_in.h"
 #include "testing/tensors.h"
 
 namespace opsweep::test {
@@ -15,7 +16,8 @@ Comparison judge_mesh(const char* name, DType dtype, const ByRank& x, const ByRa
                       const Criteria& criteria, Attributes given = {}) {
   const Operator& op = find_operator(name);
   given["mesh"] = std::to_string(x.size());
-  Call call{&op.signature(), {}, {}, op.signature().with_defaults(given)};
+  Call call{
+      &op.signature(), {}, {}, with_defaults(op.signature(), given, {vector_of(x[0], dtype)})};
   for (std::size_t rank = 0; rank < x.size(); ++rank) {
     call.inputs.emplace_back(vector_of(x[rank], dtype));
     call.outputs.emplace_back(vector_of(y[rank % y.size()], dtype));

@@ -6,6 +6,7 @@
 #include "ops/collectives/signatures.h"
 #include "ops/operator.h"
 #include "opsweep/kernels.h"
+#include "testing/built_in.h"
 #include "testing/errors.h"
 #include "testing/naive_collectives.h"
 #include "testing/tensors.h"
@@ -58,7 +59,7 @@ DrawnCollective draw_collective(Random& random) {
     for (std::int64_t source = 0, shift = below(group); source < group; ++source) {
       if (below(3) > 0) ends.insert(ends.end(), {source, (source + shift) % group});
     }
-    given["source_target_pairs"] = format_list(ListForm::pairs, ends);
+    given["source_target_pairs"] = pairs_of(ends);
   } else if (signature.name == "mesh_shard") {
     const bool to_full = below(2) == 0;
     Shape dims;
@@ -69,7 +70,8 @@ DrawnCollective draw_collective(Random& random) {
     given["shard_dims"] = format_dims(dims);
     if (below(3) == 0) given["shard_type"] = std::array{"replicate", "maximal", "manual"}[below(3)];
   }
-  return {&signature, shape, signature.with_defaults(given, shape)};
+  return {&signature, shape,
+          with_defaults(signature, given, {Tensor(Geometry(shape, DType::f32))})};
 }
 
 // Small enough for sums to be exact in f32.
@@ -113,7 +115,7 @@ TEST(Collectives, ReferenceAndKernelsAgreeWithTheNaiveModelInAnyPlacement) {
       ASSERT_EQ(collective.output_shape, terms[0].shape);
       const Floats expected = summed_labels(collective, terms);
       ASSERT_EQ(call.outputs[rank]->values(), expected);
-      ASSERT_EQ(op.reference(call, rank), std::vector<double>(expected.begin(), expected.end()));
+      ASSERT_EQ(reference_of(call, rank), std::vector<double>(expected.begin(), expected.end()));
     }
 
     // One wrong element is found, whichever rank has it.

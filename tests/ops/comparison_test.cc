@@ -100,9 +100,11 @@ TEST(Unwritten, OutputsFailInEveryType) {
 TEST(Unwritten, ElementsThatHappenToBeRightEarnNothing) {
   const Tensor nans = vector_of(Floats(40, kNan));
   EXPECT_EQ(judge(make_call({"silu_bw"}, {nans, nans}), Profile::strict).skipped, 40);
-  Call call = make_call({"elu_bw"}, {vector_of(Floats(40, 1)), vector_of(Floats(40, -50))});
-  call.outputs[0] = filled({{40}, f32}, 0xA5);  // -2.9e-16
-  EXPECT_EQ(find_operator("elu_bw").compare(call, {.poison = 0xA5}).skipped, 40);
+  // The true result is within its bound of the poison, without being equal to it.
+  const Tensor poison = filled({{40}, f32}, poison_byte(f32, Poison::finite));
+  Call call = make_call({"elu_bw"}, {poison, vector_of(Floats(40, -1e-7F))});
+  call.outputs[0] = poison;
+  EXPECT_EQ(find_operator("elu_bw").compare(call, {.poison = Poison::finite}).skipped, 40);
 }
 
 TEST(Position, FailsEqualInputsWithTwoRightAnswers) {

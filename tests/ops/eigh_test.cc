@@ -6,9 +6,9 @@
 #include <cmath>
 #include <random>
 
-#include "ops/eigh/operators.h"
 #include "ops/eigh/spectrum.h"
 #include "testing/big.h"
+#include "testing/built_in.h"
 
 namespace opsweep::eigh {
 namespace {
@@ -35,8 +35,7 @@ struct Claim {
   }
 
   [[nodiscard]] Call call() const {
-    static const Signature signature = make_signature(true);
-    return {&signature,
+    return {&find_signature("eigh"),
             {tensor_of({n, n}, dtype, a)},
             {tensor_of({n}, real_type(dtype), w), tensor_of({n, n}, dtype, v)},
             {{"uplo", "L"}}};
@@ -45,7 +44,8 @@ struct Claim {
   // "pass", "skipped", or the kind and the reason.
   [[nodiscard]] std::string verdict(Profile profile = Profile::standard,
                                     std::vector<DType> flushed = {}) const {
-    const Comparison result = compare(call(), {profile, std::move(flushed), 0xF7});
+    const Comparison result =
+        find_operator("eigh").compare(call(), {profile, std::move(flushed), Poison::finite});
     if (!result.kind) return result.skipped > 0 ? "skipped" : "pass";
     return std::string(to_string(*result.kind)) + ": " + result.reason;
   }

@@ -23,7 +23,7 @@ std::vector<std::vector<double>> points_of(const Call& call) {
     for (std::int64_t i = 0; i < count; ++i) points[i].push_back(values[i]);
   }
   for (std::vector<double>& point : points) {
-    std::ranges::copy(call.signature->numbers_of(call.attributes), std::back_inserter(point));
+    std::ranges::copy(numbers_of(*call.signature, call.attributes), std::back_inserter(point));
   }
   return points;
 }

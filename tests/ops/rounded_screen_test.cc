@@ -26,7 +26,7 @@ TEST_P(RoundedScreen, GivesTheFullJudgesVerdictAndFigures) {
     for (const DType dtype : {DType::f16, DType::bf16}) {
       const Call call = computed_call(variant, dtype, random);
       const auto judge = [&](bool in_full) {
-        return find_operator(variant.op).compare(call, {Profile::strict, {}, kPoison, in_full});
+        return find_operator(variant.op).compare(call, {Profile::strict, {}, Poison::nan, in_full});
       };
       const Comparison quick = judge(false);
       EXPECT_TRUE(!quick.kind && quick.worst.empty()) << variant.name();
@@ -52,7 +52,8 @@ TEST_P(RoundedScreen, DoesNotPassAFiniteResultForAnInfiniteGradient) {
   Random random(2);
   const Call call = computed_call({"elu_bw"}, DType::bf16, random);
   call.inputs[0]->write(77, Floats{INFINITY});
-  EXPECT_EQ(find_operator("elu_bw").compare(call, {Profile::strict, {}, kPoison, false}).wrong, 1);
+  EXPECT_EQ(find_operator("elu_bw").compare(call, {Profile::strict, {}, Poison::nan, false}).wrong,
+            1);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The vector screen is only a shortcut: the judge must count exactly the elements that the full
 // rule rejects when it is applied to each.
 
+#include "judge/judge.h"
 #include "ops/elementwise/element_rule.h"
 #include "ops/elementwise/packing.h"
 #include "testing/calls.h"
@@ -118,7 +119,9 @@ TEST_P(Screen, ClearsNothingThatTheFullRuleRejects) {
       rejected += count_rejected(std::span(accepted).subspan(first, length),
                                  std::span(got).subspan(first, length), dtype, criteria.profile);
     }
-    ASSERT_EQ(elementwise::compare(contract, call, criteria).wrong, rejected)
+    Judge books(call, criteria);
+    elementwise::expect(contract, call, books);
+    ASSERT_EQ(std::move(books).finish().wrong, rejected)
         << "trial " << trial << ", " << to_string(dtype) << " " << to_string(criteria.profile);
     all_rejected += rejected;
   }

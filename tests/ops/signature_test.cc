@@ -6,10 +6,10 @@ namespace {
 
 TEST(Operators, AreFoundByNameOrPattern) {
   EXPECT_EQ(find_operator("ELU_BW").name(), "elu_bw");
-  EXPECT_EQ(match_operators("addc*_bw"),
+  EXPECT_EQ(built_in().match("addc*_bw"),
             (std::vector{&find_operator("addcdiv_bw"), &find_operator("addcmul_bw")}));
-  EXPECT_ERROR(Error, match_operators("lerp_wb"), "did you mean 'lerp_bw'?");
-  EXPECT_ERROR(Error, match_operators("zzz*"), "no operator matches 'zzz*'");
+  EXPECT_ERROR(Error, built_in().match("lerp_wb"), "did you mean 'lerp_bw'?");
+  EXPECT_ERROR(Error, built_in().match("zzz*"), "no operator matches 'zzz*'");
 }
 
 TEST(Operators, ListTheirKinks) {
@@ -26,20 +26,24 @@ TEST(Signatures, ReadAsPython) {
 
 TEST(Signatures, FillInDefaultsAndCheckTypes) {
   const Signature& hardtanh = find_signature("hardtanh_bw");
-  EXPECT_EQ(hardtanh.with_defaults({{"max_val", 6.0}}),
+  EXPECT_EQ(with_defaults(hardtanh, {{"max_val", 6.0}}),
             (Attributes{{"min_val", -1.0}, {"max_val", 6.0}}));
-  EXPECT_ERROR(Error, hardtanh.with_defaults({{"max_val", "six"}}), "is a number, not 'six'");
-  EXPECT_ERROR(Error, find_signature("gelu_bw").with_defaults({{"approximate", "tahn"}}),
+  EXPECT_ERROR(Error, with_defaults(hardtanh, {{"max_val", "six"}}), "is a number, not 'six'");
+  EXPECT_ERROR(Error, with_defaults(find_signature("gelu_bw"), {{"approximate", "tahn"}}),
                "did you mean 'tanh'?");
 }
 
 TEST(Signatures, RefuseAttributesThatCannotBe) {
-  for (const double alpha : {1e-39, -1e39, HUGE_VAL, double{kNan}}) {
-    EXPECT_ERROR(InvalidError, find_signature("elu_bw").check_attributes({{"alpha", alpha}}),
+  const auto check = [](const char* op, const Attributes& attributes) {
+    const Tensor x = vector_of({1});
+    return find_operator(op).check_call({x, x}, Operands(1), attributes);
+  };
+  for (const double alpha : {1e-39, -1e39, double{kNan}}) {
+    EXPECT_ERROR(InvalidError, check("elu_bw", {{"alpha", alpha}}),
                  "within the normal range of f32");
   }
-  EXPECT_ERROR(InvalidError,
-               find_signature("hardtanh_bw").check_attributes({{"min_val", 2.0}, {"max_val", 1.0}}),
+  EXPECT_ERROR(InvalidError, check("elu_bw", {{"alpha", HUGE_VAL}}), "alpha must be finite");
+  EXPECT_ERROR(InvalidError, check("hardtanh_bw", {{"min_val", 2.0}, {"max_val", 1.0}}),
                "min_val 2 is above max_val 1");
 }
 

@@ -14,7 +14,6 @@ from confirmation import doubts_about
 from known_rules import assert_all_known, rules_of
 
 import opsweep
-from opsweep import _core
 from opsweep._backends.elementwise import OPERATORS
 
 # JAX compiles each shape anew, and PyTorch's polygamma takes minutes over large negative inputs.

@@ -8,6 +8,7 @@
 #include "case/case.h"
 #include "plan/draws.h"
 #include "plan/plan.h"
+#include "testing/built_in.h"
 #include "testing/errors.h"
 #include "testing/temporary_folder.h"
 

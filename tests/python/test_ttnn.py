@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from opsweep import _core
-from opsweep._backends.elementwise import OPERATORS
 from opsweep._backends import ttnn_calls
 from opsweep._backends.adapter import Request
+from opsweep._backends.elementwise import OPERATORS
 
 SIGNATURES = {op: each for op, each in _core.signatures().items() if op in OPERATORS}
 TTNN = SimpleNamespace(GeluVariant=SimpleNamespace(Accurate="none", Tanh="tanh"))

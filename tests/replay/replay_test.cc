@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "case/case.h"
+#include "testing/built_in.h"
 #include "testing/errors.h"
 #include "testing/temporary_folder.h"
 

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "store/store.h"
+#include "testing/built_in.h"
 #include "testing/temporary_folder.h"
 
 namespace opsweep {
@@ -67,7 +68,7 @@ std::int64_t commit_until_death(const std::string& path, int writes, std::size_t
 
 class Kills : public testing::Test {
  protected:
-  Kills() { Store(blank, true).add_run({}); }
+  Kills() { Store(blank, true).add_run({}, built_in()); }
 
   std::string copy_alone(const std::string& from, const char* name) {
     const std::string to = folder.path(name);
@@ -110,7 +111,7 @@ TEST_F(Kills, ALaterCommitDoesNotReviveAnUnfinishedOne) {
     commits = static_cast<int>(commit_until_death(original, writes, 1));
     const std::string copy = copy_alone(original, "copy.db");
     const std::int64_t finished = Store(copy, false).find_run(1).finished;
-    Store(copy, true).add_run({});
+    Store(copy, true).add_run({}, built_in());
     EXPECT_EQ(Store(copy, false).find_run(1).finished, finished) << writes;
   }
 }

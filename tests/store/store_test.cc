@@ -7,6 +7,7 @@
 
 #include "store/recorded_run.h"
 #include "support/files.h"
+#include "testing/built_in.h"
 #include "testing/errors.h"
 #include "testing/temporary_folder.h"
 
@@ -77,7 +78,7 @@ TEST_F(Stores, AVerdictComesBackWhole) {
   result.verdict.worst = {{"dx", {0}, {{"x", NAN}}, -INFINITY, 0.1, 0, INFINITY, Kind::special}};
   result.verdict.output = std::string("a\0b", 3);
   Store store(path, true);
-  const std::int64_t run = store.add_run({});
+  const std::int64_t run = store.add_run({}, built_in());
   store.add_result(run, 1, result);
   store.add_result(run, 1, {"elu_bw shape=1"});
   std::vector<std::string> stored;
@@ -97,7 +98,7 @@ TEST_F(Stores, OtherFilesAreRefusedAndLeftAlone) {
   EXPECT_EQ(read_file(path, 1 << 20), before);
 
   const std::string later = folder.path("later.db");
-  Store(later, true).add_run({});
+  Store(later, true).add_run({}, built_in());
   sqlite::Connection(later, false).execute("PRAGMA user_version = 2");
   EXPECT_ERROR(Error, Store(later, true), "has format 2, from a later opsweep");
 }

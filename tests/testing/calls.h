@@ -7,8 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "ops/operator.h"
+#include "ops/built_in.h"
 #include "opsweep/kernels.h"
+#include "tensor/broadcast.h"
+#include "testing/built_in.h"
 #include "testing/tensors.h"
 
 namespace opsweep::test {
@@ -68,8 +70,8 @@ inline const std::vector<Variant>& variants() {
                                {"logiteps", {{"eps", -0.5}}},
                                {"logiteps_bw", {{"eps", -0.5}}},
                                {"hardshrink", {{"lambd", -0.5}}}};
-    for (const auto& op : operators()) {
-      if (!op->signature().is_elementwise) continue;
+    for (const auto& op : built_in().all()) {
+      if (family_of(op->name()) != Family::elementwise) continue;
       const Axes axes = op->default_sweep().front().axes;
       std::vector<Variant> own{{op->name()}};
       for (const Attribute& attribute : op->signature().attributes) {
@@ -90,14 +92,16 @@ inline const std::vector<Variant>& variants() {
 /// that input is broadcast to it.
 inline Call make_call(const Variant& variant, Operands inputs) {
   const Signature& signature = variant.signature();
-  Call call{&signature, std::move(inputs), {}, signature.with_defaults(variant.attributes)};
+  Call call{&signature, std::move(inputs), {}, {}};
+  call.attributes = with_defaults(signature, variant.attributes, call.inputs);
+  const bool broadcasts = family_of(variant.op) == Family::elementwise && !variant.is_gradient();
   for (const Output& output : signature.outputs) {
     const std::optional<Tensor>& like = call.inputs.at(output.like);
     call.outputs.push_back(like ? std::optional(filled(like->geometry(), kPoison)) : std::nullopt);
-    if (!output.has_call_shape || like->shape() == signature.call_shape(call.inputs)) continue;
+    if (!broadcasts || like->shape() == broadcast_shape(call.inputs)) continue;
     const DType dtype = like->dtype();
     call.outputs.back() =
-        filled({signature.call_shape(call.inputs), dtype, simplest_placement(dtype)}, kPoison);
+        filled({broadcast_shape(call.inputs), dtype, simplest_placement(dtype)}, kPoison);
   }
   return call;
 }
@@ -133,10 +137,6 @@ inline Call with_native_results(Call call) {
   return call;
 }
 
-inline std::vector<double> reference_of(const Call& call, std::size_t output = 0) {
-  return find_operator(call.signature->name).reference(call, output);
-}
-
 /// Stores the reference, correctly rounded; a block float packs the nearest f32 values.
 inline Call with_rounded_results(Call call) {
   for (std::size_t k = 0; k < call.outputs.size(); ++k) {
@@ -155,7 +155,8 @@ inline Call with_rounded_results(Call call) {
 }
 
 inline Comparison judge(const Call& call, Profile profile, std::vector<DType> flushed = {}) {
-  return find_operator(call.signature->name).compare(call, {profile, std::move(flushed), kPoison});
+  return find_operator(call.signature->name)
+      .compare(call, {profile, std::move(flushed), Poison::nan});
 }
 
 /// "pass", or the kind of failure.

@@ -8,9 +8,8 @@ import torch
 import ttnn
 
 import opsweep
-from opsweep import _core
-from opsweep._backends.elementwise import OPERATORS
 from opsweep._backends import ttnn_calls, ttnn_devices
+from opsweep._backends.elementwise import OPERATORS
 
 REAL = {name: getattr(ttnn, name) for name in map(ttnn_calls.function_name, OPERATORS)}
 BANKS = {ttnn.BufferType.DRAM: 12, ttnn.BufferType.L1: 64}

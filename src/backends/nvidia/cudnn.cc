@@ -17,8 +17,8 @@
 namespace opsweep::nvidia {
 namespace {
 
-using batch_norm::Direction;
 using batch_norm::Arguments;
+using batch_norm::Direction;
 
 constexpr float kOne = 1;
 constexpr float kZero = 0;
@@ -72,7 +72,7 @@ bool is_spatial(const Arguments& args) { return args.scale->shape().size() == 1;
 
 Strides strides_of_x(const Arguments& args, const Shape& shape) {
   return args.x->geometry().is_contiguous() ? contiguous_strides(shape)
-                                               : channels_last_strides(shape);
+                                            : channels_last_strides(shape);
 }
 
 class Description {
@@ -151,8 +151,7 @@ void check_batch_norm(const Call& call) {
     throw Unsupported("cuDNN's per-activation mode needs a contiguous x");
   }
   for (const auto& data : {args.x, args.grad, args.y, args.dx}) {
-    if (!data ||
-        (data->dtype() == x.dtype() && has_strides(*data, strides_of_x(args, x.shape()))))
+    if (!data || (data->dtype() == x.dtype() && has_strides(*data, strides_of_x(args, x.shape()))))
       continue;
     throw Unsupported("cuDNN needs x, grad and the result alike, with channels first or last");
   }
@@ -169,8 +168,8 @@ void run_batch_norm(const Call& call) {
   const Arguments args(call);
   const bool infers = args.direction == Direction::infer;
   const cudnnBatchNormMode_t mode = !is_spatial(args) ? CUDNN_BATCHNORM_PER_ACTIVATION
-                                    : infers             ? CUDNN_BATCHNORM_SPATIAL
-                                                         : training_mode;
+                                    : infers          ? CUDNN_BATCHNORM_SPATIAL
+                                                      : training_mode;
   Shape shape = args.x->shape();
   shape.resize(std::max<std::size_t>(shape.size(), 4), 1);
   Shape parameter_shape(shape.size(), 1);
@@ -200,9 +199,9 @@ void run_batch_norm(const Call& call) {
   const void* const scale = address_of(args.scale);
   if (infers) {
     return check_cudnn(cudnnBatchNormalizationForwardInference(
-        cudnn_handle(), mode, &kOne, &kZero, data.get(), x, data.get(),
-        output(args.y, args.x), parameters.get(), scale, address_of(args.bias),
-        address_of(args.mean), address_of(args.variance), args.eps));
+        cudnn_handle(), mode, &kOne, &kZero, data.get(), x, data.get(), output(args.y, args.x),
+        parameters.get(), scale, address_of(args.bias), address_of(args.mean),
+        address_of(args.variance), args.eps));
   }
   // Only a fused activation leaves anything there for the backward pass.
   const Scratch reserve(cudnnGetBatchNormalizationTrainingExReserveSpaceSize, mode, nullptr,
@@ -213,10 +212,9 @@ void run_batch_norm(const Call& call) {
     return check_cudnn(cudnnBatchNormalizationBackwardEx(
         cudnn_handle(), mode, kNoFusion, &kOne, &kZero, &kOne, &kZero, data.get(), x, nullptr,
         nullptr, data.get(), address_of(args.grad), nullptr, nullptr, data.get(),
-        output(args.dx, args.x), parameters.get(), scale, nullptr,
-        output(args.dscale, args.scale), output(args.dbias, args.scale), args.eps,
-        address_of(args.mean), address_of(args.inv_std), nullptr, work.data(), work.bytes(),
-        reserve.data(), reserve.bytes()));
+        output(args.dx, args.x), parameters.get(), scale, nullptr, output(args.dscale, args.scale),
+        output(args.dbias, args.scale), args.eps, address_of(args.mean), address_of(args.inv_std),
+        nullptr, work.data(), work.bytes(), reserve.data(), reserve.bytes()));
   }
   const Scratch work(cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize, mode, data.get(),
                      data.get(), data.get(), parameters.get(), nullptr);
@@ -224,11 +222,10 @@ void run_batch_norm(const Call& call) {
       args.saved_mean || args.saved_inv_std ? args.scale : std::nullopt;
   check_cudnn(cudnnBatchNormalizationForwardTrainingEx(
       cudnn_handle(), mode, kNoFusion, &kOne, &kZero, data.get(), x, nullptr, nullptr, data.get(),
-      output(args.y, args.x), parameters.get(), scale, address_of(args.bias),
-      args.momentum, updated(args.new_running_mean, args.mean),
-      updated(args.new_running_var, args.variance), args.eps,
-      output(args.saved_mean, saved), output(args.saved_inv_std, saved), nullptr, work.data(),
-      work.bytes(), reserve.data(), reserve.bytes()));
+      output(args.y, args.x), parameters.get(), scale, address_of(args.bias), args.momentum,
+      updated(args.new_running_mean, args.mean), updated(args.new_running_var, args.variance),
+      args.eps, output(args.saved_mean, saved), output(args.saved_inv_std, saved), nullptr,
+      work.data(), work.bytes(), reserve.data(), reserve.bytes()));
 }
 
 }  // namespace opsweep::nvidia

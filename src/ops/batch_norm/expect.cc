@@ -57,8 +57,8 @@ class OutputRule {
   };
 
   [[nodiscard]] ErrorMap::Grouping channels() const {
-    ErrorMap::Grouping grouping{
-        "channel", "channels", is_per_element(quantity_) ? args_.plane : 1, args_.statistics};
+    ErrorMap::Grouping grouping{"channel", "channels", is_per_element(quantity_) ? args_.plane : 1,
+                                args_.statistics};
     grouping.traits = {{"|mean|/std"}, {"inv_std"}, {"mean"}, {"scale"}};
     for (std::int64_t i = 0; i < args_.statistics; ++i) {
       const Group& group = reference_.group(i);
@@ -108,12 +108,15 @@ class OutputRule {
   [[nodiscard]] double rounding(double value) const { return roundoff_ * abs(value) + least_; }
 
   void leave_open(const Item& item, std::string_view why) {
-    output_.leave_open(item.position, [&] { return fmt::format(
-        "{}[{}] cannot be judged: {} (relative error up to {:.2g}, for {} values with mean={:.6g} "
-        "inv_std={:.6g}){}",
-        output_.name(), fmt::join(unravel(item.position, tensor_.shape()), ","), why, item.group.error,
-        args_.values_per_statistic(), item.group.mean, item.group.inv_std,
-        profile_ == Profile::standard ? "; the strict profile has a tighter one" : ""); });
+    output_.leave_open(item.position, [&] {
+      return fmt::format(
+          "{}[{}] cannot be judged: {} (relative error up to {:.2g}, for {} values with "
+          "mean={:.6g} "
+          "inv_std={:.6g}){}",
+          output_.name(), fmt::join(unravel(item.position, tensor_.shape()), ","), why,
+          item.group.error, args_.values_per_statistic(), item.group.mean, item.group.inv_std,
+          profile_ == Profile::standard ? "; the strict profile has a tighter one" : "");
+    });
   }
 
   [[nodiscard]] bool is_right_overflow(double got, double low, double high,
@@ -132,8 +135,7 @@ class OutputRule {
     if (!std::isfinite(got)) return true;
     // 1 / sqrt(Inf) is zero, and a plain maximum or minimum may turn NaN into its other operand.
     if (quantity_ == Quantity::saved_inv_std) return got == 0;
-    return is_lenient &&
-           (got == format_.round(args_.floor) || got == format_.round(args_.ceiling));
+    return is_lenient && (got == format_.round(args_.floor) || got == format_.round(args_.ceiling));
   }
 
   // Libraries differ on whether a gradient passes an activation at NaN, and on whether a blocked

@@ -76,11 +76,10 @@ void Reference::tighten_gradients() {
   const auto normalised = [&](std::int64_t index, double x) {
     return (x - groups_[index].mean) * groups_[index].inv_std;
   };
-  const auto errors =
-      errors_of_sums<3>(args_, [&](std::int64_t index, double x, double incoming) {
-        const double grad = through_activation(groups_[index], x, incoming).grad;
-        return std::array{grad, grad * normalised(index, x), grad * x};
-      });
+  const auto errors = errors_of_sums<3>(args_, [&](std::int64_t index, double x, double incoming) {
+    const double grad = through_activation(groups_[index], x, incoming).grad;
+    return std::array{grad, grad * normalised(index, x), grad * x};
+  });
   std::vector<std::array<DoubtfulTerms, 2>> doubtful(groups_.size());
   if (args_.has_activation) {
     for_each_element(args_, [&](auto, std::int64_t index, double x, double incoming) {

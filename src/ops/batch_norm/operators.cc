@@ -43,7 +43,8 @@ class BatchNorm final : public OneShapeOperator {
     return values;
   }
 
-  [[nodiscard]] std::optional<Tensor> reference(const Call& call, std::size_t output, const ChunkReader& /*ranks*/) const override {
+  [[nodiscard]] std::optional<Tensor> reference(const Call& call, std::size_t output,
+                                                const ChunkReader& /*ranks*/) const override {
     const CleanFloatEnvironment environment;
     const Arguments args(call);
     const Reference reference(args, {Profile::strict});
@@ -110,8 +111,9 @@ class BatchNorm final : public OneShapeOperator {
       throw InvalidError("give running statistics or saved ones, not both");
     }
     if (count > 1) return;
-    throw InvalidError(fmt::format("shape {} has {} per statistic, and a variance needs more than one",
-                                   format_dims(shape), count == 1 ? "one value" : "no value"));
+    throw InvalidError(
+        fmt::format("shape {} has {} per statistic, and a variance needs more than one",
+                    format_dims(shape), count == 1 ? "one value" : "no value"));
   }
 
   Direction direction_;

@@ -37,8 +37,8 @@ double underflow_of(const Arguments& args, const Criteria& criteria) {
   double underflow = 0x1p-149;
   for (const DType flushed : criteria.flushed) {
     bool is_used = flushed == DType::f32;
-    for (const auto* operand : {&args.x, &args.grad, &args.scale, &args.bias,
-                                &args.mean, &args.variance}) {
+    for (const auto* operand :
+         {&args.x, &args.grad, &args.scale, &args.bias, &args.mean, &args.variance}) {
       is_used |= *operand && (*operand)->dtype() == flushed;
     }
     if (is_used) underflow = std::max(underflow, float_format(flushed).min_normal);
@@ -86,7 +86,7 @@ Reference::Reference(const Arguments& args, const Criteria& criteria)
       underflow_(underflow_of(args, criteria)),
       x_format_(float_format(args.x.value().dtype())),
       groups_(args.uses_given_statistics() ? std::vector<Group>(args.statistics)
-                                              : measure_batch(args)) {
+                                           : measure_batch(args)) {
   read_parameters();
   for_each_element(args, [&](auto, auto index, double x, double grad) {
     Group& group = groups_[index];
@@ -177,8 +177,7 @@ Reference::Passage Reference::through_activation(const Group& group, double x, d
   };
   const bool passes = args_.floor < y.value && y.value < args_.ceiling;
   const bool is_at_floor = is_near(args_.floor);
-  const bool is_doubtful =
-      is_at_floor || (std::isfinite(args_.ceiling) && is_near(args_.ceiling));
+  const bool is_doubtful = is_at_floor || (std::isfinite(args_.ceiling) && is_near(args_.ceiling));
   if (is_doubtful && !std::isfinite(grad)) return {0, HUGE_VAL};
   return {passes ? grad : 0, is_doubtful ? abs(grad) : 0,
           (is_at_floor ? 0U : 2U) + (passes ? 1U : 0U)};

@@ -101,7 +101,9 @@ Arguments::Arguments(const Call& call) : direction(direction_of(*call.signature)
   batch = x.value().shape()[0];
   statistics = scale.value().size();
   const Shape& shape = x.value().shape();
-  plane = has_choice(values, "mode", "per_activation") ? 1 : element_count({shape.begin() + 2, shape.end()});
+  plane = has_choice(values, "mode", "per_activation")
+              ? 1
+              : element_count({shape.begin() + 2, shape.end()});
   eps = number(values, "eps");
   momentum = number_or(values, "momentum", 0);
   has_activation = values.contains("activation");

@@ -41,9 +41,7 @@ Collective::Collective(const Call& call)
                  call.attributes) {}
 
 Collective::Collective(Operation kind, Shape shape, const Attributes& values)
-    : MeshSpec(mesh_of(kind, values)),
-      operation(kind),
-      input_shape(std::move(shape)) {
+    : MeshSpec(mesh_of(kind, values)), operation(kind), input_shape(std::move(shape)) {
   element_count(input_shape);
   switch (operation) {
     case Operation::mesh_shard: read_sharding(values); break;

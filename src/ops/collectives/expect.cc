@@ -10,9 +10,9 @@
 
 #include "judge/judge.h"
 #include "ops/collectives/bounds.h"
+#include "ops/collectives/operators.h"
 #include "ops/collectives/provenance.h"
 #include "ops/collectives/reference.h"
-#include "ops/collectives/operators.h"
 #include "support/hash.h"
 #include "support/integers.h"
 #include "tensor/chunks.h"

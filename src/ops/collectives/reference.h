@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
+#include "judge/rank_inputs.h"
 #include "ops/collectives/bounds.h"
 #include "ops/collectives/collective.h"
-#include "judge/rank_inputs.h"
 
 namespace opsweep::collectives {
 

@@ -79,9 +79,11 @@ Signature make_signature(Operation operation, const char* name, const char* summ
                          std::vector<Attribute> own) {
   const bool reduces = operation == Operation::reduce_scatter || operation == Operation::all_reduce;
   std::vector<Attribute> attributes{{"mesh", AttributeType::mesh, Shape{1, 2}}};
-  if (operation != Operation::mesh_shard) attributes.push_back({"cluster_axis", AttributeType::mesh_axis});
+  if (operation != Operation::mesh_shard)
+    attributes.push_back({"cluster_axis", AttributeType::mesh_axis});
   attributes.insert(attributes.end(), own.begin(), own.end());
-  if (reduces) attributes.push_back({"reduce_type", AttributeType::choice, "sum", {"sum", "min", "max"}});
+  if (reduces)
+    attributes.push_back({"reduce_type", AttributeType::choice, "sum", {"sum", "min", "max"}});
   Output y{.name = "y", .dtype = DTypeRule::same, .is_reshaped = true};
   if (operation == Operation::all_reduce || operation == Operation::broadcast) y.may_alias = {0};
   using enum DType;
@@ -98,7 +100,8 @@ std::vector<Signature> make_signatures() {
   using Type = AttributeType;
   return {
       make_signature(
-          mesh_shard, "mesh_shard", "a tensor divided among the ranks of a mesh, or joined from them",
+          mesh_shard, "mesh_shard",
+          "a tensor divided among the ranks of a mesh, or joined from them",
           {{"shard_direction", Type::choice, "full_to_shard", {"full_to_shard", "shard_to_full"}},
            {"shard_type", Type::choice, "devices", {"devices", "replicate", "maximal", "manual"}},
            {"shard_dims", Type::integers},

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "ops/collectives/collective.h"
 #include "ops/call.h"
+#include "ops/collectives/collective.h"
 
 namespace opsweep::collectives {
 

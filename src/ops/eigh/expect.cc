@@ -65,7 +65,10 @@ class MatrixRule {
       if (output == nullptr || output->errors() == nullptr) continue;
       using enum ErrorMap::Mark;
       const bool is_wrong = i == 0 ? has_wrong_values_ : fault_.has_value();
-      output->mark(index_, is_wrong ? wrong : is_skipped_ ? skipped : right,
+      output->mark(index_,
+                   is_wrong      ? wrong
+                   : is_skipped_ ? skipped
+                                 : right,
                    i == 0 ? value_error_ : worst_error_);
       output->errors()->grouping.value().traits[0].values.push_back(norm);
     }
@@ -107,7 +110,8 @@ class MatrixRule {
   void judge_non_finite() {
     for (const Results* results : {&w_, &v_}) {
       // Where the poison is NaN, it cannot be told from the right answer.
-      refuse(*results, Kind::unwritten, [&](ExactValue z) { return !is_nan(z) && is_poison(*results, z); });
+      refuse(*results, Kind::unwritten,
+             [&](ExactValue z) { return !is_nan(z) && is_poison(*results, z); });
     }
     if (is_strict_) {
       for (const Results* results : {&w_, &v_}) {
@@ -235,9 +239,8 @@ class MatrixRule {
 
   void check_frobenius(const char* property, const char* label, Wide error) {
     const Wide unit = format_.epsilon() * a_.frobenius_norm;
-    check_norm(
-        {property, label, "eps |A|_F"}, error, unit,
-        kFrobeniusLimit * unit + std::sqrt(static_cast<Wide>(args_.count())) * underflow_);
+    check_norm({property, label, "eps |A|_F"}, error, unit,
+               kFrobeniusLimit * unit + std::sqrt(static_cast<Wide>(args_.count())) * underflow_);
   }
 
   struct Norm {
@@ -280,10 +283,10 @@ class MatrixRule {
     const std::string what =
         kind == Kind::unwritten
             ? "was not written"
-            : fmt::format("is {}{}",
-                          format_exact(got, &results == &w_ ? real_type(args_.a.dtype())
-                                                            : args_.a.dtype()),
-                          a_.is_finite ? "" : ", not NaN");
+            : fmt::format(
+                  "is {}{}",
+                  format_exact(got, &results == &w_ ? real_type(args_.a.dtype()) : args_.a.dtype()),
+                  a_.is_finite ? "" : ", not NaN");
     fail(kind, HUGE_VAL, fmt::format("{}[{}] {}", results.name, fmt::join(index, ","), what));
     show({results.name, index, {}, got.real(), expected, 0, HUGE_VAL, kind});
   }

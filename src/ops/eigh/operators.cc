@@ -36,7 +36,8 @@ class Eigh final : public OneShapeOperator {
   [[nodiscard]] const InputGenerator* generator() const override { return &matrix_generator(); }
 
   // Only the eigenvalues are unique.
-  [[nodiscard]] std::optional<Tensor> reference(const Call& call, std::size_t output, const ChunkReader& /*ranks*/) const override {
+  [[nodiscard]] std::optional<Tensor> reference(const Call& call, std::size_t output,
+                                                const ChunkReader& /*ranks*/) const override {
     if (output != 0) return std::nullopt;
     const WideEnvironment environment;
     const Arguments args(call);

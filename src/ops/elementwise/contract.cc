@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "judge/judge.h"
 #include "ops/elementwise/chunk_reference.h"
 #include "ops/elementwise/rounded_screen.h"
-#include "judge/judge.h"
 #include "ops/one_shape.h"
 #include "opsweep/error.h"
 #include "support/float_environment.h"
@@ -59,7 +59,8 @@ class ElementwiseOperator final : public OneShapeOperator {
 
   [[nodiscard]] std::vector<double> landmarks() const override { return contract_.landmarks; }
 
-  [[nodiscard]] std::optional<Tensor> reference(const Call& call, std::size_t output, const ChunkReader& /*ranks*/) const override {
+  [[nodiscard]] std::optional<Tensor> reference(const Call& call, std::size_t output,
+                                                const ChunkReader& /*ranks*/) const override {
     const CleanFloatEnvironment environment;
     const auto chunk = std::make_unique<ChunkReference>(contract_, call, Profile::strict);
     const Tensor& tensor = call.outputs[output].value();
@@ -91,11 +92,13 @@ class ElementwiseOperator final : public OneShapeOperator {
   [[nodiscard]] Problem infer(const GivenOperands& given, const Attributes& values) const override {
     for (const auto& [key, value] : values) {
       const auto* real = std::get_if<double>(&value);
-      if (real == nullptr || std::isfinite(*real) || std::ranges::count(contract_.unbounded, key) > 0 ||
+      if (real == nullptr || std::isfinite(*real) ||
+          std::ranges::count(contract_.unbounded, key) > 0 ||
           std::ranges::count(signature().inputs, key, &Input::name) > 0) {
         continue;
       }
-      throw InvalidError(fmt::format("{} must be finite, since it is a factor or an exponent", key));
+      throw InvalidError(
+          fmt::format("{} must be finite, since it is a factor or an exponent", key));
     }
     if (contract_.broken_rule != nullptr) {
       if (const auto rule = contract_.broken_rule(values)) throw InvalidError(*rule);

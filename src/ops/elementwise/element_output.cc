@@ -37,7 +37,8 @@ class ElementOutput final : public OutputRule {
     if (is_packed) add_packing_errors(count);
     if (std::isfinite(books.poison().value().value_or(NAN))) withhold_poison(count);
 
-    const std::int64_t found = screen(got, expected_, count, share_of_note(), books.moments(), suspects_);
+    const std::int64_t found =
+        screen(got, expected_, count, share_of_note(), books.moments(), suspects_);
     if (!is_packed) books.add_ulps(largest_ulps(got, expected_, count, kScreenedShare, format));
     std::int64_t judged_until = 0;
     for (const std::int64_t i : std::span(suspects_).first(found)) {

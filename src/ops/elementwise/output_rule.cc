@@ -98,7 +98,7 @@ bool OutputRule::settle(std::int64_t i, const Accepted& accepted, double slack) 
 }
 
 void OutputRule::note(std::int64_t i, double expected, double bound, std::optional<Kind> fault,
-                       const NamedValues& shown) {
+                      const NamedValues& shown) {
   const double error = std::abs(got[i] - expected);
   if (error == 0 && !fault) return;
   if (!is_packed) books.add_ulps(error / format.ulp(expected));

@@ -119,7 +119,7 @@ HWY_EXPORT(screen_lanes);
 HWY_EXPORT(largest_ulps_lanes);
 
 void bound_chunk(const ChunkReference& chunk, std::size_t output, const Tolerance& tolerance,
-            std::int64_t count, Expectation& expectation) {
+                 std::int64_t count, Expectation& expectation) {
   HWY_DYNAMIC_DISPATCH(expect_lanes)(chunk, output, tolerance, count, expectation);
 }
 

@@ -16,7 +16,7 @@ struct Expectation {
 };
 
 void bound_chunk(const ChunkReference& chunk, std::size_t output, const Tolerance& tolerance,
-            std::int64_t count, Expectation& expectation);
+                 std::int64_t count, Expectation& expectation);
 
 /// Lists the elements whose error is not within `share` of their bound, and returns how many.
 std::int64_t screen(const ChunkOf<float>& got, const Expectation& expectation, std::int64_t count,

@@ -74,8 +74,9 @@ void OutputRule::check_shares(OutputRule& first, OutputRule& second) {
       if (!is_wrong(totals[own])) return;
       const Total total = std::exchange(totals[own], {});
       const double expected = second.got[i] - (total.shares - total.grad);
-      second.note(i, expected, total.rounding, Kind::special,
-                  {{"grad", total.grad}, {first.books.name() + "+" + second.books.name(), total.shares}});
+      second.note(
+          i, expected, total.rounding, Kind::special,
+          {{"grad", total.grad}, {first.books.name() + "+" + second.books.name(), total.shares}});
     });
   });
 }

@@ -93,7 +93,8 @@ class SumOutput final : public OutputRule {
     share_ = is_strict ? pairwise_share_ : share_of(terms - 1);
     if (!is_strict) stage_share_ = narrow_roundings() * stored_.epsilon() / 2 * (1 + share_);
     if (context.criteria.flushes(DType::f32)) flushed_ = terms * f32_.min_normal;
-    if (is_packed || context.criteria.flushes(tensor.dtype())) flushed_ += terms * stored_.min_normal;
+    if (is_packed || context.criteria.flushes(tensor.dtype()))
+      flushed_ += terms * stored_.min_normal;
     if (!is_strict && term_count_ >= LongSums::kFewestTerms) {
       long_sums_.emplace(tensor.shape(), context.chunk.geometry().shape());
     }

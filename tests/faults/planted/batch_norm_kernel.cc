@@ -8,8 +8,8 @@
 namespace opsweep::faults {
 namespace {
 
-using batch_norm::Direction;
 using batch_norm::Arguments;
+using batch_norm::Direction;
 
 // Calls `visit(channel, index within it, row-major position)`.
 template <class Visit>

@@ -130,7 +130,7 @@ void add_routing_faults(Catalogue& catalogue) {
               {.misread = [](Call& call) {
                 Shape ends = integers(call.attributes, "source_target_pairs");
                 std::ranges::reverse(ends);
-                call.attributes["source_target_pairs"] = format_list(ListForm::pairs, ends);
+                call.attributes["source_target_pairs"] = pairs_of(ends);
               }});
   permute.add("keeps_own", "attributes", Kind::value, "a rank that is no target keeps its x",
               {.misroute = [](const Call& /*call*/, std::int64_t rank, RoutedTerms& terms) {

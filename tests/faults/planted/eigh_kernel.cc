@@ -145,10 +145,7 @@ double largest_part(const ExactValues& entries) {
 class Solver {
  public:
   Solver(const Call& call, EighMistake mistake)
-      : args_(call),
-        n_(args_.n),
-        format_(float_format(args_.a.dtype())),
-        mistake_(mistake) {}
+      : args_(call), n_(args_.n), format_(float_format(args_.a.dtype())), mistake_(mistake) {}
 
   void run() const {
     const std::int64_t skipped =
@@ -165,7 +162,7 @@ class Solver {
       for (ExactValue& z : a)
         z = {std::ldexp(z.real(), -exponent), std::ldexp(z.imag(), -exponent)};
       is_complex(args_.a.dtype()) ? solve<ExactValue>(index, a, exponent)
-                                     : solve<double>(index, a, exponent);
+                                  : solve<double>(index, a, exponent);
     }
   }
 

@@ -19,8 +19,7 @@ constexpr std::int64_t kElementsPerThread = 1 << 15;
 
 class Job {
  public:
-  explicit Job(const Arguments& args)
-      : args_(args), plan_(args), statistics_(args, plan_) {}
+  explicit Job(const Arguments& args) : args_(args), plan_(args), statistics_(args, plan_) {}
 
   void run() && {
     const std::int64_t panels = plan_.panel_count();

@@ -69,8 +69,7 @@ std::int64_t offset_in(const Axes& axes, Operand operand, std::int64_t index) {
 }
 
 Plan::Plan(const Arguments& args) : statistic_count(args.statistics) {
-  const PerOperand<std::optional<Tensor>> tensors{args.x, args.grad,
-                                                  args.y ? args.y : args.dx};
+  const PerOperand<std::optional<Tensor>> tensors{args.x, args.grad, args.y ? args.y : args.dx};
   const Shape& shape = args.x->shape();
   std::vector<Axis> dimensions(shape.size());
   for (std::size_t i = 0; i < kOperandCount; ++i) {

@@ -135,8 +135,7 @@ LanePlan::LanePlan(int order, int parts, bool from_lower, bool wants_vectors)
 void solve_in_lanes(const Arguments& args) {
   with_element_type(args.a.dtype(), [&]<class T>(T) {
     const LaneKernel<T> kernel = lane_kernel<T>();
-    const LanePlan plan(static_cast<int>(args.n), kParts<T>, args.lower,
-                        args.v.has_value());
+    const LanePlan plan(static_cast<int>(args.n), kParts<T>, args.lower, args.v.has_value());
     const auto solve_range = [&](std::int64_t begin, std::int64_t end) {
       const int step = end - begin >= kInterleavedGroups ? kInterleavedGroups : 1;
       GroupSolver<T> solver(args, plan, kernel, step);

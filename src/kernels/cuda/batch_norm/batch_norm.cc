@@ -80,8 +80,7 @@ Plan describe(const Arguments& args, const Dimensions& dimensions, Maps& maps) {
           .ceiling = args.ceiling,
           .has_activation = args.has_activation,
           .uses_given_statistics = args.uses_given_statistics(),
-          .defers_forward_terms =
-              args.grad && args.uses_given_statistics() && !args.has_activation,
+          .defers_forward_terms = args.grad && args.uses_given_statistics() && !args.has_activation,
           .x = operand(args.x),
           .grad = operand(args.grad),
           .result = operand(args.grad ? args.dx : args.y),

@@ -162,7 +162,7 @@ Broken zero_attribute(const Attributes& values, const char* name) {
           .summary = "log(1 + e^(beta * x)) / beta, or x where beta * x > threshold",
           .attributes = {{"beta", 1.0, {"1.5", "1", "-0.3"}}, {"threshold", 20.0, {"2.5", "20"}}},
           .broken_rule = [](const Attributes& values) { return zero_attribute(values, "beta"); },
-.unbounded = {"threshold"},
+          .unbounded = {"threshold"},
           .value =
               [](double x, double beta, double limit) {
                 const double t = beta * x;

@@ -23,23 +23,26 @@ void add_operands(const Definition& function, Signature& signature) {
 
 // All but the outputs, their formula and their budgets.
 Contract shared_part(const Definition& function, std::vector<Input> first_inputs) {
-  Contract contract{.signature = {.name = function.name,
-                                  .summary = function.summary,
-                                  .inputs = std::move(first_inputs),
-.dtypes = {DType::f32, DType::f16, DType::bf16, DType::bfp8, DType::bfp4}},
-                    .broken_rule = function.broken_rule,
-                    .unbounded = {function.unbounded.begin(), function.unbounded.end()},
-                    .function = function.value,
-                    .kinks = function.kinks,
-                    .domain = function.domain,
-                    .landmarks = function.landmarks,
-                    .has_f32_terms = function.has_f32_terms,
-                    .constant_factor = function.constant_factor};
+  Contract contract{
+      .signature = {.name = function.name,
+                    .summary = function.summary,
+                    .inputs = std::move(first_inputs),
+                    .dtypes = {DType::f32, DType::f16, DType::bf16, DType::bfp8, DType::bfp4}},
+      .broken_rule = function.broken_rule,
+      .unbounded = {function.unbounded.begin(), function.unbounded.end()},
+      .function = function.value,
+      .kinks = function.kinks,
+      .domain = function.domain,
+      .landmarks = function.landmarks,
+      .has_f32_terms = function.has_f32_terms,
+      .constant_factor = function.constant_factor};
   Signature& signature = contract.signature;
   add_operands(function, signature);
   for (const Parameter& each : function.attributes) {
     signature.attributes.push_back({.name = each.name,
-.type = each.is_integer ? AttributeType::integer : each.choices.empty() ? AttributeType::real : AttributeType::choice,
+                                    .type = each.is_integer        ? AttributeType::integer
+                                            : each.choices.empty() ? AttributeType::real
+                                                                   : AttributeType::choice,
                                     .default_value = each.default_value,
                                     .choices = {each.choices.begin(), each.choices.end()},
                                     .alias = each.alias});
@@ -51,8 +54,7 @@ Contract shared_part(const Definition& function, std::vector<Input> first_inputs
 
 Contract forward_contract(const Definition& function) {
   Contract contract = shared_part(function, {});
-  contract.signature.outputs = {
-      {.name = "y", .like = contract.signature.lead()}};
+  contract.signature.outputs = {{.name = "y", .like = contract.signature.lead()}};
   contract.signature.allow_in_place();
   contract.factors = function.value;
   contract.budgets = {function.value_budget};

@@ -62,7 +62,7 @@ Broken negative_lambd(const Attributes& values) {
   define_exact(list, {.name = "fill",
                       .summary = "value, whatever x is",
                       .attributes = {{"value", 1.0, {"-0.3", "2.5"}}},
-.unbounded = {"value"},
+                      .unbounded = {"value"},
                       .value = [](double /*x*/, double value) { return value; },
                       .slopes = kFlat});
   define_exact(
@@ -94,7 +94,7 @@ Broken negative_lambd(const Attributes& values) {
        .summary = "x held between min_val and max_val",
        .attributes = {{"min_val", -1.0, {"-0.75", "-1"}}, {"max_val", 1.0, {"2.5", "1"}}},
        .broken_rule = falling_limits,
-.unbounded = {"min_val", "max_val"},
+       .unbounded = {"min_val", "max_val"},
        .value = kClamped,
        .slopes = [](double x, double low, double high) { return one_if(low < x && x < high); },
        .kinks = kAtLimits});
@@ -114,7 +114,7 @@ Broken negative_lambd(const Attributes& values) {
       list, {.name = "threshold",
              .summary = "x where x > threshold, else value",
              .attributes = {{"threshold", 0.0, {"0.3", "-1.5"}}, {"value", 0.0, {"-2.3", "0"}}},
-.unbounded = {"threshold", "value"},
+             .unbounded = {"threshold", "value"},
              .value = [](double x, double limit, double value) { return x <= limit ? value : x; },
              .slopes = [](double x, double limit) { return one_if(!(x <= limit)); },
              .kinks = [](double /*x*/, double limit) { return limit; }});
@@ -154,7 +154,7 @@ Broken negative_lambd(const Attributes& values) {
   Definition shrink{.name = "hardshrink",
                     .summary = "x where |x| > lambd, else zero",
                     .attributes = {{"lambd", 0.5, {"1.3", "0.5"}}},
-.unbounded = {"lambd"},
+                    .unbounded = {"lambd"},
                     .value = [](double x, double lambd) { return abs(x) <= lambd ? 0 : x; },
                     .slopes = [](double x, double lambd) { return one_if(!(abs(x) <= lambd)); },
                     .kinks = [](double /*x*/, double lambd) { return Two{-lambd, lambd}; },

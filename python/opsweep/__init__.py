@@ -13,6 +13,7 @@ from opsweep._core import (
     thread_count,
     use_instruction_set,
 )
+from opsweep._graph.verify_result import verify_result
 from opsweep._results import Cause, Element, Result, Results
 from opsweep._sweep import check, sweep
 from opsweep._tensor import Placement, Shard, Tensor
@@ -37,6 +38,7 @@ __all__ = [
     "sweep",
     "thread_count",
     "use_instruction_set",
+    "verify_result",
 ]
 
 

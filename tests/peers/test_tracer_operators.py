@@ -1,6 +1,5 @@
 """Traced graphs give PyTorch's own values in float64, forward and backward."""
 
-import math
 import random
 
 import pytest
@@ -39,10 +38,11 @@ EXPRESSIONS = {
         x.amax(1), x.amin((0, 1)), x.max(), x.min(), *x.max(1), *x.min(0, keepdim=True)
         x.argmax(), x.argmin(1), (x > 1).any(1), (x > -1).all(), x.count_nonzero()
         x.var(), x.var(1, correction=0), x.std(0), *torch.var_mean(x, 1), *torch.std_mean(x)
-        x.norm(), x.norm(1, 1), x.norm(3, 0), x.norm(math.inf), F.normalize(x)
+        x.norm(), x.norm(1, 1), x.norm(3, 0), x.norm(torch.inf), F.normalize(x)
         x.logsumexp(1), x.softmax(0), x.log_softmax(1), F.softmin(x, 1)
         x.cumsum(1), x.cumprod(1), x.relu().cumprod(1), *x.cummax(1), *x.cummin(0)
-        x.logcumsumexp(1)
+        x.logcumsumexp(1), x.masked_scatter(KEPT, x.T), *x.tensor_split(torch.tensor([1, 3]), 1)
+        F.embedding_bag(ROWS, x, torch.tensor([0, 0, 3])), F.embedding_bag(PICKS, x.T, mode="sum")
         *x.sort(1), *x.sort(dim=0, descending=True, stable=True), x.argsort()
         *x.topk(2), *x.topk(2, 0, largest=False), x.topk(3, sorted=False)[0].sum(1)
         *x.kthvalue(2), *x.median(1), x.median()
@@ -50,16 +50,21 @@ EXPRESSIONS = {
         x.flip(0, 1), x.roll(2, 1), x.roll(4), x.repeat(2, 1, 2), x.repeat_interleave(2, 0)
         x.tril(), x.triu(1), x.diagonal(1), x[0].diag(), x.diag_embed(), x[:, :3].trace()
         x.unfold(1, 3, 1), x.as_strided((2, 4), (1, 3), 1), *x.split(2, 1), *x.unbind()
-        F.pad(x, (1, 2, -1, 1), value=0.3), F.pad(x, (2, 1), "reflect"), F.pad(x, (3, 1), "replicate")
+        F.pad(x, (1, 2, -1, 1), value=0.3), F.pad(x, (2, 1), "reflect")
+        F.pad(x, (3, 1), "replicate")
         F.pad(x, (2, 1), "circular"), torch.cat([x > 0, x]), torch.cat([x, x[:0]])
         x[ROWS], x[:, PICKS], x[ROWS, -ROWS], x[[0, -1]], x[KEPT], x.take(PICKS)
         x.gather(1, PICKS), x.gather(1, PICKS[:2]), x.index_select(0, ROWS), F.embedding(ROWS, x, 0)
-        x.scatter(1, PICKS, 2.0), x.scatter_add(1, PICKS, x[:, :2]), x.scatter(1, PICKS[::2], x[:2, :2])
-        x.scatter_reduce(1, PICKS, x[:, 3:] * 2, "amax"), x.scatter_reduce(1, PICKS, x[:, 3:], "mean")
+        x.scatter(1, PICKS, 2.0), x.scatter_add(1, PICKS, x[:, :2])
+        x.scatter(1, PICKS[::2], x[:2, :2])
+        x.scatter_reduce(1, PICKS, x[:, 3:] * 2, "amax")
+        x.scatter_reduce(1, PICKS, x[:, 3:], "mean")
         x.scatter_reduce(1, PICKS, x[:, 3:], "amin", include_self=False)
-        x.index_add(1, ROWS, x[:, 1:], alpha=2), x.index_fill(1, ROWS, 3), x.index_copy(0, ROWS[:2], x[1:])
+        x.index_add(1, ROWS, x[:, 1:], alpha=2), x.index_fill(1, ROWS, 3)
+        x.index_copy(0, ROWS[:2], x[1:])
         x.index_put((ROWS,), x[0], accumulate=True), x.masked_fill(KEPT, 2), x.where(KEPT, 0.1)
-        F.cross_entropy(x, PICKS[:, 1]), F.cross_entropy(x, PICKS[:, 1], ignore_index=1, label_smoothing=0.1)
+        F.cross_entropy(x, PICKS[:, 1])
+        F.cross_entropy(x, PICKS[:, 1], ignore_index=1, label_smoothing=0.1)
         F.nll_loss(x, PICKS[:, 0], x.detach()[0].abs(), reduction="none"), F.one_hot(x.argmax(1), 5)
         x * torch.arange(5) + torch.linspace(0, 1, 5) + torch.eye(3, 5) + torch.arange(0, 2.5, 0.5)
         x.new_ones(2) * x.new_full((), 3) + x.new_zeros(2), torch.full_like(x, 2) * x
@@ -81,7 +86,8 @@ EXPRESSIONS = {
         torch.addmm(z, x[0], y[0], beta=0), torch.addbmm(z, x, y), torch.addmv(z, y[0].T, x[0, 0])
         F.layer_norm(y, (5,), z, z), F.layer_norm(x, (3, 4)), F.rms_norm(y, (5,), z, 1e-6)
         F.group_norm(y, 2, z[1:], z[:4]), F.group_norm(x, 1), F.instance_norm(x), F.prelu(y, z[1:])
-        F.batch_norm(y, None, None, z[1:], z[:4], True), F.bilinear(x[0], x[1, :, :2], y.mT.permute(1, 2, 0))
+        F.batch_norm(y, None, None, z[1:], z[:4], True)
+        F.bilinear(x[0], x[1, :, :2], y.mT.permute(1, 2, 0))
     """,
     "2x4x3x6 2x4x5x6 2x4x5x2": """
         attention(x, y, z), attention(x, y, z, is_causal=True, scale=0.3)
@@ -90,21 +96,28 @@ EXPRESSIONS = {
     """,
     "2x4x9 6x2x3 6": """
         F.conv1d(x, y, z, 2, 1, 2, 2), F.conv1d(x[0, :2], y, padding="same")
-        F.conv_transpose1d(x, y[:4], z[:4], 3, 2, 1, 2), F.conv_transpose1d(x, y[:4], None, 1, 0, 1, 1, 2)
-        F.max_pool1d(x, 3, 2, 1), F.avg_pool1d(x, 2), F.adaptive_avg_pool1d(x, 4), F.lp_pool1d(x, 2, 2)
-        F.interpolate(x, 13), F.interpolate(x, 5, mode="linear"), F.interpolate(x, 4, mode="nearest-exact")
+        F.conv_transpose1d(x, y[:4], z[:4], 3, 2, 1, 2)
+        F.conv_transpose1d(x, y[:4], None, 1, 0, 1, 1, 2)
+        F.max_pool1d(x, 3, 2, 1), F.avg_pool1d(x, 2), F.adaptive_avg_pool1d(x, 4)
+        F.lp_pool1d(x, 2, 2)
+        F.interpolate(x, 13), F.interpolate(x, 5, mode="linear")
+        F.interpolate(x, 4, mode="nearest-exact")
     """,
     "2x4x7x6 4x2x3x2 4": """
         F.conv2d(x, y, z, (2, 1), (1, 2), (1, 2), 2), F.conv2d(x, y[:, :1], groups=4)
         F.conv_transpose2d(x, y, z, (2, 3), (1, 0), (1, 2), 2, (2, 1))
         F.max_pool2d(x, 2), *F.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True)
         F.max_pool2d(x, (2, 3), 1, 1, 2), *F.adaptive_max_pool2d(x, (3, 4), True)
-        F.avg_pool2d(x, 3, 2, 1), F.avg_pool2d(x, 3, 2, 1, True), F.avg_pool2d(x, 3, 2, 1, True, False)
-        F.avg_pool2d(x, 2, divisor_override=3), F.adaptive_avg_pool2d(x, (3, 2)), F.adaptive_avg_pool2d(x, 1)
+        F.avg_pool2d(x, 3, 2, 1), F.avg_pool2d(x, 3, 2, 1, True)
+        F.avg_pool2d(x, 3, 2, 1, True, False)
+        F.avg_pool2d(x, 2, divisor_override=3), F.adaptive_avg_pool2d(x, (3, 2))
+        F.adaptive_avg_pool2d(x, 1)
         F.interpolate(x, scale_factor=2), F.interpolate(x, (9, 4), mode="bilinear")
-        F.interpolate(x, (9, 4), mode="bicubic", align_corners=True), F.interpolate(x, scale_factor=1.7, mode="bilinear")
+        F.interpolate(x, (9, 4), mode="bicubic", align_corners=True)
+        F.interpolate(x, scale_factor=1.7, mode="bilinear")
         F.pixel_shuffle(x, 2), F.unfold(x, 2, 1, 1, 2), F.fold(x[:, :, 0], (3, 4), 2)
-        F.pad(x, (1, 2, 2, 0), "reflect"), F.local_response_norm(x, 3), x.contiguous(memory_format=torch.channels_last) * 2
+        F.pad(x, (1, 2, 2, 0), "reflect"), F.local_response_norm(x, 3)
+        x.contiguous(memory_format=torch.channels_last) * 2
     """,
     "1x2x5x4x6 2x2x2x3x2 2": """
         F.conv3d(x, y, z, (1, 2, 1), 1), F.conv_transpose3d(x, y, z, 2, 1, 1)

@@ -10,7 +10,9 @@ from typing import Any
 
 import torch
 
+from opsweep._graph.dispatch import READS_VALUES
 from opsweep._graph.recording import Recording
+from opsweep._graph.symbolic import map_tensors
 from opsweep._graph.tensors import GRAPH_DTYPES
 
 
@@ -73,6 +75,37 @@ def rms_norm(recording: Recording, input: Any, *args: Any, **kwargs: Any) -> Any
         return torch.nn.functional.rms_norm(input, *args, **kwargs)
 
 
+def embedding_bag(
+    recording: Recording, input: Any, weight: Any, offsets: Any = None, **options: Any
+) -> Any:
+    if options["max_norm"] is not None or options["scale_grad_by_freq"]:
+        recording.refuse("embedding_bag", "is not covered with max_norm or scale_grad_by_freq")
+    places = torch.arange(input.numel(), device=input.device)
+    if input.ndim == 2:
+        count, bags = input.shape[0], places // input.shape[1]
+    else:
+        count = len(offsets) - options["include_last_offset"]
+        bags = torch.searchsorted(offsets, places, right=True) - 1
+    if (padding := options["padding_idx"]) is not None:
+        bags = bags.masked_fill(input.flatten() == padding % len(weight), count)
+    with one_operator(recording, weight.dtype):
+        rows = weight.index_select(0, input.flatten())
+        if (scales := options["per_sample_weights"]) is not None:
+            rows = rows * scales.reshape(-1, 1)
+        # One more bag takes what belongs to none.
+        sums, bags = weight.new_zeros(count + 1, weight.shape[1]), bags[:, None].expand_as(rows)
+        mode = {"sum": "sum", "mean": "mean", "max": "amax"}[options["mode"]]
+        return sums.scatter_reduce(0, bags, rows, mode, include_self=False)[:count]
+
+
+def tensor_split(recording: Recording, input: Any, *args: Any, **kwargs: Any) -> Any:
+    """It reads the memory of a tensor of indices directly."""
+    args = map_tensors(lambda x: recording.values_of(x, "tensor_split", READS_VALUES), args)
+    with torch._C._DisableTorchDispatch():
+        args = map_tensors(torch.Tensor.tolist, args)
+    return torch.tensor_split(input, *args, **kwargs)
+
+
 def lstm(recording: Recording, *args: Any, **kwargs: Any) -> Any:
     """oneDNN's and cuDNN's layers are opaque."""
     enabled = torch._C._get_mkldnn_enabled(), torch._C._get_cudnn_enabled()
@@ -121,6 +154,9 @@ COMPOSITES: dict[Any, Any] = {
     torch.nn.functional.scaled_dot_product_attention: attention,
     torch.nn.functional.rms_norm: rms_norm,
     torch.rms_norm: rms_norm,
+    torch.nn.functional.embedding_bag: embedding_bag,
+    torch.tensor_split: tensor_split,
+    torch.Tensor.tensor_split: tensor_split,
     torch.lstm: lstm,
     torch.cumprod: cumprod,
     torch.Tensor.cumprod: cumprod,

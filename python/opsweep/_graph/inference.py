@@ -3,7 +3,6 @@ raise what the real operator would for arguments that it refuses."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -31,7 +30,7 @@ class Inferred(NamedTuple):
 
 
 # Many meta kernels are written in Python, and take longer than all the rest of tracing.
-_remembered: dict[Hashable, Inferred] = {}
+_remembered: dict[object, Inferred] = {}
 
 
 def infer(op: Any, args: Any, kwargs: dict[str, Any]) -> Inferred:
@@ -73,7 +72,7 @@ def _spec(meta: Any) -> Spec:
     return Spec(Geometry(tuple(meta.shape), meta.stride(), meta.storage_offset()), meta.dtype)
 
 
-def _key(nest: Any, has_shapes: bool) -> Hashable:
+def _key(nest: Any, has_shapes: bool) -> object:
     if isinstance(nest, Symbolic):
         if has_shapes:
             return nest.dtype, nest.geometry, nest.contents.size

@@ -94,9 +94,10 @@ class Storage:
         return self._elements
 
     def _read(self, view: Geometry) -> Value:
-        value = self.elements()
         if view.size == 0:
-            return value.emitter.full(view.shape, 0, value.dtype)
+            other = next(iter(self._views.values()))
+            return other.emitter.full(view.shape, 0, other.dtype)
+        value = self.elements()
         if (slices := self._slices(view)) is None:
             value = _strided(value, view)
         else:

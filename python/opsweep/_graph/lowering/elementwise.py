@@ -15,9 +15,9 @@ from opsweep._graph.tensors import FLOATS
 from opsweep._graph.values import Operand, Value
 
 _SAME_NAMES = """abs exp sqrt rsqrt log log2 log10 log1p exp2 expm1 sigmoid tanh erf erfc erfinv sin
-    cos tan asin acos atan sinh cosh asinh acosh atanh lgamma digamma i0 sign isnan isinf atan2 hypot
-    fmod remainder xlogy logaddexp copysign floor_divide maximum minimum logical_not logical_and
-    logical_or logical_xor"""
+    cos tan asin acos atan sinh cosh asinh acosh atanh lgamma digamma i0 sign isnan isinf atan2
+    hypot fmod remainder xlogy logaddexp copysign floor_divide maximum minimum logical_not
+    logical_and logical_or logical_xor"""
 _COMPARISONS = {
     "lt": "less",
     "le": "less_equal",
@@ -204,6 +204,11 @@ def _gelu(call: Call, x: Value, approximate: str = "none") -> Value:
     else:
         step = (x * math.sqrt(0.5)).apply("erf")
     return x * 0.5 * (step + 1)
+
+
+@lowers("softshrink_backward hardshrink_backward")
+def _shrink_backward(call: Call, grad: Value, x: Value, limit: float) -> Value:
+    return (x.apply("abs") <= limit).select(0, grad)
 
 
 @lowers("lerp")

@@ -147,7 +147,7 @@ class _Indexed(NamedTuple):
     order: list[int]
     joined: Value
     axis: int
-    index: Value
+    linear: Value
     shape: Shape
     """Of x[indices]."""
 
@@ -176,7 +176,7 @@ class _Indexed(NamedTuple):
 @lowers("index.Tensor _unsafe_index.Tensor", is_one_step=True, takes_masks=True)
 def _index(call: Call, x: Value, indices: Sequence[Value | None]) -> Value:
     indexed = _Indexed.of(x, indices)
-    return indexed.joined.gather(indexed.axis, indexed.index)
+    return indexed.joined.gather(indexed.axis, indexed.linear)
 
 
 @lowers("index_put _unsafe_index_put _index_put_impl", is_one_step=True, takes_masks=True)
@@ -202,11 +202,30 @@ def _index_put(
     return result.reshape([x.shape[each] for each in order]).unpermute(order)
 
 
+@lowers("put", is_one_step=True)
+def _put(call: Call, x: Value, index: Value, values: Value, accumulate: bool = False) -> Value:
+    return _index_put(call, x.along(0, 1), [index.along(0, 1)], values.along(0, 1), accumulate)
+
+
+@lowers("masked_scatter", is_one_step=True)
+def _masked_scatter(call: Call, x: Value, mask: Value, source: Value) -> Value:
+    mask = mask.broadcast(call.shape)
+    places = (mask.along(0, 1).scan("sum", 0, "i64") - 1).apply("maximum", 0)
+    return mask.select(source.along(0, 1).gather(0, places).reshape(call.shape), x, call.dtype)
+
+
+@lowers("masked_scatter_backward", is_one_step=True)
+def _masked_scatter_backward(call: Call, grad: Value, mask: Value, shape: Sequence[int]) -> Value:
+    mask, size = mask.broadcast(grad.shape).along(0, 1), math.prod(shape)
+    places = mask.select(mask.scan("sum", 0, "i64") - 1, size)
+    return call.zeros([size + 1]).scatter(0, places, grad.along(0, 1)).slice(0, 0, size)
+
+
 class _Targets(NamedTuple):
     """Class indices, with an axis of length 1 where the scores have their classes."""
 
     axis: int
-    index: Value
+    classes: Value
     is_ignored: Value
     weights: Operand
 

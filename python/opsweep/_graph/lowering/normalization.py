@@ -89,6 +89,15 @@ def _layer_norm_backward(
     return _gradients(grad, x, range(first, x.rank), (mean, rstd), weight, range(first))
 
 
+@lowers("_weight_norm_interface_backward")
+def _weight_norm_backward(
+    call: Call, grad: Value, v: Value, gain: Value, norms: Value, dim: int
+) -> tuple[Value, Value]:
+    direction = v / norms
+    along = (grad * direction).reduce("sum", [axis for axis in range(v.rank) if axis != dim])
+    return (grad - direction * along) * (gain / norms), along
+
+
 def _grouped(x: Value, groups: int) -> Value:
     return x.reshape((x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]))
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TypeAlias
 
+from opsweep._graph.errors import NoLoweringError
 from opsweep._graph.lowering.elementwise import power
 from opsweep._graph.lowering.table import Call, lowers
 from opsweep._graph.values import Value
@@ -120,6 +121,24 @@ def _vector_norm(
         return x.cast("bool").reduce("sum", axes)
     total = power(call, x if order == 2 else x.apply("abs"), order).reduce("sum", axes)
     return power(call, total, 1 / order)
+
+
+@lowers("_cdist_forward")
+def _distances(call: Call, a: Value, b: Value, order: float, mode: int | None) -> Value:
+    return _vector_norm(call, a.unsqueeze(-2) - b.unsqueeze(-3), order, [-1])
+
+
+@lowers("_cdist_backward")
+def _distances_backward(
+    call: Call, grad: Value, a: Value, b: Value, order: float, distances: Value
+) -> Value:
+    if not 1 <= order < math.inf:
+        raise NoLoweringError("is covered only for a finite p of at least 1")
+    differences, distances = a.unsqueeze(-2) - b.unsqueeze(-3), distances.unsqueeze(-1)
+    slopes = differences.apply("sign") * power(
+        call, differences.apply("abs") / distances, order - 1
+    )
+    return (distances.equals(0).select(0, slopes) * grad.unsqueeze(-1)).reduce("sum", [-2])
 
 
 def _finite_maximum(x: Value, axes: Sequence[int]) -> Value:

@@ -154,6 +154,20 @@ def test_second_derivatives():
     assert_agrees(function, [normal(5)])
 
 
+def test_function_transforms():
+    def loss(x):
+        return x.softmax(0)[0] * x.sin().sum()
+
+    assert_agrees(lambda tensors: [torch.vmap(torch.func.grad(loss))(tensors[0])], [normal(3, 5)])
+
+
+def test_a_compiled_module_is_traced_as_its_source():
+    module = nn.Linear(3, 2).double()
+    reference = Reference(torch.compile(module), (normal(4, 3),))
+    (y,) = evaluate(reference.trace(), reference.tensors)
+    torch.testing.assert_close(y, module(normal(4, 3)))
+
+
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_modes_without_gradients(mode):
     def function(tensors):

@@ -39,10 +39,15 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
             raise CudaAutocastError
         outer, recording.called = recording.called, getattr(function, "__name__", "")
         try:
-            args, kwargs = map_tensors(recording.adopt, (args, kwargs or {}))
+            args, kwargs = map_tensors(self._adopt, (args, kwargs or {}))
             return self._call(function, args, kwargs)
         finally:
             recording.called = outer
+
+    def _adopt(self, tensor: Any) -> Any:
+        """The wrappers of torch.func come off before the dispatcher sees them."""
+        is_wrapper = torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        return tensor if is_wrapper else self._recording.adopt(tensor)
 
     def _call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         recording, name = self._recording, self._recording.called
@@ -61,6 +66,8 @@ class Interceptor(TorchFunctionMode):  # type: ignore[misc]
                 return function(values, *args[1:], **kwargs)
         if function in _POINTERS:
             recording.refuse(name, "hands memory to code outside PyTorch")
+        if function is Tensor.__deepcopy__:
+            return args[0].detach().clone().requires_grad_(args[0].requires_grad)
         if function in (Tensor.cuda, Tensor.cpu, Tensor.pin_memory):
             return args[0]
         if function is Tensor.to and len(args) > 1 and type(args[1]) in (str, int, torch.device):

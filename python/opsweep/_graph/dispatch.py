@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from opsweep._core import InvalidError
 from opsweep._graph.errors import NoLoweringError, UntraceableError
-from opsweep._graph.inference import Inferred, Spec, infer
+from opsweep._graph.inference import Inferred, Spec, as_meta, infer
 from opsweep._graph.lowering import LOWERINGS, Call, Lowering
 from opsweep._graph.memory import Geometry
 from opsweep._graph.recording import Recording
@@ -247,6 +247,8 @@ def _handler(op: Any) -> Handler:
         return Dispatcher.alias
     if name in _CHECKS:
         return lambda *_: None
+    if name in ("is_same_size", "_has_same_storage_numel"):
+        return lambda _, op, args, kwargs: op(*map_tensors(as_meta, args))
     if op.namespace == "profiler":
         return lambda _, op, args, kwargs: op(*args, **kwargs)
     if op.namespace == "prims" and hasattr(op, "impl_aten"):
@@ -258,7 +260,7 @@ def _handler(op: Any) -> Handler:
     if lowering and is_aten and not is_out:
         return partial(Dispatcher.lower, lowering=lowering)
     if torch.Tag.nondeterministic_seeded in tags:
-        return partial(Dispatcher.refuse, reason=_is_random(name))
+        return partial(Dispatcher.refuse, reason=_why_random(name))
     if torch.Tag.data_dependent_output in tags:
         return partial(Dispatcher.on_values, reason=READS_VALUES)
     if is_aten and is_out:
@@ -278,7 +280,9 @@ def _handler(op: Any) -> Handler:
     return partial(Dispatcher.refuse, reason=_UNKNOWN)
 
 
-def _is_random(name: str) -> str:
+def _why_random(name: str) -> str:
+    if "attention" in name:
+        return "belongs to one backend; call scaled_dot_product_attention"
     is_dropout = "bernoulli" in name or "dropout" in name
     return "is random" + ("; call eval() on a module, or pass the mask in" if is_dropout else "")
 

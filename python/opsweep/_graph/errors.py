@@ -37,8 +37,9 @@ def _user_line(frames: Iterable[tuple[FrameType, int]]) -> str:
     packages = (Path(__file__).parents[1], Path(str(sys.modules["torch"].__file__)).parent)
     libraries = tuple(f"{package}{os.sep}" for package in packages)
     for frame, line in frames:
-        if frame.f_globals.get("__name__") == f"{__package__}.tracer":
+        module = str(frame.f_globals.get("__name__"))
+        if module == f"{__package__}.tracer":
             break
-        if not frame.f_code.co_filename.startswith(libraries):
+        if module not in ("contextlib", "copy") and not frame.f_code.co_filename.startswith(libraries):
             return f" at {frame.f_code.co_filename}:{line}"
     return ""

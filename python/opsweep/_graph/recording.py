@@ -47,8 +47,9 @@ class Recording:
         return self._tensors[self._given :]
 
     def refuse(self, name: str, reason: str) -> NoReturn:
-        if self.called and self.called.strip("_") != name.removeprefix("aten.").strip("_"):
-            name = f"{self.called} ({name})"
+        called = self.called.partition(".")[0]  # An ATen operator's name ends in its overload.
+        if called and called.strip("_") != name.rpartition(".")[2].strip("_"):
+            name = f"{called} ({name})"
         self.failure = self.failure or UntraceableError(
             f"cannot trace {name}{calling_line()}: it {reason}"
         )

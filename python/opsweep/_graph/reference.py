@@ -215,16 +215,17 @@ def _positional_names(function: Callable[..., Any], count: int) -> list[str]:
 @contextmanager
 def _replaced_state(module: Any, state: Mapping[str, Any]) -> Iterator[None]:
     """Afterwards every attribute is as it was, also one that forward() assigned."""
+    modules = {} if module is None else dict(module.named_modules(remove_duplicate=False))
     tables = [
         table
-        for each in (module.modules() if module is not None else ())
+        for each in modules.values()
         for table in (each.__dict__, each._parameters, each._buffers)
     ]
     saved = [dict(table.items()) for table in tables]
     try:
         for path, tensor in state.items():
             parent, _, name = path.rpartition(".")
-            owner = module.get_submodule(parent)
+            owner = modules[parent]
             (owner._parameters if name in owner._parameters else owner._buffers)[name] = tensor
         yield
     finally:

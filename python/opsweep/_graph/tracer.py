@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -64,11 +66,19 @@ def trace(function: FlatFunction, tensors: Sequence[Any]) -> Traced:
         return _trace(function, tensors, gpu, True)
 
 
+def _without_compiling() -> Any:
+    """Nothing can be compiled unless Dynamo is loaded, and loading it takes a second."""
+    if "torch._dynamo" in sys.modules:
+        return torch.compiler.set_stance("force_eager")
+    return nullcontext()
+
+
 def _trace(
     function: FlatFunction, tensors: Sequence[Any], device: Any, is_for_cuda: bool
 ) -> Traced:
     has_grad = torch.is_grad_enabled()
     with (
+        _without_compiling(),
         torch.inference_mode(False),
         torch.set_grad_enabled(has_grad),
         torch.autograd.set_multithreading_enabled(False),

@@ -103,6 +103,20 @@ def test_autocast_applies():
     assert [output.dtype for output in result.outputs] == ["bf16", "bf16", "f32"]
 
 
+def test_cudas_autocast_has_its_own_rules():
+    torch.set_autocast_enabled("cuda", True)
+    try:
+        tensors = [meta(4, 4, dtype=torch.float32)]
+        result = trace(lambda t: [t[0] @ t[0], (t[0] @ t[0]).softmax(0)], tensors, "cuda:0")
+    finally:
+        torch.set_autocast_enabled("cuda", False)
+    assert [output.dtype for output in result.outputs] == ["f16", "f32"]
+
+
+def test_an_activation_may_be_changed_in_place():
+    assert traced(nn.ReLU(inplace=True), normal(3).requires_grad_() * 2).mutated == [0]
+
+
 def test_nothing_is_allocated():
     result = traced(lambda x: (x @ x + torch.ones(1 << 19, 1 << 19)).sum(0), meta(1 << 19, 1 << 19))
     assert result.outputs[0].shape == (1 << 19,)

@@ -53,12 +53,14 @@ class Traced:
         return self._builder.finish([self._nodes[index] for index in outputs])
 
 
-def trace(function: FlatFunction, tensors: Sequence[Any]) -> Traced:
-    """The tensors may be meta tensors, and are never changed.
+def trace(function: FlatFunction, tensors: Sequence[Any], device: Any = None) -> Traced:
+    """The tensors may be meta tensors, and are never changed. `device` is the one that they stand
+    for, by default their own, and matters only to autocast.
 
     Raises UntraceableError for what a graph cannot hold, and RefusedError if the function raises.
     """
-    gpu = next((tensor.device for tensor in tensors if tensor.is_cuda), None)
+    devices = [torch.device(device)] if device else [tensor.device for tensor in tensors]
+    gpu = next((each for each in devices if each.type == "cuda"), None)
     # The CPU's composite operators are the plainest, but CUDA's autocast has rules of its own.
     try:
         return _trace(function, tensors, torch.device("cpu"), gpu is not None)
@@ -84,10 +86,14 @@ def _trace(
         torch.autograd.set_multithreading_enabled(False),
     ):
         recording = Recording(tensors, device)
-        originals = [(x.contents, x.geometry, x.dtype) for x in recording.inputs]
+        with Dispatcher(recording):
+            # Autograd lets a function change all but leaves in place.
+            pairs = zip(recording.inputs, [tensor.is_leaf for tensor in tensors], strict=True)
+            inputs = [x if is_leaf else x.clone() for x, is_leaf in pairs]
+        originals = [(x.contents, x.geometry, x.dtype) for x in inputs]
         try:
             with Interceptor(recording, is_for_cuda), Dispatcher(recording):
-                results = list(function(list(recording.inputs)))
+                results = list(function(inputs))
         except (CudaAutocastError, UntraceableError):
             raise
         except Exception as error:

@@ -1,0 +1,137 @@
+#include "graph/attempt.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <deque>
+#include <new>
+
+#include "graph/checks.h"
+#include "support/machine.h"
+#include "support/threads.h"
+#include "tensor/chunks.h"
+#include "tensor/plain_elements.h"
+
+namespace opsweep::graph {
+namespace {
+
+Tensor strided(const Tensor& tensor) {
+  return tensor.geometry().placement().is_strided() ? tensor : tensor.to(plain_type(tensor.dtype()));
+}
+
+std::vector<DType> result_types(const BoundReference& reference) {
+  std::vector<DType> types;
+  for (const Tensor& result : std::span(reference.tensors).subspan(reference.first_result)) {
+    types.push_back(result.dtype());
+  }
+  return types;
+}
+
+}  // namespace
+
+BoundReference::BoundReference(const Reference& reference, const Operands& inputs, const Operands* results)
+    : graph{reference.graph->nodes} {
+  for (const std::optional<Tensor>& input : inputs) {
+    tensors.push_back(input ? strided(*input) : Tensor(Geometry({0}, DType::f32)));
+  }
+  std::ranges::transform(reference.constants, std::back_inserter(tensors), strided);
+  first_result = tensors.size();
+  for (Node& node : graph.nodes) {
+    if (node.primitive != Primitive::input) continue;
+    const auto index = static_cast<std::size_t>(node.number);
+    if (index >= first_result || tensors[index].shape() != node.shape || is_complex(tensors[index].dtype())) {
+      throw InvalidError(fmt::format("input {} of the reference must be real, with shape {}", index,
+                                     format_dims(node.shape)));
+    }
+    node.dtype = tensors[index].dtype();
+  }
+  const std::vector<NodeId>& all = reference.graph->outputs;
+  if (results != nullptr && results->size() != all.size()) {
+    throw InvalidError(fmt::format("the reference has {} results, not {}", all.size(), results->size()));
+  }
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (results != nullptr) {
+      const std::optional<Tensor>& result = (*results)[i];
+      if (!result) continue;
+      if (result->shape() != graph[all[i]].shape || is_complex(result->dtype())) {
+        throw InvalidError(fmt::format("result {} of the reference is real, with shape {}", i,
+                                       format_dims(graph[all[i]].shape)));
+      }
+      tensors.push_back(strided(*result));
+    }
+    outputs.push_back(i);
+    graph.outputs.push_back(all[i]);
+  }
+  graph = graph.pruned();
+}
+
+Trial::Trial(const BoundReference& reference, const Call& call, Criteria criteria)
+    : reference_(reference),
+      call_(call),
+      criteria_(std::move(criteria)),
+      model_(make_model(reference.graph, result_types(reference),
+                        static_cast<std::int64_t>(reference.first_result), criteria_.profile,
+                        criteria_.arithmetic)) {}
+
+const Schedule& Trial::schedule(Detail detail) {
+  if (!schedules_.contains(detail)) schedules_.emplace(detail, make_schedule(model_, detail));
+  return schedules_.at(detail);
+}
+
+double Trial::largest_input() const {
+  double largest = 0;
+  std::array<double, kChunkElements> values{};
+  std::array<std::byte, sizeof(values)> plain{};
+  for (const Tensor& input : std::span(reference_.tensors).first(reference_.first_result)) {
+    if (!is_floating(input.dtype())) continue;
+    for_each_chunk(input.geometry(), [&](std::int64_t first, std::int64_t count) {
+      read_plain(input, first, count, plain.data());
+      widen_plain(input.dtype(), plain.data(), count, values.data());
+      for (const double value : std::span(values).first(count)) {
+        if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+      }
+    });
+  }
+  return largest;
+}
+
+Attempt Trial::run(Detail detail, const std::function<bool(const Tile&)>& wants, ErrorMap* error_map) {
+  const Schedule& plan = schedule(detail);
+  if (plan.peak_stored_bytes + plan.peak_bytes_per_thread * thread_count() >
+      static_cast<double>(usable_memory_bytes())) {
+    throw std::bad_alloc();
+  }
+  Criteria criteria = criteria_;
+  criteria.error_map = error_map;
+  Judge judge(call_, criteria);
+  std::deque<OutputCheck> checks;
+  for (std::size_t i = 0; i < reference_.outputs.size(); ++i) {
+    checks.emplace_back(judge, reference_.outputs[i], reference_.tensors[reference_.first_result + i]);
+  }
+  const auto visit = [&](const Tile& tile, const Block& block, Scratch& scratch) {
+    return checks[tile.output].check(block, scratch);
+  };
+  evaluate(model_, plan, reference_.tensors, {visit, wants, criteria.on_progress});
+
+  Attempt attempt{.detail = detail};
+  std::optional<double> input_size;
+  std::optional<double> resolution;
+  for (OutputCheck& check : checks) {
+    check.conclude([&] { return *(input_size = input_size ? input_size : largest_input()); });
+    resolution = std::max(resolution, check.resolution());
+    attempt.worst_share = std::max(attempt.worst_share, check.worst_share());
+  }
+  attempt.comparison = std::move(judge).finish();
+  attempt.comparison.resolution = resolution;
+  attempt.worst_share = std::max(attempt.worst_share, attempt.comparison.worst_error.value_or(0));
+  return attempt;
+}
+
+Attempt Trial::run_around(const Element& element, Detail detail) {
+  return run(detail, [&](const Tile& tile) {
+    return call_.signature->outputs[reference_.outputs[tile.output]].name == element.output &&
+           tile.box.contains(element.index);
+  });
+}
+
+}  // namespace opsweep::graph

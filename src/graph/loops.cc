@@ -1,0 +1,527 @@
+#include "graph/loops.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <numbers>
+
+#include "tensor/plain_elements.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "graph/loops.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+// It must follow highway.h.
+#include <hwy/contrib/math/math-inl.h>
+
+// The loops are plain, and the compiler vectorises them for each target.
+HWY_BEFORE_NAMESPACE();
+namespace opsweep::graph::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kSquaredDeviations = kDeviations * kDeviations;
+// That of a flag which may be either way.
+constexpr double kUndecided = 1.0 / 9;
+
+HWY_INLINE double larger(double a, double b) { return a > b ? a : b; }
+HWY_INLINE double smaller(double a, double b) { return a < b ? a : b; }
+HWY_INLINE double squared(double x) { return x * x; }
+HWY_INLINE bool is_finite(double x) { return std::abs(x) < kInfinity; }
+HWY_INLINE double or_infinite(double variance) { return variance < kInfinity ? variance : kInfinity; }
+// For a value that is not finite: it is certain, unless an operand could be anything.
+HWY_INLINE double none_or_infinite(double variance) { return variance < kInfinity ? 0 : kInfinity; }
+HWY_INLINE bool may_meet(double x, double y, double variance) {
+  return (x == y ? 0 : squared(x - y)) <= kSquaredDeviations * variance;
+}
+
+template <class Body>
+HWY_INLINE void each(std::int64_t count, const Body& body) {
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) body(i);
+}
+
+template <class Stored, class Widen>
+HWY_INLINE void widen_as(const std::byte* bytes, double* to, CopyLoop inner, CopyLoop outer,
+                         const Widen& widen) {
+  const auto* from = reinterpret_cast<const Stored*>(bytes);
+  for (std::int64_t row = 0; row < outer.size; ++row, from += outer.from, to += outer.to) {
+    if (inner.from == 1 && inner.to == 1) {
+      each(inner.size, [&](auto i) { to[i] = widen(from[i]); });
+    } else if (inner.from == 0 && inner.to == 1) {
+      const double value = widen(*from);
+      each(inner.size, [&](auto i) { to[i] = value; });
+    } else {
+      for (std::int64_t i = 0; i < inner.size; ++i) to[i * inner.to] = widen(from[i * inner.from]);
+    }
+  }
+}
+
+HWY_INLINE float widen_f16(std::uint16_t half) {
+  const std::uint32_t bits = (half & 0x7FFFU) << 13;
+  const float subnormal = std::bit_cast<float>(bits | 0x38800000) - 0x1p-14F;
+  const float normal = std::bit_cast<float>(bits + (bits >= 0xF800000 ? 0x70000000 : 0x38000000));
+  const float magnitude = bits < 0x800000 ? subnormal : normal;
+  return (half & 0x8000) == 0 ? magnitude : -magnitude;
+}
+
+void widen_rows_lanes(DType dtype, const std::byte* from, double* to, CopyLoop inner, CopyLoop outer) {
+  switch (dtype) {
+    case DType::f64: return widen_as<double>(from, to, inner, outer, [](double x) { return x; });
+    case DType::f32: return widen_as<float>(from, to, inner, outer, [](float x) { return x; });
+    case DType::f16:
+      return widen_as<std::uint16_t>(from, to, inner, outer, [](auto x) { return widen_f16(x); });
+    case DType::bf16:
+      return widen_as<std::uint16_t>(from, to, inner, outer,
+                                     [](std::uint32_t x) { return std::bit_cast<float>(x << 16); });
+    default:
+      const std::int64_t bytes = element_bits(dtype) / 8;
+      for (std::int64_t row = 0; row < outer.size; ++row) {
+        for (std::int64_t i = 0; i < inner.size; ++i) {
+          const std::byte* element = from + (row * outer.from + i * inner.from) * bytes;
+          to[row * outer.to + i * inner.to] = static_cast<double>(load_integer(dtype, element));
+        }
+      }
+  }
+}
+
+// In place. Infinities and NaN give what they should.
+HWY_NOINLINE void exponentiate(double* values, std::int64_t count, double limit) {
+  constexpr hn::ScalableTag<double> kDouble{};
+  constexpr std::int64_t kLanes = hn::MaxLanes(kDouble);
+  const auto of_lanes = [&](double* lanes) {
+    const auto x = hn::LoadU(kDouble, lanes);
+    const auto bound = hn::Set(kDouble, limit);
+    const auto infinity = hn::Set(kDouble, kInfinity);
+    const auto power = hn::Exp(kDouble, hn::Min(hn::Max(x, hn::Neg(bound)), bound));
+    const auto special = hn::IfThenZeroElse(x == hn::Neg(infinity), x);
+    hn::StoreU(hn::IfThenElse(hn::Abs(x) < infinity, power, special), kDouble, lanes);
+  };
+  const std::int64_t whole = count / kLanes * kLanes;
+  for (std::int64_t i = 0; i < whole; i += kLanes) of_lanes(values + i);
+  if (whole == count) return;
+  std::array<double, kLanes> rest{};
+  std::copy(values + whole, values + count, rest.begin());
+  of_lanes(rest.data());
+  std::copy_n(rest.begin(), count - whole, values + whole);
+}
+
+void compute_lanes(const Operation& operation, const double* x, const double* y, const double* z,
+                   double* result) {
+  using enum Primitive;
+  const std::int64_t count = operation.count;
+  const auto store = [&](const auto& value) { each(count, [&](auto i) { result[i] = value(i); }); };
+  switch (operation.primitive) {
+    case negate: return store([&](auto i) { return -x[i]; });
+    case abs: return store([&](auto i) { return std::abs(x[i]); });
+    case maximum: return store([&](auto i) { return std::isnan(x[i]) ? x[i] : larger(x[i], y[i]); });
+    case select:
+      return store([&](auto i) {
+        const double if_true = y[i];
+        const double if_false = z[i];
+        return x[i] != 0 ? if_true : if_false;
+      });
+    case less: return store([&](auto i) { return x[i] < y[i] ? 1.0 : 0.0; });
+    case less_equal: return store([&](auto i) { return x[i] <= y[i] ? 1.0 : 0.0; });
+    case equal: return store([&](auto i) { return x[i] == y[i] ? 1.0 : 0.0; });
+    case add: return store([&](auto i) { return x[i] + y[i]; });
+    case subtract: return store([&](auto i) { return x[i] - y[i]; });
+    case multiply: return store([&](auto i) { return x[i] * y[i]; });
+    case square: return store([&](auto i) { return x[i] * x[i]; });
+    case divide: return store([&](auto i) { return x[i] / y[i]; });
+    case sqrt: return store([&](auto i) { return std::sqrt(x[i]); });
+    case rsqrt: return store([&](auto i) { return 1 / std::sqrt(x[i]); });
+    case sigmoid:
+      store([&](auto i) { return -x[i]; });
+      exponentiate(result, count, operation.exponent_limit);
+      return store([&](auto i) { return 1 / (1 + result[i]); });
+    default:
+      std::copy_n(x, count, result);
+      if (operation.primitive == exp) exponentiate(result, count, operation.exponent_limit);
+  }
+}
+
+// For the primitives that only pick among their operands.
+void propagate_choice(Primitive primitive, std::int64_t count, Uncertain a, Uncertain b, Uncertain c,
+                      double* variance) {
+  const auto [x, vx] = a;
+  const auto [y, vy] = b;
+  if (primitive == Primitive::maximum) {
+    each(count, [&, x = x, y = y, vx = vx, vy = vy](auto i) {
+      const double first = vx[i];
+      const double second = vy[i];
+      const double chosen = may_meet(x[i], y[i], first + second) ? larger(first, second)
+                            : x[i] > y[i]                        ? first
+                                                                 : second;
+      variance[i] = std::isunordered(x[i], y[i]) ? none_or_infinite(first + second) : chosen;
+    });
+  } else if (primitive == Primitive::select) {
+    each(count, [&](auto i) {
+      const double if_true = b.variance[i];
+      const double if_false = c.variance[i];
+      const double gap = b.value[i] == c.value[i] ? 0 : std::abs(b.value[i] - c.value[i]);
+      const double either = or_infinite(squared(std::sqrt(larger(if_true, if_false)) + gap / 3));
+      variance[i] = a.variance[i] > 0 ? either : a.value[i] != 0 ? if_true : if_false;
+    });
+  } else {
+    each(count, [&](auto i) {
+      const double both = a.variance[i] + b.variance[i];
+      const bool is_undecided = (both > 0) & may_meet(a.value[i], b.value[i], both);
+      variance[i] = is_undecided | (both == kInfinity) ? kUndecided : 0;
+    });
+  }
+}
+
+void propagate_lanes(const Operation& operation, Uncertain a, Uncertain b, Uncertain c,
+                     const double* v, double* variance, double* size) {
+  using enum Primitive;
+  const std::int64_t count = operation.count;
+  const double reach = operation.reach;
+  const double* const x = a.value;
+  const double* const y = b.value;
+  const double* const vx = a.variance;
+  const double* const vy = b.variance;
+  // `doubt` is infinite if a result that is not finite could be another.
+  const auto store = [&](auto i, double from_operands, double doubt, double own_size) {
+    variance[i] = is_finite(v[i]) ? or_infinite(from_operands) : none_or_infinite(doubt);
+    size[i] = own_size;
+  };
+  const auto may_be_zero = [](double value, double of_value) {
+    return (of_value > 0) & may_meet(value, 0, of_value) ? kInfinity : of_value;
+  };
+  const auto secant = [&](double change) { return squared(change * (1 / reach)); };
+  const auto step = [&](auto i) { return reach * std::sqrt(vx[i]); };
+  const double limit = operation.exponent_limit;
+  switch (operation.primitive) {
+    case maximum:
+    case select:
+    case less:
+    case less_equal:
+    case equal: return propagate_choice(operation.primitive, count, a, b, c, variance);
+    case add:
+    case subtract:
+      // Kernels scale before they subtract, so the error follows the operands.
+      return each(count, [&](auto i) {
+        store(i, vx[i] + vy[i], vx[i] + vy[i], std::abs(x[i]) + std::abs(y[i]));
+      });
+    case multiply:
+      return each(count, [&](auto i) {
+        store(i, squared(y[i]) * vx[i] + squared(x[i]) * vy[i] + 4 * vx[i] * vy[i],
+              may_be_zero(x[i], vx[i]) + may_be_zero(y[i], vy[i]), std::abs(v[i]));
+      });
+    case square:
+      return each(count, [&](auto i) {
+        store(i, squared(2 * std::abs(x[i]) * std::sqrt(vx[i]) + reach * vx[i]), vx[i], v[i]);
+      });
+    case divide:
+      return each(count, [&](auto i) {
+        const double least = larger(std::abs(y[i]) - reach * std::sqrt(vy[i]), 0);
+        store(i, (vx[i] + squared(v[i]) * vy[i]) / squared(least),
+              may_be_zero(x[i], vx[i]) + may_be_zero(y[i], vy[i]), 4 * std::abs(v[i]));
+      });
+    case exp:
+      each(count, [&](auto i) { size[i] = x[i] + step(i); });
+      exponentiate(size, count, limit);
+      // It is exp2 of a rounded product.
+      return each(count, [&](auto i) {
+        store(i, secant(size[i] - v[i]), vx[i], v[i] * (4 + smaller(std::abs(x[i]), limit)));
+      });
+    case sigmoid:
+      // The steeper side is that towards zero.
+      each(count, [&](auto i) { size[i] = -x[i] + std::copysign(step(i), x[i]); });
+      exponentiate(size, count, limit);
+      return each(count, [&](auto i) {
+        store(i, secant(1 / (1 + size[i]) - v[i]), vx[i],
+              v[i] * (4 + smaller(std::abs(x[i]), limit) * (1 - v[i])));
+      });
+    case sqrt:
+    case rsqrt:
+      return each(count, [&, is_inverse = operation.primitive == rsqrt,
+                          lowest = operation.lowest](auto i) {
+        const double low = std::sqrt(larger(x[i] - step(i), smaller(lowest, x[i])));
+        const double change = is_inverse ? 1 / low - v[i]
+                                         : larger(std::sqrt(x[i] + step(i)) - v[i], v[i] - low);
+        store(i, vx[i] == 0 ? 0 : secant(change), may_be_zero(x[i], vx[i]), 4 * v[i]);
+      });
+    case noise: return each(count, [&](auto i) { store(i, vx[i] + y[i], vx[i], 0); });
+    default: return each(count, [&](auto i) { store(i, vx[i], vx[i], 0); });
+  }
+}
+
+void add_own_variance_lanes(const Rounding& rounding, std::int64_t count, const double* values,
+                            OwnErrors errors, double* variance) {
+  const double unit = rounding.unit;
+  const double flushed = rounding.flushed;
+  const double overflow = rounding.overflow;
+  const double storage_unit = rounding.format.epsilon() / 2;
+  const double min_normal = rounding.format.min_normal;
+  each(count, [&](auto i) {
+    const double magnitude = std::abs(values[i]);
+    const double stored = magnitude == 0 ? 0 : storage_unit * larger(magnitude, min_normal);
+    const double bias = unit / 6 * errors.drift[i] + (magnitude == 0 ? 0 : flushed);
+    const double own = (squared(stored) + squared(unit * errors.spread[i])) * (1.0 / 3) + squared(bias);
+    const double total = magnitude < overflow ? or_infinite(variance[i] + own) : kInfinity;
+    variance[i] = magnitude < kInfinity ? total : variance[i];
+  });
+}
+
+void perturb_lanes(const Rounding& rounding, std::int64_t count, std::uint64_t seed,
+                   const double* values, OwnErrors errors, double* sample) {
+  const double unit = rounding.unit;
+  const double lean = (mix(seed) >> 63 == 0 ? unit : -unit) / 6;
+  // Rounding on a grid that is scaled at random gives nearby values like errors.
+  const double scale = std::exp2(-(signed_unit(mix(seed + 1)) + 1) / 2);
+  const double inverse = 1 / scale;
+  const double splitter = std::ldexp(1, 53 - rounding.format.precision) + 1;
+  const double min_normal = rounding.format.min_normal;
+  const double subnormal_rounder = 0x1.8p52 * min_normal * rounding.format.epsilon();
+  each(count, [&](auto i) {
+    const double draw = signed_unit(mix(std::bit_cast<std::uint64_t>(values[i]) ^ seed));
+    const double bias = lean * std::copysign(errors.drift[i], values[i]);
+    const double x = scale * (sample[i] + unit * errors.spread[i] * draw + bias);
+    const double split = x * splitter;
+    const double rounded = std::abs(x) < min_normal ? (x + subnormal_rounder) - subnormal_rounder
+                                                    : split - (split - x);
+    sample[i] = is_finite(split) ? rounded * inverse : sample[i];
+  });
+}
+
+void sum_rows_lanes(const double* terms, std::int64_t rows, std::int64_t length, double* sums,
+                    double* magnitudes, double* squares) {
+  for (std::int64_t row = 0; row < rows; ++row, terms += length) {
+    double s = 0;
+    double m = 0;
+    double q = 0;
+    if (squares == nullptr) {
+#pragma omp simd reduction(+ : s) simdlen(16)
+      for (std::int64_t i = 0; i < length; ++i) s += terms[i];
+    } else {
+#pragma omp simd reduction(+ : s, m, q)
+      for (std::int64_t i = 0; i < length; ++i) {
+        s += terms[i];
+        m += std::abs(terms[i]);
+        q += squared(terms[i]);
+      }
+      magnitudes[row] = m;
+      squares[row] = q;
+    }
+    sums[row] = s;
+  }
+}
+
+void sum_errors_lanes(const SumRounding& given, std::int64_t count, double terms, const double* sums,
+                      double* magnitudes, double* squares) {
+  const SumRounding rounding = given;
+  each(count, [&](auto i) {
+    magnitudes[i] = rounding.drift(terms, std::abs(sums[i]), magnitudes[i], squares[i]);
+    squares[i] = rounding.spread(terms, std::abs(sums[i]), squares[i]);
+  });
+}
+
+void max_rows_lanes(Uncertain all, std::int64_t rows, std::int64_t length, double* largest,
+                    double* variance) {
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const double* const x = all.value + row * length;
+    double top = -kInfinity;
+    double has_nan = 0;
+#pragma omp simd reduction(max : top, has_nan)
+    for (std::int64_t i = 0; i < length; ++i) {
+      top = larger(x[i], top);
+      has_nan = larger(std::isnan(x[i]) ? 1 : 0, has_nan);
+    }
+    largest[row] = has_nan > 0 ? NAN : top;
+    if (variance == nullptr) continue;
+    const double* const vx = all.variance + row * length;
+    double of_top = 0;
+#pragma omp simd reduction(max : of_top)
+    for (std::int64_t i = 0; i < length; ++i) {
+      const double own = vx[i];
+      of_top = larger(x[i] == top ? own : 0, of_top);
+    }
+    double widest = 0;
+#pragma omp simd reduction(max : widest)
+    for (std::int64_t i = 0; i < length; ++i) {
+      const double own = vx[i];
+      widest = larger(may_meet(x[i], top, own + of_top) | (own == kInfinity) ? own : 0, widest);
+    }
+    variance[row] = has_nan > 0 ? none_or_infinite(widest) : widest;
+  }
+}
+
+double narrow_scaled_lanes(const double* values, std::int64_t count, bool squares, float* scaled) {
+  // Products of two such values are still normal in f32, and so are quick.
+  constexpr double kLeast = 0x1p-60;
+  double top = 0;
+#pragma omp simd reduction(max : top)
+  for (std::int64_t i = 0; i < count; ++i) {
+    top = larger(is_finite(values[i]) ? std::abs(values[i]) : 0, top);
+  }
+  const double unit = std::ldexp(1, std::clamp(std::ilogb(top), -500, 500));
+  const double factor = 1 / unit;
+  each(count, [&](auto i) {
+    const double value = values[i] * factor * (squares ? values[i] * factor : 1);
+    scaled[i] = static_cast<float>(value < kLeast ? 0 : value);
+  });
+  return squares ? unit * unit : unit;
+}
+
+double dot_lanes(const double* a, const double* b, std::int64_t count) {
+  double sum = 0;
+#pragma omp simd reduction(+ : sum) simdlen(16)
+  for (std::int64_t i = 0; i < count; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
+ErrorSums measure_lanes(const Tolerance& given, std::int64_t count, Uncertain truth,
+                        const double* got, double* bounds, double* weights) {
+  const Tolerance tolerance = given;
+  const auto ulp = [&](double magnitude) {
+    constexpr std::uint64_t kExponentField = 0x7FF0000000000000;
+    const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(magnitude) & kExponentField);
+    return larger(binade, tolerance.min_normal) * tolerance.epsilon;
+  };
+  double x = 0;
+  double y = 0;
+  double xx = 0;
+  double yy = 0;
+  double xy = 0;
+  double non_finite = 0;
+#pragma omp simd reduction(+ : x, y, xx, yy, xy, non_finite)
+  for (std::int64_t i = 0; i < count; ++i) {
+    const double magnitude = std::abs(truth.value[i]);
+    const double reach = tolerance.deviations * std::sqrt(truth.variance[i]);
+    // A power of two has the finer spacing of the values below it.
+    bounds[i] = reach + ulp((magnitude + reach) * (1 - 0x1p-52)) / 2 + tolerance.floor;
+    const double spread = truth.variance[i] + squared(ulp(magnitude)) * (1.0 / 12) + squared(tolerance.floor);
+    const bool is_plain = is_finite(magnitude + reach + std::abs(got[i]));
+    weights[i] = is_plain ? 1 / std::sqrt(spread) : 0;
+    const double result = is_plain ? got[i] : 0;
+    const double value = is_plain ? truth.value[i] : 0;
+    non_finite += is_plain ? 0 : 1;
+    x += result;
+    y += value;
+    xx += result * result;
+    yy += value * value;
+    xy += result * value;
+  }
+  const double far_above = 4 * std::sqrt(yy / static_cast<double>(count));
+  double counted = 0;
+  double rr = 0;
+  double rs = 0;
+  double ss = 0;
+  double vague = 0;
+  double worst = 0;
+  double sharpest = 0;
+  double clearest = 0;
+  double widest = 0;
+#pragma omp simd reduction(+ : counted, rr, rs, ss, vague) reduction(max : worst, sharpest, clearest, widest)
+  for (std::int64_t i = 0; i < count; ++i) {
+    const bool is_plain = weights[i] > 0;
+    const double value = is_plain ? truth.value[i] : 0;
+    const double error = (is_plain ? got[i] : 0) - value;
+    const double bound = is_plain ? bounds[i] : 0;
+    const double per_bound = is_plain ? 1 / bound : 0;
+    const double r = error * weights[i];
+    const double s = value * weights[i];
+    const bool is_counted = is_plain & ((value != 0) | (truth.variance[i] > 0));
+    counted += is_counted ? 1 : 0;
+    rr += r * r;
+    rs += r * s;
+    ss += s * s;
+    vague += is_counted & (bound > std::abs(value) + far_above) ? 1 : 0;
+    worst = larger(std::abs(error) * per_bound, worst);
+    sharpest = larger(std::abs(value) * per_bound, sharpest);
+    clearest = larger(std::abs(s), clearest);
+    widest = larger(bound, widest);
+  }
+  return {counted,  rr,     rs,    ss,         worst, sharpest,
+          clearest, widest, vague, non_finite, {static_cast<double>(count), x, y, xx, yy, xy}};
+}
+
+}  // namespace opsweep::graph::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opsweep::graph {
+
+HWY_EXPORT(widen_rows_lanes);
+HWY_EXPORT(compute_lanes);
+HWY_EXPORT(propagate_lanes);
+HWY_EXPORT(add_own_variance_lanes);
+HWY_EXPORT(perturb_lanes);
+HWY_EXPORT(sum_rows_lanes);
+HWY_EXPORT(sum_errors_lanes);
+HWY_EXPORT(max_rows_lanes);
+HWY_EXPORT(narrow_scaled_lanes);
+HWY_EXPORT(dot_lanes);
+HWY_EXPORT(measure_lanes);
+
+void widen_rows(DType dtype, const std::byte* from, double* to, CopyLoop inner, CopyLoop outer) {
+  HWY_DYNAMIC_DISPATCH(widen_rows_lanes)(dtype, from, to, inner, outer);
+}
+
+void compute(const Operation& operation, const double* x, const double* y, const double* z,
+             double* result) {
+  HWY_DYNAMIC_DISPATCH(compute_lanes)(operation, x, y, z, result);
+}
+
+void propagate(const Operation& operation, Uncertain x, Uncertain y, Uncertain z,
+               const double* result, double* variance, double* size) {
+  HWY_DYNAMIC_DISPATCH(propagate_lanes)(operation, x, y, z, result, variance, size);
+}
+
+void add_own_variance(const Rounding& rounding, std::int64_t count, const double* values,
+                      OwnErrors errors, double* variance) {
+  HWY_DYNAMIC_DISPATCH(add_own_variance_lanes)(rounding, count, values, errors, variance);
+}
+
+void perturb(const Rounding& rounding, std::int64_t count, std::uint64_t seed, const double* values,
+             OwnErrors errors, double* sample) {
+  HWY_DYNAMIC_DISPATCH(perturb_lanes)(rounding, count, seed, values, errors, sample);
+}
+
+void sum_rows(const double* terms, std::int64_t rows, std::int64_t length, double* sums,
+              double* magnitudes, double* squares) {
+  HWY_DYNAMIC_DISPATCH(sum_rows_lanes)(terms, rows, length, sums, magnitudes, squares);
+}
+
+void sum_errors(const SumRounding& rounding, std::int64_t count, double terms, const double* sums,
+                double* magnitudes_to_drift, double* squares_to_spread) {
+  HWY_DYNAMIC_DISPATCH(sum_errors_lanes)
+  (rounding, count, terms, sums, magnitudes_to_drift, squares_to_spread);
+}
+
+void max_rows(Uncertain x, std::int64_t rows, std::int64_t length, double* largest, double* variance) {
+  HWY_DYNAMIC_DISPATCH(max_rows_lanes)(x, rows, length, largest, variance);
+}
+
+double narrow_scaled(const double* values, std::int64_t count, bool squares, float* scaled) {
+  return HWY_DYNAMIC_DISPATCH(narrow_scaled_lanes)(values, count, squares, scaled);
+}
+
+double dot(const double* a, const double* b, std::int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(dot_lanes)(a, b, count);
+}
+
+ErrorSums measure(const Tolerance& tolerance, std::int64_t count, Uncertain truth, const double* got,
+                  double* bounds, double* weights) {
+  return HWY_DYNAMIC_DISPATCH(measure_lanes)(tolerance, count, truth, got, bounds, weights);
+}
+
+void ErrorSums::add(const ErrorSums& other) {
+  count += other.count;
+  rr += other.rr;
+  rx += other.rx;
+  xx += other.xx;
+  worst = std::max(worst, other.worst);
+  sharpest = std::max(sharpest, other.sharpest);
+  clearest = std::max(clearest, other.clearest);
+  widest = std::max(widest, other.widest);
+  vague += other.vague;
+  non_finite += other.non_finite;
+  moments.add(other.moments);
+}
+
+}  // namespace opsweep::graph
+#endif

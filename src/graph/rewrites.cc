@@ -1,0 +1,153 @@
+#include "graph/rewrites.h"
+
+#include <algorithm>
+#include <map>
+
+#include "graph/builder.h"
+#include "graph/working_types.h"
+
+namespace opsweep::graph {
+namespace {
+
+double unit_roundoff(DType dtype) { return float_format(dtype).epsilon() / 2; }
+
+class Rewriter {
+ public:
+  Rewriter(const Graph& reference, const std::vector<DType>& results, Profile profile)
+      : old_(reference), types_(working_types(reference, results)), profile_(profile) {}
+
+  Graph rewrite(const std::vector<DType>& results, std::int64_t first_result, bool is_winograd) && {
+    std::map<NodeId, NodeId> preferred;
+    for (std::size_t i = 0; i < old_.outputs.size(); ++i) {
+      const NodeId source = before_reshapes(old_, old_.outputs[i]);
+      if (old_[source].primitive != Primitive::argsort) continue;
+      const NodeId result = new_.input(first_result + static_cast<std::int64_t>(i),
+                                       old_[old_.outputs[i]].shape, results[i]);
+      preferred.emplace(source, new_.reshape(result, old_[source].shape));
+    }
+    for (NodeId id = 0; id < old_.size(); ++id) {
+      Node node = old_[id];
+      for (NodeId& operand : node.operands) {
+        const bool is_product = node.primitive == Primitive::contraction;
+        operand = is_product ? rounded(operand, types_[id].operand) : ids_[operand];
+      }
+      if (preferred.contains(id)) node.operands = {node.operands[0], preferred.at(id)};
+      NodeId made = new_.add(node);
+      if (node.primitive == Primitive::sum) made = with_flash_error(id, made);
+      if (is_winograd && node.name == "convolution") made = with_winograd_error(id, made);
+      ids_.push_back(made);
+    }
+    std::vector<NodeId> outputs;
+    for (const NodeId output : old_.outputs) outputs.push_back(ids_[output]);
+    return new_.finish(outputs);
+  }
+
+ private:
+  // A matrix unit takes its operands in the input type. The cast goes before any moves, which may
+  // repeat each element many times.
+  NodeId rounded(NodeId id, DType dtype) {
+    const Node& node = old_[id];
+    if (!is_narrow(dtype) || is_leaf(node.primitive) || !is_floating(node.dtype)) return ids_[id];
+    if (const auto found = rounded_.find({id, dtype}); found != rounded_.end()) return found->second;
+    Node made{.primitive = Primitive::cast, .operands = {ids_[id]}, .shape = node.shape,
+              .dtype = dtype, .is_fused = true};
+    if (is_move(node.primitive)) {
+      made = node;
+      for (NodeId& operand : made.operands) operand = rounded(operand, dtype);
+    } else if (profile_ == Profile::standard ? types_[id].standard == dtype
+                                             : node.primitive == Primitive::cast && node.dtype == dtype) {
+      return ids_[id];
+    }
+    return rounded_[{id, dtype}] = new_.add(made);
+  }
+
+  NodeId with_noise(NodeId x, NodeId variance, double factor) {
+    const NodeId scaled =
+        new_.apply("multiply", {variance, new_.constant(factor, DType::f64)}, DType::f64);
+    return new_.apply("noise", {x, scaled}, new_.dtype(x));
+  }
+
+  NodeId square(NodeId x) { return new_.apply("square", {x}, DType::f64); }
+
+  [[nodiscard]] NodeId before_casts(NodeId id) const {
+    id = before_reshapes(old_, id);
+    return old_[id].primitive == Primitive::cast ? before_casts(old_[id].operands[0]) : id;
+  }
+
+  // Flash attention computes rowsum(P * (A B)) as rowsum(A * O), where O = P B^T is stored in the
+  // input type.
+  NodeId with_flash_error(NodeId id, NodeId made) {
+    const Node& sum = old_[id];
+    const Node& terms = old_[sum.operands[0]];
+    const DType stored = types_[id].operand;
+    const Axes last{std::ssize(terms.shape) - 1};
+    if (terms.primitive != Primitive::multiply || sum.axes != last || !is_narrow(stored)) return made;
+    for (const int side : {0, 1}) {
+      const Node& product = old_[before_casts(terms.operands[side])];
+      if (product.name != "matmul" || product.shape.back() != terms.shape.back() ||
+          old_[product.operands[0]].shape.back() != 1) {
+        continue;
+      }
+      const NodeId p = new_.reshape(ids_[terms.operands[1 - side]], product.shape);
+      const NodeId o =
+          new_.contract(p, ids_[product.operands[1]], {std::ssize(product.shape) - 1}, DType::f64);
+      const NodeId stored_terms = new_.apply("multiply", {ids_[product.operands[0]], o}, DType::f64);
+      const NodeId squares = new_.apply(
+          "add",
+          {new_.reshape(new_.reduce("sum", square(stored_terms), product.axes, DType::f64), sum.shape),
+           new_.reduce("sum", square(ids_[sum.operands[0]]), last, DType::f64)},
+          DType::f64);
+      const double unit = unit_roundoff(stored) * sum.number;
+      return with_noise(made, squares, unit * unit / 3);
+    }
+    return made;
+  }
+
+  // A tile's transforms spread the error of its largest value over all its results, so each
+  // channel's largest value stands for every one of that channel.
+  NodeId with_winograd_error(NodeId id, NodeId made) {
+    // F(6x6, 3x3) errs by up to 11,000 f32 roundings of that value times a weight.
+    constexpr double kF32Roundings = 2048;
+    // Only small tiles are usable where the transforms are stored in 16 bits.
+    constexpr double kNarrowRoundings = 4;
+    const Node& node = old_[id];
+    std::vector<NodeId> squares;
+    for (const NodeId operand : node.operands) squares.push_back(square(largest_in_windows(operand)));
+    const DType dtype = types_[id].operand;
+    const double unit = std::max(kF32Roundings * 0x1p-24, kNarrowRoundings * unit_roundoff(dtype));
+    return with_noise(made, new_.contract(squares[0], squares[1], node.axes, DType::f64), unit * unit);
+  }
+
+  // For a view of windows, the largest magnitude along each axis that they slide on.
+  NodeId largest_in_windows(NodeId id) {
+    Node view = old_[id];
+    if (view.primitive != Primitive::view) return ids_[id];
+    const NodeId source = ids_[view.operands[0]];
+    Axes sliding;
+    for (std::int64_t axis = 2; axis < std::ssize(view.starts); ++axis) {
+      if (std::ranges::count(view.axes, axis) > 1) sliding.push_back(axis);
+    }
+    const NodeId magnitudes = new_.apply("abs", {source}, DType::f64);
+    view.operands = {
+        new_.broadcast(new_.reduce("max", magnitudes, sliding, DType::f64), new_.shape(source))};
+    return new_.add(view);
+  }
+
+  const Graph& old_;
+  std::vector<WorkingTypes> types_;
+  Profile profile_;
+  Builder new_;
+  // The new node for each old one.
+  std::vector<NodeId> ids_;
+  std::map<std::pair<NodeId, DType>, NodeId> rounded_;
+};
+
+}  // namespace
+
+Graph with_kernel_errors(const Graph& reference, const std::vector<DType>& results,
+                         std::int64_t first_result, Profile profile, const Arithmetics& arithmetic) {
+  return Rewriter(reference, results, profile)
+      .rewrite(results, first_result, std::ranges::count(arithmetic, Arithmetic::winograd) > 0);
+}
+
+}  // namespace opsweep::graph

@@ -9,6 +9,7 @@
 #include "evidence/evidence.h"
 #include "faults/planted/fault.h"
 #include "store/recorded_run.h"
+#include "workers/pool.h"
 
 namespace opsweep::faults {
 namespace {

@@ -158,6 +158,7 @@ gpu-check:
 lint: test-build
 	scripts/install-packages lint
 	clang-format-19 --dry-run --Werror $(C_SOURCES)
+	.venv/bin/python scripts/check_layers.py
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy --strict

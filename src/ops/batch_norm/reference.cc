@@ -173,11 +173,12 @@ Reference::Passage Reference::through_activation(const Group& group, double x, d
   // The limits may be rounded to f32. Under standard, y may have been stored before the comparison.
   const FloatFormat format = profile_ == Profile::strict ? float_format(DType::f32) : x_format_;
   const auto is_near = [&](double limit) {
-    return y.low - format.ulp(limit) <= limit && limit <= y.high + format.ulp(limit);
+    return std::isfinite(limit) && y.low - format.ulp(limit) <= limit &&
+           limit <= y.high + format.ulp(limit);
   };
   const bool passes = args_.floor < y.value && y.value < args_.ceiling;
   const bool is_at_floor = is_near(args_.floor);
-  const bool is_doubtful = is_at_floor || (std::isfinite(args_.ceiling) && is_near(args_.ceiling));
+  const bool is_doubtful = is_at_floor || is_near(args_.ceiling);
   if (is_doubtful && !std::isfinite(grad)) return {0, HUGE_VAL};
   return {passes ? grad : 0, is_doubtful ? abs(grad) : 0,
           (is_at_floor ? 0U : 2U) + (passes ? 1U : 0U)};

@@ -73,7 +73,8 @@ Operator::Operator(Signature signature) : signature_(std::move(signature)) {
   if (signature_.dims.empty()) return;
   for (Input& input : signature_.inputs) input.has_own_shape = true;
   for (Output& output : signature_.outputs) {
-    output.is_reshaped = output.dims != signature_.inputs.at(output.like).dims;
+    if (output.like >= signature_.inputs.size()) continue;  // Registry::add says what is wrong
+    output.is_reshaped = output.dims != signature_.inputs[output.like].dims;
   }
 }
 

@@ -34,6 +34,30 @@ class NameCheck {
   std::set<std::string> taken_;
 };
 
+// The engine follows these references from one field to another without looking.
+void check_references(const Operator& op) {
+  const Signature& signature = op.signature();
+  const Input& lead = signature.inputs[signature.lead()];
+  if (!lead.option.empty() || lead.may_be_scalar) {
+    throw Error(fmt::format("{} cannot be left out, since it is the first value", lead.name));
+  }
+  for (const Input& input : signature.inputs) {
+    if (input.count.empty()) continue;
+    const Attribute* count = signature.find_attribute(input.count);
+    if (count != nullptr && count->is_integer() && count->default_value) continue;
+    throw Error(fmt::format("{} is counted by {}, which is no integer attribute with a default",
+                            input.name, input.count));
+  }
+  for (const Output& output : signature.outputs) {
+    if (output.like < signature.inputs.size()) continue;
+    throw Error(fmt::format("{} is like input {}, but there are {}", output.name, output.like,
+                            signature.inputs.size()));
+  }
+  if (!signature.input_keys.empty() && op.generator() == nullptr) {
+    throw Error("input keys need a generator");
+  }
+}
+
 void check_signature(const Signature& signature) {
   NameCheck({}).add(signature.name);
   if (signature.lead() == signature.inputs.size() || signature.outputs.empty()) {
@@ -53,8 +77,8 @@ void check_signature(const Signature& signature) {
   for (const Input& input : signature.inputs) {
     operands.add(input.name);
     check_dims(input.name, input.dims);
-    if (input.role == Role::index && !signature.dims.empty())
-      check_dims(input.name, {input.indexes});
+    const bool has_indices = input.role == Role::index || !input.indexes.empty();
+    if (has_indices && !signature.dims.empty()) check_dims(input.name, {input.indexes});
   }
   for (const Output& output : signature.outputs) {
     operands.add(output.name);
@@ -79,6 +103,7 @@ void Registry::add(std::shared_ptr<const Operator> op) {
 void Registry::restore(std::shared_ptr<const Operator> op) {
   try {
     check_signature(op->signature());
+    check_references(*op);
   } catch (const Error& error) {
     throw Error(fmt::format("operator {}: {}", op->name(), error.what()));
   }

@@ -84,10 +84,12 @@ constexpr DTypeInfo info_of(DType dtype) {
   using enum DTypeKind;
   constexpr FloatFormat kDouble{53, 0x1p-1022, 0x1.FFFFFFFFFFFFFp1023};
   constexpr FloatFormat kSingle{24, 0x1p-126, 0x1.FFFFFEp127};
+  constexpr PoisonBits kDoublePoison{0xFF, 0xF7, 0x7FFE};
   constexpr PoisonBits kBlockPoison{0xFF, 0xF7, 0xFFFF};
   // clang-format off
   switch (dtype) {
-    case DType::f64: return {"f64 float64 fp64 double", floating, 64, 2, "f8", kDouble};
+    case DType::f64: return {"f64 float64 fp64 double", floating, 64, 2, "f8", kDouble,
+                             1, false, kDoublePoison};
     case DType::f32: return {"f32 float32 fp32 float", floating, 32, 2, "f4", kSingle};
     case DType::f16: return {"f16 float16 fp16 half", floating, 16, 2, "f2", {11, 0x1p-14, 65504}};
     case DType::bf16: return {"bf16 bfloat16", floating, 16, 4, "V2", {8, 0x1p-126, 0x1.FEp127}};
@@ -102,7 +104,8 @@ constexpr DTypeInfo info_of(DType dtype) {
     case DType::i32: return {"i32 int32", signed_integer, 32, 0, "i4"};
     case DType::i64: return {"i64 int64", signed_integer, 64, 0, "i8"};
     case DType::c64: return {"c64 complex64", complex, 64, 5, "c8", kSingle};
-    case DType::c128: return {"c128 complex128", complex, 128, 5, "c16", kDouble};
+    case DType::c128: return {"c128 complex128", complex, 128, 5, "c16", kDouble,
+                              1, false, kDoublePoison};
   }
   // clang-format on
   return {"?", boolean, 8, 3, ""};

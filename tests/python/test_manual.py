@@ -52,6 +52,11 @@ def test_the_example_of_ci(tmp_path):
     assert (tmp_path / "report.html").exists()
 
 
+def test_the_operator_in_the_architecture_is_the_one_that_is_tested():
+    [(_, shown)] = blocks("docs/architecture.md", "cpp")
+    assert shown in (ROOT / "tests/workers/added_operator_test.cc").read_text()
+
+
 def test_every_link_leads_somewhere():
     def anchors(page):
         titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)

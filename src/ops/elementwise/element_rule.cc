@@ -107,6 +107,9 @@ ElementRule::ElementRule(const Contract& contract, const Call& call, std::size_t
   }
 
   add_other_constants(call);
+  has_infinite_scalar_ = std::ranges::any_of(call.signature->inputs, [&](const Input& input) {
+    return std::isinf(number_or(call.attributes, input.name, 0));
+  });
   for (std::size_t i = 0; i < call.inputs.size(); ++i) {
     const std::optional<Tensor>& input = call.inputs[i];
     if (!input || !is_floating(input->dtype())) continue;
@@ -355,7 +358,8 @@ void ElementRule::add_allowances(double grad, const Point& point, const Referenc
   if (!is_gradient_ && contract_.kinks.size() > 0) add_narrowed_answers(point, accepted);
 
   const auto is_infinite = [](double v) { return std::isinf(v); };
-  accepted.nan |= is_gradient_ && (is_infinite(grad) || any_operand(point, is_infinite));
+  accepted.nan |= is_gradient_ &&
+                  (is_infinite(grad) || has_infinite_scalar_ || any_operand(point, is_infinite));
   const double result = grad * truth.value;
   if (!std::isfinite(result)) return;
   if (result != 0 && std::min(abs(result), abs(truth.value)) < underflow_) {
@@ -504,7 +508,7 @@ bool ElementRule::agree(double a, double b, double grad, const Accepted& accepte
 
 Kind ElementRule::classify(double grad, const Point& point, double got) const {
   const ReferenceValue truth = truth_at(point);
-  bool is_special = truth.form > ReferenceValue::Form::exact ||
+  bool is_special = truth.form > ReferenceValue::Form::exact || has_infinite_scalar_ ||
                     !std::isfinite(grad * truth.value) || any_operand(point, is_not_finite);
   contract_.for_each_kink(point, [&](double kink) { is_special |= point[0] == kink; });
   if (is_special) return Kind::special;

@@ -127,6 +127,8 @@ class ElementRule {
   bool is_gradient_;
   bool exact_;
   bool flushes_output_;
+  // An infinite scalar that stands for an operand counts as an infinite input.
+  bool has_infinite_scalar_ = false;
   FloatFormat stored_{};
   FloatFormat working_{};
   Tolerance tolerance_{};

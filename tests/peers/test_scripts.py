@@ -19,6 +19,7 @@ WITHOUT_OPSWEEP = "import runpy, sys; sys.modules['opsweep'] = None; runpy.run_p
     [
         # It is as small as it can be, which saves the start of a worker to confirm it.
         ("torch", "asinh_bw shape=1 dtype=f16 input=10000 grad.input=1", "1", "torch.asinh(x)"),
+        ("torch", "bias_gelu_bw shape=1 b=inf input=1", "1", "a + inf"),
         ("jax", "batch_norm_bw shape=4x1 x.input=[10000,10001]", "2x1", "jax.nn.standardize(x"),
     ],
 )

@@ -100,7 +100,10 @@ def _record_call(
         name: recorder.traced(dialect.inert(namespace[name]) if is_fatal else namespace[name], name)
         for name in failure["inputs"]
     }
-    attributes = dict(failure["attributes"])
+    attributes = {
+        name: float(value) if value in ("inf", "-inf") else value
+        for name, value in failure["attributes"].items()
+    }
     arguments = [
         inputs[each.name] if each.name in inputs else attributes.pop(each.name, None)
         for each in signature.inputs

@@ -18,6 +18,7 @@ std::vector<double> filled_ids(const Settings& settings) {
   std::vector<ExactValue> exact(ids.size());
   read_exact(ids, 0, exact);
   std::vector<double> values;
+  values.reserve(exact.size());
   for (const ExactValue value : exact) values.push_back(value.real());
   return values;
 }

@@ -149,7 +149,7 @@ class AddedOperator : public testing::TestWithParam<Where> {
     const std::string output = folder_.path("output");
     const std::string line = shell_word(OPSWEEP_COMMAND) + " " + arguments + " --db " +
                              shell_word(database_) + " >" + shell_word(output) + " 2>&1";
-    const int ending = std::system(line.c_str());
+    const int ending = std::system(line.c_str());  // NOLINT(bugprone-command-processor): quoted
     EXPECT_TRUE(WIFEXITED(ending) && WEXITSTATUS(ending) == status) << text_in(output);
     return text_in(output);
   }

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "kernels/cpu/eigh/matrices.h"
-#include "kernels/cpu/eigh/openblas.h"
+#include "kernels/cpu/eigh/lapack_driver.h"
 #include "kernels/cpu/eigh/solvers.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 #include "ops/registry.h"
 #include "opsweep/kernels.h"
 

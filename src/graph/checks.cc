@@ -83,9 +83,8 @@ void OutputCheck::add_samples(const Dense& truth, const double* weights, std::in
 OutputCheck::Note OutputCheck::rule_on(OutputJudge::Sample sample, Sums& sums) const {
   const auto [position, got, expected, bound] = sample;
   const bool is_open = !(bound < HUGE_VAL);
-  // Whether an infinity stays one, or becomes NaN, depends on the order of the operations.
-  const bool is_other_special = judge_.criteria().profile == Profile::standard &&
-                                !std::isfinite(expected) && !std::isfinite(got) && got != -expected;
+  // Where an infinity meets another, the order of the operations decides whether NaN comes of it.
+  const bool is_other_special = std::isnan(expected) && std::isinf(got);
   const bool is_right =
       is_open || is_other_special || is_within(books_.tensor().dtype(), got, expected, bound);
   if (is_right && !is_open && std::isfinite(got)) return {sample, std::nullopt, false};

@@ -121,10 +121,9 @@ Comparison compare_with(const BoundReference& reference, const Call& call, const
   if (attempt.has_passed()) {
     if (attempt.detail == Detail::variances && comparison.resolution) add_resolution(trial, comparison);
     if (criteria.profile == Profile::strict) return comparison;
-    // Strict also tells an infinity from a NaN.
     comparison.passes_strict =
-        is_strict || (as_strict ? as_strict->worst_share < kBeyondSamples && would_pass(reference, call, strict)
-                                : !comparison.has_other_special);
+        !as_strict || is_strict ||
+        (as_strict->worst_share < kBeyondSamples && would_pass(reference, call, strict));
   } else if (comparison.kind == Kind::value || comparison.kind == Kind::bias) {
     name_arithmetic(reference, call, criteria, comparison);
   }

@@ -59,6 +59,11 @@ void Moments::add(double result, double truth) {
   xy += result * truth;
 }
 
+void Moments::add(const Moments& other) {
+  *this = {count + other.count, x + other.x,   y + other.y,
+           xx + other.xx,       yy + other.yy, xy + other.xy};
+}
+
 std::optional<double> Moments::correlation() const {
   // A spread this small beside the sum of squares is the rounding of the sums, not the data's.
   constexpr double kNoise = 1e-12;

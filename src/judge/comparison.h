@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "judge/arithmetic.h"
 #include "judge/poison.h"
 #include "opsweep/dtype.h"
 #include "opsweep/shape.h"
@@ -59,6 +61,10 @@ struct Criteria {
   ErrorMap* error_map = nullptr;
   /// For the call of one rank of a mesh.
   const MeshInputs* mesh_inputs = nullptr;
+  /// What the user and the backend have declared. Only a graph's bounds depend on it.
+  Arithmetics arithmetic;
+  /// If set, a long judgement tells it the share of its current pass that is done. It may throw.
+  std::function<void(double)> on_progress;
 
   [[nodiscard]] bool flushes(DType dtype) const { return std::ranges::count(flushed, dtype) > 0; }
 };
@@ -89,6 +95,7 @@ struct Moments {
   double xy = 0;
 
   void add(double result, double truth);
+  void add(const Moments& other);
   /// Nothing when either side is constant.
   [[nodiscard]] std::optional<double> correlation() const;
 };
@@ -138,6 +145,12 @@ struct Comparison {
   std::optional<WrongErrors> wrong_errors;
   /// Of one rank's results, where several are right but all ranks must have the same.
   std::optional<std::uint64_t> digest;
+  /// For a graph: the least error of scale that would fail, in the output for which that is largest.
+  std::optional<double> resolution;
+  /// Whether the resolution leaves out errors that all elements share, and so may be coarser.
+  bool is_resolution_least = false;
+  /// For a graph that passes the standard profile.
+  std::optional<bool> passes_strict;
 
   /// Counts a wrong element of an output of this type.
   void add_wrong(Kind fault, double got, double expected, DType dtype);

@@ -10,19 +10,15 @@
 #include "tensor/plain_elements.h"
 
 namespace opsweep {
-namespace {
 
 bool is_within(DType dtype, double got, double expected, double bound) {
   if (!std::isfinite(expected)) return got == expected || (std::isnan(got) && std::isnan(expected));
   if (std::isfinite(got)) return std::abs(got - expected) <= bound;
-  // What a value within the bound overflows to.
   return std::ranges::any_of(std::array{expected - bound, expected + bound}, [&](double end) {
     const double rounded = float_format(dtype).round(end);
     return rounded == got || (std::isnan(rounded) && std::isnan(got));
   });
 }
-
-}  // namespace
 
 OutputJudge::OutputJudge(const Call& call, std::size_t index, const Criteria& criteria,
                          Comparison& result)

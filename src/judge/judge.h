@@ -22,6 +22,10 @@ namespace opsweep {
 
 using NamedValues = std::vector<std::pair<std::string, double>>;
 
+/// A result that is not finite must be what is expected, or what a value within the bound overflows
+/// to.
+bool is_within(DType dtype, double got, double expected, double bound);
+
 /// The books of one output. Positions count in row-major order. An element that is never mentioned
 /// counts as exactly right.
 class OutputJudge {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "kernels/cpu/block_kernels.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 #include "tensor/codec.h"
 #include "testing/calls.h"
 #include "testing/dirty_environment.h"
@@ -69,7 +69,7 @@ TEST(Threads, PassAnExceptionOnToTheCaller) {
   const auto fail_last = [](std::int64_t /*begin*/, std::int64_t end) {
     if (end == 100) throw std::bad_alloc();
   };
-  EXPECT_THROW(cpu::parallel_ranges(100, 1, fail_last), std::bad_alloc);
+  EXPECT_THROW(parallel_ranges(100, 1, fail_last), std::bad_alloc);
 }
 
 TEST(Threads, MustNumberAtLeastOne) { EXPECT_ERROR(Error, set_thread_count(0), "not 0"); }

@@ -8,7 +8,7 @@
 #include "backends/c_call.h"
 #include "backends/c_errors.h"
 #include "kernels/cpu/eigh/matrices.h"
-#include "kernels/cpu/eigh/openblas.h"
+#include "kernels/cpu/eigh/lapack_driver.h"
 #include "opsweep/error.h"
 #include "support/text.h"
 

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "kernels/cpu/collectives/box_runs.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 #include "support/integers.h"
 
 namespace opsweep::mpi {
@@ -95,7 +95,7 @@ bool copy_stretch(const Tensor& x, const Box& from, const Tensor& y, const Box& 
   const std::optional<Tensor> target = view_in_place(y, to);
   if (!source || !target) return false;
   const auto bytes = static_cast<std::int64_t>(source->geometry().total_bytes());
-  cpu::parallel_ranges(bytes, 2 * kBlockBytes, [&](std::int64_t begin, std::int64_t end) {
+  parallel_ranges(bytes, 2 * kBlockBytes, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t at = begin; at < end; at += kBlockBytes) {
       std::memcpy(target->address({}) + at, source->address({}) + at,
                   std::min(kBlockBytes, end - at));

@@ -12,7 +12,7 @@
 #include "kernels/cpu/block_maths.h"
 #include "kernels/cpu/broadcast_sums.h"
 #include "kernels/cpu/operand_accessor.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 #include "kernels/elementwise_call.h"
 
 namespace opsweep::cpu {

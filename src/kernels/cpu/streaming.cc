@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 #include "support/integers.h"
 
 #undef HWY_TARGET_INCLUDE

@@ -26,6 +26,8 @@ class ElementwiseOperator final : public OneShapeOperator {
   explicit ElementwiseOperator(Contract contract)
       : OneShapeOperator(contract.signature, {256, 256}), contract_(std::move(contract)) {}
 
+  [[nodiscard]] const Contract& contract() const { return contract_; }
+
   [[nodiscard]] Cost cost(const Problem& problem) const override {
     Cost cost{.flops = size_of(problem)};
     for (const std::optional<OperandSpec>& output : problem.outputs) {
@@ -119,6 +121,10 @@ class ElementwiseOperator final : public OneShapeOperator {
 
 std::unique_ptr<const Operator> make_operator(Contract contract) {
   return std::make_unique<ElementwiseOperator>(std::move(contract));
+}
+
+const Contract& contract_of(const Operator& op) {
+  return dynamic_cast<const ElementwiseOperator&>(op).contract();
 }
 
 Point Contract::constants(const Attributes& attributes) const {

@@ -114,6 +114,9 @@ struct Contract {
 
 std::unique_ptr<const Operator> make_operator(Contract contract);
 
+/// For an operator of this family.
+const Contract& contract_of(const Operator& op);
+
 std::vector<DefaultSuite> default_sweep(const Contract& contract);
 void expect(const Contract& contract, const Call& call, Judge& judge);
 

@@ -12,7 +12,7 @@
 #include <string_view>
 
 #include "cuda/emulator/device.h"
-#include "kernels/cpu/eigh/openblas.h"
+#include "kernels/cpu/eigh/lapack_driver.h"
 
 namespace opsweep::emulator {
 namespace {
@@ -38,7 +38,7 @@ cusolverStatus_t solve(const Matrices& given, void* a, void* w, int* info, bool 
     return CUSOLVER_STATUS_INVALID_VALUE;
   }
   const bool with_vectors = given.mode == CUSOLVER_EIG_MODE_VECTOR;
-  const cpu::eigh::OpenBlasThreads threads(1);
+  const OpenBlasThreads threads(1);
   cpu::eigh::LapackDriver<T> driver(
       {.n = n, .with_vectors = with_vectors, .lower = given.triangle == CUBLAS_FILL_MODE_LOWER});
   const char* const setting = std::getenv("OPSWEEP_EMULATED_SOLVER");

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kernels/cpu/batch_norm/panel_pass.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 #include "opsweep/kernels.h"
 
 namespace opsweep::cpu {

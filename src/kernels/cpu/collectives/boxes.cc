@@ -8,7 +8,7 @@
 
 #include "kernels/cpu/collectives/box_runs.h"
 #include "kernels/cpu/collectives/cells.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 #include "support/integers.h"
 #include "tensor/chunks.h"
 #include "tensor/plain_elements.h"

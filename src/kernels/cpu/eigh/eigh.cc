@@ -8,7 +8,7 @@
 #include "kernels/cpu/eigh/lane_kernel.h"
 #include "kernels/cpu/eigh/matrices.h"
 #include "kernels/cpu/eigh/solvers.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 #include "support/integers.h"
 
 namespace opsweep::cpu {

@@ -8,9 +8,9 @@
 #include <cmath>
 
 #include "kernels/cpu/eigh/matrices.h"
-#include "kernels/cpu/eigh/openblas.h"
+#include "kernels/cpu/eigh/lapack_driver.h"
 #include "kernels/cpu/eigh/solvers.h"
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 #include "opsweep/error.h"
 #include "opsweep/kernels.h"
 #include "support/integers.h"

@@ -1,4 +1,4 @@
-#include "kernels/cpu/threads.h"
+#include "support/threads.h"
 
 #include <fmt/format.h>
 #include <pthread.h>
@@ -60,7 +60,7 @@ void set_thread_count(int threads) {
   threads_setting() = threads_lost ? 1 : checked;
 }
 
-void cpu::parallel_ranges(std::int64_t count, std::int64_t grain,
+void parallel_ranges(std::int64_t count, std::int64_t grain,
                           const std::function<void(std::int64_t, std::int64_t)>& work) {
   const auto threads = static_cast<int>(std::clamp<std::int64_t>(count / grain, 1, thread_count()));
   if (threads > 1) threads_started = true;

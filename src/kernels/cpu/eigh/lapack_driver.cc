@@ -1,12 +1,9 @@
-#include "kernels/cpu/eigh/openblas.h"
+#include "kernels/cpu/eigh/lapack_driver.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
-#include <sstream>
 
 // Only the prototypes come from LAPACKE. Its library would call any installed liblapack.so.3.
 #define lapack_complex_float std::complex<float>
@@ -14,9 +11,6 @@
 #include <lapack.h>
 
 #include "opsweep/error.h"
-#include "opsweep/kernels.h"
-#include "support/plugins.h"
-#include "support/text.h"
 
 namespace opsweep::cpu::eigh {
 namespace {
@@ -24,86 +18,12 @@ namespace {
 // The workspace of syevd, a little over 2 n^2, must fit an int.
 constexpr std::int64_t kLargestOrder = 32'000;
 
-// PyTorch loads MKL into the global symbol scope, where MKL would interpose on OpenBLAS's calls to
-// its own routines. RTLD_DEEPBIND prevents that, but the sanitizers refuse it.
-int binding_flags() {
-#ifdef RTLD_DEEPBIND
-  if (dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path") == nullptr) return RTLD_DEEPBIND;
-#endif
-  return 0;
-}
-
-void* load_library() {
-  constexpr const char* kName = "libopenblas.so.0";
-  // A self-contained wheel has a copy of its own.
-  const std::string first = find_plugin(kName).value_or(OPSWEEP_OPENBLAS);
-  for (const char* path : {first.c_str(), kName}) {
-    if (void* loaded = dlopen(path, RTLD_LAZY | RTLD_LOCAL | binding_flags())) return loaded;
-  }
-  throw Error(fmt::format(
-      "eigh needs OpenBLAS (libopenblas0-openmp on Debian or Ubuntu), which did not load: {}",
-      dlerror()));
-}
-
-// On an Intel processor that it does not recognise, OpenBLAS falls back to its SSE3 (Prescott)
-// kernels. They are slow, and a NaN that one call leaves in their scratch memory corrupts later
-// calls. Returns the OPENBLAS_CORETYPE to use instead, or null.
-const char* better_kernels(void* handle) {
-  const auto core = reinterpret_cast<char* (*)()>(dlsym(handle, "openblas_get_corename"));
-  if (core == nullptr || std::string_view(core()) != "Prescott") return nullptr;
-  const std::vector<std::string> sets = instruction_sets();
-  if (std::ranges::count(sets, "avx512") > 0) return "SkylakeX";
-  return std::ranges::count(sets, "avx2") > 0 ? "Haswell" : nullptr;
-}
-
-void* library() {
-  static void* const handle = [] {
-    constexpr const char* kChoice = "OPENBLAS_CORETYPE";
-    void* loaded = load_library();
-    const char* const kernels = better_kernels(loaded);
-    if (kernels == nullptr || std::getenv(kChoice) != nullptr) return loaded;
-    // OpenBLAS reads the variable only at load time, and has no other way to select its kernels.
-    dlclose(loaded);
-    setenv(kChoice, kernels, 0);
-    loaded = load_library();
-    unsetenv(kChoice);
-    return loaded;
-  }();
-  return handle;
-}
-
-template <class Function>
-Function* find(const char* name) {
-  // Without deep binding, OpenBLAS binds to any OpenMP runtime that the process has already loaded.
-  const bool is_shared = binding_flags() == 0 && std::string_view(name).starts_with("omp_");
-  void* symbol = is_shared ? dlsym(RTLD_DEFAULT, name) : nullptr;
-  if (symbol == nullptr) symbol = dlsym(library(), name);
-  if (symbol == nullptr) throw Error(fmt::format("this build of OpenBLAS lacks {}", name));
-  return reinterpret_cast<Function*>(symbol);
-}
-
-// OpenBLAS's OpenMP build takes its thread count from the calling thread's setting in the OpenMP
-// runtime that it is bound to, which need not be ours. Its other builds have one setting for the
-// whole process.
-struct ThreadControl {
-  static constexpr int kOpenMpBuild = 2;
-  bool has_openmp = find<int()>("openblas_get_parallel")() == kOpenMpBuild;
-  int (*get)() = find<int()>(has_openmp ? "omp_get_max_threads" : "openblas_get_num_threads");
-  void (*set)(int) = find<void(int)>(has_openmp ? "omp_set_num_threads"
-                                                : "openblas_set_num_threads");
-};
-
-const ThreadControl& thread_control() {
-  static const ThreadControl control;
-  return control;
-}
-
 template <class Ev, class Evd, class Evr>
 struct Routines {
   explicit Routines(const std::string& prefix)
-      : ev(find<Ev>((prefix + "ev_").c_str())),
-        evd(find<Evd>((prefix + "evd_").c_str())),
-        evr(find<Evr>((prefix + "evr_").c_str())) {}
+      : ev(openblas_function<Ev>((prefix + "ev_").c_str())),
+        evd(openblas_function<Evd>((prefix + "evd_").c_str())),
+        evr(openblas_function<Evr>((prefix + "evr_").c_str())) {}
 
   Ev* ev;
   Evd* evd;
@@ -130,22 +50,6 @@ std::size_t reported_size(Real size) {
 }
 
 }  // namespace
-
-std::string openblas_version() {
-  std::istringstream configuration(find<char*()>("openblas_get_config")());
-  std::string name;
-  std::string version;
-  configuration >> name >> version;
-  return version + "-" + lower_case(find<char*()>("openblas_get_corename")());
-}
-
-OpenBlasThreads::OpenBlasThreads(int threads)
-    : set_(thread_control().set), saved_(thread_control().get()) {
-  set_(threads);
-}
-
-// NOLINTNEXTLINE(bugprone-exception-escape): the function is C, and cannot throw
-OpenBlasThreads::~OpenBlasThreads() { set_(saved_); }
 
 template <class T>
 LapackDriver<T>::LapackDriver(const DriverOptions& options)

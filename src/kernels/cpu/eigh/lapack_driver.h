@@ -2,31 +2,13 @@
 
 #include <cstdint>
 #include <new>
-#include <string>
 #include <vector>
 
 #include "kernels/cpu/eigh/scalars.h"
+#include "support/openblas.h"
 
-/// LAPACK's eigensolvers, from OpenBLAS. The library is loaded on first use, so that a process that
-/// never needs it pays nothing, and with local symbols, so that it and another BLAS never call each
-/// other. The first call that needs it throws Error if it cannot be loaded.
+/// LAPACK's eigensolvers, from OpenBLAS.
 namespace opsweep::cpu::eigh {
-
-/// OpenBLAS's version and the kernels that it chose for this processor: "0.3.21-haswell".
-std::string openblas_version();
-
-/// Sets how many threads OpenBLAS uses for calls from this thread, until the end of the scope.
-class OpenBlasThreads {
- public:
-  explicit OpenBlasThreads(int threads);
-  ~OpenBlasThreads();
-  OpenBlasThreads(const OpenBlasThreads&) = delete;
-  OpenBlasThreads& operator=(const OpenBlasThreads&) = delete;
-
- private:
-  void (*set_)(int);
-  int saved_;
-};
 
 /// For complex elements these stand for heev, heevd and heevr.
 enum class Routine : std::uint8_t { syev, syevd, syevr };

@@ -3,11 +3,13 @@
 #include <cstdint>
 #include <functional>
 
-namespace opsweep::cpu {
+#include "opsweep/kernels.h"
+
+namespace opsweep {
 
 /// Divides [0, count) into one range per thread, each at least `grain` long, and runs `work` on
 /// each in a clean floating-point environment. An exception is rethrown once all ranges have ended.
 void parallel_ranges(std::int64_t count, std::int64_t grain,
                      const std::function<void(std::int64_t begin, std::int64_t end)>& work);
 
-}  // namespace opsweep::cpu
+}  // namespace opsweep

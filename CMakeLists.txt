@@ -23,6 +23,8 @@ endif()
 # Without contraction, inputs and references have the same bits on every processor.
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:C,CXX>:-ffp-contract=off;-Wall;-Wextra;-Wno-missing-field-initializers>")
+# GCC spends a tenth of its time on collecting its own garbage, unless it may keep more of it.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=524288>)
 
 include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)

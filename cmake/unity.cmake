@@ -1,6 +1,7 @@
 # Most of a file's compile time goes into the templates of the same few libraries, so each folder of
-# a target is compiled as one unit. Names that are private to a file must be unique in its folder.
-option(OPSWEEP_UNITY "Compile each folder as one unit; turn it off for quicker edits" ON)
+# a target, or each group of folders, is compiled as one unit. Names that are private to a file must
+# be unique in its unit.
+option(OPSWEEP_UNITY "Compile folders as single units; turn it off for quicker edits" ON)
 
 function(compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${OPSWEEP_UNITY} UNITY_BUILD_MODE GROUP)
@@ -18,4 +19,25 @@ function(compile_by_folder target)
       set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
     endif()
   endforeach()
+endfunction()
+
+# After compile_by_folder, makes one unit of these folders. Their subfolders are not included.
+function(compile_together unit)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB sources ${folder}/*.cc)
+    foreach(source IN LISTS sources)
+      get_source_file_property(group ${source} UNITY_GROUP)
+      if(group)
+        set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${unit})
+      endif()
+    endforeach()
+  endforeach()
+endfunction()
+
+# Options on the unit's own sources would take them out of it, so they go on the file that CMake
+# writes.
+function(unit_options target unit)
+  get_target_property(folder ${target} BINARY_DIR)
+  set_property(SOURCE ${folder}/CMakeFiles/${target}.dir/Unity/unity_${unit}_cxx.cxx
+               TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS ${ARGN})
 endfunction()

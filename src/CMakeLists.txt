@@ -3,6 +3,16 @@ file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS support/*.cc tensor/*.cc judg
 list(FILTER kernel_sources EXCLUDE REGEX "/src/kernels/cuda/")
 add_library(opsweep_kernels STATIC ${kernel_sources})
 compile_by_folder(opsweep_kernels)
+compile_together(native tensor inputs kernels kernels/cpu kernels/cpu/batch_norm
+                 kernels/cpu/collectives kernels/cpu/eigh)
+compile_together(families judge ops/batch_norm ops/collectives ops/eigh ops/elementwise
+                 ops/elementwise/catalogue)
+compile_together(cases support ops case)
+# Much of the compile time of code without hot loops goes into inlining strings and containers.
+set(less_inlining "$<$<CXX_COMPILER_ID:GNU>:-fno-inline-functions;--param=max-inline-insns-single=15>")
+unit_options(opsweep_kernels families
+             "$<$<CONFIG:Release>:-O2;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>>")
+unit_options(opsweep_kernels cases "$<$<CONFIG:Release>:-O2;${less_inlining}>")
 target_include_directories(opsweep_kernels PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${CMAKE_CURRENT_SOURCE_DIR}>")
 target_link_libraries(opsweep_kernels PUBLIC fmt::fmt hwy::hwy OpenMP::OpenMP_CXX Threads::Threads)
@@ -30,6 +40,13 @@ file(GLOB engine_sources CONFIGURE_DEPENDS backends/*.cc plan/*.cc execute/*.cc 
 list(FILTER engine_sources EXCLUDE REGEX "/cli/main\\.cc$")
 add_library(opsweep_engine STATIC ${engine_sources})
 compile_by_folder(opsweep_engine)
+# Plug-ins link `backends` alone, so it stays a unit of its own.
+compile_together(running plan execute workers cluster store bench)
+compile_together(diagnosis evidence explain shrink known)
+compile_together(commands replay report cli)
+unit_options(opsweep_engine running "$<$<CONFIG:Release>:${less_inlining}>")
+unit_options(opsweep_engine diagnosis $<$<CONFIG:Release>:-O1>)
+unit_options(opsweep_engine commands "$<$<CONFIG:Release>:-O1;${less_inlining}>")
 file(GLOB page_parts CONFIGURE_DEPENDS report/page/*)
 add_custom_command(OUTPUT page.cc DEPENDS ${page_parts} ${PROJECT_SOURCE_DIR}/cmake/page.cmake
   COMMAND ${CMAKE_COMMAND} -D FOLDER=${CMAKE_CURRENT_SOURCE_DIR}/report/page -D OUTPUT=page.cc

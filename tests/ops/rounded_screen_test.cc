@@ -6,8 +6,8 @@
 namespace opsweep::test {
 namespace {
 
-// Not a multiple of any vector width.
-constexpr std::int64_t kScreened = 9001;
+// Large enough to be screened, and not a multiple of any vector width.
+constexpr std::int64_t kScreened = (1 << 18) + 809;
 
 Call computed_call(const Variant& variant, DType dtype, Random& random) {
   Call call = generate_call(variant, [&](std::size_t) {

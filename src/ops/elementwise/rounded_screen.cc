@@ -198,8 +198,8 @@ namespace opsweep::elementwise {
 HWY_EXPORT(screen_rounded);
 
 bool pass_if_rounded(const Contract& contract, const Call& call, Judge& judge) {
-  // Below this size too few values repeat to pay for clearing the table.
-  constexpr std::int64_t kSmallest = 8192;
+  // Below this size too few values repeat, and the full judge is quicker.
+  constexpr std::int64_t kSmallest = 1 << 18;
   const auto suits = [](const std::optional<Tensor>& tensor) {
     return tensor && element_bits(tensor->dtype()) == 16 && tensor->size() >= kSmallest;
   };

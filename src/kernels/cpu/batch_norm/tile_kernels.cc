@@ -83,9 +83,7 @@ class TileLoop {
   static void run(const Tile& tile, Columns<Real>& columns) {
     const std::int64_t rows = tile.rows / kRowStep * kRowStep;
     const std::int64_t width = tile.width / kStep * kStep;
-    const auto body =
-        tile.prefetch_distance != 0 ? choose_body<true>(tile) : choose_body<false>(tile);
-    if (width > 0) body(tile, columns, rows, width);
+    if (width > 0) choose_body(tile)(tile, columns, rows, width);
     if (rows < tile.rows || width < tile.width) run_edges(tile, columns, rows, width);
   }
 
@@ -102,38 +100,41 @@ class TileLoop {
       HWY_TARGET == HWY_AVX3 || (HWY_TARGET == HWY_AVX2 && kElementBytes == 4) ? 2 : 1;
   static constexpr bool kReadsGrad = kPass == Pass::gradient_sums || kPass == Pass::input_gradient;
   static constexpr bool kSums = kPass == Pass::moments || kPass == Pass::gradient_sums;
+  // A second loop is slow to compile, so the rare paths do without.
+  static constexpr bool kHasCachedBody = std::is_same_v<Real, float> && HWY_TARGET != HWY_SSE4 &&
+                                         HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
 
   // The copies tell the compiler that stores cannot change the tile.
   HWY_INLINE TileLoop(const Tile& tile, Columns<Real>& columns)
       : floor_(hn::Set(Format::kTag, columns.floor)),
         ceiling_(hn::Set(Format::kTag, columns.ceiling)),
         operands_(tile.operands),
+        prefetches_(tile.prefetch_distance != 0),
         columns_(columns) {}
 
-  template <bool kPrefetches>
+  // A tile that prefetches or streams waits for memory, which hides the branches on how it does.
   static auto choose_body(const Tile& tile) {
-    if constexpr (!kSums && std::is_same_v<Real, float>) {
-      using enum Stores;
-      if (tile.stores == streamed) return &run_body<kPrefetches, streamed>;
-      if (tile.stores == streamed_pieces) return &run_body<kPrefetches, streamed_pieces>;
+    if constexpr (kHasCachedBody) {
+      if (tile.prefetch_distance == 0 && tile.stores == Stores::cached) return &run_body<true>;
     }
-    return &run_body<kPrefetches, Stores::cached>;
+    return &run_body<false>;
   }
 
   // The whole steps of whole groups of rows.
-  template <bool kPrefetches, Stores kStores>
+  template <bool kIsCached>
   static HWY_NOINLINE HWY_FLATTEN void run_body(const Tile& tile, Columns<Real>& columns,
                                                 std::int64_t rows, std::int64_t width) {
     TileLoop loop(tile, columns);
     const std::int64_t distance = tile.prefetch_distance;
+    const Stores stores = kIsCached ? Stores::cached : tile.stores;
     const std::int64_t pitch = tile.operands[kX].pitch;
     // Rows without gaps are prefetched in the order of addresses, which memory serves fastest.
     const bool has_gaps = pitch != width * kElementBytes;
     const std::int64_t column_lead = has_gaps ? 0 : (kRowStep - 1) * kElementBytes;
     const auto run_block = [&](auto steps, std::int64_t column) HWY_ATTR {
       const std::int64_t row_lag = has_gaps ? 0 : pitch - steps * kStepBytes;
-      loop.block<steps, kPrefetches>(column, kRowStep, kStep, kStores,
-                                     distance + column * column_lead, row_lag);
+      loop.block<steps, !kIsCached>(column, kRowStep, kStep, stores,
+                                    distance + column * column_lead, row_lag);
     };
     for (std::int64_t row = 0; row < rows; row += kRowStep, loop.next_rows()) {
       std::int64_t column = 0;
@@ -161,7 +162,7 @@ class TileLoop {
 
   // Each step has `count` columns. Prefetches go `ahead` bytes past the first row's loads, and
   // `row_lag` less for each later row.
-  template <int kSteps, bool kPrefetches>
+  template <int kSteps, bool kMayPrefetch>
   HWY_INLINE void block(std::int64_t column, std::int64_t rows, std::int64_t count, Stores stores,
                         std::int64_t ahead, std::int64_t row_lag) const {
     std::array<std::array<PassMaths, 2>, kSteps> maths;
@@ -186,9 +187,9 @@ class TileLoop {
 #pragma GCC unroll 2
       for (int step = 0; step < kSteps; ++step) {
         const auto& [left, right] = maths[step];
-        const Pair x = load<kPrefetches>(at[kX] + step * kStepBytes, count, ahead);
+        const Pair x = load<kMayPrefetch>(at[kX] + step * kStepBytes, count, ahead);
         const Pair grad =
-            kReadsGrad ? load<kPrefetches>(at[kGrad] + step * kStepBytes, count, ahead) : x;
+            kReadsGrad ? load<kMayPrefetch>(at[kGrad] + step * kStepBytes, count, ahead) : x;
         if constexpr (kSums) {
           left.add(x[0], grad[0], row == 0, first[step][0], second[step][0]);
           right.add(x[1], grad[1], row == 0, first[step][1], second[step][1]);
@@ -204,9 +205,9 @@ class TileLoop {
     }
   }
 
-  template <bool kPrefetches>
-  static HWY_INLINE Pair load(const std::byte* from, std::int64_t count, std::int64_t ahead) {
-    for (std::int64_t i = 0; kPrefetches && i < kStepBytes; i += kCacheLine) {
+  template <bool kMayPrefetch>
+  HWY_INLINE Pair load(const std::byte* from, std::int64_t count, std::int64_t ahead) const {
+    for (std::int64_t i = 0; kMayPrefetch && prefetches_ && i < kStepBytes; i += kCacheLine) {
       __builtin_prefetch(from + ahead + i);
     }
     return load_step<Format>(from, count);
@@ -227,6 +228,7 @@ class TileLoop {
   Vector floor_;
   Vector ceiling_;
   PerOperand<Rows> operands_;
+  bool prefetches_;
   Columns<Real>& columns_;
 };
 

@@ -26,8 +26,9 @@ require_package(OpenMP "g++ (or libomp-dev for Clang)" COMPONENTS CXX)
 require_package(Threads libc6-dev)
 require_header(DLPACK_INCLUDE_DIR dlpack/dlpack.h libdlpack-dev)
 require_header(LAPACK_INCLUDE_DIR lapack.h liblapacke-dev)
+require_header(CBLAS_INCLUDE_DIR cblas.h libopenblas-openmp-dev)
 
-# OpenBLAS is loaded from this path when eigh first needs it, and is not linked. Its OpenMP build
+# OpenBLAS is loaded from this path when it is first needed, and is not linked. Its OpenMP build
 # shares the kernels' threads.
 find_library(OPENBLAS_LIBRARY NAMES libopenblas.so.0 openblas PATH_SUFFIXES openblas-openmp)
 if(NOT OPENBLAS_LIBRARY)

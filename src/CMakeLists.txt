@@ -1,5 +1,6 @@
 # Tensors, operators' contracts and the native kernels: usable without the sweep engine.
-file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS support/*.cc tensor/*.cc judge/*.cc ops/*.cc case/*.cc inputs/*.cc kernels/*.cc)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS support/*.cc tensor/*.cc judge/*.cc ops/*.cc case/*.cc inputs/*.cc
+     graph/*.cc kernels/*.cc)
 list(FILTER kernel_sources EXCLUDE REGEX "/src/kernels/cuda/")
 add_library(opsweep_kernels STATIC ${kernel_sources})
 compile_by_folder(opsweep_kernels)
@@ -8,17 +9,20 @@ compile_together(native tensor inputs kernels kernels/cpu kernels/cpu/batch_norm
 compile_together(families judge ops/batch_norm ops/collectives ops/eigh ops/elementwise
                  ops/elementwise/catalogue)
 compile_together(cases support ops case)
+compile_together(graphs graph ops/graph)
 # Much of the compile time of code without hot loops goes into inlining strings and containers.
 set(less_inlining "$<$<CXX_COMPILER_ID:GNU>:-fno-inline-functions;--param=max-inline-insns-single=15>")
 unit_options(opsweep_kernels families
              "$<$<CONFIG:Release>:-O2;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>>")
 unit_options(opsweep_kernels cases "$<$<CONFIG:Release>:-O2;${less_inlining}>")
+unit_options(opsweep_kernels graphs
+             "$<$<CONFIG:Release>:-O2;${less_inlining};$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>>")
 target_include_directories(opsweep_kernels PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${CMAKE_CURRENT_SOURCE_DIR}>")
 target_link_libraries(opsweep_kernels PUBLIC fmt::fmt hwy::hwy OpenMP::OpenMP_CXX Threads::Threads)
 target_link_libraries(opsweep_kernels PRIVATE ${CMAKE_DL_LIBS}
   $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-target_include_directories(opsweep_kernels SYSTEM PRIVATE ${LAPACK_INCLUDE_DIR})
+target_include_directories(opsweep_kernels SYSTEM PRIVATE ${LAPACK_INCLUDE_DIR} ${CBLAS_INCLUDE_DIR})
 target_compile_definitions(opsweep_kernels PRIVATE OPSWEEP_OPENBLAS="${OPENBLAS_LIBRARY}")
 # Leaves AVX-512, AVX2, SSE4, NEON and the baseline. The maths needs vectors of a known size.
 set(skipped SSSE3 AVX3_DL SVE SVE2 SVE_256 SVE2_128 ${OPSWEEP_SKIPPED_TARGETS})
@@ -30,6 +34,9 @@ target_compile_definitions(opsweep_kernels PUBLIC
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND hwy_VERSION VERSION_LESS 1.1)
   target_compile_options(opsweep_kernels PRIVATE -march=armv8-a+crypto)
 endif()
+# Without these, a loop with a root or a choice in it is not vectorised.
+set_source_files_properties(graph/loops.cc PROPERTIES COMPILE_OPTIONS
+  "-fno-trapping-math;-fno-math-errno;$<$<CONFIG:Release>:-O2>")
 # GCC's scheduler then interleaves the two vectors of a step, which hides their latency.
 set_source_files_properties(kernels/cpu/fast/fast_kernels.cc PROPERTIES COMPILE_OPTIONS
   "-fno-trapping-math;$<$<CONFIG:Release>:-O2;$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>>")

@@ -14,6 +14,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "ops/operator.h"
+
 /// The private module opsweep._core. python/opsweep/_core.pyi documents it.
 namespace opsweep::python {
 
@@ -21,9 +23,13 @@ namespace nb = nanobind;
 
 void bind_tensors(nb::module_& module);
 void bind_operators(nb::module_& module);
+void bind_graphs(nb::module_& module);
 void bind_gpu(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_kernel_memory(nb::module_& module);
 void bind_loaded_sources(nb::module_& module);
+
+/// From a Definition of the package.
+std::shared_ptr<const Operator> make_graph_operator(nb::object definition, std::string body);
 
 }  // namespace opsweep::python

@@ -10,6 +10,7 @@
 #include "python_backend.h"
 #include "report/cause_text.h"
 #include "report/tally.h"
+#include "results.h"
 #include "store/recorded_run.h"
 #include "support/text.h"
 
@@ -17,6 +18,7 @@ namespace opsweep::python {
 namespace {
 
 using namespace nb::literals;
+using Names = std::vector<std::string>;
 
 // Paths and arguments arrive as bytes, since they need not be UTF-8.
 std::string to_text(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
@@ -27,50 +29,8 @@ std::vector<std::string> to_texts(const std::vector<nb::bytes>& all) {
   return texts;
 }
 
-nb::object decode(const std::string& text) {
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
-}
-
 WorkerCommands worker_commands(const std::vector<nb::bytes>& command) {
   return {.native = to_texts(command), .python = to_texts(command)};
-}
-
-std::optional<std::string_view> name_of(std::optional<Kind> kind) {
-  return kind ? std::optional(to_string(*kind)) : std::nullopt;
-}
-
-// The keys are the fields of opsweep.Element.
-nb::dict to_dict(const Element& element) {
-  nb::dict inputs;
-  for (const auto& [name, value] : element.inputs) inputs[name.c_str()] = value;
-  nb::dict fields;
-  fields["output"] = element.output;
-  fields["index"] = nb::tuple(nb::cast(element.index));
-  fields["inputs"] = inputs;
-  fields["got"] = element.got;
-  fields["expected"] = element.expected;
-  fields["bound"] = element.bound;
-  fields["fault"] = name_of(element.fault);
-  fields["rank"] = element.rank;
-  return fields;
-}
-
-// The keys are fields of opsweep.Result.
-nb::dict to_dict(const Result& result) {
-  const Verdict& verdict = result.verdict;
-  nb::list worst;
-  for (const Element& element : verdict.worst) worst.append(to_dict(element));
-  nb::dict fields;
-  fields["case"] = decode(result.line);
-  fields["status"] = to_string(verdict.status);
-  fields["kind"] = name_of(verdict.kind);
-  fields["reason"] = decode(verdict.reason);
-  fields["rule"] = verdict.rule.empty() ? nb::none() : decode(verdict.rule);
-  fields["output"] = decode(verdict.output);
-  fields["elements"] = verdict.elements;
-  fields["wrong"] = verdict.wrong;
-  fields["worst"] = worst;
-  return fields;
 }
 
 void check_signals() {
@@ -81,10 +41,10 @@ void check_signals() {
 /// Runs cases in this process. Ctrl-C stops it before the interrupted case is blamed.
 class InterruptibleRunner final : public Runner {
  public:
-  explicit InterruptibleRunner(nb::object adapter)
-      : runner_(run_in_process(wrap_adapter(std::move(adapter), interrupt_), {})) {}
-  InterruptibleRunner(const BackendSpec& spec, nb::handle open_adapter)
-      : runner_(run_in_process(open_backend(spec, open_adapter, interrupt_), {})) {}
+  InterruptibleRunner(nb::object adapter, const Registry& operators, const Names& arithmetic)
+      : runner_(run_in_process(wrap_adapter(std::move(adapter), interrupt_), operators, parse_arithmetic(arithmetic))) {}
+  InterruptibleRunner(const BackendSpec& spec, nb::handle open_adapter, const Registry& operators, const Names& arithmetic)
+      : runner_(run_in_process(open_backend(spec, open_adapter, interrupt_), operators, parse_arithmetic(arithmetic))) {}
 
   [[nodiscard]] const BackendInfo& backend() const override { return runner_->backend(); }
 
@@ -103,10 +63,10 @@ class InterruptibleRunner final : public Runner {
 
 std::unique_ptr<Runner> make_workers(const nb::bytes& backend,
                                      const std::vector<nb::bytes>& command, int jobs,
-                                     double timeout, int max_ranks) {
+                                     double timeout, int max_ranks, const Registry& operators, const Names& arithmetic) {
   PoolOptions options{.commands = worker_commands(command),
                       .backend = BackendSpec::parse(to_text(backend)),
-                      .jobs = jobs,
+.operators = operators, .arithmetic = parse_arithmetic(arithmetic), .jobs = jobs,
                       .timeout_seconds = timeout,
                       .max_ranks = max_ranks,
                       .check_interrupt = check_signals};
@@ -114,18 +74,19 @@ std::unique_ptr<Runner> make_workers(const nb::bytes& backend,
   return start_workers(std::move(options));
 }
 
-std::unique_ptr<Runner> make_in_process(const nb::bytes& backend, nb::handle open_adapter) {
-  return std::make_unique<InterruptibleRunner>(BackendSpec::parse(to_text(backend)), open_adapter);
+std::unique_ptr<Runner> make_in_process(const nb::bytes& backend, nb::handle open_adapter, const Registry& operators, const Names& arithmetic) {
+  return std::make_unique<InterruptibleRunner>(BackendSpec::parse(to_text(backend)), open_adapter, operators, arithmetic);
 }
 
-std::unique_ptr<Runner> make_of_adapter(nb::object adapter) {
-  return std::make_unique<InterruptibleRunner>(std::move(adapter));
+std::unique_ptr<Runner> make_of_adapter(nb::object adapter, const Registry& operators, const Names& arithmetic) {
+  return std::make_unique<InterruptibleRunner>(std::move(adapter), operators, arithmetic);
 }
 
 Plan make_plan(const std::vector<nb::bytes>& targets, std::vector<std::string> suites,
-               const std::vector<std::string>& overrides) {
+               const std::vector<std::string>& overrides, const Registry& operators) {
   PlanRequest request{
       .targets = to_texts(targets), .suites = std::move(suites), .check_interrupt = check_signals};
+  request.operators = operators;
   std::ranges::transform(overrides, std::back_inserter(request.overrides), parse_override);
   return Plan(request);
 }
@@ -189,25 +150,38 @@ nb::tuple run_plan(const Plan& plan, std::unique_ptr<Runner> runner, std::string
 }
 
 int run_command_line(const std::vector<nb::bytes>& arguments,
-                     const std::vector<nb::bytes>& command) {
+                     const std::vector<nb::bytes>& command, nb::handle load_file) {
   const std::vector<std::string> words = to_texts(arguments);
   const WorkerCommands commands = worker_commands(command);
   const nb::gil_scoped_release release;
-  return cli::run_command_line(words, commands);
+  return cli::run_command_line(words, commands, [&](const cli::OperatorFile& file) {
+    return calling_python([&] {
+      const nb::bytes path(file.path.data(), file.path.size());
+      return nb::cast<Registry>(load_file(path, file.overrides, file.max_elements)).added();
+    });
+  });
 }
 
 // Without the GIL, so that a backend's own threads run between calls.
-void serve(nb::handle open_adapter) {
+void serve(nb::handle open_adapter, nb::handle load_definition) {
   const nb::gil_scoped_release release;
   std::exception_ptr only_a_finding;
   serve_cases(
-      [&](const BackendSpec& spec) { return open_backend(spec, open_adapter, only_a_finding); });
+      [&](const BackendSpec& spec) { return open_backend(spec, open_adapter, only_a_finding); },
+      [&](const Signature& signature, const std::string& body) {
+        return calling_python([&] { return make_graph_operator(load_definition(signature.name, body), body); });
+      });
 }
 
 }  // namespace
 
 void bind_engine(nb::module_& module) {
   bind_backend_protocol(module);
+  nb::class_<Registry>(module, "Registry")
+      .def(nb::init<>())
+      .def("add", [](Registry& self, nb::object definition, std::string body) {
+        self.add(make_graph_operator(std::move(definition), std::move(body)));
+      });
   nb::class_<Plan>(module, "Plan").def_static("make", make_plan);
   nb::class_<Runner>(module, "Runner")
       .def_static("workers", make_workers)
@@ -215,7 +189,7 @@ void bind_engine(nb::module_& module) {
       .def_static("of_adapter", make_of_adapter);
   module.def("run_plan", run_plan, "plan"_a, "runner"_a, "profile"_a, "detailed"_a, "database"_a,
              "title"_a, "backend_spec"_a, "known_files"_a, "on_result"_a);
-  module.def("canonical_case", [](std::string_view line) { return parse_case(line, {}).line; });
+  module.def("canonical_case", [](std::string_view line, const Registry& operators) { return parse_case(line, operators).line; });
   module.def("edit_distance", edit_distance);
   module.def("run_command_line", run_command_line);
   module.def("serve_cases", serve);

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "conversions.h"
 #include "opsweep/error.h"
 
 namespace opsweep::python {
@@ -14,14 +15,6 @@ class BackendFailure : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
-
-bool is(const nb::python_error& error, const char* exception_name) {
-  return error.matches(nb::module_::import_("opsweep._core").attr(exception_name));
-}
-
-std::string message_of(const nb::python_error& error) {
-  return nb::cast<nb::bytes>(nb::str(error.value()).attr("encode")("utf-8", "replace")).c_str();
-}
 
 std::vector<std::string> words(nb::handle collection) {
   return nb::cast<std::vector<std::string>>(nb::list(collection));
@@ -34,6 +27,7 @@ BackendInfo read_info(nb::handle adapter) {
     info.flushed.push_back(parse_dtype(name));
   }
   std::ranges::sort(info.flushed);
+  info.arithmetic = parse_arithmetic(words(adapter.attr("arithmetic")));
   info.memory = nb::cast<std::string>(adapter.attr("memory"));
   const std::vector<std::string> abilities = words(adapter.attr("takes"));
   const auto takes = [&](const char* name) { return std::ranges::count(abilities, name) > 0; };
@@ -54,28 +48,6 @@ BackendInfo read_info(nb::handle adapter) {
   return info;
 }
 
-// Python indexes with ints only.
-nb::dict attributes_of(const Call& call) {
-  nb::dict values;
-  for (const auto& [name, value] : call.attributes) {
-    const Attribute& declared = *call.signature->find_attribute(name);
-    if (const auto* pairs = std::get_if<IntegerPairs>(&value)) {
-      nb::list all;
-      for (const auto& [first, second] : *pairs) all.append(nb::make_tuple(first, second));
-      values[name.c_str()] = nb::tuple(all);
-    } else if (const auto* list = std::get_if<Shape>(&value)) {
-      values[name.c_str()] = nb::tuple(nb::cast(*list));
-    } else if (declared.type == AttributeType::flag) {
-      values[name.c_str()] = std::get<double>(value) != 0;
-    } else if (declared.is_integer()) {
-      values[name.c_str()] = static_cast<std::int64_t>(std::get<double>(value));
-    } else {
-      values[name.c_str()] = value;
-    }
-  }
-  return values;
-}
-
 class PythonBackend final : public Backend {
  public:
   PythonBackend(nb::object adapter, std::exception_ptr& interrupt)
@@ -91,10 +63,7 @@ class PythonBackend final : public Backend {
   void run(const Call& call) override { forward("run", call); }
 
   Stopwatch stopwatch(const std::vector<Call>& copies) override {
-    const std::shared_ptr<nb::object> watch(new nb::object, [](const nb::object* held) {
-      const nb::gil_scoped_acquire gil;
-      delete held;
-    });
+    const std::shared_ptr<nb::object> watch = held({});
     in_python([&] { *watch = adapter_.attr("time")(nb::cast(copies, nb::rv_policy::copy)); });
     return [this, watch](std::int64_t calls) {
       double seconds = 0;
@@ -117,17 +86,17 @@ class PythonBackend final : public Backend {
         interrupt_ = std::current_exception();
         throw BackendFailure("KeyboardInterrupt");
       }
-      if (is(error, "Unclaimed")) {
+      if (is_raised(error, "Unclaimed")) {
         const std::vector<std::string> fields = words(error.value().attr("args"));
         throw Unsupported(fields.at(0), fields.at(1));
       }
-      if (is(error, "OtherDtypes")) throw OtherDTypes(message_of(error));
-      if (is(error, "Unsupported")) throw Unsupported(message_of(error));
-      if (is(error, "Rejected")) throw Rejected(message_of(error));
-      if (is(error, "WrongShape")) throw WrongShape(message_of(error));
-      if (is(error, "DeviceLost")) throw DeviceLost(message_of(error));
-      if (is(error, "OutOfMemory")) throw OutOfMemory();
-      throw BackendFailure(is(error, "BackendFailure") ? message_of(error) : error.what());
+      if (is_raised(error, "OtherDtypes")) throw OtherDTypes(message_of(error));
+      if (is_raised(error, "Unsupported")) throw Unsupported(message_of(error));
+      if (is_raised(error, "Rejected")) throw Rejected(message_of(error));
+      if (is_raised(error, "WrongShape")) throw WrongShape(message_of(error));
+      if (is_raised(error, "DeviceLost")) throw DeviceLost(message_of(error));
+      if (is_raised(error, "OutOfMemory")) throw OutOfMemory();
+      throw BackendFailure(is_raised(error, "BackendFailure") ? message_of(error) : error.what());
     }
   }
 
@@ -154,7 +123,7 @@ void bind_backend_protocol(nb::module_& module) {
                      return nb::ndarray<nb::memview, std::uint8_t>(
                          self.memory.data(), {self.memory.size()}, nb::find(self));
                    })
-      .def_prop_ro("attributes", attributes_of);
+      .def_prop_ro("attributes", [](const Call& call) { return attributes_of(*call.signature, call.attributes); });
 }
 
 std::unique_ptr<Backend> wrap_adapter(nb::object adapter, std::exception_ptr& interrupt) {
@@ -170,7 +139,7 @@ std::unique_ptr<Backend> open_backend(const BackendSpec& spec, nb::handle open_a
     return wrap_adapter(open_adapter(target, spec.device), interrupt);
   } catch (const nb::python_error& error) {
     if (error.matches(PyExc_KeyboardInterrupt)) throw;
-    throw Error(is(error, "Error") ? message_of(error) : error.what());
+    throw Error(is_raised(error, "Error") ? message_of(error) : error.what());
   }
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "backends/stopwatch.h"
+#include "judge/arithmetic.h"
 #include "ops/call.h"
 #include "ops/problem.h"
 
@@ -58,6 +59,7 @@ struct BackendInfo {
   std::vector<Misspelling> misspellings;
   /// The files of code that a worker had loaded once it was open.
   std::vector<std::string> loaded_files;
+  Arithmetics arithmetic;
 
   [[nodiscard]] bool lists(std::string_view op) const;
 };

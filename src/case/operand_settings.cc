@@ -87,6 +87,7 @@ class Resolver {
     if (signature_.usual_range && (property == Property::low || property == Property::high)) {
       return fmt::format("{}", signature_.usual_range->at(property == Property::low ? 0 : 1));
     }
+    if (input.dtype && property == Property::dtype) return std::string(to_string(*input.dtype));
     if (input.role == Role::condition && property == Property::dtype) return "bool";
     if (input.role == Role::condition && property == Property::input) return "mask";
     if (input.role == Role::index && property == Property::dtype) {
@@ -95,7 +96,7 @@ class Resolver {
     if (input.role == Role::index && property == Property::input) return "indices";
     if (property == Property::input && !input.source.empty()) return input.source;
     if (property == Property::dtype)
-      return dtype_of_file(for_input(input, Property::input), input.role, DType::f32);
+      return dtype_of_file(for_input(input, Property::input), input.role, usual_dtype());
     if (property == Property::layout && needs_tiles(earlier)) return "tile";
     if (property == Property::shard && is_shape(for_input(input, Property::shard_shape))) {
       return "block";
@@ -108,7 +109,7 @@ class Resolver {
     if (property >= Property::input || !applies(signature_, property, earlier)) return {};
     const Output& output = signature_.outputs[index];
     if (const auto* value = for_output(output, property)) return *value;
-    if (property == Property::dtype && output.dtype != DTypeRule::any) {
+    if (property == Property::dtype && (output.dtype != DTypeRule::any || output.own_dtype)) {
       return std::string(to_string(output.default_dtype(parse_dtype(like.of(property)))));
     }
     if (property == Property::layout && needs_tiles(earlier)) return "tile";
@@ -135,12 +136,18 @@ class Resolver {
       if (property >= Property::strides) return nullptr;
     }
     const bool about_values = property == Property::dtype || property == Property::input;
+    if (input.dtype && (property == Property::dtype || (about_values && is_integral(*input.dtype)))) return nullptr;
     return about_values && has_own_type(input.role) ? nullptr : find(key_of(property));
   }
 
   [[nodiscard]] const std::string* for_output(const Output& output, Property property) const {
     const auto* own = find(key_of(output.name, property));
     return own != nullptr ? own : find(key_of(kAllOutputs, property));
+  }
+
+  [[nodiscard]] DType usual_dtype() const {
+    const bool has_f32 = signature_.dtypes.empty() || std::ranges::count(signature_.dtypes, DType::f32) > 0;
+    return has_f32 ? DType::f32 : signature_.dtypes[0];
   }
 
   static bool is_shape(const std::string* value) { return value != nullptr && *value != "derived"; }

@@ -67,6 +67,19 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
   add_suite_choice(sweep, options);
   add_storing_options(sweep, options);
 
+  CLI::App& pair = add("verify", "Check a benchmark's solution against its problem", on_all_tasks<run>,
+                       "level1/23_Softmax.py mine.py --max-elements 1000000");
+  pair.add_option("PROBLEM", options.problem, "A KernelBench file, or a FlashInfer-Bench or SOL-ExecBench definition")
+      ->required();
+  add_running_options(pair, options);
+  add_suite_choice(pair, options);
+  add_storing_options(pair, options);
+  for (const char* name : {"--backend", "--ops"}) pair.remove_option(pair.get_option(name));
+  pair.add_option("SOLUTION[:DEVICE]", options.backend, "Its solution")->required();
+  pair.add_option("--max-elements", options.max_elements, "Reduce sizes until no input is larger")
+      ->check(CLI::PositiveNumber)
+      ->option_text("N");
+
   CLI::App& logs = add("replay", "Run the cases in MIOpen logs, benchdnn lines or case lines",
                        on_all_tasks<replay_logs>, "training.log --backend torch");
   logs.add_option("FILE", options.targets, "Files to read; - is standard input")->required();
@@ -135,18 +148,21 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
   CLI::App& documents = add("report", "Write stored runs as one HTML page, or as JUnit XML",
                             write_reports, "--html report.html");
   add_report_options(documents, options);
-  for (CLI::App* command : {&sweep, &logs, &one, &documents}) add_junit_option(*command, options);
+  for (CLI::App* command : {&sweep, &pair, &logs, &one, &documents}) add_junit_option(*command, options);
   add_database(documents, options);
 
   add_database(add("runs", "List the stored runs", list_runs, "--db nightly.db"), options);
-  add("ops", "List the operators", list_ops, "'add*'")
-      .add_option("PATTERN", options.targets, "List only these");
+  CLI::App& listing = add("ops", "List the operators", list_ops, "'add*'");
+  listing.add_option("PATTERN", options.targets, "List only these");
+  add_operator_files(listing, options);
   add("bundled", "List the bundled sweeps and rules, or print one to edit", list_bundled,
       "sharded_backward > mine.toml")
       .add_option("NAME", options.targets, "Print this one")
       ->expected(0, 1);
-  add("backends", "List the backends, and why one cannot run here", list_backends, "./mine.so")
-      .add_option("BACKEND", options.targets, "Describe these instead");
+  CLI::App& backends =
+      add("backends", "List the backends, and why one cannot run here", list_backends, "./mine.so");
+  backends.add_option("BACKEND", options.targets, "Describe these instead");
+  add_operator_files(backends, options);
 }
 
 // CLI11 would say only that a mistyped command or option was not expected.
@@ -170,7 +186,18 @@ void check_spelling(const CLI::App& app, const std::vector<std::string>& argumen
   }
 }
 
-int parse_and_run(const std::vector<std::string>& arguments, const WorkerCommands& workers) {
+// `verify PROBLEM SOLUTION` is `run` on the problem's operator, with the solution for a backend.
+void load_operators(Options& options, const OperatorLoader& load) {
+  if (!options.problem.empty()) options.operator_files = {options.problem};
+  for (const std::string& path : options.operator_files) {
+    for (const auto& op : load({path, options.overrides, options.max_elements})) {
+      options.pool.operators.add(op);
+      if (!options.problem.empty()) options.targets.push_back(op->name());
+    }
+  }
+}
+
+int parse_and_run(const std::vector<std::string>& arguments, const WorkerCommands& workers, const OperatorLoader& load) {
   Options options{.pool = {.commands = workers, .check_interrupt = check_interrupt}};
   Command chosen = nullptr;
   CLI::App app("Tells whether a tensor kernel is right, and where it is wrong.", "opsweep");
@@ -184,6 +211,7 @@ int parse_and_run(const std::vector<std::string>& arguments, const WorkerCommand
   } catch (const CLI::Success& request) {
     return app.exit(request);
   }
+  load_operators(options, load);
   if (chosen != nullptr) return chosen(options);
   std::fputs(app.help().c_str(), stderr);
   return kCannotRun;
@@ -212,10 +240,10 @@ void print(std::string_view text) {
 
 void print_json(const nlohmann::ordered_json& object) { print(json_line(object) + '\n'); }
 
-int run_command_line(const std::vector<std::string>& arguments, const WorkerCommands& workers) {
+int run_command_line(const std::vector<std::string>& arguments, const WorkerCommands& workers, const OperatorLoader& load) {
   stop_on_signals();
   try {
-    return parse_and_run(arguments, workers);
+    return parse_and_run(arguments, workers, load);
   } catch (const Stop& stop) {
     if (stop.signal != SIGPIPE) {
       std::fputs("opsweep: interrupted; add --resume to continue a run\n", stderr);

@@ -37,6 +37,10 @@ struct Options {
   std::vector<std::string> suites;
   std::vector<std::string> overrides;
   std::vector<std::string> known_files;
+  std::vector<std::string> operator_files;
+  /// Of `verify`.
+  std::string problem;
+  std::int64_t max_elements = 0;
   std::string backend = "cpu";
   std::string profile = "standard";
   std::string database;
@@ -88,6 +92,9 @@ int list_cases(const Plan& plan, const Options& options);
 int exit_status(const RunOutcome& outcome, std::string_view place = "");
 /// That of several runs together. A failure outranks what could not run.
 int worse_status(int first, int second);
+
+/// The options by which another command would judge alike, each after a space.
+std::string judging_options(const std::vector<std::string>& operator_files, const Arithmetics& declared);
 
 /// The canonical line of the case that the targets spell, after --set and --repeat.
 std::string one_case(const Options& options);

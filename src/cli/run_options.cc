@@ -14,6 +14,12 @@ void add_format(CLI::App& command, Options& options) {
       ->check(CLI::IsMember({"text", "json"}, CLI::ignore_case));
 }
 
+void add_operator_files(CLI::App& command, Options& options) {
+  command.add_option("--ops", options.operator_files, "Operators defined in PyTorch; may be given again")
+      ->option_text("FILE.py")
+      ->allow_extra_args(false);
+}
+
 void add_running_options(CLI::App& command, Options& options) {
   command
       .add_option("--backend", options.backend,
@@ -21,6 +27,14 @@ void add_running_options(CLI::App& command, Options& options) {
       ->option_text("NAME[:DEVICE]");
   command.add_option("--profile", options.profile, "How strictly to judge")
       ->option_text("standard|strict");
+  add_operator_files(command, options);
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--arithmetic", [&](const auto& names) { options.pool.arithmetic = parse_arithmetic(names); },
+          "What the hardware does, such as tf32")
+      ->option_text("A,B")
+      ->delimiter(',')
+      ->allow_extra_args(false);
   command.add_option("--set", options.overrides, "Replace an axis; may be given again")
       ->option_text("KEY=V1,V2")
       ->allow_extra_args(false);

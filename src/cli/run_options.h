@@ -8,6 +8,7 @@
 namespace opsweep::cli {
 
 void add_format(CLI::App& command, Options& options);
+void add_operator_files(CLI::App& command, Options& options);
 void add_running_options(CLI::App& command, Options& options);
 void add_suite_choice(CLI::App& command, Options& options);
 void add_timing_options(CLI::App& command, Options& options);

@@ -20,6 +20,7 @@ std::string check_command(const std::string& line, const Options& options, Profi
   std::string command = "opsweep check " + shell_word(line);
   if (options.backend != Options().backend) command += " --backend " + shell_word(options.backend);
   if (profile != Profile::standard) command += fmt::format(" --profile {}", to_string(profile));
+  command += judging_options(options.operator_files, options.pool.arithmetic);
   if (options.pool.timeout_seconds != PoolOptions().timeout_seconds) {
     command += fmt::format(" --timeout {}", options.pool.timeout_seconds);
   }

@@ -84,11 +84,11 @@ void add_coarsest_place(const std::optional<Finding>& place, std::vector<Finding
 
 class Diagnosis {
  public:
-  Diagnosis(const Call& call, const Problem& problem, Criteria criteria, const Registry& operators)
+  Diagnosis(const Operator& op, const Call& call, const Problem& problem, Criteria criteria, const Registry& operators)
       : call_(call),
         problem_(problem),
         operators_(operators),
-        op_(operators.find(call.signature->name)),
+        op_(op),
         criteria_(std::move(criteria)),
         error_map_(call) {
     criteria_.lists_closest = true;
@@ -157,6 +157,10 @@ class Diagnosis {
     return true;
   }
 
+  [[nodiscard]] const Operator& operator_of(const Call& call) const {
+    return call.signature == &op_.signature() ? op_ : operators_.find(call.signature->name);
+  }
+
   // The call may be of another operator.
   [[nodiscard]] Comparison judge(const Call& call, Criteria criteria) const {
     MeshInputs inputs;
@@ -165,15 +169,20 @@ class Diagnosis {
                              call.inputs[0].value().dtype());
       criteria.mesh_inputs = &inputs;
     }
-    return operators_.find(call.signature->name).compare(call, criteria);
+    return operator_of(call).compare(call, criteria);
   }
 
   [[nodiscard]] Passes judge_under(Profile profile) const {
     return [this, profile](const Call& other) {
       // Where the inputs may be refused, nearly any NaN would pass.
-      if (operators_.find(other.signature->name).may_reject(other, Profile::standard)) return false;
-      const Comparison result =
-          judge(other, {.profile = profile, .flushed = criteria_.flushed, .may_stop_early = true});
+      if (operator_of(other).may_reject(other, Profile::standard)) return false;
+      Comparison result;
+      try {
+        result = judge(other, {.profile = profile, .flushed = criteria_.flushed, .may_stop_early = true,
+                               .arithmetic = criteria_.arithmetic, .on_progress = criteria_.on_progress});
+      } catch (const InvalidError&) {
+        return false;  // with those inputs, an index is out of range
+      }
       // Results that a bound is too wide to judge are no support for anything.
       return !result.kind && result.reason.empty() && result.skipped < result.elements &&
              result.skipped - comparison_.skipped <
@@ -282,14 +291,13 @@ class Diagnosis {
 }  // namespace
 }  // namespace evidence
 
-std::shared_ptr<const Evidence> gather_evidence(const Call& call, const Criteria& criteria,
+std::shared_ptr<const Evidence> gather_evidence(const Operator& op, const Call& call, const Criteria& criteria,
                                                 const Registry& operators) {
-  const Operator& op = operators.find(call.signature->name);
   const Problem problem = op.problem_of(given_by(op.signature(), call.inputs), call.attributes);
   if (evidence::work_of(op, problem, call) > evidence::kMostWork) return nullptr;
   const CleanFloatEnvironment environment;
   try {
-    return evidence::Diagnosis(call, problem, criteria, operators).conclude();
+    return evidence::Diagnosis(op, call, problem, criteria, operators).conclude();
   } catch (const std::bad_alloc&) {
     return nullptr;  // the failure stands without it
   }

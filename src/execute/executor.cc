@@ -41,8 +41,8 @@ bool names_output_dtype(const Case& subject) {
 
 class InProcessRunner final : public Runner {
  public:
-  InProcessRunner(std::unique_ptr<Backend> backend, Registry operators)
-      : backend_(std::move(backend)), executor_(*backend_, std::move(operators)) {}
+  InProcessRunner(std::unique_ptr<Backend> backend, Registry operators, const Arithmetics& declared)
+      : backend_(std::move(backend)), executor_(*backend_, std::move(operators)) { executor_.declare(declared); }
 
   [[nodiscard]] const BackendInfo& backend() const override { return executor_.backend(); }
 
@@ -60,6 +60,10 @@ class InProcessRunner final : public Runner {
 Executor::~Executor() {
   arena_ = {};
   release_idle_pages();
+}
+
+void Executor::declare(const Arithmetics& arithmetic) {
+  std::ranges::set_union(std::exchange(info_.arithmetic, {}), arithmetic, std::back_inserter(info_.arithmetic));
 }
 
 Verdict Executor::run(const Job& job, const CaseOptions& options) {
@@ -111,6 +115,8 @@ Verdict Executor::run_case(const Case& subject, const Job& job, const CaseOption
       if (may_be_timed && job.timed_calls > 0) add_quickest_time(call, job.timed_calls, verdict);
       if (may_be_timed && job.sample) verdict = hold_for_samples(job, call, verdict);
     }
+  } catch (const InvalidError& error) {
+    verdict = Verdict::of(Status::invalid, error.what());  // such as an index that is out of range
   } catch (const std::bad_alloc&) {
     const std::string reason = fmt::format(
         "the case needs {:.1f} GiB of memory, and the limit here is {:.1f} GiB",
@@ -130,6 +136,8 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
   const Poison poison = may_be_non_finite(subject) ? Poison::finite : Poison::nan;
   const auto may_reject = [&] { return subject.op->may_reject(call, options.profile); };
   Criteria criteria{options.profile, info_.flushed, poison, options.detailed};
+  criteria.arithmetic = info_.arithmetic;
+  if (hooks_.show_life) criteria.on_progress = [this](double /*share*/) { hooks_.show_life(); };
   const auto judge = [&](const Call& made) {
     return verdict_of(subject.op->compare(made, criteria), options.detailed);
   };
@@ -183,7 +191,7 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
   verdict = faults.with(std::move(verdict));
   if (verdict.kind >= kFirstResultKind && diagnoses) {
     if (hooks_.before_evidence) hooks_.before_evidence(verdict);
-    verdict.evidence = gather_evidence(call, criteria, operators_);
+    verdict.evidence = gather_evidence(*subject.op, call, criteria, operators_);
   }
   return verdict;
 }
@@ -284,8 +292,8 @@ void Executor::call_with_starts_fenced(const Case& subject, const Call& call, Po
   faults.add(std::move(verdict));
 }
 
-std::unique_ptr<Runner> run_in_process(std::unique_ptr<Backend> backend, Registry operators) {
-  return std::make_unique<InProcessRunner>(std::move(backend), std::move(operators));
+std::unique_ptr<Runner> run_in_process(std::unique_ptr<Backend> backend, Registry operators, const Arithmetics& declared) {
+  return std::make_unique<InProcessRunner>(std::move(backend), std::move(operators), declared);
 }
 
 }  // namespace opsweep

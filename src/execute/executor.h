@@ -14,8 +14,8 @@ class Executor {
   struct Hooks {
     /// Hears of a failure before it is looked into.
     std::function<void(const Verdict&)> before_evidence;
-    /// After each call of a case that streams its inputs through many.
-    std::function<void()> after_streamed_call;
+    /// During long work that is not the backend's, and so must not count towards its timeout.
+    std::function<void()> show_life;
     MemoryWatch::Alarm on_fence_fault;
   };
 
@@ -30,6 +30,9 @@ class Executor {
   Executor& operator=(const Executor&) = delete;
 
   [[nodiscard]] const BackendInfo& backend() const { return info_; }
+
+  /// Adds to the arithmetic that the backend declares.
+  void declare(const Arithmetics& arithmetic);
 
   /// Throws Error only for what is not the backend's fault: a bad line, or a file.
   ///

@@ -53,7 +53,7 @@ void add_evidence(const Call& call, const Criteria& criteria, const Registry& op
   if (last == ranks.rend()) return;
   for (Verdict* rank : std::set{&*std::ranges::max_element(ranks, {}, &Verdict::wrong), &*last}) {
     const Call own = call.rank ? call : call.of_rank(rank - ranks.data());
-    rank->evidence = gather_evidence(own, criteria, operators);
+    rank->evidence = gather_evidence(operators.find(own.signature->name), own, criteria, operators);
   }
 }
 

@@ -146,6 +146,10 @@ Json to_json(const Verdict& verdict) {
   if (verdict.pcc) json["pcc"] = real_to_json(*verdict.pcc);
   if (verdict.worst_error) json["worst_error"] = real_to_json(*verdict.worst_error);
   if (verdict.worst_ulps) json["worst_ulps"] = real_to_json(*verdict.worst_ulps);
+  if (verdict.resolution) json["resolution"] = real_to_json(*verdict.resolution);
+  if (verdict.is_resolution_least) json["resolution_is_least"] = true;
+  if (verdict.passes_strict) json["passes_strict"] = *verdict.passes_strict;
+  if (!verdict.arithmetic.empty()) json["arithmetic"] = names_of(verdict.arithmetic);
   if (verdict.wrong_errors) json["wrong_errors"] = errors_to_json(*verdict.wrong_errors);
   for (const Element& element : verdict.worst) json["worst"].push_back(element_to_json(element));
   if (verdict.evidence) json["evidence"] = to_json(*verdict.evidence);
@@ -190,6 +194,10 @@ Verdict verdict_from_json(const Json& json) {
   if (json.contains("pcc")) verdict.pcc = real_from_json(json.at("pcc"));
   if (json.contains("worst_error")) verdict.worst_error = real_from_json(json.at("worst_error"));
   if (json.contains("worst_ulps")) verdict.worst_ulps = real_from_json(json.at("worst_ulps"));
+  if (json.contains("resolution")) verdict.resolution = real_from_json(json.at("resolution"));
+  verdict.is_resolution_least = json.value("resolution_is_least", false);
+  if (json.contains("passes_strict")) verdict.passes_strict = json.at("passes_strict").get<bool>();
+  verdict.arithmetic = parse_arithmetic(json.value("arithmetic", std::vector<std::string>()));
   if (json.contains("wrong_errors"))
     verdict.wrong_errors = errors_from_json(json.at("wrong_errors"));
   for (const Json& element : json.value("worst", Json::array())) {

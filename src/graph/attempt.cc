@@ -1,7 +1,5 @@
 #include "graph/attempt.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <deque>
 #include <new>
@@ -15,10 +13,6 @@
 namespace opsweep::graph {
 namespace {
 
-Tensor strided(const Tensor& tensor) {
-  return tensor.geometry().placement().is_strided() ? tensor : tensor.to(plain_type(tensor.dtype()));
-}
-
 std::vector<DType> result_types(const BoundReference& reference) {
   std::vector<DType> types;
   for (const Tensor& result : std::span(reference.tensors).subspan(reference.first_result)) {
@@ -28,42 +22,6 @@ std::vector<DType> result_types(const BoundReference& reference) {
 }
 
 }  // namespace
-
-BoundReference::BoundReference(const Reference& reference, const Operands& inputs, const Operands* results)
-    : graph{reference.graph->nodes} {
-  for (const std::optional<Tensor>& input : inputs) {
-    tensors.push_back(input ? strided(*input) : Tensor(Geometry({0}, DType::f32)));
-  }
-  std::ranges::transform(reference.constants, std::back_inserter(tensors), strided);
-  first_result = tensors.size();
-  for (Node& node : graph.nodes) {
-    if (node.primitive != Primitive::input) continue;
-    const auto index = static_cast<std::size_t>(node.number);
-    if (index >= first_result || tensors[index].shape() != node.shape || is_complex(tensors[index].dtype())) {
-      throw InvalidError(fmt::format("input {} of the reference must be real, with shape {}", index,
-                                     format_dims(node.shape)));
-    }
-    node.dtype = tensors[index].dtype();
-  }
-  const std::vector<NodeId>& all = reference.graph->outputs;
-  if (results != nullptr && results->size() != all.size()) {
-    throw InvalidError(fmt::format("the reference has {} results, not {}", all.size(), results->size()));
-  }
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    if (results != nullptr) {
-      const std::optional<Tensor>& result = (*results)[i];
-      if (!result) continue;
-      if (result->shape() != graph[all[i]].shape || is_complex(result->dtype())) {
-        throw InvalidError(fmt::format("result {} of the reference is real, with shape {}", i,
-                                       format_dims(graph[all[i]].shape)));
-      }
-      tensors.push_back(strided(*result));
-    }
-    outputs.push_back(i);
-    graph.outputs.push_back(all[i]);
-  }
-  graph = graph.pruned();
-}
 
 Trial::Trial(const BoundReference& reference, const Call& call, Criteria criteria)
     : reference_(reference),
@@ -123,6 +81,7 @@ Attempt Trial::run(Detail detail, const std::function<bool(const Tile&)>& wants,
   }
   attempt.comparison = std::move(judge).finish();
   attempt.comparison.resolution = resolution;
+  attempt.comparison.arithmetic = criteria_.arithmetic;
   attempt.worst_share = std::max(attempt.worst_share, attempt.comparison.worst_error.value_or(0));
   return attempt;
 }

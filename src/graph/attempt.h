@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "graph/compare.h"
+#include "graph/reference.h"
 #include "graph/evaluate.h"
 
 namespace opsweep::graph {
@@ -16,20 +16,6 @@ struct Attempt {
 
   [[nodiscard]] bool has_passed() const { return !comparison.kind && comparison.reason.empty(); }
   [[nodiscard]] bool is_open() const { return !comparison.kind && !comparison.reason.empty(); }
-};
-
-/// A reference with its tensors, in the form that the evaluator takes.
-struct BoundReference {
-  /// With the wanted outputs alone, and the types of the call's inputs.
-  Graph graph;
-  /// The call's inputs, the constants, and the wanted results.
-  std::vector<Tensor> tensors;
-  std::size_t first_result = 0;
-  /// The call's output for each of the graph's.
-  std::vector<std::size_t> outputs;
-
-  /// Without results, all outputs are wanted. Throws InvalidError if a shape does not fit.
-  BoundReference(const Reference& reference, const Operands& inputs, const Operands* results);
 };
 
 /// Judges one call by one reference, profile and arithmetic, in any detail.

@@ -152,31 +152,4 @@ Comparison compare(std::span<const Reference> references, const Call& call, cons
   return std::move(best).value();
 }
 
-std::vector<Tensor> true_values(const Reference& reference, const Operands& inputs) {
-  const CleanFloatEnvironment environment;
-  const BoundReference bound(reference, inputs, nullptr);
-  const Model model = exact_model(bound.graph);
-  std::vector<Tensor> values;
-  for (const NodeId output : bound.graph.outputs) values.emplace_back(Geometry(bound.graph[output].shape, DType::f64));
-  const auto keep = [&](const Tile& tile, const Block& block, Scratch& /*scratch*/) {
-    const Tensor& tensor = values[tile.output];
-    double* const first = reinterpret_cast<double*>(tensor.address({})) + tile.box.position_of(0, tensor.shape());
-    copy_planes(block, 1, first, Block::of(tensor).strides, 0);
-    return Delivery();
-  };
-  evaluate(model, make_schedule(model, Detail::variances), bound.tensors, {keep});
-  return values;
-}
-
-Cost cost_of(const Graph& graph) {
-  Cost cost;
-  for (const Node& node : graph.nodes) {
-    if (is_leaf(node.primitive) || is_move(node.primitive)) continue;
-    double elements = 1;
-    for (const std::int64_t size : iteration_shape(graph, node)) elements *= static_cast<double>(size);
-    cost.flops += elements * (node.primitive == Primitive::contraction ? 2 : 1);
-  }
-  return cost;
-}
-
 }  // namespace opsweep::graph

@@ -80,9 +80,9 @@ void declare(Arithmetic arithmetic, const Node& node, DType operands, Rounding& 
   }
 }
 
-double lowest_of(const Node& node, const std::vector<Rounding>& roundings) {
+double lowest_of(const Node& node, const std::vector<double>& earlier) {
   using enum Primitive;
-  const auto operand = [&](std::size_t i) { return roundings[node.operands[i]].lowest; };
+  const auto operand = [&](std::size_t i) { return earlier[node.operands[i]]; };
   // A positive bound leaves room for its own rounding.
   constexpr double kRounded = 1 - 0x1p-6;
   switch (node.primitive) {
@@ -172,6 +172,7 @@ Model make_model(const Graph& reference, const std::vector<DType>& results, std:
   const Graph& graph = model.graph;
   const std::vector<WorkingTypes> types = working_types(graph, results);
   const std::vector<bool> needs = needs_errors(graph);
+  const std::vector<double> lowest = lowest_values(graph);
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     Rounding rounding;
@@ -185,7 +186,7 @@ Model make_model(const Graph& reference, const std::vector<DType>& results, std:
     const auto is_inexact = [&](NodeId operand) { return !model.roundings[operand].is_exact; };
     rounding.is_exact = !needs[id] || !(rounding.rounds || has_choice(node) ||
                                         std::ranges::any_of(node.operands, is_inexact));
-    rounding.lowest = lowest_of(node, model.roundings);
+    rounding.lowest = lowest[id];
     rounding.has_narrow_operand =
         arithmetic.empty() &&
         std::ranges::any_of(node.operands, [&](NodeId each) { return is_narrowly_rounded(model, each); });
@@ -196,6 +197,13 @@ Model make_model(const Graph& reference, const std::vector<DType>& results, std:
 
 Model exact_model(const Graph& reference) {
   return {reference, std::vector<Rounding>(reference.size())};
+}
+
+std::vector<double> lowest_values(const Graph& graph) {
+  std::vector<double> lowest;
+  lowest.reserve(graph.size());
+  for (const Node& node : graph.nodes) lowest.push_back(lowest_of(node, lowest));
+  return lowest;
 }
 
 bool is_affected(const Graph& reference, Arithmetic arithmetic) {

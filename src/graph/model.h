@@ -77,6 +77,9 @@ Model make_model(const Graph& reference, const std::vector<DType>& results, std:
 /// For the true values alone.
 Model exact_model(const Graph& reference);
 
+/// For each node, a value below which no sound kernel has it.
+std::vector<double> lowest_values(const Graph& graph);
+
 /// Whether declaring it would change a model of this graph.
 bool is_affected(const Graph& reference, Arithmetic arithmetic);
 

@@ -326,9 +326,17 @@ ValueMaker value_maker(const Case& subject, std::size_t input, std::uint64_t see
              std::int64_t first, std::span<float> values) { filler->make(first, values); };
 }
 
-void fill_from_distribution(const Case& subject, std::size_t input, std::uint64_t seed,
-                            const Tensor& tensor) {
-  InputFiller(subject, input, seed).fill(tensor);
+void fill_from_source(const Case& subject, std::size_t input, std::uint64_t seed, const Tensor& tensor) {
+  const InputSource& source = subject.inputs[input].value().source;
+  const bool is_wide = is_integer(tensor.dtype()) || element_bits(tensor.dtype()) > 32;
+  const bool is_given = source.distribution == Distribution::file || source.distribution == Distribution::literal;
+  if (source.distribution == Distribution::indices || (is_wide && is_given)) {
+    fill_exactly(subject, input, seed, tensor);
+  } else if (source.distribution == Distribution::file) {
+    tensor.write(0, read_npy(source.path).values());
+  } else {
+    InputFiller(subject, input, seed).fill(tensor);
+  }
 }
 
 std::uint64_t warmup_seed(const Case& subject, std::int64_t warmup) {
@@ -347,21 +355,13 @@ void fill_inputs(const Case& subject, std::uint64_t seed, const Call& call) {
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const std::optional<Tensor>& tensor = tensors[i];
     if (!tensor) continue;
-    const InputSource& source = subject.inputs[i].value().source;
-    const bool is_wide = is_integer(tensor->dtype()) || element_bits(tensor->dtype()) > 32;
-    const bool is_given =
-        source.distribution == Distribution::file || source.distribution == Distribution::literal;
     if (const InputGenerator* generator = subject.op->generator()) {
       generator->fill(subject, i, seed, *tensor);
-    } else if (source.distribution == Distribution::indices || (is_wide && is_given)) {
-      fill_exactly(subject, i, seed, *tensor);
-    } else if (source.distribution == Distribution::file) {
-      tensor->write(0, read_npy(source.path).values());
-    } else if (source.distribution == Distribution::derived) {
+    } else if (subject.inputs[i].value().source.distribution == Distribution::derived) {
       const std::vector<double> values = subject.op->derive(call, i);
       tensor->write(0, std::vector<float>(values.begin(), values.end()));
     } else {
-      InputFiller(subject, i, seed).fill(*tensor);
+      fill_from_source(subject, i, seed, *tensor);
     }
   }
 }

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
+#include <memory>
 #include <limits>
 #include <tuple>
 
@@ -47,6 +49,16 @@ std::string_view to_string(Profile profile) { return profile_names().name(profil
 std::string_view to_string(Kind kind) { return kind_names().name(kind); }
 Profile parse_profile(std::string_view text) { return profile_names().parse(text); }
 Kind parse_kind(std::string_view text) { return kind_names().parse(text); }
+
+std::function<void(double)> throttled(std::function<void(double)> on_progress) {
+  using Clock = std::chrono::steady_clock;
+  return [on_progress = std::move(on_progress),
+          last = std::make_shared<Clock::time_point>(Clock::now())](double share) {
+    if (Clock::now() - *last < std::chrono::milliseconds(100)) return;
+    *last = Clock::now();
+    on_progress(share);
+  };
+}
 
 void Moments::add(double result, double truth) {
   constexpr double kLargest = std::numeric_limits<float>::max();

@@ -69,6 +69,9 @@ struct Criteria {
   [[nodiscard]] bool flushes(DType dtype) const { return std::ranges::count(flushed, dtype) > 0; }
 };
 
+/// Passes on a call only if the last one was some time ago, or the start was.
+std::function<void(double)> throttled(std::function<void(double)> on_progress);
+
 /// One element of one output, as shown to a person.
 struct Element {
   std::string output;
@@ -151,6 +154,8 @@ struct Comparison {
   bool is_resolution_least = false;
   /// For a graph that passes the standard profile.
   std::optional<bool> passes_strict;
+  /// What a graph's bounds allowed for.
+  Arithmetics arithmetic;
 
   /// Counts a wrong element of an output of this type.
   void add_wrong(Kind fault, double got, double expected, DType dtype);

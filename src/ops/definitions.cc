@@ -79,6 +79,12 @@ class Fields {
     value = parse_real(text);
   }
 
+  void dtype(const char* key, std::optional<DType>& value) {
+    std::string name(value ? to_string(*value) : "");
+    (*this)(key, name);
+    if (!name.empty()) value = parse_dtype(name);
+  }
+
   template <class Item>
   void list(const char* key, std::vector<Item>& items, void (*visit)(Fields&, Item&)) {
     Json& array = object_[key];
@@ -104,6 +110,7 @@ void visit_input(Fields& fields, Input& input) {
   fields("name", input.name);
   fields("role", input.role, role_names());
   fields("dims", input.dims);
+  fields.dtype("dtype", input.dtype);
   fields("indexes", input.indexes);
   fields("option", input.option);
   fields("count", input.count);
@@ -121,6 +128,10 @@ void visit_output(Fields& fields, Output& output) {
   fields("dims", output.dims);
   fields("dtype", output.dtype, dtype_rule_names());
   fields("may_alias", output.may_alias);
+  fields.dtype("own_dtype", output.own_dtype);
+  std::int64_t updated = output.updates ? static_cast<std::int64_t>(*output.updates) : -1;
+  fields("updates", updated);
+  if (updated >= 0) output.updates = updated;
 }
 
 void visit_attribute(Fields& fields, Attribute& attribute) {
@@ -176,14 +187,6 @@ class SignatureOnly final : public Operator, InputGenerator {
   [[nodiscard]] std::string spell_input(std::string_view text) const override {
     return std::string(text);
   }
-  [[nodiscard]] std::string spell_key(std::string_view /*key*/,
-                                      std::string_view text) const override {
-    return std::string(text);
-  }
-  [[nodiscard]] double number_of(std::string_view /*key*/, std::string_view /*name*/,
-                                 const Geometry& /*input*/) const override {
-    return NAN;
-  }
   void fill(const Case& /*subject*/, std::size_t /*input*/, std::uint64_t /*seed*/,
             const Tensor& /*tensor*/) const override {
     refuse();
@@ -198,6 +201,13 @@ class SignatureOnly final : public Operator, InputGenerator {
 };
 
 }  // namespace
+
+Signature read_signature(std::string_view text) {
+  Json json = Json::parse(text);
+  Signature signature;
+  visit_signature({json, true}, signature);
+  return signature;
+}
 
 std::string write_definitions(const Registry& registry) {
   if (registry.added().empty()) return {};

@@ -15,6 +15,9 @@ namespace opsweep {
 using OperatorReader =
     std::function<std::shared_ptr<const Operator>(const Signature&, const std::string& body)>;
 
+/// From the JSON of one definition.
+Signature read_signature(std::string_view text);
+
 /// Empty if none was added.
 std::string write_definitions(const Registry& registry);
 

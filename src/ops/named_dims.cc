@@ -10,13 +10,20 @@
 namespace opsweep {
 namespace {
 
-std::vector<DimId> ids_of(const Signature& signature, const std::vector<std::string>& names) {
-  std::vector<DimId> ids;
-  ids.reserve(names.size());
+DimId id_of(const Signature& signature, const std::string& name) {
+  return std::ranges::find(signature.dims, name, &DimSpec::name) - signature.dims.begin();
+}
+
+// An axis that has an extent for a name gets a dimension of its own.
+OperandSpec operand_with(const Signature& signature, const std::vector<std::string>& names,
+                         const std::optional<Shape>& given, Problem& problem) {
+  std::vector<DimId> axes;
   for (const std::string& name : names) {
-    ids.push_back(std::ranges::find(signature.dims, name, &DimSpec::name) - signature.dims.begin());
+    std::optional<std::int64_t> extent = extent_in_name(name);
+    if (is_derived_dim(name) && given && given->size() == names.size()) extent = (*given)[axes.size()];
+    axes.push_back(extent ? problem.add_dims({*extent}).axes[0] : id_of(signature, name));
   }
-  return ids;
+  return problem.operand_of(axes);
 }
 
 // An extent comes from its own key, or else from the first input that has a shape, or else from
@@ -28,10 +35,11 @@ Problem with_inputs(const Signature& signature, const GivenOperands& given) {
     if (size != given.sizes.end()) extents[dim] = size->second.at(0);
   }
   const auto take = [&](std::size_t input, const std::optional<Shape>& shape) {
-    const std::vector<DimId> axes = ids_of(signature, signature.inputs[input].dims);
-    if (!given.dtypes[input] || !shape || shape->size() != axes.size()) return;
-    for (std::size_t d = 0; d < axes.size(); ++d) {
-      extents[axes[d]] = extents[axes[d]].value_or((*shape)[d]);
+    const std::vector<std::string>& names = signature.inputs[input].dims;
+    if (!given.dtypes[input] || !shape || shape->size() != names.size()) return;
+    for (std::size_t d = 0; d < names.size(); ++d) {
+      const DimId dim = id_of(signature, names[d]);
+      if (dim < extents.size()) extents[dim] = extents[dim].value_or((*shape)[d]);
     }
   };
   for (std::size_t i = 0; i < signature.inputs.size(); ++i) take(i, given.shapes[i]);
@@ -47,8 +55,8 @@ Problem with_inputs(const Signature& signature, const GivenOperands& given) {
     const Input& input = signature.inputs[i];
     std::optional<OperandSpec>& operand = problem.inputs.emplace_back();
     if (!given.dtypes[i]) continue;
-    operand = problem.operand_of(ids_of(signature, input.dims));
-    if (!input.indexes.empty()) operand->indexes = ids_of(signature, {input.indexes})[0];
+    operand = operand_with(signature, input.dims, given.shapes[i], problem);
+    if (!input.indexes.empty()) operand->indexes = id_of(signature, input.indexes);
   }
   return problem;
 }
@@ -77,7 +85,7 @@ std::vector<std::string> Operator::size_keys() const {
 Settings Operator::spell_sizes(const GivenOperands& given, const Attributes& values) const {
   const Problem problem = with_inputs(signature_, given);
   Settings settings;
-  for (DimId id = 0; id < problem.dims.size(); ++id) {
+  for (DimId id = 0; id < signature_.dims.size(); ++id) {
     const Dim& dim = problem.dims[id];
     if (has_dim(problem.inputs, id)) {
       settings.emplace_back(dim.name, std::to_string(dim.extent));
@@ -111,7 +119,7 @@ Problem Operator::infer(const GivenOperands& given, const Attributes& values) co
           fmt::format("{} indexes {}, which is empty", declared.name, declared.indexes));
     }
   }
-  for (DimId id = 0; id < problem.dims.size(); ++id) {
+  for (DimId id = 0; id < signature_.dims.size(); ++id) {
     Dim& dim = problem.dims[id];
     if (has_dim(problem.inputs, id)) continue;
     if (is_of_an_output(signature_, dim.name)) {
@@ -121,7 +129,7 @@ Problem Operator::infer(const GivenOperands& given, const Attributes& values) co
     }
   }
   for (const Output& output : signature_.outputs) {
-    problem.outputs.emplace_back(problem.operand_of(ids_of(signature_, output.dims)));
+    problem.outputs.emplace_back(operand_with(signature_, output.dims, {}, problem));
   }
   return problem;
 }

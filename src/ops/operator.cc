@@ -38,18 +38,6 @@ void check_counts(const Signature& signature, const Attributes& values) {
   }
 }
 
-void check_dtype(const Signature& signature, std::string_view operand, Role role, DType dtype) {
-  if (role != Role::index && std::ranges::count(signature.dtypes, dtype) > 0) return;
-  const std::vector<DType> allowed = signature.dtypes_of(role);
-  if (std::ranges::count(allowed, dtype) > 0) return;
-  std::string names;
-  for (const DType each : allowed) {
-    names += names.empty() ? "" : each == allowed.back() ? " or " : ", ";
-    names += to_string(each);
-  }
-  throw InvalidError(fmt::format("{} must be {}, not {}", operand, names, to_string(dtype)));
-}
-
 void check_presence(const Signature& signature, const Operands& tensors, const GivenOperands& given,
                     const Attributes& values) {
   for (std::size_t i = 0; i < tensors.size(); ++i) {
@@ -108,7 +96,7 @@ Problem Operator::problem_of(const GivenOperands& given, Attributes values) cons
       if (!given.dtypes[i]) input.reset();
       if (!input) continue;
       input->dtype = given.dtypes[i].value();
-      check_dtype(signature_, signature_.inputs[i].name, signature_.inputs[i].role, input->dtype);
+      signature_.check_dtype(signature_.inputs[i], input->dtype);
     }
     for (std::size_t i = 0; i < signature_.outputs.size(); ++i) {
       const Output& declared = signature_.outputs[i];
@@ -135,7 +123,7 @@ void Operator::check_output(const Problem& problem, std::size_t output,
                                      to_string(problem.inputs[declared.like].value().dtype),
                                      to_string(geometry.dtype())));
     }
-    check_dtype(signature_, declared.name, is_index ? Role::index : Role::value, geometry.dtype());
+    if (geometry.dtype() != declared.own_dtype) signature_.check_dtype(declared.name, is_index ? Role::index : Role::value, geometry.dtype());
     if (geometry.may_overlap_itself()) {
       throw InvalidError(fmt::format("{} is written, but its strides {} let elements overlap",
                                      declared.name, format_dims(geometry.strides())));
@@ -215,6 +203,10 @@ Comparison Operator::compare(const Call& call, const Criteria& criteria) const {
   Judge judge(call, criteria);
   expect(call, judge);
   return std::move(judge).finish();
+}
+
+void Operator::expect(const Call& /*call*/, Judge& /*judge*/) const {
+  throw Error(fmt::format("{} overrides neither expect nor compare", name()));
 }
 
 Tensor tensor_of_doubles(const Shape& shape, std::vector<double> values) {

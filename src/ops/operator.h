@@ -105,9 +105,9 @@ class Operator {
 
   /// Gives the judge expected values and bounds, or properties, for each output of a finished call.
   /// A call over a mesh is that of one rank, and the criteria have every rank's input.
-  virtual void expect(const Call& call, Judge& judge) const = 0;
-  /// Judges a finished call, which may hold every rank of a mesh.
-  [[nodiscard]] Comparison compare(const Call& call, const Criteria& criteria) const;
+  virtual void expect(const Call& call, Judge& judge) const;
+  /// Judges a finished call, which may hold every rank of a mesh. By default, through `expect`.
+  [[nodiscard]] virtual Comparison compare(const Call& call, const Criteria& criteria) const;
   /// The true values of one output, as f64 unless that would lose something. Nothing where they are
   /// not unique. `ranks` gives every rank's input, for a call over a mesh.
   [[nodiscard]] virtual std::optional<Tensor> reference(const Call& /*call*/,

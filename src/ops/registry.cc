@@ -49,7 +49,7 @@ void check_references(const Operator& op) {
                             input.name, input.count));
   }
   for (const Output& output : signature.outputs) {
-    if (output.like < signature.inputs.size()) continue;
+    if (std::max(output.like, output.updates.value_or(0)) < signature.inputs.size()) continue;
     throw Error(fmt::format("{} is like input {}, but there are {}", output.name, output.like,
                             signature.inputs.size()));
   }
@@ -70,6 +70,7 @@ void check_signature(const Signature& signature) {
   NameCheck operands({"case", "in", "out", "param", "any"});
   const auto check_dims = [&](const std::string& operand, const std::vector<std::string>& dims) {
     for (const std::string& dim : dims) {
+      if (extent_in_name(dim)) continue;
       if (std::ranges::count(signature.dims, dim, &DimSpec::name) > 0) continue;
       throw Error(fmt::format("{} has the dimension '{}', which is not declared", operand, dim));
     }

@@ -4,9 +4,18 @@
 
 #include <algorithm>
 
+#include "support/text.h"
+
 namespace opsweep {
 
+std::optional<std::int64_t> extent_in_name(std::string_view name) {
+  name = trim(name, "?");
+  const bool is_number = !name.empty() && name.find_first_not_of("0123456789") == std::string_view::npos;
+  return is_number ? std::optional(parse_integer(name)) : std::nullopt;
+}
+
 DType Output::default_dtype(DType of_like) const {
+  if (own_dtype) return *own_dtype;
   if (dtype == DTypeRule::index) return DType::i64;
   return dtype == DTypeRule::real ? real_type(of_like) : of_like;
 }
@@ -46,7 +55,8 @@ std::vector<std::string> Signature::options() const {
 }
 
 std::size_t Signature::lead() const {
-  return std::ranges::find(inputs, Role::value, &Input::role) - inputs.begin();
+  const auto leads = [](const Input& input) { return input.role == Role::value && !input.dtype; };
+  return std::ranges::find_if(inputs, leads) - inputs.begin();
 }
 
 const Attribute* Signature::find_attribute(std::string_view key) const {
@@ -64,6 +74,24 @@ std::vector<DType> Signature::dtypes_of(Role role) const {
   std::vector<DType> allowed = dtypes;
   if (role == Role::condition) allowed.insert(allowed.begin(), DType::boolean);
   return allowed;
+}
+
+void Signature::check_dtype(std::string_view operand, Role role, DType dtype) const {
+  if (role != Role::index && std::ranges::count(dtypes, dtype) > 0) return;
+  const std::vector<DType> allowed = dtypes_of(role);
+  if (std::ranges::count(allowed, dtype) > 0) return;
+  std::string names;
+  for (const DType each : allowed) {
+    names += names.empty() ? "" : each == allowed.back() ? " or " : ", ";
+    names += opsweep::to_string(each);
+  }
+  throw InvalidError(fmt::format("{} must be {}, not {}", operand, names, opsweep::to_string(dtype)));
+}
+
+void Signature::check_dtype(const Input& input, DType dtype) const {
+  if (dtype == input.dtype) return;
+  if (!input.dtype || is_floating(*input.dtype)) return check_dtype(input.name, input.role, dtype);
+  throw InvalidError(fmt::format("{} must be {}, not {}", input.name, opsweep::to_string(*input.dtype), opsweep::to_string(dtype)));
 }
 
 std::string Signature::why_absent(std::size_t output) const {

@@ -33,11 +33,19 @@ struct DimSpec {
   bool is_reduced = false;
 };
 
+inline bool is_derived_dim(const std::string& name) { return name.starts_with('?'); }
+/// Nothing for the name of a dimension.
+std::optional<std::int64_t> extent_in_name(std::string_view name);
+
 struct Input {
   std::string name;
   Role role = Role::value;
-  /// The names of its dimensions, where the signature declares any.
+  /// The names of its dimensions, where the signature declares any. "3" is an axis of that extent,
+  /// and "?3" one that the operator derives, and that has this extent at the default sizes.
   std::vector<std::string> dims;
+  /// Set if it has this dtype whatever `dtype=` says. If that is no floating type, `input=` passes it
+  /// by too.
+  std::optional<DType> dtype;
   /// For an index: the dimension that it counts along.
   std::string indexes;
   /// Empty unless it is optional. It is present if the attribute of this name is set, or else if
@@ -77,6 +85,10 @@ struct Output {
   bool is_reshaped = false;
   /// The inputs of which it may be the very same view.
   std::vector<std::size_t> may_alias;
+  /// Set if its default dtype is this, and does not follow that input's.
+  std::optional<DType> own_dtype;
+  /// Set if it is the new value of this input, which a function in Python changes in place.
+  std::optional<std::size_t> updates;
 
   [[nodiscard]] DType default_dtype(DType of_like) const;
 };
@@ -111,7 +123,7 @@ struct Signature {
   /// Lets each output be the very same view as any input.
   void allow_in_place();
 
-  /// The index of the first input that is a value.
+  /// The index of the first input that is a value, and has no dtype of its own.
   [[nodiscard]] std::size_t lead() const;
   /// The options that are not attributes, such as "saved" and "running".
   [[nodiscard]] std::vector<std::string> options() const;
@@ -121,6 +133,9 @@ struct Signature {
   /// Whether its calls hold the operands of several ranks. Each rank has one input and one output.
   [[nodiscard]] bool has_mesh() const { return find_attribute(AttributeType::mesh) != nullptr; }
   [[nodiscard]] std::vector<DType> dtypes_of(Role role) const;
+  // These throw InvalidError for a dtype that the operand cannot have.
+  void check_dtype(const Input& input, DType dtype) const;
+  void check_dtype(std::string_view operand, Role role, DType dtype) const;
 
   /// For an output whose input is not a tensor in some call.
   [[nodiscard]] std::string why_absent(std::size_t output) const;

@@ -78,6 +78,21 @@ std::string format_briefly(const Result& result, StatusName name_of) {
   return text + '\n';
 }
 
+std::string describe_sharpness(const Comparison& comparison) {
+  std::vector<std::string> parts;
+  if (comparison.resolution && !comparison.kind && comparison.reason.empty()) {
+    parts.push_back(fmt::format("resolution {}{:.2g}%", comparison.is_resolution_least ? "at best " : "",
+                                100 * *comparison.resolution));
+  }
+  if (comparison.passes_strict) {
+    parts.emplace_back(*comparison.passes_strict ? "passes strict too" : "would not pass strict");
+  }
+  if (!comparison.arithmetic.empty()) {
+    parts.push_back(fmt::format("allows for {}", fmt::join(names_of(comparison.arithmetic), ", ")));
+  }
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
 std::string format_in_full(const Result& result, StatusName name_of) {
   const Verdict& verdict = result.verdict;
   std::string text = format_briefly(result, name_of);
@@ -90,6 +105,7 @@ std::string format_in_full(const Result& result, StatusName name_of) {
     if (verdict.pcc) text += fmt::format("; PCC {:.6f}", *verdict.pcc);
     text += '\n';
   }
+  if (const std::string sharpness = describe_sharpness(verdict); !sharpness.empty()) text += fmt::format("  {}\n", sharpness);
   for (const Kind kind : verdict.other_kinds) {
     text += fmt::format("  It fails with the kind {} too\n", to_string(kind));
   }

@@ -10,6 +10,7 @@
 #include "store/loaded_code.h"
 #include "store/run_outcome.h"
 #include "store/store.h"
+#include "support/hash.h"
 
 namespace opsweep {
 
@@ -17,6 +18,14 @@ namespace {
 
 // Takes the results of one run through the checks that span cases, into the store, and then to
 // whoever reports them.
+// What a verdict depends on besides the cases, the backend and the profile. Zero if there is nothing.
+std::uint64_t digest_of(const Arithmetics& declared, const Registry& operators) {
+  std::uint64_t digest = 0;
+  for (const std::string& name : names_of(declared)) digest = hash_text(name, digest);
+  for (const auto& op : operators.added()) digest = hash_text(op->body(), digest);
+  return digest;
+}
+
 class Recorder {
  public:
   Recorder(const Plan& plan, const BackendInfo& backend, const RecordOptions& options, Store& store,
@@ -103,7 +112,7 @@ void run_and_record(const Plan& plan, Runner& runner, CaseOptions case_options,
                 .backend = runner.backend().name,
                 .backend_version = runner.backend().version,
                 .profile = std::string(to_string(case_options.profile)),
-                .plan = fmt::format("{:016x}", queue.digest()),
+                .plan = fmt::format("{:016x}", queue.digest() ^ digest_of(runner.backend().arithmetic, plan.operators())),
                 .cases = queue.size(),
                 .backend_spec = options.backend_spec,
                 .part = options.part,

@@ -21,6 +21,8 @@ struct PoolOptions {
   BackendSpec backend;
   /// The workers get the definitions of those that were added.
   Registry operators;
+  /// What the user declares of the backend, besides what it declares itself.
+  Arithmetics arithmetic;
   /// Cases that run at once. Zero means one for each processor on `cpu`, and otherwise one.
   int jobs = 0;
   /// What the workers divide among themselves. Zero means all that this process may use.

@@ -44,6 +44,7 @@ struct Opening {
   BackendSpec backend;
   /// As write_definitions gives them.
   std::string operators;
+  Arithmetics arithmetic;
 };
 
 std::string write_opening(const Opening& opening);

@@ -101,7 +101,7 @@ std::string next_order(int channel) {
   return std::move(*line);
 }
 
-void obey(int channel, Lockstep& backend, const Registry& operators) {
+void obey(int channel, Lockstep& backend, const Registry& operators, const Arithmetics& declared) {
   const auto send_draft = [channel](const Verdict& draft) {
     protocol::send_line(channel, std::string(protocol::kDraft) + protocol::write_verdict(draft));
   };
@@ -115,6 +115,7 @@ void obey(int channel, Lockstep& backend, const Registry& operators) {
     protocol::send_line(channel, std::string(protocol::kOverrun) + reason);
   };
   Executor executor(backend, operators, {send_draft, show_life, tell_overrun});
+  executor.declare(declared);
   note_loaded_libraries();
   protocol::send_line(channel, protocol::write_info(executor.backend()));
   const auto run = [&](const std::string& order) {
@@ -153,7 +154,7 @@ void serve_cases(const BackendOpener& open, const OperatorReader& read_operator)
     operators = read_definitions(opening.operators, read_operator);
     backend = open(opening.backend);
     Lockstep in_step(*backend, channel);
-    obey(channel, in_step, operators);
+    obey(channel, in_step, operators, opening.arithmetic);
   } catch (const std::exception& error) {
     protocol::send_line(channel, protocol::write_refusal(error.what()));
   }

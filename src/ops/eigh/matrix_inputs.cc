@@ -136,10 +136,10 @@ Tensor given_entries(const Case& subject, std::size_t input, std::uint64_t seed)
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = cycle[i % cycle.size()];
   } else {
     const Tensor parts(Geometry(geometry.shape(), DType::f32));
-    fill_from_distribution(subject, input, seed, parts);
+    fill_from_source(subject, input, seed, parts);
     read_exact(parts, 0, values);
     if (is_complex(geometry.dtype())) {
-      fill_from_distribution(subject, input, ~seed, parts);
+      fill_from_source(subject, input, ~seed, parts);
       const std::vector<float> imaginary = parts.values();
       for (std::size_t i = 0; i < values.size(); ++i) values[i].imag(imaginary[i]);
     }

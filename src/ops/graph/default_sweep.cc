@@ -1,0 +1,230 @@
+#include "ops/graph/default_sweep.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "case/case.h"
+#include "graph/model.h"
+#include "inputs/fill.h"
+
+namespace opsweep::graph {
+namespace {
+
+using Choices = std::map<std::string, std::string>;
+
+// In elements, or their worth in products.
+constexpr double kUsualWork = 1 << 19;
+constexpr double kMostWork = 1 << 23;
+// Around the widths of vectors, warps and blocks, with rows short enough to show n - 1 for n, and
+// long enough to show a 16-bit accumulator.
+constexpr std::array<std::int64_t, 26> kUsualSizes{1,   2,   3,   7,   8,   15,  16,   17,   31,   32,   33,   63,  64,
+                                                   65,  96,  127, 128, 129, 255, 256,  257,  1023, 1024, 1025, 4097, 8192};
+
+Choices with(Choices choices, const Choices& more) {
+  for (const auto& [key, value] : more) choices[key] = value;
+  return choices;
+}
+
+// Whether some finite operands would give NaN.
+bool has_domain(const Graph& graph) {
+  static const std::set<std::string> functions{"log",  "log2",  "log10", "log1p",  "pow",  "asin",
+                                               "acos", "acosh", "atanh", "erfinv", "xlogy"};
+  const std::vector<double> lowest = lowest_values(graph);
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    const bool needs_sign = node.primitive == Primitive::sqrt || node.primitive == Primitive::rsqrt ||
+                            (node.primitive == Primitive::function && node.name.starts_with("log"));
+    return needs_sign ? lowest[node.operands[0]] < 0 : functions.contains(node.name);
+  });
+}
+
+class SweepMaker {
+ public:
+  explicit SweepMaker(const GraphOperator& op)
+      : op_(op), signature_(op.signature()), choices_(op.definition().sweep) {
+    for (std::size_t i = 0; i < signature_.inputs.size(); ++i) {
+      const Input& input = signature_.inputs[i];
+      if (is_parameter(input.role) || (input.dtype && is_integral(*input.dtype))) continue;
+      if (is_floating(choices_.dtypes.at(0)) || input.dtype) varied_.push_back(input.name + ".input");
+    }
+  }
+
+  std::vector<DefaultSuite> make() && {
+    if (choices_.example) {
+      Choices example{choices_.example->begin(), choices_.example->end()};
+      for (const std::string& key : varied_) example[key] = "example";
+      add("example", example, true);
+    }
+    const Choices small = reduced_sizes();
+    find_domains(small);
+    const Choices usual = with(work_of(make_case({})) <= kMostWork ? Choices() : small, values_);
+    add("values", usual, !choices_.example);
+    add_values(usual);
+    add_sizes(with(small, values_));
+    if (choices_.varies_strides) add_strides(with(small, values_));
+    for (const auto& [key, value] : choices_.attributes) {
+      add("attributes", with(with(small, values_), {{key, value}}));
+      add_if_in_domain("attributes", with(with_all(with(small, values_), "small"), {{key, value}}));
+    }
+    return std::move(suites_);
+  }
+
+ private:
+  [[nodiscard]] Case make_case(Choices choices) const {
+    choices[case_key(signature_, "dtype")] = to_string(choices_.dtypes[0]);
+    return opsweep::make_case(op_, {choices.begin(), choices.end()});
+  }
+
+  [[nodiscard]] double work_of(const Case& subject) const {
+    constexpr double kFlopsPerElement = 32;
+    if (subject.invalid) return HUGE_VAL;
+    double work = op_.cost(subject.problem).flops / kFlopsPerElement;
+    for (const auto* operands : {&subject.inputs, &subject.outputs}) {
+      for (const std::optional<Operand>& operand : *operands) {
+        work += static_cast<double>(operand.value().geometry.size());
+      }
+    }
+    return work;
+  }
+
+  // `is_due` keeps a case that is invalid, so that the run says why.
+  void add(const std::string& suite, const Choices& choices, bool is_due = false) {
+    if (!is_due && make_case(choices).invalid) return;
+    opsweep::Axes axes{{case_key(signature_, "dtype"), {}}};
+    for (const DType dtype : choices_.dtypes) axes[0].second.emplace_back(to_string(dtype));
+    for (const auto& [key, value] : choices) axes.push_back({key, {value}});
+    suites_.push_back({suite, std::move(axes)});
+  }
+
+  void add_if_in_domain(const std::string& suite, const Choices& choices) {
+    if (is_in_domain(choices)) add(suite, choices);
+  }
+
+  [[nodiscard]] bool is_in_domain(const Choices& choices) const {
+    const Case subject = make_case(choices);
+    if (subject.invalid) return false;
+    const Reference reference = op_.instance_of(subject.problem)->references[0];
+    if (!has_domain(*reference.graph)) return true;
+    Call call = outline_of(subject);
+    for (std::optional<Tensor>& input : call.inputs) input.emplace(Geometry(input->shape(), input->dtype()));
+    fill_inputs(subject, subject.seed, call);
+    return !gives_nan(reference, call.inputs);
+  }
+
+  // Each input takes both signs if the reference allows that, and otherwise the example's values.
+  void find_domains(const Choices& sizes) {
+    for (const std::string& key : varied_) values_[key] = "scaled_normal";
+    if (!is_in_domain(with(sizes, values_))) {
+      for (const char* family : {choices_.example ? "resampled" : "positive", "unit_uniform"}) {
+        for (const std::string& key : varied_) values_[key] = family;
+        if (is_in_domain(with(sizes, values_))) break;
+      }
+    }
+    for (const std::string& key : varied_) {
+      const Choices wider = with(values_, {{key, "scaled_normal"}});
+      if (wider == values_ || is_in_domain(with(sizes, wider))) values_ = wider;
+    }
+  }
+
+  [[nodiscard]] Choices with_all(Choices choices, const char* family) const {
+    for (const std::string& key : varied_) {
+      if (values_.at(key) == "scaled_normal") choices[key] = family;
+    }
+    return choices;
+  }
+
+  [[nodiscard]] std::string lead_key() const { return signature_.inputs[signature_.lead()].name + ".input"; }
+
+  void add_values(const Choices& usual) {
+    for (const std::string& key : varied_) {
+      std::vector families{"large", "small", "negative_mean"};
+      if (key == lead_key()) families.insert(families.end(), {"large_mean", "spike", "row_scales", "unit_uniform"});
+      if (values_.at(key) != "scaled_normal") families = {"positive", "unit_uniform"};
+      for (const char* family : families) add_if_in_domain("values", with(usual, {{key, family}}));
+    }
+    for (const char* family : {"large", "small", "constant", "unit_uniform"}) {
+      add_if_in_domain("values", with_all(usual, family));
+    }
+  }
+
+  [[nodiscard]] bool is_free(const DimSpec& dim) const { return !choices_.sizes.contains(dim.name); }
+
+  [[nodiscard]] static std::int64_t size_in(const Choices& choices, const DimSpec& dim) {
+    return choices.contains(dim.name) ? std::stoll(choices.at(dim.name)) : dim.default_extent;
+  }
+
+  // Halves the largest dimensions of a large example, since it will be run at many sizes.
+  [[nodiscard]] Choices reduced_sizes() const {
+    constexpr std::int64_t kLeastHalved = 32;
+    Choices sizes;
+    std::vector<DimSpec> dims = signature_.dims;
+    std::erase_if(dims, [&](const DimSpec& dim) { return !is_free(dim); });
+    while (!dims.empty() && work_of(make_case(sizes)) > kUsualWork) {
+      const auto largest = std::ranges::max_element(dims, {}, [&](const auto& dim) { return size_in(sizes, dim); });
+      const std::int64_t size = size_in(sizes, *largest);
+      const Choices halved = with(sizes, {{largest->name, std::to_string(size / 2)}});
+      if (size < kLeastHalved || make_case(halved).invalid) {
+        dims.erase(largest);
+      } else {
+        sizes = halved;
+      }
+    }
+    return sizes;
+  }
+
+  void add_sizes(const Choices& usual) {
+    Choices all_odd = usual;
+    for (const DimSpec& dim : signature_.dims) {
+      const auto sized = [&](const Choices& choices, std::int64_t size) {
+        return with(choices, {{dim.name, std::to_string(size)}});
+      };
+      std::set<std::int64_t> sizes(kUsualSizes.begin(), kUsualSizes.end());
+      sizes.insert({dim.default_extent - 1, dim.default_extent, dim.default_extent + 1});
+      sizes.erase(0);
+      if (!is_free(dim)) sizes = {choices_.sizes.at(dim.name).begin(), choices_.sizes.at(dim.name).end()};
+      std::optional<std::int64_t> odd;
+      for (const std::int64_t size : sizes) {
+        const Case subject = make_case(sized(usual, size));
+        if (subject.invalid || (is_free(dim) && size > dim.default_extent + 1 && work_of(subject) > kMostWork)) {
+          continue;
+        }
+        add("shapes", sized(usual, size));
+        if (size % 16 != 0 && (!odd || size < 100)) odd = size;
+      }
+      if (!odd || !values_.contains(lead_key()) || values_.at(lead_key()) != "scaled_normal") continue;
+      // What stands in for the elements past the end matters only beside such values.
+      for (const char* family : {"negative_mean", "spike"}) {
+        add_if_in_domain("shapes", with(sized(usual, *odd), {{lead_key(), family}}));
+      }
+      if (is_free(dim)) all_odd = sized(all_odd, size_in(usual, dim) | 1);
+    }
+    add("shapes", all_odd);
+  }
+
+  void add_strides(const Choices& usual) {
+    for (const char* pattern : {"transposed", "padded", "stepped"}) {
+      Choices all = usual;
+      for (const std::string& key : varied_) {
+        const std::string strides = key.substr(0, key.find('.')) + ".strides";
+        add("strides", with(usual, {{strides, pattern}, {"out.strides", "contiguous"}}));
+        all[strides] = pattern;
+      }
+      add("strides", all);
+    }
+    add("strides", with(usual, {{case_key(signature_, "offset"), "1"}}));
+  }
+
+  const GraphOperator& op_;
+  const Signature& signature_;
+  const SweepChoices& choices_;
+  // The keys of the inputs whose values are varied, and the family that each has otherwise.
+  std::vector<std::string> varied_;
+  Choices values_;
+  std::vector<DefaultSuite> suites_;
+};
+
+}  // namespace
+
+std::vector<DefaultSuite> default_sweep(const GraphOperator& op) { return SweepMaker(op).make(); }
+
+}  // namespace opsweep::graph

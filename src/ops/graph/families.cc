@@ -1,0 +1,195 @@
+#include "ops/graph/families.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/block.h"
+#include "inputs/fill.h"
+#include "inputs/random_stream.h"
+#include "tensor/chunks.h"
+#include "tensor/exact_values.h"
+
+namespace opsweep::graph {
+namespace {
+
+enum class InputFamily : std::uint8_t {
+  example,
+  resampled,
+  scaled_normal,
+  large,
+  small,
+  negative_mean,
+  large_mean,
+  spike,
+  row_scales,
+  constant,
+  unit_uniform,
+};
+
+const NameTable<InputFamily>& family_names() {
+  using enum InputFamily;
+  static const NameTable<InputFamily> names(
+      "input family", {{"example", example}, {"resampled", resampled}, {"scaled_normal", scaled_normal},
+                       {"large", large}, {"small", small}, {"negative_mean", negative_mean},
+                       {"large_mean", large_mean}, {"spike", spike}, {"row_scales", row_scales},
+                       {"constant", constant}, {"unit_uniform", unit_uniform}});
+  return names;
+}
+
+class Example {
+ public:
+  explicit Example(Tensor tensor) : tensor_(std::move(tensor)), block_(Block::of(tensor_)) {}
+
+  [[nodiscard]] const Tensor& tensor() const { return tensor_; }
+
+  /// Positions wrap around.
+  [[nodiscard]] double at(std::uint64_t position) const {
+    std::int64_t offset = 0;
+    for (std::size_t d = block_.box.rank; d-- > 0; position /= block_.box.size[d]) {
+      offset += static_cast<std::int64_t>(position % block_.box.size[d]) * block_.strides[d];
+    }
+    return block_.at(0, offset);
+  }
+
+  /// The power of two nearest to the RMS of some of its values, or 1 if that is zero.
+  [[nodiscard]] double scale() const {
+    constexpr int kTaken = 4096;
+    double squares = 0;
+    for (std::uint64_t i = 0; i < kTaken; ++i) {
+      const double value = at(i * 1'000'003);
+      if (std::isfinite(value)) squares += value * value;
+    }
+    return squares == 0 ? 1 : std::ldexp(1, std::ilogb(std::sqrt(2 * squares / kTaken)));
+  }
+
+  [[nodiscard]] std::vector<double> values() const {
+    std::vector<double> all(tensor_.size());
+    for (std::size_t i = 0; i < all.size(); ++i) all[i] = at(i);
+    return all;
+  }
+
+ private:
+  Tensor tensor_;
+  Block block_;
+};
+
+class Filler {
+ public:
+  Filler(const GraphOperator& op, const Case& subject, std::size_t input, std::uint64_t seed,
+         const Tensor& tensor)
+      : op_(op), subject_(subject), input_(input), seed_(seed), tensor_(tensor),
+        stream_(seed, subject.inputs[input].value().name) {
+    const auto& example_of = op.definition().example;
+    const std::optional<Tensor> given = example_of ? example_of(input, subject.problem.attributes) : std::nullopt;
+    if (given && given->size() > 0) example_.emplace(*given);
+  }
+
+  void fill(InputFamily family) const {
+    const bool fits = example_ && example_->tensor().shape() == tensor_.shape();
+    if (is_integral(tensor_.dtype())) return fill_integers(fits && family == InputFamily::example);
+    if (family == InputFamily::example && fits) return copy(example_->tensor(), tensor_);
+    if (family <= InputFamily::resampled && example_) {
+      return write([&](std::int64_t /*position*/, std::uint64_t bits) { return example_->at(bits); });
+    }
+    fill_reals(family);
+  }
+
+ private:
+  // `make` gets each position in turn, with random bits.
+  template <class Make>
+  void write(const Make& make) const {
+    std::array<ExactValue, kChunkElements> values;
+    for_each_chunk(tensor_.geometry(), [&](std::int64_t first, std::int64_t count) {
+      std::array<std::uint32_t, 2 * kChunkElements> words;
+      stream_.words(2 * first, std::span(words).first(2 * count));
+      for (std::int64_t i = 0; i < count; ++i) {
+        values[i] = make(first + i, std::uint64_t{words[2 * i]} << 32 | words[2 * i + 1]);
+      }
+      write_exact(tensor_, first, std::span(values).first(count));
+    });
+  }
+
+  // Indices stay below their limit. They keep the example's order, and its negative markers.
+  void fill_integers(bool keeps_example) const {
+    const auto& limits = op_.instance_of(subject_.problem)->index_limits;
+    if (!limits.contains(input_)) {
+      if (keeps_example) return copy(example_->tensor(), tensor_);
+      constexpr std::uint64_t kUsualIntegers = 8;
+      const std::uint64_t choices = tensor_.dtype() == DType::boolean ? 2 : kUsualIntegers;
+      return write([&](std::int64_t /*position*/, std::uint64_t bits) {
+        return example_ ? example_->at(bits) : static_cast<double>(bits % choices);
+      });
+    }
+    const auto limit = static_cast<std::uint64_t>(std::max<std::int64_t>(limits.at(input_), 1));
+    const std::vector<double> given = example_ ? example_->values() : std::vector<double>();
+    if (keeps_example && std::ranges::max(given) < static_cast<double>(limit)) {
+      return copy(example_->tensor(), tensor_);
+    }
+    const bool is_sorted = given.size() > 2 && std::ranges::is_sorted(given);
+    write([&](std::int64_t position, std::uint64_t bits) {
+      if (const double marker = example_ ? example_->at(bits >> 32) : 0; marker < 0) return marker;
+      if (!is_sorted) return static_cast<double>(bits % limit);
+      return std::floor(static_cast<double>(position) * static_cast<double>(limit) /
+                        static_cast<double>(tensor_.size()));
+    });
+  }
+
+  void fill_reals(InputFamily family) const {
+    using enum InputFamily;
+    Case drawn = subject_;
+    InputSource& source = drawn.inputs[input_].value().source = {
+        .distribution = family == unit_uniform ? Distribution::uniform : Distribution::normal,
+        .high = 1,
+        .mean = family == negative_mean ? -12 : family == large_mean ? 1000 : family == constant ? 0.7 : 0,
+        .deviation = family == large ? 30 : family == small ? 0.001 : family == constant ? 0 : 1};
+    if (family == scaled_normal && example_) source.deviation = example_->scale();
+    const ValueMaker make = value_maker(drawn, input_, seed_);
+    const std::int64_t width = tensor_.geometry().matrix().width;
+    std::array<float, kChunkElements> values{};
+    for_each_chunk(tensor_.geometry(), [&](std::int64_t first, std::int64_t count) {
+      make(first, std::span(values).first(count));
+      for (std::int64_t i = 0; i < count && (family == spike || family == row_scales); ++i) {
+        const std::int64_t row = (first + i) / width;
+        if (family == spike && (first + i + 1) % width == 0) values[i] += 30;
+        // From 1/64 to 64, by factors whose roundings differ.
+        if (family == row_scales) values[i] *= std::ldexp(1 + static_cast<float>(row * 7 % 16) / 16, static_cast<int>(row * 5 % 12) - 6);
+      }
+      tensor_.write(first, std::span(values).first(count));
+    });
+  }
+
+  const GraphOperator& op_;
+  const Case& subject_;
+  std::size_t input_;
+  std::uint64_t seed_;
+  const Tensor& tensor_;
+  RandomStream stream_;
+  std::optional<Example> example_;
+};
+
+class FamilyGenerator final : public InputGenerator {
+ public:
+  explicit FamilyGenerator(const GraphOperator& op) : op_(op) {}
+
+  [[nodiscard]] std::string spell_input(std::string_view text) const override {
+    return std::string(family_names().name(family_names().parse(text)));
+  }
+
+  void fill(const Case& subject, std::size_t input, std::uint64_t seed,
+            const Tensor& tensor) const override {
+    const InputSource& source = subject.inputs[input].value().source;
+    if (source.distribution != Distribution::own) return fill_from_source(subject, input, seed, tensor);
+    Filler(op_, subject, input, seed, tensor).fill(family_names().parse(source.name));
+  }
+
+ private:
+  const GraphOperator& op_;
+};
+
+}  // namespace
+
+std::unique_ptr<const InputGenerator> make_generator(const GraphOperator& op) {
+  return std::make_unique<FamilyGenerator>(op);
+}
+
+}  // namespace opsweep::graph

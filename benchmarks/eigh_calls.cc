@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/eigh/matrices.h"
 #include "kernels/cpu/eigh/lapack_driver.h"
+#include "kernels/cpu/eigh/matrices.h"
 #include "kernels/cpu/eigh/solvers.h"
-#include "support/threads.h"
 #include "ops/registry.h"
 #include "opsweep/kernels.h"
+#include "support/threads.h"
 
 namespace opsweep::cpu::eigh {
 

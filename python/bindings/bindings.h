@@ -16,6 +16,27 @@
 
 #include "ops/operator.h"
 
+/// A dtype is its name.
+template <>
+struct nanobind::detail::type_caster<opsweep::DType> {
+  NB_TYPE_CASTER(opsweep::DType, const_name("str"))
+
+  bool from_python(handle source, std::uint8_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    try {
+      value = opsweep::parse_dtype(nanobind::cast<std::string_view>(source));
+      return true;
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+
+  static handle from_cpp(opsweep::DType dtype, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
+    const std::string_view name = opsweep::to_string(dtype);
+    return PyUnicode_FromStringAndSize(name.data(), std::ssize(name));
+  }
+};
+
 /// The private module opsweep._core. python/opsweep/_core.pyi documents it.
 namespace opsweep::python {
 

@@ -42,9 +42,12 @@ void check_signals() {
 class InterruptibleRunner final : public Runner {
  public:
   InterruptibleRunner(nb::object adapter, const Registry& operators, const Names& arithmetic)
-      : runner_(run_in_process(wrap_adapter(std::move(adapter), interrupt_), operators, parse_arithmetic(arithmetic))) {}
-  InterruptibleRunner(const BackendSpec& spec, nb::handle open_adapter, const Registry& operators, const Names& arithmetic)
-      : runner_(run_in_process(open_backend(spec, open_adapter, interrupt_), operators, parse_arithmetic(arithmetic))) {}
+      : runner_(run_in_process(wrap_adapter(std::move(adapter), interrupt_), operators,
+                               parse_arithmetic(arithmetic))) {}
+  InterruptibleRunner(const BackendSpec& spec, nb::handle open_adapter, const Registry& operators,
+                      const Names& arithmetic)
+      : runner_(run_in_process(open_backend(spec, open_adapter, interrupt_), operators,
+                               parse_arithmetic(arithmetic))) {}
 
   [[nodiscard]] const BackendInfo& backend() const override { return runner_->backend(); }
 
@@ -63,10 +66,13 @@ class InterruptibleRunner final : public Runner {
 
 std::unique_ptr<Runner> make_workers(const nb::bytes& backend,
                                      const std::vector<nb::bytes>& command, int jobs,
-                                     double timeout, int max_ranks, const Registry& operators, const Names& arithmetic) {
+                                     double timeout, int max_ranks, const Registry& operators,
+                                     const Names& arithmetic) {
   PoolOptions options{.commands = worker_commands(command),
                       .backend = BackendSpec::parse(to_text(backend)),
-.operators = operators, .arithmetic = parse_arithmetic(arithmetic), .jobs = jobs,
+                      .operators = operators,
+                      .arithmetic = parse_arithmetic(arithmetic),
+                      .jobs = jobs,
                       .timeout_seconds = timeout,
                       .max_ranks = max_ranks,
                       .check_interrupt = check_signals};
@@ -74,11 +80,14 @@ std::unique_ptr<Runner> make_workers(const nb::bytes& backend,
   return start_workers(std::move(options));
 }
 
-std::unique_ptr<Runner> make_in_process(const nb::bytes& backend, nb::handle open_adapter, const Registry& operators, const Names& arithmetic) {
-  return std::make_unique<InterruptibleRunner>(BackendSpec::parse(to_text(backend)), open_adapter, operators, arithmetic);
+std::unique_ptr<Runner> make_in_process(const nb::bytes& backend, nb::handle open_adapter,
+                                        const Registry& operators, const Names& arithmetic) {
+  return std::make_unique<InterruptibleRunner>(BackendSpec::parse(to_text(backend)), open_adapter,
+                                               operators, arithmetic);
 }
 
-std::unique_ptr<Runner> make_of_adapter(nb::object adapter, const Registry& operators, const Names& arithmetic) {
+std::unique_ptr<Runner> make_of_adapter(nb::object adapter, const Registry& operators,
+                                        const Names& arithmetic) {
   return std::make_unique<InterruptibleRunner>(std::move(adapter), operators, arithmetic);
 }
 
@@ -131,7 +140,7 @@ nb::tuple run_plan(const Plan& plan, std::unique_ptr<Runner> runner, std::string
           tally.add(result);
           finder.add(tally.total(), result);
           const nb::gil_scoped_acquire gil;
-          on_result(to_dict(result));
+          on_result(fields_of(result));
         });
     causes = finder.causes(check_signals);
     reports = running.reports(!detailed);
@@ -149,8 +158,8 @@ nb::tuple run_plan(const Plan& plan, std::unique_ptr<Runner> runner, std::string
   return nb::make_tuple(cause_fields, notes, coverage, unjudged);
 }
 
-int run_command_line(const std::vector<nb::bytes>& arguments,
-                     const std::vector<nb::bytes>& command, nb::handle load_file) {
+int run_command_line(const std::vector<nb::bytes>& arguments, const std::vector<nb::bytes>& command,
+                     nb::handle load_file) {
   const std::vector<std::string> words = to_texts(arguments);
   const WorkerCommands commands = worker_commands(command);
   const nb::gil_scoped_release release;
@@ -169,7 +178,8 @@ void serve(nb::handle open_adapter, nb::handle load_definition) {
   serve_cases(
       [&](const BackendSpec& spec) { return open_backend(spec, open_adapter, only_a_finding); },
       [&](const Signature& signature, const std::string& body) {
-        return calling_python([&] { return make_graph_operator(load_definition(signature.name, body), body); });
+        return calling_python(
+            [&] { return make_graph_operator(load_definition(signature.name, body), body); });
       });
 }
 
@@ -180,7 +190,7 @@ void bind_engine(nb::module_& module) {
   nb::class_<Registry>(module, "Registry")
       .def(nb::init<>())
       .def("add", [](Registry& self, nb::object definition, std::string body) {
-        self.add(make_graph_operator(std::move(definition), std::move(body)));
+        self.restore(make_graph_operator(std::move(definition), std::move(body)));
       });
   nb::class_<Plan>(module, "Plan").def_static("make", make_plan);
   nb::class_<Runner>(module, "Runner")
@@ -189,7 +199,9 @@ void bind_engine(nb::module_& module) {
       .def_static("of_adapter", make_of_adapter);
   module.def("run_plan", run_plan, "plan"_a, "runner"_a, "profile"_a, "detailed"_a, "database"_a,
              "title"_a, "backend_spec"_a, "known_files"_a, "on_result"_a);
-  module.def("canonical_case", [](std::string_view line, const Registry& operators) { return parse_case(line, operators).line; });
+  module.def("canonical_case", [](std::string_view line, const Registry& operators) {
+    return parse_case(line, operators).line;
+  });
   module.def("edit_distance", edit_distance);
   module.def("run_command_line", run_command_line);
   module.def("serve_cases", serve);

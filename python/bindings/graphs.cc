@@ -27,31 +27,24 @@ std::vector<graph::Reference> references_of(const GivenReferences& given) {
   return references;
 }
 
-// Gives Python a method whose last parameter is a DType, as one that takes its name.
-template <class... Parameters>
-auto typed(NodeId (Builder::*method)(Parameters..., DType)) {
-  return [method](Builder& self, Parameters... arguments, std::string_view dtype) {
-    return (self.*method)(arguments..., parse_dtype(dtype));
-  };
-}
-
-auto with_extents(NodeId (Builder::*method)(NodeId, NodeId, const graph::Convolution&, const Shape&, DType)) {
+auto with_extents(NodeId (Builder::*method)(NodeId, NodeId, const graph::Convolution&, const Shape&,
+                                            DType)) {
   return [method](Builder& self, NodeId a, NodeId b, const Shape& stride, const Shape& padding,
-                  const Shape& dilation, std::int64_t groups, const Shape& extents, std::string_view dtype) {
-    return (self.*method)(a, b, {stride, padding, dilation, groups}, extents, parse_dtype(dtype));
+                  const Shape& dilation, std::int64_t groups, const Shape& extents, DType dtype) {
+    return (self.*method)(a, b, {stride, padding, dilation, groups}, extents, dtype);
   };
 }
 
 void bind_builder(nb::module_& module) {
-  using Name = std::string_view;
   nb::class_<Builder>(module, "GraphBuilder")
       .def(nb::init<>())
-      .def("shape", [](const Builder& self, NodeId id) { return nb::tuple(nb::cast(self.shape(id))); })
-      .def("dtype", [](const Builder& self, NodeId id) { return to_string(self.dtype(id)); })
+      .def("shape",
+           [](const Builder& self, NodeId id) { return nb::tuple(nb::cast(self.shape(id))); })
+      .def("dtype", &Builder::dtype)
       .def("set_fused", &Builder::set_fused)
       .def("finish", &Builder::finish)
-      .def("input", typed<std::int64_t, const Shape&>(&Builder::input))
-      .def("constant", typed<double>(&Builder::constant))
+      .def("input", &Builder::input)
+      .def("constant", &Builder::constant)
       .def("iota", &Builder::iota)
       .def("permute", &Builder::permute)
       .def("broadcast", &Builder::broadcast)
@@ -63,20 +56,20 @@ void bind_builder(nb::module_& module) {
       .def("pad", &Builder::pad)
       .def("gather", &Builder::gather)
       .def("scatter", &Builder::scatter)
-      .def("apply", typed<Name, std::vector<NodeId>>(&Builder::apply))
-      .def("cast", typed<NodeId>(&Builder::cast))
-      .def("reduce", typed<Name, NodeId, graph::Axes>(&Builder::reduce))
-      .def("scan", typed<Name, NodeId, std::int64_t>(&Builder::scan))
+      .def("apply", &Builder::apply)
+      .def("cast", &Builder::cast)
+      .def("reduce", &Builder::reduce)
+      .def("scan", &Builder::scan)
       .def("sort", &Builder::sort)
       .def("argsort", &Builder::argsort)
       .def("argmax", &Builder::argmax)
-      .def("matmul", typed<NodeId, NodeId>(&Builder::matmul))
+      .def("matmul", &Builder::matmul)
       .def("contract", [](Builder& self, NodeId a, NodeId b, const graph::Axes& axes,
-                          Name dtype) { return self.contract(a, b, axes, parse_dtype(dtype)); })
+                          DType dtype) { return self.contract(a, b, axes, dtype); })
       .def("convolution",
            [](Builder& self, NodeId x, NodeId weight, const Shape& stride, const Shape& padding,
-              const Shape& dilation, std::int64_t groups, Name dtype) {
-             return self.convolution(x, weight, {stride, padding, dilation, groups}, parse_dtype(dtype));
+              const Shape& dilation, std::int64_t groups, DType dtype) {
+             return self.convolution(x, weight, {stride, padding, dilation, groups}, dtype);
            })
       .def("transposed_convolution", with_extents(&Builder::transposed_convolution))
       .def("convolution_weight_gradient", with_extents(&Builder::convolution_weight_gradient));
@@ -93,9 +86,13 @@ void bind_builder(nb::module_& module) {
 nb::dict judge_result(const GivenReferences& given, const nb::dict& inputs, const nb::dict& outputs,
                       std::string_view profile, const std::vector<std::string>& arithmetic,
                       const nb::object& on_progress) {
-  const auto names_of = [](const nb::dict& tensors) { return nb::cast<std::vector<std::string>>(tensors.keys()); };
-  Call call{.inputs = nb::cast<Operands>(inputs.values()), .outputs = nb::cast<Operands>(outputs.values())};
-  const auto op = graph::operator_for_call(references_of(given), names_of(inputs), names_of(outputs), call);
+  const auto names_of = [](const nb::dict& tensors) {
+    return nb::cast<std::vector<std::string>>(tensors.keys());
+  };
+  Call call{.inputs = nb::cast<Operands>(inputs.values()),
+            .outputs = nb::cast<Operands>(outputs.values())};
+  const auto op =
+      graph::operator_for_call(references_of(given), names_of(inputs), names_of(outputs), call);
   call.signature = &op->signature();
   Criteria criteria{.profile = parse_profile(profile), .arithmetic = parse_arithmetic(arithmetic)};
   criteria.on_progress = throttled([&](double share) {
@@ -111,14 +108,12 @@ nb::dict judge_result(const GivenReferences& given, const nb::dict& inputs, cons
       result.verdict.evidence = gather_evidence(*op, call, criteria, Registry());
     }
   }
-  return to_dict(result);
+  return fields_of(result);
 }
 
 graph::SweepChoices sweep_of(nb::handle definition) {
   graph::SweepChoices sweep;
-  for (const nb::handle dtype : definition.attr("swept_dtypes")) {
-    sweep.dtypes.push_back(parse_dtype(nb::cast<std::string>(dtype)));
-  }
+  sweep.dtypes = nb::cast<std::vector<DType>>(definition.attr("swept_dtypes"));
   sweep.example = nb::cast<std::optional<Settings>>(definition.attr("example_settings"));
   sweep.sizes = nb::cast<decltype(sweep.sizes)>(definition.attr("swept_sizes"));
   sweep.attributes = nb::cast<Settings>(definition.attr("swept_attributes"));
@@ -130,13 +125,16 @@ graph::SweepChoices sweep_of(nb::handle definition) {
 
 std::shared_ptr<const Operator> make_graph_operator(nb::object definition, std::string body) {
   const Signature signature = read_signature(nb::cast<std::string>(definition.attr("signature")));
-  graph::Definition native{.signature = signature, .body = std::move(body), .sweep = sweep_of(definition)};
+  graph::Definition native{
+      .signature = signature, .body = std::move(body), .sweep = sweep_of(definition)};
   const std::shared_ptr<nb::object> source = held(std::move(definition));
   native.instantiate = [source, signature](const Problem& problem) {
     return calling_python([&] {
       std::vector<std::pair<Shape, std::string_view>> inputs;
-      for (const auto& input : problem.inputs) inputs.emplace_back(input->shape, to_string(input->dtype));
-      const nb::object made = source->attr("instantiate")(inputs, attributes_of(signature, problem.attributes));
+      for (const auto& input : problem.inputs)
+        inputs.emplace_back(input->shape, to_string(input->dtype));
+      const nb::object made =
+          source->attr("instantiate")(inputs, attributes_of(signature, problem.attributes));
       return graph::Instance{references_of(nb::cast<GivenReferences>(made[0])),
                              nb::cast<std::vector<Shape>>(made[1]),
                              nb::cast<std::map<std::size_t, std::int64_t>>(made[2])};
@@ -144,7 +142,8 @@ std::shared_ptr<const Operator> make_graph_operator(nb::object definition, std::
   };
   native.example = [source, signature](std::size_t input, const Attributes& values) {
     return calling_python([&] {
-      return nb::cast<std::optional<Tensor>>(source->attr("example")(input, attributes_of(signature, values)));
+      return nb::cast<std::optional<Tensor>>(
+          source->attr("example")(input, attributes_of(signature, values)));
     });
   };
   return std::make_shared<graph::GraphOperator>(std::move(native));

@@ -38,8 +38,12 @@ void bind_signatures(nb::module_& module) {
   nb::class_<Output>(module, "Output")
       .def_ro("name", &Output::name)
       .def_ro("is_reshaped", &Output::is_reshaped)
-      .def_prop_ro("has_free_dtype",
-                   [](const Output& self) { return self.dtype == DTypeRule::any && !self.own_dtype; })
+      .def_prop_ro(
+          "has_free_dtype",
+          [](const Output& self) { return self.dtype == DTypeRule::any && !self.own_dtype; })
+      .def_prop_ro(
+          "own_dtype",
+          [](const Output& self) { return self.own_dtype ? to_string(*self.own_dtype) : ""; })
       .def_ro("updates", &Output::updates)
       .def_ro("like", &Output::like)
       .def_ro("option", &Output::option);

@@ -123,7 +123,9 @@ void bind_backend_protocol(nb::module_& module) {
                      return nb::ndarray<nb::memview, std::uint8_t>(
                          self.memory.data(), {self.memory.size()}, nb::find(self));
                    })
-      .def_prop_ro("attributes", [](const Call& call) { return attributes_of(*call.signature, call.attributes); });
+      .def_prop_ro("attributes", [](const Call& call) {
+        return attributes_of(*call.signature, call.attributes);
+      });
 }
 
 std::unique_ptr<Backend> wrap_adapter(nb::object adapter, std::exception_ptr& interrupt) {

@@ -32,7 +32,7 @@ nb::object decode(const std::string& text) {
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
 }
 
-nb::dict to_dict(const Result& result) {
+nb::dict fields_of(const Result& result) {
   const Verdict& verdict = result.verdict;
   nb::list worst;
   for (const Element& element : verdict.worst) worst.append(to_dict(element));

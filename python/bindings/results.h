@@ -9,6 +9,6 @@ namespace opsweep::python {
 nb::object decode(const std::string& text);
 
 /// The keys are fields of opsweep.Result.
-nb::dict to_dict(const Result& result);
+nb::dict fields_of(const Result& result);
 
 }  // namespace opsweep::python

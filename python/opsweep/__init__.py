@@ -14,6 +14,7 @@ from opsweep._core import (
     use_instruction_set,
 )
 from opsweep._graph.verify_result import verify_result
+from opsweep._operators.interface import operator, verify
 from opsweep._results import Cause, Element, Result, Results
 from opsweep._sweep import check, sweep
 from opsweep._tensor import Placement, Shard, Tensor
@@ -33,11 +34,13 @@ __all__ = [
     "get_include",
     "instruction_set",
     "instruction_sets",
+    "operator",
     "ops",
     "set_thread_count",
     "sweep",
     "thread_count",
     "use_instruction_set",
+    "verify",
     "verify_result",
 ]
 

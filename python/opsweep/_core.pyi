@@ -77,6 +77,10 @@ class Output:
     name: str
     is_reshaped: bool
     has_free_dtype: bool
+    own_dtype: str
+    """Empty unless its dtype does not follow an input's."""
+    updates: int | None
+    """The input whose new value it is."""
     like: int
     option: str
 
@@ -157,21 +161,130 @@ def report_stray_write(name: str, size: int, first: int, last: int, /) -> None:
 # Given a target and a device, returns an opsweep._backends.adapter.Adapter.
 _Opener: TypeAlias = Callable[[str, str], object]
 
+class Registry:
+    """The built-in operators, and those that are added."""
+
+    def add(self, definition: object, body: str, /) -> None:
+        """Takes an opsweep._operators.catalog.Definition."""
+
+class Graph:
+    def to_json(self) -> str: ...
+    @staticmethod
+    def from_json(text: str, /) -> Graph: ...
+    def evaluate(self, inputs: Sequence[Tensor], /) -> list[Tensor]:
+        """The true values, as f64."""
+
+_Sizes: TypeAlias = Sequence[int]
+
+class GraphBuilder:
+    """src/graph/builder.h documents it."""
+
+    def shape(self, x: int, /) -> tuple[int, ...]: ...
+    def dtype(self, x: int, /) -> str: ...
+    def set_fused(self, is_fused: bool, /) -> None: ...
+    def finish(self, outputs: Sequence[int], /) -> Graph: ...
+    def input(self, index: int, shape: _Sizes, dtype: str, /) -> int: ...
+    def constant(self, value: float, dtype: str, /) -> int: ...
+    def iota(self, count: int, /) -> int: ...
+    def permute(self, x: int, order: _Sizes, /) -> int: ...
+    def broadcast(self, x: int, shape: _Sizes, /) -> int: ...
+    def reshape(self, x: int, shape: _Sizes, /) -> int: ...
+    def slice(self, x: int, axis: int, start: int, count: int, step: int = 1) -> int: ...
+    def windows(self, x: int, axis: int, size: int, step: int, dilation: int, /) -> int: ...
+    def fold(self, x: int, axis: int, extent: int, step: int, dilation: int, /) -> int: ...
+    def concat(self, parts: Sequence[int], axis: int, /) -> int: ...
+    def pad(self, x: int, axis: int, before: int, after: int, value: float, /) -> int: ...
+    def gather(self, x: int, indices: int, axis: int, /) -> int: ...
+    def scatter(self, base: int, indices: int, updates: int, axis: int, mode: str, /) -> int: ...
+    def apply(self, name: str, operands: Sequence[int], dtype: str, /) -> int: ...
+    def cast(self, x: int, dtype: str, /) -> int: ...
+    def reduce(self, name: str, x: int, axes: _Sizes, dtype: str, /) -> int: ...
+    def scan(self, name: str, x: int, axis: int, dtype: str, /) -> int: ...
+    def sort(self, x: int, axis: int, count: int, is_descending: bool, /) -> int: ...
+    def argsort(self, x: int, axis: int, count: int, is_descending: bool, order: str, /) -> int: ...
+    def argmax(self, x: int, axis: int, is_largest: bool, /) -> int: ...
+    def matmul(self, a: int, b: int, dtype: str, /) -> int: ...
+    def contract(self, a: int, b: int, axes: _Sizes, dtype: str, /) -> int: ...
+    def convolution(
+        self,
+        x: int,
+        weight: int,
+        stride: _Sizes,
+        padding: _Sizes,
+        dilation: _Sizes,
+        groups: int,
+        dtype: str,
+        /,
+    ) -> int: ...
+    def transposed_convolution(
+        self,
+        x: int,
+        weight: int,
+        stride: _Sizes,
+        padding: _Sizes,
+        dilation: _Sizes,
+        groups: int,
+        extents: _Sizes,
+        dtype: str,
+        /,
+    ) -> int: ...
+    def convolution_weight_gradient(
+        self,
+        grad: int,
+        x: int,
+        stride: _Sizes,
+        padding: _Sizes,
+        dilation: _Sizes,
+        groups: int,
+        extents: _Sizes,
+        dtype: str,
+        /,
+    ) -> int: ...
+
+def judge_result(
+    references: Sequence[tuple[Graph, Sequence[Tensor]]],
+    inputs: dict[str, Tensor],
+    outputs: dict[str, Tensor],
+    profile: str,
+    arithmetic: Sequence[str],
+    on_progress: Callable[[float], object] | None = None,
+) -> dict[str, Any]:
+    """Gives the fields of a Result. A graph's inputs are `inputs`, and then its own tensors."""
+
+def read_signature(text: str, /) -> Signature: ...
+def arithmetic_names(names: Sequence[str], /) -> list[str]:
+    """Checked, and in their usual order."""
+
 class Plan:
     @staticmethod
     def make(
-        targets: Sequence[bytes], suites: Sequence[str], overrides: Sequence[str], /
+        targets: Sequence[bytes],
+        suites: Sequence[str],
+        overrides: Sequence[str],
+        operators: Registry,
+        /,
     ) -> Plan: ...
 
 class Runner:
     @staticmethod
     def workers(
-        backend: bytes, command: Sequence[bytes], jobs: int, timeout: float, max_ranks: int, /
+        backend: bytes,
+        command: Sequence[bytes],
+        jobs: int,
+        timeout: float,
+        max_ranks: int,
+        operators: Registry,
+        arithmetic: Sequence[str],
+        /,
     ) -> Runner: ...
     @staticmethod
-    def in_process(backend: bytes, open_adapter: _Opener, /) -> Runner: ...
+    def in_process(
+        backend: bytes, open_adapter: _Opener, operators: Registry, arithmetic: Sequence[str], /
+    ) -> Runner: ...
     @staticmethod
-    def of_adapter(adapter: object, /) -> Runner: ...
+    def of_adapter(
+        adapter: object, operators: Registry, arithmetic: Sequence[str], /
+    ) -> Runner: ...
 
 def run_plan(
     plan: Plan,
@@ -188,10 +301,17 @@ def run_plan(
     on how much was judged, and a sentence for whatever should have been and was not."""
 
 def edit_distance(a: str, b: str, /) -> int: ...
-def canonical_case(line: str, /) -> str: ...
-def run_command_line(arguments: Sequence[bytes], worker_command: Sequence[bytes], /) -> int: ...
+def canonical_case(line: str, operators: Registry, /) -> str: ...
+def run_command_line(
+    arguments: Sequence[bytes],
+    worker_command: Sequence[bytes],
+    load_file: Callable[[bytes, Sequence[str], int], Registry],
+    /,
+) -> int: ...
 def note_loaded_sources() -> None:
     """From now on, a worker tells its runner of every source file that is run or read."""
 
 def note_environment_variable(name: bytes, /) -> None: ...
-def serve_cases(open_adapter: _Opener, /) -> None: ...
+def serve_cases(
+    open_adapter: _Opener, load_definition: Callable[[str, str], object], /
+) -> None: ...

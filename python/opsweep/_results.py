@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from statistics import median
 
 _FAILURES_SHOWN = 3
 _CAUSES_SHOWN = 3
@@ -43,6 +44,17 @@ class Result:
     wrong: int
     worst: tuple[Element, ...]
     _rerun: Callable[[str], str] = field(compare=False)
+    skipped: int = 0
+    """How many elements could not be judged."""
+    findings: tuple[str, ...] = ()
+    """For a failure: where the wrong elements lie, and what the kernel may have done instead."""
+    resolution: float | None = None
+    """Against a PyTorch reference: the least error of scale that would have failed."""
+    passes_strict: bool | None = None
+    """For such a pass under the standard profile."""
+    arithmetic: tuple[str, ...] = ()
+    """What its bounds allowed for."""
+    _sharpness: str = field(default="", compare=False)
 
     @property
     def op(self) -> str:
@@ -63,7 +75,7 @@ class Result:
         return self.passed
 
     def __repr__(self) -> str:
-        reason = f": {self.reason}" if self.reason else ""
+        reason = f": {self.reason or self._sharpness}".removesuffix(": ")
         return f"<{self.kind or self.status}: {self.case}{reason}>"
 
 
@@ -135,7 +147,19 @@ class Results:
             return "\n".join([headline, *causes, *_describe(shown), *unjudged, rerun])
         headline = counts if any(self.cases) else f"No case ran to a verdict. {counts}"
         is_whole = all(self.cases)
-        return "\n".join([headline, *unjudged, *(() if is_whole else self.coverage)])
+        lines = [*unjudged, *(() if is_whole else self.coverage), *self._sharpness()]
+        return "\n".join([headline, *lines])
+
+    def _sharpness(self) -> list[str]:
+        judged = [each for each in self.cases if each and each.resolution is not None]
+        if not judged:
+            return []
+        finest, usual = (pick(each.resolution or 0 for each in judged) for pick in (min, median))
+        text = f"Resolution: {100 * usual:.2g}% in the median case, {100 * finest:.2g}% at best."
+        if strict := [each.passes_strict for each in judged if each.passes_strict is not None]:
+            share = "All" if all(strict) else f"{sum(strict)} of {len(strict)}"
+            text += f" {share} would pass strict too."
+        return [text]
 
 
 def _tally(counts: Counter[str]) -> str:
@@ -155,5 +179,6 @@ def _describe(results: Iterable[Result]) -> list[str]:
     for position, result in enumerate(results):
         lines += [f"  {result.case}", f"    {result.kind or result.status}: {result.reason}"]
         if position == 0:
+            lines += [f"    {finding}" for finding in result.findings]
             lines += [f"    | {line}" for line in result.output.splitlines()[-_OUTPUT_LINES_SHOWN:]]
     return lines

@@ -8,17 +8,18 @@ import shlex
 import sys
 import tempfile
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeAlias, TypedDict, Unpack
+from typing import Any, NamedTuple, TypeAlias, TypedDict, Unpack
 
 from opsweep import _core, _handover
 from opsweep._backends import open_backend
 from opsweep._backends.functions import Function, Functions
 from opsweep._core import Error
+from opsweep._operators import catalog
 from opsweep._results import Cause, Element, Result, Results
 from opsweep._tensor import format_shape
 
@@ -47,12 +48,23 @@ class Options(TypedDict, total=False):
     """A database in which to keep the run, for `opsweep explain` and `opsweep report`."""
     known: PathOrName | Sequence[PathOrName]
     """Files of known failures. A stale rule gives a warning."""
+    arithmetic: str | Sequence[str]
+    """What the hardware does beyond IEEE products and f32 sums, such as "tf32"."""
     # What a backend file says in module variables, for functions that are passed directly.
     framework: str
     version: str
     flushes: Collection[str]
     supports: Collection[str]
     launch: str
+
+
+class Request(NamedTuple):
+    targets: list[str]
+    suites: str | Sequence[str] = ()
+    overrides: Mapping[str, object] | None = None
+    device: str = ""
+    """For functions."""
+    is_detailed: bool = False
 
 
 def worker_command() -> list[bytes]:
@@ -78,9 +90,8 @@ def sweep(
 
     Raises Error for bad arguments or a backend that cannot be opened, and never for a finding.
     """
-    axes = [f"{key}={_axis_text(values)}" for key, values in (overrides or {}).items()]
-    suites = [suites] if isinstance(suites, str) else suites
-    return _run(backend, list(map(_path_text, targets)), suites, axes, False, options)
+    request = Request(list(map(_path_text, targets)), suites, overrides)
+    return _run_on(backend, request, options)
 
 
 def check(case: str, backend: Backend = "cpu", **options: Unpack[Options]) -> Result:
@@ -88,43 +99,53 @@ def check(case: str, backend: Backend = "cpu", **options: Unpack[Options]) -> Re
     if not isinstance(case, str):
         raise Error(f"expected a case line such as 'elu_bw shape=64 dtype=bf16', not {case!r}")
     options.setdefault("jobs", 1)
-    return _run(backend, [_core.canonical_case(case)], (), (), True, options).cases[0]
+    line = _core.canonical_case(case, catalog.registry_of(_definitions_for([case]), {}))
+    return _run_on(backend, Request([line], is_detailed=True), options).cases[0]
 
 
-def _run(
-    backend: Backend,
-    targets: list[str],
-    suites: Sequence[str],
-    axes: Sequence[str],
-    detailed: bool,
-    options: Options,
-) -> Results:
-    _check_options(options)
-    known = _known_files(options)
-    subject = _resolve(backend, targets, options)
-    if not targets and isinstance(subject, Functions):
+def _run_on(backend: Backend, request: Request, options: Options) -> Results:
+    check_options(options)
+    subject = _resolve(backend, request.targets, options)
+    if not request.targets and isinstance(subject, Functions):
         # All that a module has is meant, so none of its functions may be passed over.
         for mistake in subject.misspelt_operators():
             raise Error(mistake.message)
-    targets = targets or (["*"] if isinstance(subject, str) else list(subject.by_operator))
-    plan = _core.Plan.make([os.fsencode(target) for target in targets], suites, axes)
-    profile = options.get("profile", "standard")
+    targets = request.targets or (["*"] if isinstance(subject, str) else list(subject.by_operator))
     rerun = partial(_rerun_advice, _spelling(backend, subject), isinstance(subject, str), options)
+    return run(subject, request._replace(targets=targets), options, rerun)
+
+
+def run(
+    subject: str | Functions, request: Request, options: Options, rerun: Callable[[str], str]
+) -> Results:
+    """`rerun` says how to run a case line again."""
+    known = _known_files(options)
+    axes = [f"{key}={_axis_text(values)}" for key, values in (request.overrides or {}).items()]
+    suites = [request.suites] if isinstance(request.suites, str) else request.suites
+    profile = options.get("profile", "standard")
     results = []
 
     def collect(fields: dict[str, Any]) -> None:
         worst = tuple(Element(**element) for element in fields.pop("worst"))
         results.append(Result(**fields, worst=worst, _rerun=rerun))
 
-    database, title = os.fsencode(options.get("db", "")), os.fsencode(" ".join(targets))
+    database, title = os.fsencode(options.get("db", "")), os.fsencode(" ".join(request.targets))
     spec = os.fsencode(subject) if isinstance(subject, str) else b""
-    with _runner(subject, options) as runner:
+    definitions = _definitions_for(request.targets)
+    # The file lasts for the whole run: a worker that replaces a crashed one reads it again.
+    with tempfile.TemporaryDirectory(prefix="opsweep-") as folder:
+        path = Path(folder, "functions.pickle")
+        registry = catalog.registry_of(definitions, {"pickle": str(path)})
+        plan = _core.Plan.make(list(map(os.fsencode, request.targets)), suites, axes, registry)
+        if options.get("isolate", True):
+            _hand_over(subject, definitions, path)
+        runner = _runner(subject, request.device, path, registry, options)
         causes, notes, coverage, unjudged = _core.run_plan(
-            plan, runner, profile, detailed, database, title, spec, known, collect
+            plan, runner, profile, request.is_detailed, database, title, spec, known, collect
         )
     for note, is_stale in notes:
         if is_stale:
-            warnings.warn(note, stacklevel=3)
+            warnings.warn(note, stacklevel=4)
     return Results(
         tuple(results),
         tuple(Cause(**fields) for fields in causes),
@@ -142,7 +163,7 @@ def _known_files(options: Options) -> list[bytes]:
     return [os.fsencode(path) for path in paths]
 
 
-def _check_options(options: Options) -> None:
+def check_options(options: Options) -> None:
     known = list(Options.__annotations__)
     for key in options.keys() - known:
         raise TypeError(_core.unknown_name("keyword", key, known))
@@ -162,7 +183,7 @@ def _resolve(backend: Backend, targets: list[str], options: Options) -> str | Fu
     """The value of --backend, or the user's functions."""
     settings: dict[str, Any] = {k: v for k, v in options.items() if k in Functions.SETTINGS}
     if isinstance(backend, str | os.PathLike):
-        for key in settings:
+        for key in settings.keys() - {"arithmetic"}:
             raise Error(f"{key}= is for functions; the backend {backend} declares its own")
         return os.fspath(backend)
     if isinstance(backend, ModuleType):
@@ -190,34 +211,50 @@ def _operator_of(function: object, targets: list[str]) -> str:
     """The one operator that the targets name, or else the function's own name."""
     named = {word for target in targets for word in target.lower().split()[:1]}
     for candidate in (*(named if len(named) == 1 else ()), _name_of(function)):
-        if candidate in _core.signatures():
+        if candidate in catalog.signatures():
             return candidate
-    unknown = _core.unknown_name("operator", _name_of(function), list(_core.signatures()))
+    unknown = _core.unknown_name("operator", _name_of(function), list(catalog.signatures()))
     raise Error(f'{unknown}. To say which it is, pass a dict such as {{"elu_bw": function}}')
 
 
-@contextmanager
-def _runner(subject: str | Functions, options: Options) -> Iterator[_core.Runner]:
-    def workers(spec: PathOrName) -> _core.Runner:
+def _definitions_for(targets: Sequence[str]) -> list[catalog.Definition]:
+    """Those of this process that the targets may name. A sweep file may name any."""
+    patterns = [
+        "*" if target.endswith(".toml") else "".join(target.lower().split()[:1])
+        for target in targets
+    ]
+    return [
+        each
+        for name, each in catalog.defined.items()
+        if any(fnmatchcase(name, pattern) for pattern in patterns)
+    ]
+
+
+def _hand_over(subject: str | Functions, definitions: list[catalog.Definition], path: Path) -> None:
+    if isinstance(subject, Functions):
+        own = [catalog.defined[op] for op in subject.by_operator if op in catalog.defined]
+        _handover.save(subject, [*definitions, *own], path)
+    elif definitions:
+        references = {each.name: each.run_reference for each in definitions}
+        _handover.save(Functions("the operators", references, "torch"), definitions, path)
+
+
+def _runner(
+    subject: str | Functions, device: str, path: Path, registry: _core.Registry, options: Options
+) -> _core.Runner:
+    """Workers find the functions at `path`."""
+    given = options.get("arithmetic", ())
+    declared = _core.arithmetic_names([given] if isinstance(given, str) else list(given))
+    if options.get("isolate", True):
+        spec = subject if isinstance(subject, str) else f"{path}:{device}".removesuffix(":")
         timeout = options.get("timeout", _DEFAULT_TIMEOUT_SECONDS)
         jobs, max_ranks = options.get("jobs", 0), options.get("max_ranks", 0)
-        return _core.Runner.workers(os.fsencode(spec), worker_command(), jobs, timeout, max_ranks)
-
-    isolate = options.get("isolate", True)
-    if isinstance(subject, str):
-        yield (
-            workers(subject)
-            if isolate
-            else _core.Runner.in_process(os.fsencode(subject), open_backend)
+        return _core.Runner.workers(
+            os.fsencode(spec), worker_command(), jobs, timeout, max_ranks, registry, declared
         )
-    elif not isolate:
-        yield _core.Runner.of_adapter(subject.open(device=""))
-    else:
-        # The file lasts for the whole run: a worker that replaces a crashed one reads it again.
-        with tempfile.TemporaryDirectory(prefix="opsweep-") as folder:
-            path = Path(folder, "functions.pickle")
-            _handover.save(subject, path)
-            yield workers(path)
+    if isinstance(subject, str):
+        return _core.Runner.in_process(os.fsencode(subject), open_backend, registry, declared)
+    return _core.Runner.of_adapter(subject.open(device), registry, declared)
 
 
 def _path_text(target: PathOrName) -> str:
@@ -257,6 +294,6 @@ def _rerun_advice(backend: str, is_named: bool, options: Options, case: str) -> 
     if is_named:
         profile = ["--profile", options["profile"]] if "profile" in options else []
         return shlex.join(["opsweep", "check", case, "--backend", backend, *profile])
-    kept = ("profile", "timeout", "max_ranks", "framework", "flushes", "supports", "launch")
+    kept = {"profile", "timeout", "max_ranks", *Functions.SETTINGS} - {"version"}
     keywords = "".join(f", {key}={value!r}" for key, value in options.items() if key in kept)
     return f"opsweep.check({case!r}, {backend}{keywords})"

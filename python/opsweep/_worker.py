@@ -4,10 +4,12 @@ With --script it writes the script of `opsweep shrink` instead."""
 import faulthandler
 import os
 import sys
+from functools import cache
 
 from opsweep import _core
 from opsweep._backends import environment, fresh_imports, open_backend
 from opsweep._backends.adapter import Adapter
+from opsweep._operators import catalog
 
 # Enough for a mesh of 8x4.
 _JAX_HOST_DEVICES = "32"
@@ -19,10 +21,20 @@ def _open_in_worker(target: str, device: str) -> Adapter:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if target == "jax" and "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", _JAX_HOST_DEVICES)
+    _note_loads()
+    return open_backend(target, device)
+
+
+def _load_in_worker(name: str, body: str) -> catalog.Definition:
+    _note_loads()
+    return catalog.load_definition(name, body)
+
+
+@cache
+def _note_loads() -> None:
     fresh_imports.install()
     _core.note_loaded_sources()
     environment.note_reads()
-    return open_backend(target, device)
 
 
 if __name__ == "__main__":
@@ -31,4 +43,4 @@ if __name__ == "__main__":
         from opsweep import _script
 
         sys.exit(_script.main(*sys.argv[2:]))
-    _core.serve_cases(_open_in_worker)
+    _core.serve_cases(_open_in_worker, _load_in_worker)

@@ -136,7 +136,8 @@ class Resolver {
       if (property >= Property::strides) return nullptr;
     }
     const bool about_values = property == Property::dtype || property == Property::input;
-    if (input.dtype && (property == Property::dtype || (about_values && is_integral(*input.dtype)))) return nullptr;
+    if (input.dtype && (property == Property::dtype || (about_values && is_integral(*input.dtype))))
+      return nullptr;
     return about_values && has_own_type(input.role) ? nullptr : find(key_of(property));
   }
 
@@ -146,7 +147,8 @@ class Resolver {
   }
 
   [[nodiscard]] DType usual_dtype() const {
-    const bool has_f32 = signature_.dtypes.empty() || std::ranges::count(signature_.dtypes, DType::f32) > 0;
+    const bool has_f32 =
+        signature_.dtypes.empty() || std::ranges::count(signature_.dtypes, DType::f32) > 0;
     return has_f32 ? DType::f32 : signature_.dtypes[0];
   }
 

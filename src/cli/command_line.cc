@@ -67,9 +67,10 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
   add_suite_choice(sweep, options);
   add_storing_options(sweep, options);
 
-  CLI::App& pair = add("verify", "Check a benchmark's solution against its problem", on_all_tasks<run>,
-                       "level1/23_Softmax.py mine.py --max-elements 1000000");
-  pair.add_option("PROBLEM", options.problem, "A KernelBench file, or a FlashInfer-Bench or SOL-ExecBench definition")
+  CLI::App& pair = add("verify", "Check a benchmark's solution against its problem",
+                       on_all_tasks<run>, "level1/23_Softmax.py mine.py --max-elements 1000000");
+  pair.add_option("PROBLEM", options.problem,
+                  "A KernelBench file, or a FlashInfer-Bench or SOL-ExecBench definition")
       ->required();
   add_running_options(pair, options);
   add_suite_choice(pair, options);
@@ -148,7 +149,8 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
   CLI::App& documents = add("report", "Write stored runs as one HTML page, or as JUnit XML",
                             write_reports, "--html report.html");
   add_report_options(documents, options);
-  for (CLI::App* command : {&sweep, &pair, &logs, &one, &documents}) add_junit_option(*command, options);
+  for (CLI::App* command : {&sweep, &pair, &logs, &one, &documents})
+    add_junit_option(*command, options);
   add_database(documents, options);
 
   add_database(add("runs", "List the stored runs", list_runs, "--db nightly.db"), options);
@@ -191,13 +193,17 @@ void load_operators(Options& options, const OperatorLoader& load) {
   if (!options.problem.empty()) options.operator_files = {options.problem};
   for (const std::string& path : options.operator_files) {
     for (const auto& op : load({path, options.overrides, options.max_elements})) {
-      options.pool.operators.add(op);
+      if (std::ranges::count(options.operators().added(), op->name(), &Operator::name) > 0) {
+        throw Error(fmt::format("{} defines {} a second time", path, op->name()));
+      }
+      options.pool.operators.restore(op);
       if (!options.problem.empty()) options.targets.push_back(op->name());
     }
   }
 }
 
-int parse_and_run(const std::vector<std::string>& arguments, const WorkerCommands& workers, const OperatorLoader& load) {
+int parse_and_run(const std::vector<std::string>& arguments, const WorkerCommands& workers,
+                  const OperatorLoader& load) {
   Options options{.pool = {.commands = workers, .check_interrupt = check_interrupt}};
   Command chosen = nullptr;
   CLI::App app("Tells whether a tensor kernel is right, and where it is wrong.", "opsweep");
@@ -240,7 +246,8 @@ void print(std::string_view text) {
 
 void print_json(const nlohmann::ordered_json& object) { print(json_line(object) + '\n'); }
 
-int run_command_line(const std::vector<std::string>& arguments, const WorkerCommands& workers, const OperatorLoader& load) {
+int run_command_line(const std::vector<std::string>& arguments, const WorkerCommands& workers,
+                     const OperatorLoader& load) {
   stop_on_signals();
   try {
     return parse_and_run(arguments, workers, load);

@@ -35,7 +35,8 @@ runpy.run_module("{}", run_name="__main__")
   std::vector<char*> pointers(words.size() + 1);
   for (std::size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
   execvp(pointers[0], pointers.data());
-  throw opsweep::Error(fmt::format("cannot start {}: {}; set OPSWEEP_PYTHON", words[0], std::strerror(errno)));
+  throw opsweep::Error(
+      fmt::format("cannot start {}: {}; set OPSWEEP_PYTHON", words[0], std::strerror(errno)));
 }
 
 }  // namespace
@@ -47,6 +48,7 @@ int main(int argc, char** argv) {
     return 0;
   }
   return opsweep::cli::run_command_line(
-      arguments, {.native = {"/proc/self/exe", kWorkerFlag}, .python = python_command("opsweep._worker")},
+      arguments,
+      {.native = {"/proc/self/exe", kWorkerFlag}, .python = python_command("opsweep._worker")},
       [&](const auto& /*file*/) -> opsweep::OperatorList { restart_in_python(arguments); });
 }

@@ -15,7 +15,9 @@ void add_format(CLI::App& command, Options& options) {
 }
 
 void add_operator_files(CLI::App& command, Options& options) {
-  command.add_option("--ops", options.operator_files, "Operators defined in PyTorch; may be given again")
+  command
+      .add_option("--ops", options.operator_files,
+                  "Operators defined in PyTorch; may be given again")
       ->option_text("FILE.py")
       ->allow_extra_args(false);
 }
@@ -30,7 +32,8 @@ void add_running_options(CLI::App& command, Options& options) {
   add_operator_files(command, options);
   command
       .add_option_function<std::vector<std::string>>(
-          "--arithmetic", [&](const auto& names) { options.pool.arithmetic = parse_arithmetic(names); },
+          "--arithmetic",
+          [&](const auto& names) { options.pool.arithmetic = parse_arithmetic(names); },
           "What the hardware does, such as tf32")
       ->option_text("A,B")
       ->delimiter(',')

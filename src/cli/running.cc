@@ -249,10 +249,12 @@ int replay_logs(const Options& options) {
   return worse_status(status, kCannotRun);
 }
 
-std::string judging_options(const std::vector<std::string>& operator_files, const Arithmetics& declared) {
+std::string judging_options(const std::vector<std::string>& operator_files,
+                            const Arithmetics& declared) {
   std::string text;
   for (const std::string& path : operator_files) text += " --ops " + shell_word(path);
-  if (!declared.empty()) text += fmt::format(" --arithmetic {}", fmt::join(names_of(declared), ","));
+  if (!declared.empty())
+    text += fmt::format(" --arithmetic {}", fmt::join(names_of(declared), ","));
   return text;
 }
 

@@ -84,7 +84,8 @@ void add_coarsest_place(const std::optional<Finding>& place, std::vector<Finding
 
 class Diagnosis {
  public:
-  Diagnosis(const Operator& op, const Call& call, const Problem& problem, Criteria criteria, const Registry& operators)
+  Diagnosis(const Operator& op, const Call& call, const Problem& problem, Criteria criteria,
+            const Registry& operators)
       : call_(call),
         problem_(problem),
         operators_(operators),
@@ -178,8 +179,11 @@ class Diagnosis {
       if (operator_of(other).may_reject(other, Profile::standard)) return false;
       Comparison result;
       try {
-        result = judge(other, {.profile = profile, .flushed = criteria_.flushed, .may_stop_early = true,
-                               .arithmetic = criteria_.arithmetic, .on_progress = criteria_.on_progress});
+        result = judge(other, {.profile = profile,
+                               .flushed = criteria_.flushed,
+                               .may_stop_early = true,
+                               .arithmetic = criteria_.arithmetic,
+                               .on_progress = criteria_.on_progress});
       } catch (const InvalidError&) {
         return false;  // with those inputs, an index is out of range
       }
@@ -291,7 +295,8 @@ class Diagnosis {
 }  // namespace
 }  // namespace evidence
 
-std::shared_ptr<const Evidence> gather_evidence(const Operator& op, const Call& call, const Criteria& criteria,
+std::shared_ptr<const Evidence> gather_evidence(const Operator& op, const Call& call,
+                                                const Criteria& criteria,
                                                 const Registry& operators) {
   const Problem problem = op.problem_of(given_by(op.signature(), call.inputs), call.attributes);
   if (evidence::work_of(op, problem, call) > evidence::kMostWork) return nullptr;

@@ -12,7 +12,8 @@ namespace opsweep {
 /// Judges a failed call again, element by element, and says what its errors have in common. Null
 /// if it is too large for that. The call of a collective must be that of one rank. Its results
 /// may turn out to be those of one of `operators`.
-std::shared_ptr<const Evidence> gather_evidence(const Operator& op, const Call& call, const Criteria& criteria,
+std::shared_ptr<const Evidence> gather_evidence(const Operator& op, const Call& call,
+                                                const Criteria& criteria,
                                                 const Registry& operators);
 
 /// One rank of a collective. It need have evidence only if no rank has more wrong elements.

@@ -42,7 +42,9 @@ bool names_output_dtype(const Case& subject) {
 class InProcessRunner final : public Runner {
  public:
   InProcessRunner(std::unique_ptr<Backend> backend, Registry operators, const Arithmetics& declared)
-      : backend_(std::move(backend)), executor_(*backend_, std::move(operators)) { executor_.declare(declared); }
+      : backend_(std::move(backend)), executor_(*backend_, std::move(operators)) {
+    executor_.declare(declared);
+  }
 
   [[nodiscard]] const BackendInfo& backend() const override { return executor_.backend(); }
 
@@ -63,7 +65,8 @@ Executor::~Executor() {
 }
 
 void Executor::declare(const Arithmetics& arithmetic) {
-  std::ranges::set_union(std::exchange(info_.arithmetic, {}), arithmetic, std::back_inserter(info_.arithmetic));
+  std::ranges::set_union(std::exchange(info_.arithmetic, {}), arithmetic,
+                         std::back_inserter(info_.arithmetic));
 }
 
 Verdict Executor::run(const Job& job, const CaseOptions& options) {
@@ -292,7 +295,8 @@ void Executor::call_with_starts_fenced(const Case& subject, const Call& call, Po
   faults.add(std::move(verdict));
 }
 
-std::unique_ptr<Runner> run_in_process(std::unique_ptr<Backend> backend, Registry operators, const Arithmetics& declared) {
+std::unique_ptr<Runner> run_in_process(std::unique_ptr<Backend> backend, Registry operators,
+                                       const Arithmetics& declared) {
   return std::make_unique<InProcessRunner>(std::move(backend), std::move(operators), declared);
 }
 

@@ -55,6 +55,7 @@ class Runner {
 };
 
 /// Runs cases in this process, where a debugger can follow them and a crash is fatal.
-std::unique_ptr<Runner> run_in_process(std::unique_ptr<Backend> backend, Registry operators, const Arithmetics& declared = {});
+std::unique_ptr<Runner> run_in_process(std::unique_ptr<Backend> backend, Registry operators,
+                                       const Arithmetics& declared = {});
 
 }  // namespace opsweep

@@ -48,7 +48,7 @@ Verdict Executor::run_stream(const Case& subject, const Call& call, const CaseOp
       chosen = std::move(verdict);
       chosen_call = one.calls;
     }
-    if (hooks_.show_life) hooks_.after_streamed_call();
+    if (hooks_.show_life) hooks_.show_life();
   }
 
   // Once more, for its evidence, its closest elements and its files.

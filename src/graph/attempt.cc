@@ -53,7 +53,8 @@ double Trial::largest_input() const {
   return largest;
 }
 
-Attempt Trial::run(Detail detail, const std::function<bool(const Tile&)>& wants, ErrorMap* error_map) {
+Attempt Trial::run(Detail detail, const std::function<bool(const Tile&)>& wants,
+                   ErrorMap* error_map) {
   const Schedule& plan = schedule(detail);
   if (plan.peak_stored_bytes + plan.peak_bytes_per_thread * thread_count() >
       static_cast<double>(usable_memory_bytes())) {
@@ -64,7 +65,8 @@ Attempt Trial::run(Detail detail, const std::function<bool(const Tile&)>& wants,
   Judge judge(call_, criteria);
   std::deque<OutputCheck> checks;
   for (std::size_t i = 0; i < reference_.outputs.size(); ++i) {
-    checks.emplace_back(judge, reference_.outputs[i], reference_.tensors[reference_.first_result + i]);
+    checks.emplace_back(judge, reference_.outputs[i],
+                        reference_.tensors[reference_.first_result + i]);
   }
   const auto visit = [&](const Tile& tile, const Block& block, Scratch& scratch) {
     return checks[tile.output].check(block, scratch);

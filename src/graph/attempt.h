@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "graph/reference.h"
 #include "graph/evaluate.h"
+#include "graph/reference.h"
 
 namespace opsweep::graph {
 

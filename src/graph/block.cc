@@ -58,7 +58,8 @@ class CopyLoops {
     const Loop outer = count_ > 1 ? loops_[1] : Loop{1, 0, 0};
     Index index{};
     for (std::size_t i = 0; i < count_;) {
-      widen_rows(dtype, from, to, {inner.size, inner.from, inner.to}, {outer.size, outer.from, outer.to});
+      widen_rows(dtype, from, to, {inner.size, inner.from, inner.to},
+                 {outer.size, outer.from, outer.to});
       for (i = 2; i < count_; ++i) {
         const std::int64_t steps = ++index[i] < loops_[i].size ? 1 : 1 - loops_[i].size;
         from += steps * loops_[i].from * bytes;
@@ -141,8 +142,9 @@ Planes Planes::take(Scratch& scratch, std::int64_t count, int planes) {
 }
 
 Block Planes::as_block(const Box& box, const Order& order) const {
-  return {box, reinterpret_cast<const std::byte*>(data), DType::f64, order.strides(box), plane_stride,
-          planes};
+  return {box,          reinterpret_cast<const std::byte*>(data),
+          DType::f64,   order.strides(box),
+          plane_stride, planes};
 }
 
 Dense::Dense(const Block& block, const Order& order, int planes, Scratch& scratch)
@@ -174,7 +176,8 @@ void copy_planes(const Block& block, int planes, double* first, const Index& str
     double* const to = first + plane * plane_stride;
     if (block.planes == 1 && plane == kVariancePlane) {
       constexpr double kZero = 0;
-      CopyLoops(block.box, {}, strides).copy(DType::f64, reinterpret_cast<const std::byte*>(&kZero), to);
+      CopyLoops(block.box, {}, strides)
+          .copy(DType::f64, reinterpret_cast<const std::byte*>(&kZero), to);
     } else {
       const std::int64_t offset = block.planes == 1 ? 0 : plane * block.plane_stride;
       loops.copy(block.dtype, block.data + offset * sizeof(double), to);
@@ -186,7 +189,8 @@ std::vector<std::int64_t> offsets_of(const Box& box, const Index& strides) {
   std::vector<std::int64_t> offsets(box.count());
   std::int64_t done = offsets.empty() ? 0 : 1;
   for (std::size_t d = box.rank; d-- > 0 && done > 0; done *= box.size[d]) {
-    for (std::int64_t i = done; i < done * box.size[d]; ++i) offsets[i] = offsets[i - done] + strides[d];
+    for (std::int64_t i = done; i < done * box.size[d]; ++i)
+      offsets[i] = offsets[i - done] + strides[d];
   }
   return offsets;
 }

@@ -77,7 +77,8 @@ struct Planes {
   [[nodiscard]] Block as_block(const Box& box, const Order& order) const;
 };
 
-/// Planes without gaps, to be read. An exact block has variances of zero, and its values as samples.
+/// Planes without gaps, to be read. An exact block has variances of zero, and its values as
+/// samples.
 class Dense {
  public:
   /// Copies the first `planes` only if the block is not in this order already.

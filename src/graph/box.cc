@@ -18,7 +18,8 @@ Box viewed_box(const Node& view, const Box& work) {
   return box;
 }
 
-// A range of a joined axis is one index of its outer axes, a range of the next, and all of the rest.
+// A range of a joined axis is one index of its outer axes, a range of the next, and all of the
+// rest.
 Box unmerged_box(const Node& merge, const Shape& source, const Box& work) {
   Box box = Box::whole(source);
   for (std::size_t d = 0, next = 0; d < work.rank; next += merge.axes[d++]) {

@@ -61,8 +61,8 @@ class Builder {
   /// As torch.gather, but both operands broadcast along the other axes. An index out of range makes
   /// the evaluation throw InvalidError.
   NodeId gather(NodeId x, NodeId indices, std::int64_t axis);
-  /// As torch.scatter, with a mode of "set", "add", "max" or "min". Indices and updates broadcast to
-  /// each other, and to the base along the other axes.
+  /// As torch.scatter, with a mode of "set", "add", "max" or "min". Indices and updates broadcast
+  /// to each other, and to the base along the other axes.
   NodeId scatter(NodeId base, NodeId indices, NodeId updates, std::int64_t axis,
                  std::string_view mode);
 

@@ -28,7 +28,8 @@ bool holds_all_of(DType wide, DType narrow) {
 NodeId Builder::elementwise(Primitive primitive, std::vector<NodeId> operands, DType dtype,
                             std::string_view name) {
   Shape whole;
-  for (const NodeId operand : operands) whole = broadcast_shape(whole, shape(operand)).value_or(whole);
+  for (const NodeId operand : operands)
+    whole = broadcast_shape(whole, shape(operand)).value_or(whole);
   for (NodeId& operand : operands) operand = broadcast(operand, whole);
   if (primitive == Primitive::multiply && operands.size() == 2 && operands[0] == operands[1]) {
     return elementwise(Primitive::square, {operands[0]}, dtype);
@@ -97,7 +98,8 @@ NodeId Builder::apply(std::string_view name, std::vector<NodeId> operands, DType
   }
   if (name == "logical_xor") return apply("not_equal", each(&Builder::to_bool), dtype);
   if (name == "isnan" || name == "isinf") dtype = DType::boolean;
-  if (const auto primitive = primitive_names().find(name); primitive && is_elementwise(*primitive)) {
+  if (const auto primitive = primitive_names().find(name);
+      primitive && is_elementwise(*primitive)) {
     return elementwise(*primitive, std::move(operands), dtype);
   }
   return elementwise(function, std::move(operands), dtype, name);
@@ -126,7 +128,8 @@ NodeId Builder::reduce(std::string_view name, NodeId x, Axes axes, DType dtype) 
   if (axes.empty()) return x;
   Shape reduced = shape(x);
   double count = 1;
-  for (const std::int64_t axis : axes) count *= static_cast<double>(std::exchange(reduced[axis], 1));
+  for (const std::int64_t axis : axes)
+    count *= static_cast<double>(std::exchange(reduced[axis], 1));
   if (name == "max") return add({Primitive::max, {x}, reduced, this->dtype(x), axes});
   if (name == "sum" || name == "mean") {
     return add({Primitive::sum, {x}, reduced, dtype, axes, {}, {}, name == "sum" ? 1 : 1 / count});

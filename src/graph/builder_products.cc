@@ -79,8 +79,8 @@ NodeId Builder::patches(NodeId x, const Convolution& form, const Shape& kernel) 
   for (std::int64_t d = 0; d < std::ssize(kernel); ++d) {
     x = pad(x, 2 + d, form.padding[d], form.padding[d], 0);
   }
-  x = reshape(x, joined({{extent(x, 0), form.groups, 1, extent(x, 1) / form.groups},
-                         spatial(shape(x))}));
+  x = reshape(
+      x, joined({{extent(x, 0), form.groups, 1, extent(x, 1) / form.groups}, spatial(shape(x))}));
   for (std::int64_t d = 0; d < std::ssize(kernel); ++d) {
     x = windows(x, 4 + d, kernel[d], form.stride[d], form.dilation[d]);
   }
@@ -91,13 +91,12 @@ NodeId Builder::convolution(NodeId x, NodeId weight, const Convolution& form, DT
   const std::int64_t count = check_form(form, shape(x), shape(weight));
   const Shape kernel = spatial(shape(weight));
   const std::int64_t filters = extent(weight, 0);
-  const Shape weights = joined(
-      {{1, form.groups, filters / form.groups, extent(weight, 1)}, Shape(count, 1), kernel});
+  const Shape weights =
+      joined({{1, form.groups, filters / form.groups, extent(weight, 1)}, Shape(count, 1), kernel});
   const NodeId sums = contract(patches(x, form, kernel), reshape(weight, weights),
                                joined({{3}, run_of(4 + count, count)}), dtype, "convolution");
   const Shape made = shape(sums);
-  return reshape(sums,
-                 joined({{made[0], filters}, {made.begin() + 4, made.begin() + 4 + count}}));
+  return reshape(sums, joined({{made[0], filters}, {made.begin() + 4, made.begin() + 4 + count}}));
 }
 
 NodeId Builder::convolution_weight_gradient(NodeId grad, NodeId x, const Convolution& form,
@@ -109,8 +108,8 @@ NodeId Builder::convolution_weight_gradient(NodeId grad, NodeId x, const Convolu
   for (std::int64_t d = 0; d < count; ++d) windows = slice(windows, 4 + d, 0, places[d]);
   const Shape grads =
       joined({{extent(grad, 0), form.groups, filters / form.groups, 1}, places, Shape(count, 1)});
-  const NodeId sums = contract(reshape(grad, grads), windows, joined({{0}, run_of(4, count)}), dtype,
-                               "convolution");
+  const NodeId sums = contract(reshape(grad, grads), windows, joined({{0}, run_of(4, count)}),
+                               dtype, "convolution");
   return reshape(sums, joined({{filters, extent(x, 1) / form.groups}, extents}));
 }
 

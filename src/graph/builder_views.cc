@@ -25,11 +25,13 @@ Shape without_ones(Shape shape) {
 }  // namespace
 
 NodeId Builder::add(Node node) {
-  node.is_fused = (node.is_fused || is_fused_) && !is_leaf(node.primitive) && !is_move(node.primitive);
-  std::string key = fmt::format(
-      "{} {};{};{};{};{};{};{};{};{}", static_cast<int>(node.primitive), fmt::join(node.operands, ","),
-      fmt::join(node.shape, ","), static_cast<int>(node.dtype), fmt::join(node.axes, ","),
-      fmt::join(node.steps, ","), fmt::join(node.starts, ","), node.number, node.name, node.is_fused);
+  node.is_fused =
+      (node.is_fused || is_fused_) && !is_leaf(node.primitive) && !is_move(node.primitive);
+  std::string key = fmt::format("{} {};{};{};{};{};{};{};{};{}", static_cast<int>(node.primitive),
+                                fmt::join(node.operands, ","), fmt::join(node.shape, ","),
+                                static_cast<int>(node.dtype), fmt::join(node.axes, ","),
+                                fmt::join(node.steps, ","), fmt::join(node.starts, ","),
+                                node.number, node.name, node.is_fused);
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   const NodeId id = graph_.add(std::move(node));
   known_.emplace(std::move(key), id);
@@ -163,8 +165,9 @@ NodeId Builder::windows(NodeId x, std::int64_t axis, std::int64_t size, std::int
                         std::int64_t dilation) {
   const std::int64_t room = extent(x, axis) - (size - 1) * dilation - 1;
   if (room < 0 || size < 1 || step < 1 || dilation < 1) {
-    throw InvalidError(fmt::format("a window of {}, with step {} and dilation {}, does not fit in {}",
-                                   size, step, dilation, extent(x, axis)));
+    throw InvalidError(
+        fmt::format("a window of {}, with step {} and dilation {}, does not fit in {}", size, step,
+                    dilation, extent(x, axis)));
   }
   Shape windowed = shape(x);
   const Shape starts(windowed.size());
@@ -216,7 +219,8 @@ NodeId Builder::pad(NodeId x, std::int64_t axis, std::int64_t before, std::int64
   const std::int64_t own = extent(x, axis);
   const std::int64_t total = before + own + after;
   const std::int64_t first = std::clamp<std::int64_t>(-before, 0, own);
-  const std::int64_t count = std::max<std::int64_t>(own + std::min<std::int64_t>(after, 0) - first, 0);
+  const std::int64_t count =
+      std::max<std::int64_t>(own + std::min<std::int64_t>(after, 0) - first, 0);
   const std::int64_t leading = std::max<std::int64_t>(std::min(before, total), 0);
   const auto filling = [&](std::int64_t length) {
     Shape part = shape(x);

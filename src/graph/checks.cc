@@ -49,7 +49,8 @@ OutputCheck::OutputCheck(Judge& judge, std::size_t output, Tensor result)
       tolerance_(tolerance_of(books_.tensor(), judge.criteria())) {}
 
 // The variance covers rare events that the samples miss, and they cover errors that are correlated.
-const double* OutputCheck::widen_variances(const Dense& truth, std::int64_t count, Scratch& scratch) {
+const double* OutputCheck::widen_variances(const Dense& truth, std::int64_t count,
+                                           Scratch& scratch) {
   double* const variances = scratch.zeros(count);
   for (int plane = kFirstSamplePlane; plane < kPlanesWithSamples; ++plane) {
     for (std::int64_t i = 0; i < count; ++i) {
@@ -58,7 +59,9 @@ const double* OutputCheck::widen_variances(const Dense& truth, std::int64_t coun
     }
   }
   for (std::int64_t i = 0; i < count; ++i) {
-    const double sampled = !std::isfinite(truth[0][i]) ? 0 : variances[i] < HUGE_VAL ? variances[i] : HUGE_VAL;
+    const double sampled = !std::isfinite(truth[0][i]) ? 0
+                           : variances[i] < HUGE_VAL   ? variances[i]
+                                                       : HUGE_VAL;
     variances[i] = std::max(truth[kVariancePlane][i], sampled);
   }
   return variances;
@@ -96,7 +99,11 @@ OutputCheck::Note OutputCheck::rule_on(OutputJudge::Sample sample, Sums& sums) c
     ++(is_open ? sums.open : sums.special);
     return {sample, std::nullopt, is_open || is_poison};
   }
-  return {sample, is_poison ? Kind::unwritten : std::isfinite(expected) ? Kind::value : Kind::special, false};
+  return {sample,
+          is_poison                 ? Kind::unwritten
+          : std::isfinite(expected) ? Kind::value
+                                    : Kind::special,
+          false};
 }
 
 Delivery OutputCheck::check(const Block& block, Scratch& scratch) {
@@ -120,8 +127,10 @@ Delivery OutputCheck::check(const Block& block, Scratch& scratch) {
 
   const bool wants_all = books_.errors() != nullptr;
   const bool has_suspects = sums.errors.worst > 1 || sums.errors.non_finite > 0;
-  const double least_share =
-      wants_all ? 0 : judge_.criteria().lists_closest ? std::min(0.999 * sums.errors.worst, 1.0) : 1;
+  const double least_share = wants_all ? 0
+                             : judge_.criteria().lists_closest
+                                 ? std::min(0.999 * sums.errors.worst, 1.0)
+                                 : 1;
   std::vector<Note> notes;
   std::size_t listed = 0;
   for (std::int64_t i = 0; i < count && (has_suspects || least_share < 1); ++i) {
@@ -130,7 +139,8 @@ Delivery OutputCheck::check(const Block& block, Scratch& scratch) {
     if (is_plain && error <= least_share * bounds[i]) continue;
     if (is_plain && error <= bounds[i] && !wants_all && ++listed > Comparison::kWorstKept) continue;
     const double bound = std::isfinite(truth[0][i]) ? bounds[i] : variances[i];
-    notes.push_back(rule_on({block.box.position_of(i, result_.shape()), got[i], truth[0][i], bound}, sums));
+    notes.push_back(
+        rule_on({block.box.position_of(i, result_.shape()), got[i], truth[0][i], bound}, sums));
   }
   return [this, sums = std::move(sums), notes = std::move(notes)] {
     sums_.add(sums);
@@ -181,35 +191,39 @@ void OutputCheck::conclude(const std::function<double()>& input_size) {
     if (scale_share > 1) {
       judge_.fail_whole(
           Kind::bias,
-          fmt::format("each element of {} is within its bound, but together they are {:.3g}% too {}, "
-                      "and rounding explains {:.3g}%",
-                      name, 100 * std::abs(scale), scale > 0 ? "large" : "small", 100 * scale_limit()));
+          fmt::format(
+              "each element of {} is within its bound, but together they are {:.3g}% too {}, "
+              "and rounding explains {:.3g}%",
+              name, 100 * std::abs(scale), scale > 0 ? "large" : "small", 100 * scale_limit()));
     } else if (rms > rms_limit()) {
       judge_.fail_whole(
           Kind::value,
-          fmt::format("each element of {} is within its bound, but the RMS error is {:.3g} times what "
-                      "rounding gives, and the limit is {:.3g}",
-                      name, rms, rms_limit()));
+          fmt::format(
+              "each element of {} is within its bound, but the RMS error is {:.3g} times what "
+              "rounding gives, and the limit is {:.3g}",
+              name, rms, rms_limit()));
     }
     if (!is_zero) {
-      resolution_ = std::min({scale_limit(), 1 / errors.sharpest,
-                              rms_limit() / std::sqrt(errors.xx / errors.count)});
+      resolution_ = std::min(
+          {scale_limit(), 1 / errors.sharpest, rms_limit() / std::sqrt(errors.xx / errors.count)});
     }
   }
 
   const double vague = is_zero ? 0 : errors.vague;
   if (2 * (sums_.open + vague) > errors.count + sums_.open + sums_.special) {
     judge_.leave_open(fmt::format(
-        sums_.open > vague ? fmt::runtime("nothing can be said of most elements of {}: the reference "
-                                          "overflows, or rounding may take it to a pole")
-                           : fmt::runtime("rounding could explain nearly any value of most elements of {}"),
+        sums_.open > vague
+            ? fmt::runtime("nothing can be said of most elements of {}: the reference "
+                           "overflows, or rounding may take it to a pole")
+            : fmt::runtime("rounding could explain nearly any value of most elements of {}"),
         name));
   } else if (resolution_ > kProbedScale) {
     judge_.leave_open(fmt::format("rounding could explain an error of {:.3g}% in all of {}",
                                   100 * *resolution_, name));
-  } else if (is_zero && errors.count > 0 && errors.widest > input_size() / 4 + 2 * tolerance_.floor) {
-    judge_.leave_open(fmt::format("{} should be zero, but rounding could explain values up to {:.3g}",
-                                  name, errors.widest));
+  } else if (is_zero && errors.count > 0 &&
+             errors.widest > input_size() / 4 + 2 * tolerance_.floor) {
+    judge_.leave_open(fmt::format(
+        "{} should be zero, but rounding could explain values up to {:.3g}", name, errors.widest));
   }
 }
 

@@ -17,8 +17,8 @@ class OutputCheck {
   /// Checks the elements of a tile. It may run on several threads at once; the delivery may not.
   [[nodiscard]] Delivery check(const Block& truth, Scratch& scratch);
 
-  /// Tells the judge of a fault or a doubt of the whole. `input_size` gives the largest magnitude of
-  /// any input.
+  /// Tells the judge of a fault or a doubt of the whole. `input_size` gives the largest magnitude
+  /// of any input.
   void conclude(const std::function<double()>& input_size);
 
   /// The least scale error that fails. Nothing for integers, and if the true values are zeros.

@@ -25,7 +25,8 @@ int depth_of(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     int depth = 0;
     for (const NodeId operand : node.operands) depth = std::max(depth, depths[operand]);
-    const bool is_sum = node.primitive == Primitive::sum || node.primitive == Primitive::contraction;
+    const bool is_sum =
+        node.primitive == Primitive::sum || node.primitive == Primitive::contraction;
     depths.push_back(depth + (is_sum ? 1 : 0));
   }
   return depths.empty() ? 0 : std::ranges::max(depths);
@@ -36,7 +37,8 @@ Attempt judge_with_samples(Trial& trial) {
   const Comparison& found = quick.comparison;
   if (!found.kind || found.kind == Kind::unwritten) return quick;
   const bool is_large = trial.schedule(Detail::variances).work > kMostWorkSampledWhole;
-  if (is_large && found.wrong > 0 && trial.run_around(found.worst[0], Detail::samples).comparison.wrong > 0) {
+  if (is_large && found.wrong > 0 &&
+      trial.run_around(found.worst[0], Detail::samples).comparison.wrong > 0) {
     return quick;
   }
   return trial.run(Detail::samples);
@@ -54,7 +56,8 @@ Attempt judge(Trial& trial) {
   Attempt deep = trial.run(Detail::deep);
   // Samples may miss a rare event, so a few elements just past such a bound prove nothing.
   const Comparison& found = deep.comparison;
-  const bool is_marginal = found.wrong > 0 && 1000 * found.wrong < found.elements && deep.worst_share < 4;
+  const bool is_marginal =
+      found.wrong > 0 && 1000 * found.wrong < found.elements && deep.worst_share < 4;
   return is_marginal || deep.is_open() ? first : deep;
 }
 
@@ -71,13 +74,16 @@ void name_arithmetic(const BoundReference& reference, const Call& call, const Cr
                      Comparison& failure) {
   using enum Arithmetic;
   // The smaller errors first.
-  for (const Arithmetic guess : {truncating_accumulator, tf32, split_k, winograd, fp8_accumulator,
-                                 f16_accumulator, bf16_products, hifi4, hifi2, bf16_accumulator, lofi}) {
-    if (std::ranges::count(criteria.arithmetic, guess) > 0 || !is_affected(reference.graph, guess)) continue;
+  for (const Arithmetic guess :
+       {truncating_accumulator, tf32, split_k, winograd, fp8_accumulator, f16_accumulator,
+        bf16_products, hifi4, hifi2, bf16_accumulator, lofi}) {
+    if (std::ranges::count(criteria.arithmetic, guess) > 0 || !is_affected(reference.graph, guess))
+      continue;
     Criteria wider = criteria;
     wider.arithmetic.push_back(guess);
     if (!would_pass(reference, call, wider)) continue;
-    failure.reason += fmt::format("; right if {} (arithmetic {})", describe(guess), to_string(guess));
+    failure.reason +=
+        fmt::format("; right if {} (arithmetic {})", describe(guess), to_string(guess));
     return;
   }
 }
@@ -93,13 +99,15 @@ void add_resolution(Trial& trial, Comparison& comparison) {
     const std::int64_t period = std::min(step | 1, tile.total);
     return tile.number % period == period / 2;
   };
-  comparison.is_resolution_least =
-      trial.schedule(Detail::samples).stored_work > std::max(kMostWorkSampledWhole / 16, 4 * kShare * work);
-  const Attempt part = trial.run(comparison.is_resolution_least ? Detail::variances : Detail::samples, is_taken);
+  comparison.is_resolution_least = trial.schedule(Detail::samples).stored_work >
+                                   std::max(kMostWorkSampledWhole / 16, 4 * kShare * work);
+  const Attempt part =
+      trial.run(comparison.is_resolution_least ? Detail::variances : Detail::samples, is_taken);
   if (part.comparison.resolution) comparison.resolution = part.comparison.resolution;
 }
 
-Comparison compare_with(const BoundReference& reference, const Call& call, const Criteria& criteria) {
+Comparison compare_with(const BoundReference& reference, const Call& call,
+                        const Criteria& criteria) {
   Trial trial(reference, call, criteria);
   const bool is_brief = criteria.may_stop_early || criteria.error_map != nullptr;
   const bool has_strict = criteria.profile == Profile::standard && trial.model().depends_on_profile;
@@ -119,7 +127,8 @@ Comparison compare_with(const BoundReference& reference, const Call& call, const
   Comparison& comparison = attempt.comparison;
   if (is_brief) return comparison;
   if (attempt.has_passed()) {
-    if (attempt.detail == Detail::variances && comparison.resolution) add_resolution(trial, comparison);
+    if (attempt.detail == Detail::variances && comparison.resolution)
+      add_resolution(trial, comparison);
     if (criteria.profile == Profile::strict) return comparison;
     comparison.passes_strict =
         !as_strict || is_strict ||
@@ -132,7 +141,8 @@ Comparison compare_with(const BoundReference& reference, const Call& call, const
 
 }  // namespace
 
-Comparison compare(std::span<const Reference> references, const Call& call, const Criteria& criteria) {
+Comparison compare(std::span<const Reference> references, const Call& call,
+                   const Criteria& criteria) {
   const CleanFloatEnvironment environment;
   Criteria unmapped = criteria;
   if (references.size() > 1) unmapped.error_map = nullptr;

@@ -45,13 +45,15 @@ struct Matrices {
 
   template <class Real>
   void multiply(const Real* a, const Real* b, Real* products, Real kept = 0) const {
-    using Gemm = std::conditional_t<sizeof(Real) == 8, decltype(cblas_dgemm), decltype(cblas_sgemm)>;
-    static auto* const gemm = openblas_function<Gemm>(sizeof(Real) == 8 ? "cblas_dgemm" : "cblas_sgemm");
+    using Gemm =
+        std::conditional_t<sizeof(Real) == 8, decltype(cblas_dgemm), decltype(cblas_sgemm)>;
+    static auto* const gemm =
+        openblas_function<Gemm>(sizeof(Real) == 8 ? "cblas_dgemm" : "cblas_sgemm");
     for (std::int64_t i = 0; i < batch; ++i) {
       gemm(CblasRowMajor, is_transposed[0] ? CblasTrans : CblasNoTrans,
-           is_transposed[1] ? CblasNoTrans : CblasTrans, rows, columns, terms, 1, a + i * rows * terms,
-           is_transposed[0] ? rows : terms, b + i * columns * terms, is_transposed[1] ? columns : terms,
-           kept, products + i * rows * columns, columns);
+           is_transposed[1] ? CblasNoTrans : CblasTrans, rows, columns, terms, 1,
+           a + i * rows * terms, is_transposed[0] ? rows : terms, b + i * columns * terms,
+           is_transposed[1] ? columns : terms, kept, products + i * rows * columns, columns);
     }
   }
 };
@@ -97,8 +99,8 @@ std::pair<const float*, double> narrowed(Packed& packed, int plane) {
   return kept = {scaled, narrow_scaled(plane_of(packed, plane), count, plane == 0, scaled)};
 }
 
-// Two digits are enough, so the products are in f32. M is taken as its upper bound, the root of n Q,
-// which makes the bound a little tighter.
+// Two digits are enough, so the products are in f32. M is taken as its upper bound, the root of n
+// Q, which makes the bound a little tighter.
 void add_quick_errors(const Step& step, const Matrices& matrices, Packed& a, Packed& b,
                       const Planes& totals) {
   auto* const products = reinterpret_cast<float*>(step.scratch.take(totals.count / 2 + 1));
@@ -135,8 +137,10 @@ void add_full_errors(const Step& step, const Matrices& matrices, const Packed& a
   matrices.multiply(a_squares, b_squares, totals[step.planes + 1]);
   double* const variances = totals[kVariancePlane];
   std::fill_n(variances, totals.count, 0.0);
-  if (!a.planes->is_exact()) matrices.multiply(plane_of(a, kVariancePlane), b_squares, variances, 1.0);
-  if (!b.planes->is_exact()) matrices.multiply(a_squares, plane_of(b, kVariancePlane), variances, 1.0);
+  if (!a.planes->is_exact())
+    matrices.multiply(plane_of(a, kVariancePlane), b_squares, variances, 1.0);
+  if (!b.planes->is_exact())
+    matrices.multiply(a_squares, plane_of(b, kVariancePlane), variances, 1.0);
 }
 
 // Kernels skip the terms that a mask or padding makes zero, so zero times an infinity or a NaN may
@@ -151,12 +155,14 @@ void settle_non_finite(const Matrices& matrices, const Packed& a, const Packed& 
   for (std::int64_t i = 0; i < totals.count; ++i) {
     if (std::isfinite(totals[0][i])) continue;
     const std::int64_t matrix = i / (matrices.rows * matrices.columns);
-    std::int64_t left = matrix * matrices.rows * matrices.terms +
-                        i / matrices.columns % matrices.rows * (a.is_transposed ? 1 : matrices.terms);
+    std::int64_t left =
+        matrix * matrices.rows * matrices.terms +
+        i / matrices.columns % matrices.rows * (a.is_transposed ? 1 : matrices.terms);
     std::int64_t right = matrix * matrices.columns * matrices.terms +
                          i % matrices.columns * (b.is_transposed ? 1 : matrices.terms);
     double sure = 0;
-    for (std::int64_t k = 0; k < matrices.terms && !std::isnan(sure); ++k, left += a_step, right += b_step) {
+    for (std::int64_t k = 0; k < matrices.terms && !std::isnan(sure);
+         ++k, left += a_step, right += b_step) {
       const double x = plane_of(a, 0)[left];
       const double y = plane_of(b, 0)[right];
       if (x * x <= kDeviations * kDeviations * variance(a, left) && !std::isfinite(y)) continue;
@@ -195,7 +201,8 @@ Totals contract(const Step& step) {
   } else {
     add_full_errors(step, matrices, a, b, totals);
   }
-  if (!std::isfinite(dot(totals[0], totals[0], totals.count))) settle_non_finite(matrices, a, b, totals);
+  if (!std::isfinite(dot(totals[0], totals[0], totals.count)))
+    settle_non_finite(matrices, a, b, totals);
   return {totals, order};
 }
 

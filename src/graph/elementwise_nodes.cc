@@ -84,7 +84,8 @@ void Step::add_errors(const Planes& result, OwnErrors errors) const {
     perturb(rounding, result.count, seed(plane), result[0], errors, result[plane]);
   }
   for (int plane = kVariancePlane; plane < planes; ++plane) {
-    for (const std::int64_t i : exact) result[plane][i] = plane == kVariancePlane ? 0 : result[0][i];
+    for (const std::int64_t i : exact)
+      result[plane][i] = plane == kVariancePlane ? 0 : result[0][i];
   }
 }
 

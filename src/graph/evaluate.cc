@@ -29,7 +29,8 @@ struct Context {
 
   [[nodiscard]] Block whole(NodeId id) const {
     const Node& node = model.graph[id];
-    if (node.primitive == Primitive::input) return Block::of(inputs[static_cast<std::size_t>(node.number)]);
+    if (node.primitive == Primitive::input)
+      return Block::of(inputs[static_cast<std::size_t>(node.number)]);
     Block block = stored.at(id).planes.as_block(Box::whole(node.shape), Order(node.shape.size()));
     block.planes = planes(id);
     return block;
@@ -38,9 +39,10 @@ struct Context {
   Step step(NodeId id, const Box& work, std::span<const Block> operands, NodeMemory& memory,
             Scratch& scratch) const {
     const Node& node = model.graph[id];
-    const double lowest = node.operands.empty() ? -HUGE_VAL : model.roundings[node.operands[0]].lowest;
-    return {model.graph, id, node, model.roundings[id], lowest, detail, planes(id), work, operands,
-            memory,      scratch};
+    const double lowest =
+        node.operands.empty() ? -HUGE_VAL : model.roundings[node.operands[0]].lowest;
+    return {model.graph, id,     node,   model.roundings[id], lowest, detail, planes(id), work,
+            operands,    memory, scratch};
   }
 };
 
@@ -66,11 +68,13 @@ class TileEvaluator {
       for (std::size_t k = 0; k < node.operands.size(); ++k) operands_.push_back(operand(i, k));
       member.memory.result.reset();
       scratch_.reset();
-      member.block = run(context_.step(stage_.members[i], *boxes_[i], operands_, member.memory, scratch_),
-                         is_partial && i + 1 == members_.size());
+      member.block =
+          run(context_.step(stage_.members[i], *boxes_[i], operands_, member.memory, scratch_),
+              is_partial && i + 1 == members_.size());
     }
     const Node& root = graph[stage_.root];
-    return members_.back().block.within(is_reduction(root.primitive) ? tile.collapsed(root.axes) : tile);
+    return members_.back().block.within(is_reduction(root.primitive) ? tile.collapsed(root.axes)
+                                                                     : tile);
   }
 
   Scratch& fresh_scratch() {
@@ -90,7 +94,8 @@ class TileEvaluator {
     const Box read = operand_box(context_.model.graph, node, *boxes_[i], k);
     if (read.count() == 0) return {read};
     const int place = stage_.operands[i][k];
-    return (place == Stage::kStored ? context_.whole(node.operands[k]) : members_[place].block).within(read);
+    return (place == Stage::kStored ? context_.whole(node.operands[k]) : members_[place].block)
+        .within(read);
   }
 
   static Block run(const Step& step, bool is_partial) {
@@ -160,15 +165,16 @@ class Evaluator {
 
   void store(const Stage& stage) {
     const Node& root = context_.model.graph[stage.root];
-    const bool is_partial = is_reduction(root.primitive) && std::ranges::any_of(root.axes, [&](auto axis) {
-                              return stage.tile[axis] < stage.space[axis];
-                            });
+    const bool is_partial =
+        is_reduction(root.primitive) && std::ranges::any_of(root.axes, [&](auto axis) {
+          return stage.tile[axis] < stage.space[axis];
+        });
     const int planes = context_.planes(stage.root);
     const Box whole = Box::whole(root.shape);
     const Order order(whole.rank);
     Stored& stored = context_.stored[stage.root];
-    stored.planes =
-        Planes::take(stored.memory, whole.count(), is_partial ? total_planes(root, planes) : planes);
+    stored.planes = Planes::take(stored.memory, whole.count(),
+                                 is_partial ? total_planes(root, planes) : planes);
     const Block all = stored.planes.as_block(whole, order);
     const auto write = [&](const Block& block) {
       const std::int64_t first = block.box.position_of(0, root.shape);
@@ -185,7 +191,8 @@ class Evaluator {
         return copy;
       };
       part->planes = copy_of(block);
-      const bool is_first = std::ranges::all_of(root.axes, [&](auto axis) { return tile.start[axis] == 0; });
+      const bool is_first =
+          std::ranges::all_of(root.axes, [&](auto axis) { return tile.start[axis] == 0; });
       return Delivery([&, part, copy_of, is_first, box = block.box] {
         if (!is_first) add_totals(root, part->planes, copy_of(all.within(box)));
         write(part->planes.as_block(box, order));

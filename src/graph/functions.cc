@@ -31,9 +31,10 @@ int shift_of(double value) { return static_cast<int>(std::clamp(value, 0.0, 63.0
 
 Functions make_functions() {
   Functions all;
-  add_from_catalogue(all, 1,
-                     "log log2 log10 log1p exp2 expm1 tanh erf erfc erfinv sin cos tan asin acos atan "
-                     "sinh cosh asinh acosh atanh lgamma digamma i0 floor ceil round trunc");
+  add_from_catalogue(
+      all, 1,
+      "log log2 log10 log1p exp2 expm1 tanh erf erfc erfinv sin cos tan asin acos atan "
+      "sinh cosh asinh acosh atanh lgamma digamma i0 floor ceil round trunc");
   add_from_catalogue(all, 2, "pow atan2 hypot fmod remainder xlogy logaddexp polygamma");
   const auto add_step = [&](const std::string& name, std::size_t operands, auto value) {
     all[name] = {operands, true, [value](double a, double b) {
@@ -58,10 +59,11 @@ Functions make_functions() {
       return load_integer(dtype, element.data());
     });
   }
-  for (const auto& [name, format] : {std::pair("e4m3", FloatFormat{4, 0x1p-6, 448, false}),
-                                     std::pair("e5m2", FloatFormat{3, 0x1p-14, 57344}),
-                                     std::pair("e4m3fnuz", FloatFormat{4, 0x1p-7, 240, false}),
-                                     std::pair("e5m2fnuz", FloatFormat{3, 0x1p-15, 57344, false})}) {
+  for (const auto& [name, format] :
+       {std::pair("e4m3", FloatFormat{4, 0x1p-6, 448, false}),
+        std::pair("e5m2", FloatFormat{3, 0x1p-14, 57344}),
+        std::pair("e4m3fnuz", FloatFormat{4, 0x1p-7, 240, false}),
+        std::pair("e5m2fnuz", FloatFormat{3, 0x1p-15, 57344, false})}) {
     add_step(name, 1, [to = format](double x, double) { return to.round(x); });
   }
   return all;

@@ -48,14 +48,16 @@ bool agree_except(Shape a, const Shape& b, std::int64_t axis) {
 }
 
 void check_view(const Node& node, const Shape& source) {
-  require(node.axes.size() == node.shape.size() && node.steps.size() == node.shape.size() &&
-              node.starts.size() == source.size(),
-          "it needs an axis and a step for each of its axes, and a start for each of the operand's");
+  require(
+      node.axes.size() == node.shape.size() && node.steps.size() == node.shape.size() &&
+          node.starts.size() == source.size(),
+      "it needs an axis and a step for each of its axes, and a start for each of the operand's");
   if (element_count(node.shape) == 0) return;
   std::vector<double> low(node.starts.begin(), node.starts.end());
   std::vector<double> high = low;
   for (std::size_t d = 0; d < node.shape.size(); ++d) {
-    require(node.axes[d] >= -1 && node.axes[d] < std::ssize(source), "the operand has no such axis");
+    require(node.axes[d] >= -1 && node.axes[d] < std::ssize(source),
+            "the operand has no such axis");
     if (node.axes[d] < 0) continue;
     const double span = static_cast<double>(node.steps[d]) * static_cast<double>(node.shape[d] - 1);
     (span < 0 ? low : high)[node.axes[d]] += span;
@@ -69,7 +71,8 @@ void check_merge(const Node& node, const Shape& source) {
   require(node.axes.size() == node.shape.size(), "it needs a count for each axis");
   auto next = source.begin();
   for (std::size_t d = 0; d < node.shape.size(); ++d) {
-    require(node.axes[d] > 0 && node.axes[d] <= source.end() - next, "the operand has too few axes");
+    require(node.axes[d] > 0 && node.axes[d] <= source.end() - next,
+            "the operand has too few axes");
     require(element_count({next, next + node.axes[d]}) == node.shape[d], "the sizes differ");
     next += node.axes[d];
   }

@@ -23,8 +23,8 @@ enum class Primitive : std::uint8_t {
   constant,  ///< `number`, without axes
   iota,      ///< 0, 1, 2 and so on, along its one axis
 
-  /// Along axis d it moves by `steps[d]` on axis `axes[d]` of the operand, or repeats if that is -1.
-  /// Its first element is the operand's at `starts`.
+  /// Along axis d it moves by `steps[d]` on axis `axes[d]` of the operand, or repeats if that is
+  /// -1. Its first element is the operand's at `starts`.
   view,
   merge,   ///< axis d joins the next `axes[d]` axes of the operand
   concat,  ///< along `axes[0]`

@@ -22,7 +22,9 @@ class Indices {
     }
   }
 
-  [[nodiscard]] std::int64_t at(int plane, std::int64_t i) const { return within(planes_[plane][i]); }
+  [[nodiscard]] std::int64_t at(int plane, std::int64_t i) const {
+    return within(planes_[plane][i]);
+  }
 
   // Calls `visit` with each index that it may be, if there are several.
   template <class Visit>
@@ -35,7 +37,8 @@ class Indices {
 
  private:
   [[nodiscard]] std::int64_t within(double index) const {
-    return index > 0 ? static_cast<std::int64_t>(std::min(index, static_cast<double>(extent_ - 1))) : 0;
+    return index > 0 ? static_cast<std::int64_t>(std::min(index, static_cast<double>(extent_ - 1)))
+                     : 0;
   }
 
   Dense planes_;
@@ -149,7 +152,8 @@ class Scatter {
 
   void allow(std::int64_t target, const Dense& other, std::int64_t i) const {
     double& variance = result_[kVariancePlane][target];
-    variance = variance_of_either(result_[0][target], variance, other[0][i], other[kVariancePlane][i]);
+    variance =
+        variance_of_either(result_[0][target], variance, other[0][i], other[kVariancePlane][i]);
   }
 
   void allow_candidates(std::int64_t i, std::int64_t row, const Dense& base) const {

@@ -23,7 +23,8 @@ Json json_of(const Node& node) {
   if (!node.steps.empty()) json["steps"] = node.steps;
   if (!node.starts.empty()) json["starts"] = node.starts;
   // As text, since JSON has no infinity.
-  if (node.number != 0 || std::signbit(node.number)) json["number"] = fmt::format("{}", node.number);
+  if (node.number != 0 || std::signbit(node.number))
+    json["number"] = fmt::format("{}", node.number);
   if (!node.name.empty()) json["name"] = node.name;
   if (node.is_fused) json["fused"] = true;
   return json;

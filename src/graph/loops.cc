@@ -29,7 +29,9 @@ HWY_INLINE double larger(double a, double b) { return a > b ? a : b; }
 HWY_INLINE double smaller(double a, double b) { return a < b ? a : b; }
 HWY_INLINE double squared(double x) { return x * x; }
 HWY_INLINE bool is_finite(double x) { return std::abs(x) < kInfinity; }
-HWY_INLINE double or_infinite(double variance) { return variance < kInfinity ? variance : kInfinity; }
+HWY_INLINE double or_infinite(double variance) {
+  return variance < kInfinity ? variance : kInfinity;
+}
 // For a value that is not finite: it is certain, unless an operand could be anything.
 HWY_INLINE double none_or_infinite(double variance) { return variance < kInfinity ? 0 : kInfinity; }
 HWY_INLINE bool may_meet(double x, double y, double variance) {
@@ -66,7 +68,8 @@ HWY_INLINE float widen_f16(std::uint16_t half) {
   return (half & 0x8000) == 0 ? magnitude : -magnitude;
 }
 
-void widen_rows_lanes(DType dtype, const std::byte* from, double* to, CopyLoop inner, CopyLoop outer) {
+void widen_rows_lanes(DType dtype, const std::byte* from, double* to, CopyLoop inner,
+                      CopyLoop outer) {
   switch (dtype) {
     case DType::f64: return widen_as<double>(from, to, inner, outer, [](double x) { return x; });
     case DType::f32: return widen_as<float>(from, to, inner, outer, [](float x) { return x; });
@@ -115,7 +118,8 @@ void compute_lanes(const Operation& operation, const double* x, const double* y,
   switch (operation.primitive) {
     case negate: return store([&](auto i) { return -x[i]; });
     case abs: return store([&](auto i) { return std::abs(x[i]); });
-    case maximum: return store([&](auto i) { return std::isnan(x[i]) ? x[i] : larger(x[i], y[i]); });
+    case maximum:
+      return store([&](auto i) { return std::isnan(x[i]) ? x[i] : larger(x[i], y[i]); });
     case select:
       return store([&](auto i) {
         const double if_true = y[i];
@@ -143,8 +147,8 @@ void compute_lanes(const Operation& operation, const double* x, const double* y,
 }
 
 // For the primitives that only pick among their operands.
-void propagate_choice(Primitive primitive, std::int64_t count, Uncertain a, Uncertain b, Uncertain c,
-                      double* variance) {
+void propagate_choice(Primitive primitive, std::int64_t count, Uncertain a, Uncertain b,
+                      Uncertain c, double* variance) {
   const auto [x, vx] = a;
   const auto [y, vy] = b;
   if (primitive == Primitive::maximum) {
@@ -237,13 +241,13 @@ void propagate_lanes(const Operation& operation, Uncertain a, Uncertain b, Uncer
       });
     case sqrt:
     case rsqrt:
-      return each(count, [&, is_inverse = operation.primitive == rsqrt,
-                          lowest = operation.lowest](auto i) {
-        const double low = std::sqrt(larger(x[i] - step(i), smaller(lowest, x[i])));
-        const double change = is_inverse ? 1 / low - v[i]
-                                         : larger(std::sqrt(x[i] + step(i)) - v[i], v[i] - low);
-        store(i, vx[i] == 0 ? 0 : secant(change), may_be_zero(x[i], vx[i]), 4 * v[i]);
-      });
+      return each(
+          count, [&, is_inverse = operation.primitive == rsqrt, lowest = operation.lowest](auto i) {
+            const double low = std::sqrt(larger(x[i] - step(i), smaller(lowest, x[i])));
+            const double change =
+                is_inverse ? 1 / low - v[i] : larger(std::sqrt(x[i] + step(i)) - v[i], v[i] - low);
+            store(i, vx[i] == 0 ? 0 : secant(change), may_be_zero(x[i], vx[i]), 4 * v[i]);
+          });
     case noise: return each(count, [&](auto i) { store(i, vx[i] + y[i], vx[i], 0); });
     default: return each(count, [&](auto i) { store(i, vx[i], vx[i], 0); });
   }
@@ -260,7 +264,8 @@ void add_own_variance_lanes(const Rounding& rounding, std::int64_t count, const 
     const double magnitude = std::abs(values[i]);
     const double stored = magnitude == 0 ? 0 : storage_unit * larger(magnitude, min_normal);
     const double bias = unit / 6 * errors.drift[i] + (magnitude == 0 ? 0 : flushed);
-    const double own = (squared(stored) + squared(unit * errors.spread[i])) * (1.0 / 3) + squared(bias);
+    const double own =
+        (squared(stored) + squared(unit * errors.spread[i])) * (1.0 / 3) + squared(bias);
     const double total = magnitude < overflow ? or_infinite(variance[i] + own) : kInfinity;
     variance[i] = magnitude < kInfinity ? total : variance[i];
   });
@@ -310,8 +315,8 @@ void sum_rows_lanes(const double* terms, std::int64_t rows, std::int64_t length,
   }
 }
 
-void sum_errors_lanes(const SumRounding& given, std::int64_t count, double terms, const double* sums,
-                      double* magnitudes, double* squares) {
+void sum_errors_lanes(const SumRounding& given, std::int64_t count, double terms,
+                      const double* sums, double* magnitudes, double* squares) {
   const SumRounding rounding = given;
   each(count, [&](auto i) {
     magnitudes[i] = rounding.drift(terms, std::abs(sums[i]), magnitudes[i], squares[i]);
@@ -378,7 +383,8 @@ ErrorSums measure_lanes(const Tolerance& given, std::int64_t count, Uncertain tr
   const Tolerance tolerance = given;
   const auto ulp = [&](double magnitude) {
     constexpr std::uint64_t kExponentField = 0x7FF0000000000000;
-    const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(magnitude) & kExponentField);
+    const auto binade =
+        std::bit_cast<double>(std::bit_cast<std::uint64_t>(magnitude) & kExponentField);
     return larger(binade, tolerance.min_normal) * tolerance.epsilon;
   };
   double x = 0;
@@ -393,7 +399,8 @@ ErrorSums measure_lanes(const Tolerance& given, std::int64_t count, Uncertain tr
     const double reach = tolerance.deviations * std::sqrt(truth.variance[i]);
     // A power of two has the finer spacing of the values below it.
     bounds[i] = reach + ulp((magnitude + reach) * (1 - 0x1p-52)) / 2 + tolerance.floor;
-    const double spread = truth.variance[i] + squared(ulp(magnitude)) * (1.0 / 12) + squared(tolerance.floor);
+    const double spread =
+        truth.variance[i] + squared(ulp(magnitude)) * (1.0 / 12) + squared(tolerance.floor);
     const bool is_plain = is_finite(magnitude + reach + std::abs(got[i]));
     weights[i] = is_plain ? 1 / std::sqrt(spread) : 0;
     const double result = is_plain ? got[i] : 0;
@@ -415,7 +422,8 @@ ErrorSums measure_lanes(const Tolerance& given, std::int64_t count, Uncertain tr
   double sharpest = 0;
   double clearest = 0;
   double widest = 0;
-#pragma omp simd reduction(+ : counted, rr, rs, ss, vague) reduction(max : worst, sharpest, clearest, widest)
+#pragma omp simd reduction(+ : counted, rr, rs, ss, vague) \
+    reduction(max : worst, sharpest, clearest, widest)
   for (std::int64_t i = 0; i < count; ++i) {
     const bool is_plain = weights[i] > 0;
     const double value = is_plain ? truth.value[i] : 0;
@@ -435,8 +443,17 @@ ErrorSums measure_lanes(const Tolerance& given, std::int64_t count, Uncertain tr
     clearest = larger(std::abs(s), clearest);
     widest = larger(bound, widest);
   }
-  return {counted,  rr,     rs,    ss,         worst, sharpest,
-          clearest, widest, vague, non_finite, {static_cast<double>(count), x, y, xx, yy, xy}};
+  return {counted,
+          rr,
+          rs,
+          ss,
+          worst,
+          sharpest,
+          clearest,
+          widest,
+          vague,
+          non_finite,
+          {static_cast<double>(count), x, y, xx, yy, xy}};
 }
 
 }  // namespace opsweep::graph::HWY_NAMESPACE
@@ -492,7 +509,8 @@ void sum_errors(const SumRounding& rounding, std::int64_t count, double terms, c
   (rounding, count, terms, sums, magnitudes_to_drift, squares_to_spread);
 }
 
-void max_rows(Uncertain x, std::int64_t rows, std::int64_t length, double* largest, double* variance) {
+void max_rows(Uncertain x, std::int64_t rows, std::int64_t length, double* largest,
+              double* variance) {
   HWY_DYNAMIC_DISPATCH(max_rows_lanes)(x, rows, length, largest, variance);
 }
 
@@ -504,8 +522,8 @@ double dot(const double* a, const double* b, std::int64_t count) {
   return HWY_DYNAMIC_DISPATCH(dot_lanes)(a, b, count);
 }
 
-ErrorSums measure(const Tolerance& tolerance, std::int64_t count, Uncertain truth, const double* got,
-                  double* bounds, double* weights) {
+ErrorSums measure(const Tolerance& tolerance, std::int64_t count, Uncertain truth,
+                  const double* got, double* bounds, double* weights) {
   return HWY_DYNAMIC_DISPATCH(measure_lanes)(tolerance, count, truth, got, bounds, weights);
 }
 

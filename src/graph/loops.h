@@ -66,7 +66,8 @@ void sum_errors(const SumRounding& rounding, std::int64_t count, double terms, c
                 double* magnitudes_to_drift, double* squares_to_spread);
 /// The largest of each row, and the largest variance among those that may be it. The variances may
 /// be null.
-void max_rows(Uncertain x, std::int64_t rows, std::int64_t length, double* largest, double* variance);
+void max_rows(Uncertain x, std::int64_t rows, std::int64_t length, double* largest,
+              double* variance);
 
 /// Stores the values, or their squares, times a power of two, and returns its inverse. What is too
 /// small beside the largest becomes zero.
@@ -108,8 +109,8 @@ struct ErrorSums {
 };
 
 /// Also gives each element's bound, and its weight: the inverse of its deviation, or zero.
-ErrorSums measure(const Tolerance& tolerance, std::int64_t count, Uncertain truth, const double* got,
-                  double* bounds, double* weights);
+ErrorSums measure(const Tolerance& tolerance, std::int64_t count, Uncertain truth,
+                  const double* got, double* bounds, double* weights);
 
 /// Well mixed bits, and from their upper half a number from -1 to 1.
 inline std::uint64_t mix(std::uint64_t bits) {

@@ -126,12 +126,14 @@ Rounding own_rounding(const Node& node, const WorkingTypes& types, Profile profi
                     .unit = judged_format(wide).epsilon() / 2,
                     .flushed = judged_format(wide).min_normal};
   if (!types.is_final && node.primitive != Primitive::constant) {
-    const FloatFormat range = float_format(node.is_fused || node.dtype == DType::f64 ? wide : node.dtype);
+    const FloatFormat range =
+        float_format(node.is_fused || node.dtype == DType::f64 ? wide : node.dtype);
     rounding.overflow = range.max_finite + range.ulp(range.max_finite) / 2;
   }
   if (node.primitive == Primitive::contraction) rounding.sum.truncations = 1.0 / 16;
   if (node.primitive == Primitive::constant) {
-    rounding.rounds = std::isfinite(node.number) && rounding.format.round(node.number) != node.number;
+    rounding.rounds =
+        std::isfinite(node.number) && rounding.format.round(node.number) != node.number;
   }
   return rounding;
 }
@@ -157,7 +159,8 @@ std::vector<bool> needs_errors(const Graph& graph) {
 }
 
 bool is_narrowly_rounded(const Model& model, NodeId id) {
-  while (model.graph[id].primitive == Primitive::view || model.graph[id].primitive == Primitive::merge) {
+  while (model.graph[id].primitive == Primitive::view ||
+         model.graph[id].primitive == Primitive::merge) {
     id = model.graph[id].operands[0];
   }
   const Rounding& rounding = model.roundings[id];
@@ -166,8 +169,8 @@ bool is_narrowly_rounded(const Model& model, NodeId id) {
 
 }  // namespace
 
-Model make_model(const Graph& reference, const std::vector<DType>& results, std::int64_t first_result,
-                 Profile profile, const Arithmetics& arithmetic) {
+Model make_model(const Graph& reference, const std::vector<DType>& results,
+                 std::int64_t first_result, Profile profile, const Arithmetics& arithmetic) {
   Model model{with_kernel_errors(reference, results, first_result, profile, arithmetic)};
   const Graph& graph = model.graph;
   const std::vector<WorkingTypes> types = working_types(graph, results);
@@ -188,8 +191,9 @@ Model make_model(const Graph& reference, const std::vector<DType>& results, std:
                                         std::ranges::any_of(node.operands, is_inexact));
     rounding.lowest = lowest[id];
     rounding.has_narrow_operand =
-        arithmetic.empty() &&
-        std::ranges::any_of(node.operands, [&](NodeId each) { return is_narrowly_rounded(model, each); });
+        arithmetic.empty() && std::ranges::any_of(node.operands, [&](NodeId each) {
+          return is_narrowly_rounded(model, each);
+        });
     model.roundings.push_back(rounding);
   }
   return model;

@@ -71,8 +71,8 @@ struct Model {
 
 /// `results` has the type of each output's result. The model's inputs from `first_result` on are
 /// those results, from which it takes indices wherever several are right.
-Model make_model(const Graph& reference, const std::vector<DType>& results, std::int64_t first_result,
-                 Profile profile, const Arithmetics& arithmetic);
+Model make_model(const Graph& reference, const std::vector<DType>& results,
+                 std::int64_t first_result, Profile profile, const Arithmetics& arithmetic);
 
 /// For the true values alone.
 Model exact_model(const Graph& reference);

@@ -79,7 +79,8 @@ Block evaluate_leaf(const Step& step) {
 }
 
 Block evaluate_move(const Step& step) {
-  if (step.node.primitive == Primitive::view) return view_of(step.node, step.work, step.operands[0]);
+  if (step.node.primitive == Primitive::view)
+    return view_of(step.node, step.work, step.operands[0]);
   return step.node.primitive == Primitive::merge ? merge_of(step) : concat_of(step);
 }
 

@@ -66,14 +66,15 @@ void finish_totals(const Step& step, Planes totals) {
   const std::int64_t terms = term_count(step.graph, step.node);
   if (planes > 1) {
     constexpr std::int64_t kLeastNormalTerms = 16;
-    if (step.detail == Detail::deep && terms >= kLeastNormalTerms) rein_in_variances(totals, planes);
+    if (step.detail == Detail::deep && terms >= kLeastNormalTerms)
+      rein_in_variances(totals, planes);
     double* const variances = totals[kVariancePlane];
     for (std::int64_t i = 0; i < totals.count; ++i) {
       const double known = std::isfinite(totals[0][i]) ? variances[i] : 0;
       variances[i] = variances[i] < HUGE_VAL ? known : HUGE_VAL;
     }
-    sum_errors(step.rounding.sum, totals.count, static_cast<double>(terms), totals[0], totals[planes],
-               totals[planes + 1]);
+    sum_errors(step.rounding.sum, totals.count, static_cast<double>(terms), totals[0],
+               totals[planes], totals[planes + 1]);
   }
   const double scale = step.node.number;
   for (int plane = 0; plane < totals.planes && scale != 1; ++plane) {

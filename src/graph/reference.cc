@@ -12,10 +12,12 @@ namespace opsweep::graph {
 namespace {
 
 Tensor strided(const Tensor& tensor) {
-  return tensor.geometry().placement().is_strided() ? tensor : tensor.to(plain_type(tensor.dtype()));
+  return tensor.geometry().placement().is_strided() ? tensor
+                                                    : tensor.to(plain_type(tensor.dtype()));
 }
 
-void evaluate_values(const Reference& reference, const Operands& inputs, const TileHandlers& handlers) {
+void evaluate_values(const Reference& reference, const Operands& inputs,
+                     const TileHandlers& handlers) {
   const CleanFloatEnvironment environment;
   const BoundReference bound(reference, inputs, nullptr);
   const Model model = exact_model(bound.graph);
@@ -24,7 +26,8 @@ void evaluate_values(const Reference& reference, const Operands& inputs, const T
 
 }  // namespace
 
-BoundReference::BoundReference(const Reference& reference, const Operands& inputs, const Operands* results)
+BoundReference::BoundReference(const Reference& reference, const Operands& inputs,
+                               const Operands* results)
     : graph{reference.graph->nodes} {
   for (const std::optional<Tensor>& input : inputs) {
     tensors.push_back(input ? strided(*input) : Tensor(Geometry({0}, DType::f32)));
@@ -34,7 +37,8 @@ BoundReference::BoundReference(const Reference& reference, const Operands& input
   for (Node& node : graph.nodes) {
     if (node.primitive != Primitive::input) continue;
     const auto index = static_cast<std::size_t>(node.number);
-    if (index >= first_result || tensors[index].shape() != node.shape || is_complex(tensors[index].dtype())) {
+    if (index >= first_result || tensors[index].shape() != node.shape ||
+        is_complex(tensors[index].dtype())) {
       throw InvalidError(fmt::format("input {} of the reference must be real, with shape {}", index,
                                      format_dims(node.shape)));
     }
@@ -42,7 +46,8 @@ BoundReference::BoundReference(const Reference& reference, const Operands& input
   }
   const std::vector<NodeId>& all = reference.graph->outputs;
   if (results != nullptr && results->size() != all.size()) {
-    throw InvalidError(fmt::format("the reference has {} results, not {}", all.size(), results->size()));
+    throw InvalidError(
+        fmt::format("the reference has {} results, not {}", all.size(), results->size()));
   }
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (results != nullptr) {
@@ -64,10 +69,12 @@ std::vector<Tensor> true_values(const Reference& reference, const Operands& inpu
   const Graph& graph = *reference.graph;
   std::vector<Tensor> values;
   values.reserve(graph.outputs.size());
-  for (const NodeId output : graph.outputs) values.emplace_back(Geometry(graph[output].shape, DType::f64));
+  for (const NodeId output : graph.outputs)
+    values.emplace_back(Geometry(graph[output].shape, DType::f64));
   const auto keep = [&](const Tile& tile, const Block& block, Scratch& /*scratch*/) {
     const Tensor& tensor = values[tile.output];
-    double* const first = reinterpret_cast<double*>(tensor.address({})) + tile.box.position_of(0, tensor.shape());
+    double* const first =
+        reinterpret_cast<double*>(tensor.address({})) + tile.box.position_of(0, tensor.shape());
     copy_planes(block, 1, first, Block::of(tensor).strides, 0);
     return Delivery();
   };
@@ -91,7 +98,8 @@ Cost cost_of(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (is_leaf(node.primitive) || is_move(node.primitive)) continue;
     double elements = 1;
-    for (const std::int64_t size : iteration_shape(graph, node)) elements *= static_cast<double>(size);
+    for (const std::int64_t size : iteration_shape(graph, node))
+      elements *= static_cast<double>(size);
     cost.flops += elements * (node.primitive == Primitive::contraction ? 2 : 1);
   }
   return cost;

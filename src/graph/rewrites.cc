@@ -48,14 +48,19 @@ class Rewriter {
   NodeId rounded(NodeId id, DType dtype) {
     const Node& node = old_[id];
     if (!is_narrow(dtype) || is_leaf(node.primitive) || !is_floating(node.dtype)) return ids_[id];
-    if (const auto found = rounded_.find({id, dtype}); found != rounded_.end()) return found->second;
-    Node made{.primitive = Primitive::cast, .operands = {ids_[id]}, .shape = node.shape,
-              .dtype = dtype, .is_fused = true};
+    if (const auto found = rounded_.find({id, dtype}); found != rounded_.end())
+      return found->second;
+    Node made{.primitive = Primitive::cast,
+              .operands = {ids_[id]},
+              .shape = node.shape,
+              .dtype = dtype,
+              .is_fused = true};
     if (is_move(node.primitive)) {
       made = node;
       for (NodeId& operand : made.operands) operand = rounded(operand, dtype);
-    } else if (profile_ == Profile::standard ? types_[id].standard == dtype
-                                             : node.primitive == Primitive::cast && node.dtype == dtype) {
+    } else if (profile_ == Profile::standard
+                   ? types_[id].standard == dtype
+                   : node.primitive == Primitive::cast && node.dtype == dtype) {
       return ids_[id];
     }
     return rounded_[{id, dtype}] = new_.add(made);
@@ -81,7 +86,8 @@ class Rewriter {
     const Node& terms = old_[sum.operands[0]];
     const DType stored = types_[id].operand;
     const Axes last{std::ssize(terms.shape) - 1};
-    if (terms.primitive != Primitive::multiply || sum.axes != last || !is_narrow(stored)) return made;
+    if (terms.primitive != Primitive::multiply || sum.axes != last || !is_narrow(stored))
+      return made;
     for (const int side : {0, 1}) {
       const Node& product = old_[before_casts(terms.operands[side])];
       if (product.name != "matmul" || product.shape.back() != terms.shape.back() ||
@@ -91,10 +97,12 @@ class Rewriter {
       const NodeId p = new_.reshape(ids_[terms.operands[1 - side]], product.shape);
       const NodeId o =
           new_.contract(p, ids_[product.operands[1]], {std::ssize(product.shape) - 1}, DType::f64);
-      const NodeId stored_terms = new_.apply("multiply", {ids_[product.operands[0]], o}, DType::f64);
+      const NodeId stored_terms =
+          new_.apply("multiply", {ids_[product.operands[0]], o}, DType::f64);
       const NodeId squares = new_.apply(
           "add",
-          {new_.reshape(new_.reduce("sum", square(stored_terms), product.axes, DType::f64), sum.shape),
+          {new_.reshape(new_.reduce("sum", square(stored_terms), product.axes, DType::f64),
+                        sum.shape),
            new_.reduce("sum", square(ids_[sum.operands[0]]), last, DType::f64)},
           DType::f64);
       const double unit = unit_roundoff(stored) * sum.number;
@@ -112,10 +120,12 @@ class Rewriter {
     constexpr double kNarrowRoundings = 4;
     const Node& node = old_[id];
     std::vector<NodeId> squares;
-    for (const NodeId operand : node.operands) squares.push_back(square(largest_in_windows(operand)));
+    for (const NodeId operand : node.operands)
+      squares.push_back(square(largest_in_windows(operand)));
     const DType dtype = types_[id].operand;
     const double unit = std::max(kF32Roundings * 0x1p-24, kNarrowRoundings * unit_roundoff(dtype));
-    return with_noise(made, new_.contract(squares[0], squares[1], node.axes, DType::f64), unit * unit);
+    return with_noise(made, new_.contract(squares[0], squares[1], node.axes, DType::f64),
+                      unit * unit);
   }
 
   // For a view of windows, the largest magnitude along each axis that they slide on.
@@ -145,7 +155,8 @@ class Rewriter {
 }  // namespace
 
 Graph with_kernel_errors(const Graph& reference, const std::vector<DType>& results,
-                         std::int64_t first_result, Profile profile, const Arithmetics& arithmetic) {
+                         std::int64_t first_result, Profile profile,
+                         const Arithmetics& arithmetic) {
   return Rewriter(reference, results, profile)
       .rewrite(results, first_result, std::ranges::count(arithmetic, Arithmetic::winograd) > 0);
 }

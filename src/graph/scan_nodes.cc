@@ -93,9 +93,9 @@ Block evaluate_scan(const Step& step) {
   double* const spreads = step.scratch.take(result.count);
   double* const drifts = step.scratch.take(result.count);
   for (std::int64_t i = 0; i < result.count; i += length) {
-    const ScanRow row{length,      {x[0] + i, x[kVariancePlane] + i},
+    const ScanRow row{length,        {x[0] + i, x[kVariancePlane] + i},
                       result[0] + i, result[kVariancePlane] + i,
-                      spreads + i, drifts + i};
+                      spreads + i,   drifts + i};
     if (primitive == Primitive::cumsum) row.bound_sums(step.rounding.sum);
     if (primitive == Primitive::cumprod) row.bound_products(step.rounding);
     if (primitive == Primitive::cummax) row.bound_maxima();

@@ -15,13 +15,18 @@ constexpr std::size_t kMostMembers = 96;
 // A larger node that several stages need is computed by each of them.
 constexpr double kMostSharedBytes = 1 << 27;
 
-bool is_free(const Node& node) { return is_leaf(node.primitive) || node.primitive == Primitive::view; }
+bool is_free(const Node& node) {
+  return is_leaf(node.primitive) || node.primitive == Primitive::view;
+}
 
 // Works back from the outputs, so that all users of a node have their stages before it does.
 class Scheduler {
  public:
   Scheduler(const Model& model, Detail detail)
-      : model_(model), graph_(model.graph), schedule_{detail}, users_(graph_.size()),
+      : model_(model),
+        graph_(model.graph),
+        schedule_{detail},
+        users_(graph_.size()),
         is_stored_(graph_.size()) {
     for (std::size_t i = 0; i < graph_.outputs.size(); ++i) {
       const NodeId root = graph_.outputs[i];
@@ -81,7 +86,8 @@ class Scheduler {
       if (id != stage.root || stage.output) {
         const bool is_shared =
             bytes_of(id) <= kMostSharedBytes && !std::ranges::all_of(users_[id], is_inside);
-        if (!is_free(graph_[id]) && (is_shared || inside.size() >= kMostMembers)) is_stored_[id] = true;
+        if (!is_free(graph_[id]) && (is_shared || inside.size() >= kMostMembers))
+          is_stored_[id] = true;
         if (is_read_whole(id)) continue;
       }
       inside.insert(id);
@@ -103,7 +109,8 @@ class Scheduler {
     if (stage.members.empty()) reads.insert(stage.root);
     for (std::size_t i = 0; i < stage.members.size(); ++i) {
       for (std::size_t k = 0; k < stage.operands[i].size(); ++k) {
-        if (stage.operands[i][k] == Stage::kStored) reads.insert(graph_[stage.members[i]].operands[k]);
+        if (stage.operands[i][k] == Stage::kStored)
+          reads.insert(graph_[stage.members[i]].operands[k]);
       }
     }
     std::erase_if(reads, [&](NodeId id) { return !is_stored_[id]; });
@@ -126,7 +133,8 @@ class Scheduler {
         bytes += bytes_of(stage.root);
       }
       schedule_.peak_stored_bytes = std::max(schedule_.peak_stored_bytes, bytes);
-      schedule_.peak_bytes_per_thread = std::max(schedule_.peak_bytes_per_thread, stage.bytes_per_thread);
+      schedule_.peak_bytes_per_thread =
+          std::max(schedule_.peak_bytes_per_thread, stage.bytes_per_thread);
       for (const NodeId id : stage.last_reads) bytes -= bytes_of(id);
     }
   }
@@ -180,6 +188,8 @@ void Stage::find_work(const Graph& graph, const Box& box,
   }
 }
 
-Schedule make_schedule(const Model& model, Detail detail) { return Scheduler(model, detail).make(); }
+Schedule make_schedule(const Model& model, Detail detail) {
+  return Scheduler(model, detail).make();
+}
 
 }  // namespace opsweep::graph

@@ -5,8 +5,8 @@
 
 #include "graph/nodes.h"
 
-/// How a graph is cut into stages, and each stage into tiles. It depends on the graph alone, so that
-/// a verdict does not depend on the number of threads.
+/// How a graph is cut into stages, and each stage into tiles. It depends on the graph alone, so
+/// that a verdict does not depend on the number of threads.
 namespace opsweep::graph {
 
 /// Nodes that are evaluated together, a tile at a time, while that tile is in the cache.
@@ -47,7 +47,9 @@ struct Schedule {
 };
 
 inline int planes_of(const Rounding& rounding, Detail detail) {
-  return rounding.is_exact ? 1 : detail == Detail::variances ? kFirstSamplePlane : kPlanesWithSamples;
+  return rounding.is_exact             ? 1
+         : detail == Detail::variances ? kFirstSamplePlane
+                                       : kPlanesWithSamples;
 }
 
 Schedule make_schedule(const Model& model, Detail detail);

@@ -36,7 +36,8 @@ class Ranking {
       const std::int64_t end =
           place + 1 == count_ ? std::ssize(order_) : std::min(place + kNeighbours + 1, count_);
       variances[place] = variances_[order_[place]];
-      for (std::int64_t other = std::max<std::int64_t>(place - kNeighbours, 0); other < end; ++other) {
+      for (std::int64_t other = std::max<std::int64_t>(place - kNeighbours, 0); other < end;
+           ++other) {
         if (!may_swap(order_[place], order_[other])) continue;
         variances[place] = std::max(variances[place], variances_[order_[other]]);
       }
@@ -158,7 +159,8 @@ Block evaluate_is_max(const Step& step) {
   double* const of_largest = step.scratch.take(rows);
   for_each_value_plane(result.planes, [&](int plane) {
     const bool has_errors = plane == 0 && result.planes > 1;
-    max_rows({x[plane], x[kVariancePlane]}, rows, length, largest, has_errors ? of_largest : nullptr);
+    max_rows({x[plane], x[kVariancePlane]}, rows, length, largest,
+             has_errors ? of_largest : nullptr);
     for (std::int64_t row = 0; row < rows; ++row) {
       const std::int64_t first = row * length;
       for (std::int64_t i = first; i < first + length; ++i) {

@@ -88,7 +88,8 @@ class Tiler {
     // What two tiles share is kept for as many as lie along the innermost axis that is divided.
     double run = 1;
     for (std::size_t d = 0; d < stage_.space.size(); ++d) {
-      if (stage_.tile[d] < stage_.space[d]) run = static_cast<double>(divide_up(stage_.space[d], stage_.tile[d]));
+      if (stage_.tile[d] < stage_.space[d])
+        run = static_cast<double>(divide_up(stage_.space[d], stage_.tile[d]));
     }
     double most_scratch = 0;
     cost.own_work.resize(boxes_.size());
@@ -101,11 +102,13 @@ class Tiler {
           is_reduction(node.primitive) ? box->collapsed(node.axes).count() : box->count());
       double elements = static_cast<double>(box->count());
       double scratch = 0;
-      for (std::size_t k = node.primitive == Primitive::gather ? 1 : 0; k < node.operands.size(); ++k) {
+      for (std::size_t k = node.primitive == Primitive::gather ? 1 : 0; k < node.operands.size();
+           ++k) {
         const Box read = operand_box(graph, node, *box, k);
         const auto count = static_cast<double>(read.count());
         if (node.primitive == Primitive::contraction) {
-          const bool is_kept = next_boxes_[i] && read == operand_box(graph, node, *next_boxes_[i], k);
+          const bool is_kept =
+              next_boxes_[i] && read == operand_box(graph, node, *next_boxes_[i], k);
           cost.work += times * count * (is_kept ? 0.3 + 1.2 / run : 1.5);
           cost.packed += count * (planes(node.operands[k]) + 1);
         } else {
@@ -113,7 +116,8 @@ class Tiler {
           scratch += count * planes(stage_.members[i]);
         }
       }
-      cost.own_work[i] = times * (elements * work_per_element(node) + (is_heavy(node) ? results : 0));
+      cost.own_work[i] =
+          times * (elements * work_per_element(node) + (is_heavy(node) ? results : 0));
       cost.work += cost.own_work[i] + times * kWorkPerCall;
       if (node.primitive == Primitive::merge) {
         cost.packed += scratch;
@@ -140,7 +144,10 @@ class Tiler {
   bool divide(Estimate& now) {
     constexpr double kWorthThreads = 3e5;
     const bool wants_threads = now.work > kWorthThreads * now.tiles && now.tiles < 16;
-    const double growth = is_too_large(now) ? 1.7 : !wants_threads ? 1.06 : now.tiles < 4 ? 1.3 : 1.12;
+    const double growth = is_too_large(now) ? 1.7
+                          : !wants_threads  ? 1.06
+                          : now.tiles < 4   ? 1.3
+                                            : 1.12;
     std::optional<std::pair<std::size_t, Estimate>> best;
     for (std::size_t d = 0; d < stage_.tile.size(); ++d) {
       if (stage_.tile[d] == 1) continue;
@@ -178,7 +185,8 @@ class Tiler {
     return chosen;
   }
 
-  [[nodiscard]] std::optional<NodeId> repeated_member(const Estimate& whole, const Estimate& now) const {
+  [[nodiscard]] std::optional<NodeId> repeated_member(const Estimate& whole,
+                                                      const Estimate& now) const {
     double repeated = 0;
     std::optional<NodeId> last;
     for (std::size_t i = 0; i < now.own_work.size(); ++i) {

@@ -326,10 +326,12 @@ ValueMaker value_maker(const Case& subject, std::size_t input, std::uint64_t see
              std::int64_t first, std::span<float> values) { filler->make(first, values); };
 }
 
-void fill_from_source(const Case& subject, std::size_t input, std::uint64_t seed, const Tensor& tensor) {
+void fill_from_source(const Case& subject, std::size_t input, std::uint64_t seed,
+                      const Tensor& tensor) {
   const InputSource& source = subject.inputs[input].value().source;
   const bool is_wide = is_integer(tensor.dtype()) || element_bits(tensor.dtype()) > 32;
-  const bool is_given = source.distribution == Distribution::file || source.distribution == Distribution::literal;
+  const bool is_given =
+      source.distribution == Distribution::file || source.distribution == Distribution::literal;
   if (source.distribution == Distribution::indices || (is_wide && is_given)) {
     fill_exactly(subject, input, seed, tensor);
   } else if (source.distribution == Distribution::file) {

@@ -13,10 +13,10 @@ namespace opsweep {
 /// case and the seed alone.
 void fill_inputs(const Case& subject, std::uint64_t seed, const Call& call);
 
-/// For an operator's generator: what the input's general distribution, literals or file give, in a tensor of its
-/// shape.
+/// For an operator's generator: what the input's general distribution, literals or file give, in a
+/// tensor of its shape.
 void fill_from_source(const Case& subject, std::size_t input, std::uint64_t seed,
-                            const Tensor& tensor);
+                      const Tensor& tensor);
 
 /// The seed of the inputs of a warm-up call, which count from 1.
 std::uint64_t warmup_seed(const Case& subject, std::int64_t warmup);

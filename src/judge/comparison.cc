@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <memory>
 #include <limits>
+#include <memory>
 #include <tuple>
 
 #include "support/text.h"

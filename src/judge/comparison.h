@@ -148,7 +148,8 @@ struct Comparison {
   std::optional<WrongErrors> wrong_errors;
   /// Of one rank's results, where several are right but all ranks must have the same.
   std::optional<std::uint64_t> digest;
-  /// For a graph: the least error of scale that would fail, in the output for which that is largest.
+  /// For a graph: the least error of scale that would fail, in the output for which that is
+  /// largest.
   std::optional<double> resolution;
   /// Whether the resolution leaves out errors that all elements share, and so may be coarser.
   bool is_resolution_least = false;

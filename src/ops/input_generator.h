@@ -27,9 +27,14 @@ class InputGenerator {
   [[nodiscard]] virtual std::string spell_input(std::string_view text) const = 0;
   /// Likewise for a value of one of the input keys.
   [[nodiscard]] virtual std::string spell_key(std::string_view /*key*/,
-                                              std::string_view text) const { return std::string(text); }
+                                              std::string_view text) const {
+    return std::string(text);
+  }
   /// For a key whose values are numbers or names: the number by which a name is ordered, or NaN.
-  [[nodiscard]] virtual double number_of(std::string_view /*key*/, std::string_view /*name*/, const Geometry& /*input*/) const { return NAN; }
+  [[nodiscard]] virtual double number_of(std::string_view /*key*/, std::string_view /*name*/,
+                                         const Geometry& /*input*/) const {
+    return NAN;
+  }
 
   /// Writes the elements of one input. The bits depend on the case and the seed alone.
   virtual void fill(const Case& subject, std::size_t input, std::uint64_t seed,

@@ -20,7 +20,8 @@ OperandSpec operand_with(const Signature& signature, const std::vector<std::stri
   std::vector<DimId> axes;
   for (const std::string& name : names) {
     std::optional<std::int64_t> extent = extent_in_name(name);
-    if (is_derived_dim(name) && given && given->size() == names.size()) extent = (*given)[axes.size()];
+    if (is_derived_dim(name) && given && given->size() == names.size())
+      extent = (*given)[axes.size()];
     axes.push_back(extent ? problem.add_dims({*extent}).axes[0] : id_of(signature, name));
   }
   return problem.operand_of(axes);

@@ -123,7 +123,8 @@ void Operator::check_output(const Problem& problem, std::size_t output,
                                      to_string(problem.inputs[declared.like].value().dtype),
                                      to_string(geometry.dtype())));
     }
-    if (geometry.dtype() != declared.own_dtype) signature_.check_dtype(declared.name, is_index ? Role::index : Role::value, geometry.dtype());
+    if (geometry.dtype() != declared.own_dtype)
+      signature_.check_dtype(declared.name, is_index ? Role::index : Role::value, geometry.dtype());
     if (geometry.may_overlap_itself()) {
       throw InvalidError(fmt::format("{} is written, but its strides {} let elements overlap",
                                      declared.name, format_dims(geometry.strides())));

@@ -18,7 +18,7 @@ class Registry {
 
   /// Throws Error if its name is taken, or if its signature is malformed or ambiguous.
   void add(std::shared_ptr<const Operator> op);
-  /// For one that a stored run defined, which replaces any other of its name.
+  /// For one that a user or a stored run defined, which replaces any other of its name.
   void restore(std::shared_ptr<const Operator> op);
 
   /// Sorted by name.

@@ -10,7 +10,8 @@ namespace opsweep {
 
 std::optional<std::int64_t> extent_in_name(std::string_view name) {
   name = trim(name, "?");
-  const bool is_number = !name.empty() && name.find_first_not_of("0123456789") == std::string_view::npos;
+  const bool is_number =
+      !name.empty() && name.find_first_not_of("0123456789") == std::string_view::npos;
   return is_number ? std::optional(parse_integer(name)) : std::nullopt;
 }
 
@@ -85,13 +86,15 @@ void Signature::check_dtype(std::string_view operand, Role role, DType dtype) co
     names += names.empty() ? "" : each == allowed.back() ? " or " : ", ";
     names += opsweep::to_string(each);
   }
-  throw InvalidError(fmt::format("{} must be {}, not {}", operand, names, opsweep::to_string(dtype)));
+  throw InvalidError(
+      fmt::format("{} must be {}, not {}", operand, names, opsweep::to_string(dtype)));
 }
 
 void Signature::check_dtype(const Input& input, DType dtype) const {
   if (dtype == input.dtype) return;
   if (!input.dtype || is_floating(*input.dtype)) return check_dtype(input.name, input.role, dtype);
-  throw InvalidError(fmt::format("{} must be {}, not {}", input.name, opsweep::to_string(*input.dtype), opsweep::to_string(dtype)));
+  throw InvalidError(fmt::format("{} must be {}, not {}", input.name,
+                                 opsweep::to_string(*input.dtype), opsweep::to_string(dtype)));
 }
 
 std::string Signature::why_absent(std::size_t output) const {

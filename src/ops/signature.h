@@ -43,8 +43,8 @@ struct Input {
   /// The names of its dimensions, where the signature declares any. "3" is an axis of that extent,
   /// and "?3" one that the operator derives, and that has this extent at the default sizes.
   std::vector<std::string> dims;
-  /// Set if it has this dtype whatever `dtype=` says. If that is no floating type, `input=` passes it
-  /// by too.
+  /// Set if it has this dtype whatever `dtype=` says. If that is no floating type, `input=` passes
+  /// it by too.
   std::optional<DType> dtype;
   /// For an index: the dimension that it counts along.
   std::string indexes;

@@ -81,7 +81,8 @@ std::string format_briefly(const Result& result, StatusName name_of) {
 std::string describe_sharpness(const Comparison& comparison) {
   std::vector<std::string> parts;
   if (comparison.resolution && !comparison.kind && comparison.reason.empty()) {
-    parts.push_back(fmt::format("resolution {}{:.2g}%", comparison.is_resolution_least ? "at best " : "",
+    parts.push_back(fmt::format("resolution {}{:.2g}%",
+                                comparison.is_resolution_least ? "at best " : "",
                                 100 * *comparison.resolution));
   }
   if (comparison.passes_strict) {
@@ -105,7 +106,8 @@ std::string format_in_full(const Result& result, StatusName name_of) {
     if (verdict.pcc) text += fmt::format("; PCC {:.6f}", *verdict.pcc);
     text += '\n';
   }
-  if (const std::string sharpness = describe_sharpness(verdict); !sharpness.empty()) text += fmt::format("  {}\n", sharpness);
+  if (const std::string sharpness = describe_sharpness(verdict); !sharpness.empty())
+    text += fmt::format("  {}\n", sharpness);
   for (const Kind kind : verdict.other_kinds) {
     text += fmt::format("  It fails with the kind {} too\n", to_string(kind));
   }

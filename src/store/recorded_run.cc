@@ -18,7 +18,8 @@ namespace {
 
 // Takes the results of one run through the checks that span cases, into the store, and then to
 // whoever reports them.
-// What a verdict depends on besides the cases, the backend and the profile. Zero if there is nothing.
+// What a verdict depends on besides the cases, the backend and the profile. Zero if there is
+// nothing.
 std::uint64_t digest_of(const Arithmetics& declared, const Registry& operators) {
   std::uint64_t digest = 0;
   for (const std::string& name : names_of(declared)) digest = hash_text(name, digest);
@@ -108,15 +109,17 @@ void run_and_record(const Plan& plan, Runner& runner, CaseOptions case_options,
   plan.check_spelling(runner.backend());
   CaseQueue queue(plan, options.part);
   Store store(options.database, true);
-  RunRecord run{.title = options.title,
-                .backend = runner.backend().name,
-                .backend_version = runner.backend().version,
-                .profile = std::string(to_string(case_options.profile)),
-                .plan = fmt::format("{:016x}", queue.digest() ^ digest_of(runner.backend().arithmetic, plan.operators())),
-                .cases = queue.size(),
-                .backend_spec = options.backend_spec,
-                .part = options.part,
-                .plan_cases = queue.plan_size()};
+  RunRecord run{
+      .title = options.title,
+      .backend = runner.backend().name,
+      .backend_version = runner.backend().version,
+      .profile = std::string(to_string(case_options.profile)),
+      .plan = fmt::format(
+          "{:016x}", queue.digest() ^ digest_of(runner.backend().arithmetic, plan.operators())),
+      .cases = queue.size(),
+      .backend_spec = options.backend_spec,
+      .part = options.part,
+      .plan_cases = queue.plan_size()};
   const bool is_kept = !options.database.empty();
   LoadedCode code(is_kept ? runner.backend().loaded_files : std::vector<std::string>(),
                   options.backend_spec);

@@ -69,9 +69,10 @@ void* library() {
 struct ThreadControl {
   static constexpr int kOpenMpBuild = 2;
   bool has_openmp = openblas_function<int()>("openblas_get_parallel")() == kOpenMpBuild;
-  int (*get)() = openblas_function<int()>(has_openmp ? "omp_get_max_threads" : "openblas_get_num_threads");
+  int (*get)() = openblas_function<int()>(has_openmp ? "omp_get_max_threads"
+                                                     : "openblas_get_num_threads");
   void (*set)(int) = openblas_function<void(int)>(has_openmp ? "omp_set_num_threads"
-                                                : "openblas_set_num_threads");
+                                                             : "openblas_set_num_threads");
 };
 
 const ThreadControl& thread_control() {

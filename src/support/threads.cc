@@ -61,7 +61,7 @@ void set_thread_count(int threads) {
 }
 
 void parallel_ranges(std::int64_t count, std::int64_t grain,
-                          const std::function<void(std::int64_t, std::int64_t)>& work) {
+                     const std::function<void(std::int64_t, std::int64_t)>& work) {
   const auto threads = static_cast<int>(std::clamp<std::int64_t>(count / grain, 1, thread_count()));
   if (threads > 1) threads_started = true;
   std::exception_ptr thrown;

@@ -25,13 +25,15 @@ Json read_reply(std::string_view line) {
 std::string write_opening(const Opening& opening) {
   return json_line({{"target", opening.backend.target},
                     {"device", opening.backend.device},
-                    {"operators", opening.operators}, {"arithmetic", opening.arithmetic}});
+                    {"operators", opening.operators},
+                    {"arithmetic", opening.arithmetic}});
 }
 
 Opening read_opening(std::string_view line) {
   const Json json = Json::parse(line);
   return {{json.at("target").get<std::string>(), json.at("device").get<std::string>()},
-          json.at("operators").get<std::string>(), json.at("arithmetic").get<Arithmetics>()};
+          json.at("operators").get<std::string>(),
+          json.at("arithmetic").get<Arithmetics>()};
 }
 
 std::string write_info(const BackendInfo& info) {
@@ -51,7 +53,7 @@ std::string write_info(const BackendInfo& info) {
                     {"operators", info.operators},
                     {"misspellings", misspellings},
                     {"loaded_files", info.loaded_files},
-{"arithmetic", info.arithmetic}});
+                    {"arithmetic", info.arithmetic}});
 }
 
 BackendInfo read_info(std::string_view line) {
@@ -70,7 +72,8 @@ BackendInfo read_info(std::string_view line) {
           json.at("memory").get<std::string>(),
           json.at("operators").get<std::vector<std::string>>(),
           std::move(misspellings),
-          json.at("loaded_files").get<std::vector<std::string>>(), json.at("arithmetic").get<Arithmetics>()};
+          json.at("loaded_files").get<std::vector<std::string>>(),
+          json.at("arithmetic").get<Arithmetics>()};
 }
 
 std::string write_case(const Job& job, const CaseOptions& options) {

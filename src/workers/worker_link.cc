@@ -14,7 +14,8 @@ namespace opsweep {
 WorkerLink::WorkerLink(const PoolOptions& options, const Environment& environment)
     : process_(options.backend.needs_python() ? options.commands.python : options.commands.native,
                environment) {
-  process_.send(protocol::write_opening({options.backend, write_definitions(options.operators), options.arithmetic}));
+  process_.send(protocol::write_opening(
+      {options.backend, write_definitions(options.operators), options.arithmetic}));
 }
 
 std::optional<std::string> WorkerLink::take_line() {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import zip_longest
@@ -88,6 +88,12 @@ class Adapter:
     misspellings: Sequence[Misspelling] = ()
     hints: Mapping[str, str] = field(default_factory=dict)
     """For an operator that it lacks, a remark on a function with a similar name."""
+    declared: Sequence[str] = ()
+    """Names of arithmetic."""
+
+    @property
+    def arithmetic(self) -> list[str]:
+        return [*self.declared, *self.framework.reported_arithmetic()]
 
     @property
     def takes(self) -> list[str]:
@@ -115,6 +121,8 @@ class Adapter:
 
     def run(self, call: _core.Call) -> None:
         kernel = self.kernels[call.signature.name]
+        for index, output in _updated(call).items():
+            _core.copy(_present(call.inputs[index]), output)
         with self._explaining(call):
             with self.framework.session(call) as lend:
                 results = kernel.run(_make_request(call, lend, kernel.takes_out))
@@ -162,19 +170,26 @@ class Adapter:
 
     def _store(self, results: object, call: _core.Call) -> None:
         values = list(results) if isinstance(results, tuple | list) else [results]
-        names = [each.name for each in call.signature.outputs]
+        # What a function changes in place comes after what it returns.
+        returned = [each for each in call.signature.outputs if each.updates is None]
+        outputs = call.outputs[: len(returned)]
+        if not returned:
+            return
+        names = [each.name for each in returned]
         absent = [
             declared
-            for declared, output, value in zip_longest(call.signature.outputs, call.outputs, values)
+            for declared, output, value in zip_longest(returned, outputs, values)
             if output is not None and value is None
         ]
         if absent and all(each.option for each in absent):
             raise NotImplementedError(f"{call.signature.name} does not return {absent[0].name}")
-        if len(values) > len(names) or any(call.outputs[len(values) :]):
+        if len(values) > len(names) or any(outputs[len(values) :]):
             raise WrongShape(f"returned {len(values)} results, expected {', '.join(names)}")
-        for name, value, output in zip(names, values, call.outputs, strict=False):
+        values = [self.framework.to_host(value) for value in values]
+        _check_narrower_results(call, values)
+        for name, value, output in zip(names, values, outputs, strict=False):
             if output is not None:
-                _core.copy(_checked_result(name, self.framework.to_host(value), output), output)
+                _core.copy(_checked_result(name, value, output), output)
 
     def _store_mesh(self, results: object, call: _core.Call) -> None:
         outputs = call.outputs
@@ -185,6 +200,36 @@ class Adapter:
             assert output is not None
             name = f"rank {rank}'s {call.signature.outputs[0].name}"
             _core.copy(_checked_result(name, self.framework.to_host(value), output), output)
+
+
+def _updated(call: _core.Call) -> dict[int, _core.Tensor]:
+    """For each input that a function changes in place, the output that it gets instead."""
+    return {
+        declared.updates: output
+        for declared, output in zip(call.signature.outputs, call.outputs, strict=False)
+        if declared.updates is not None and output is not None
+    }
+
+
+def _present(tensor: _core.Tensor | None) -> _core.Tensor:
+    assert tensor is not None
+    return tensor
+
+
+def _check_narrower_results(call: _core.Call, values: Sequence[object]) -> None:
+    """References often compute in f32 and leave out the cast back, which a kernel then makes."""
+    widths = {"f16": 16, "bf16": 16, "f32": 32, "f64": 64}
+    narrower = []
+    for declared, output, value in zip(call.signature.outputs, call.outputs, values, strict=False):
+        if output is None or declared.own_dtype != output.dtype or output.dtype not in widths:
+            continue
+        with suppress(Error):
+            dtype = _tensor.view(value).tensor.dtype
+            is_narrower = widths.get(dtype, 64) < widths[output.dtype]
+            if is_narrower and dtype == _present(call.inputs[declared.like]).dtype:
+                narrower.append(f"{declared.name}.dtype={dtype}")
+    if narrower:
+        raise OtherDtypes(" ".join(narrower))
 
 
 def _holds_mesh(call: _core.Call) -> bool:
@@ -218,7 +263,7 @@ def _check_outputs_follow_inputs(call: _core.Call) -> None:
     # In a whole mesh, the first rank speaks for all.
     for declared, output in zip(call.signature.outputs, call.outputs, strict=False):
         like = inputs[declared.like]
-        if output is None or like is None:
+        if output is None or like is None or declared.updates is not None:
             continue
         dtype = like.dtype if declared.has_free_dtype else output.dtype
         follows = (output.dtype, output.placement) == (dtype, like.placement)
@@ -241,7 +286,9 @@ def _make_request(
         x = [convert(each) for each in call.inputs if each is not None]
         y = [[convert(each) for each in call.outputs if each is not None]] if takes_out else None
         return Request(call.signature, [x], {}, attributes, (True,), y)
-    operands = list(zip(call.signature.inputs, call.inputs, strict=True))
+    updated = _updated(call)
+    inputs = [updated.get(index, tensor) for index, tensor in enumerate(call.inputs)]
+    operands = list(zip(call.signature.inputs, inputs, strict=True))
     arguments = [
         attributes.pop(declared.name, None) if tensor is None else convert(tensor)
         for declared, tensor in operands
@@ -259,6 +306,7 @@ def _make_request(
             None if tensor is None else convert(tensor)
             for declared, tensor in zip(call.signature.outputs, call.outputs, strict=True)
             if tensor is not None or call.inputs[declared.like] is not None
+            if declared.updates is None
         ]
     wanted = tuple(tensor is not None for tensor in call.outputs)
     return Request(call.signature, arguments, optional, attributes, wanted, out, call.rank)

@@ -15,7 +15,13 @@ from opsweep._core import Error
 
 
 def load_source(path: Path) -> Functions:
-    """Runs the file afresh. Its version ends with a digest of its text."""
+    """Its version ends with a digest of its text."""
+    module, text = import_file(path)
+    return Functions.of_module(path.name, module, digest=hashlib.sha256(text).hexdigest()[:12])
+
+
+def import_file(path: Path) -> tuple[ModuleType, bytes]:
+    """Runs the file afresh. Also gives the text that ran."""
     path = path.absolute()
     folder = str(path.parent)
     # Use the file's own name, so it can import itself and be pickled, unless that name is taken.
@@ -35,7 +41,7 @@ def load_source(path: Path) -> Functions:
     except (Exception, SystemExit) as error:
         del sys.modules[name]
         raise Error(f"cannot import {path}: {describe_exception(error)}") from None
-    return Functions.of_module(path.name, module, digest=hashlib.sha256(text).hexdigest()[:12])
+    return module, text
 
 
 def _is_free(name: str, path: Path) -> bool:

@@ -37,6 +37,9 @@ class Framework(Protocol):
     def wait(self, results: object) -> None:
         """Blocks until a kernel's results have been computed."""
 
+    def reported_arithmetic(self) -> list[str]:
+        """What the framework's own switches allow on its device."""
+
     def check_device(self) -> None:
         """Raises an exception of any kind if the device can do no more work."""
 

@@ -23,6 +23,7 @@ from opsweep._backends.misspellings import (
 )
 from opsweep._backends.own_code import OwnCode
 from opsweep._core import Error, Unsupported
+from opsweep._operators import catalog
 
 Function = Callable[..., Any]
 
@@ -34,7 +35,7 @@ LAUNCHES = ("single", "ranks", "mpi_ranks")
 class Functions:
     """Raises Error, starting with `name`, for any mistake in the other fields."""
 
-    SETTINGS: ClassVar = ("framework", "version", "flushes", "supports", "launch")
+    SETTINGS: ClassVar = ("framework", "version", "flushes", "supports", "launch", "arithmetic")
 
     name: str
     by_operator: Mapping[str, Function]
@@ -44,6 +45,7 @@ class Functions:
     """None for those of the framework."""
     supports: Collection[str] = ()
     launch: str = "single"
+    arithmetic: str | Collection[str] = ()
     module_name: str = ""
     """Of the module or file that holds the functions, if they come from one."""
     module_file: str = ""
@@ -68,10 +70,10 @@ class Functions:
     ) -> Functions:
         """`digest` is joined to the module's version; `overrides` replace its variables."""
         found = vars(module)
-        functions = {op: found[op] for op in _core.signatures() if op in found}
+        functions = {op: found[op] for op in catalog.signatures() if op in found}
         settings = {key: found[key] for key in cls.SETTINGS if key in found}
         # As in `from packaging import version`, which is no setting.
-        for key in ("version", "launch"):
+        for key in ("version", "launch", "arithmetic"):
             if isinstance(settings.get(key), ModuleType) or callable(settings.get(key)):
                 del settings[key]
         declared = cls(
@@ -92,7 +94,7 @@ class Functions:
                 _torch_ranks().join(device)
         except Error as error:
             raise Error(f"{self.name}: {error}") from None
-        signatures = _core.signatures()
+        signatures = catalog.signatures()
         kernels = {
             op: Kernel(
                 partial(_call, function, self._facts_asked_by(function), _spared(function)),
@@ -116,6 +118,7 @@ class Functions:
             own_code=OwnCode.around(self.module_name, self.module_file, self.by_operator.values()),
             misspellings=[*self.misspelt_operators(), *self._misspelt_keywords()],
             hints=self._hints(),
+            declared=self._arithmetic(),
         )
 
     def misspelt_operators(self) -> list[Misspelling]:
@@ -131,7 +134,7 @@ class Functions:
         ]
 
     def _misspelt_keywords(self) -> list[Misspelling]:
-        signatures = _core.signatures()
+        signatures = catalog.signatures()
         return [
             Misspelling(
                 op,
@@ -158,11 +161,15 @@ class Functions:
             facts["process_group"] = _torch_ranks().process_group
         return {name: facts[name] for name in parameters_of(function) or () if name in facts}
 
+    def _arithmetic(self) -> list[str]:
+        names = [self.arithmetic] if isinstance(self.arithmetic, str) else self.arithmetic
+        return _core.arithmetic_names(list(_checked_names("arithmetic", names, "tf32")))
+
     def _hints(self) -> dict[str, str]:
         return {op: f"; should {near.name} be named {op}?" for op, near in self.near_names.items()}
 
     def _check_functions(self) -> None:
-        operators = list(_core.signatures())
+        operators = list(catalog.signatures())
         if not self.by_operator:
             raise Error(
                 "no function is named after an operator, such as elu_bw; "
@@ -189,6 +196,7 @@ class Functions:
                     raise Error(f"flushes: {error}") from None
                 if not dtype.startswith(("f", "bf")):
                     raise Error(f"flushes: {name} has no subnormals")
+        self._arithmetic()
         for name in _checked_names("supports", self.supports, "tiles"):
             if name not in ABILITIES:
                 raise Error(f"supports: {_core.unknown_name('ability', name, ABILITIES)}")
@@ -252,6 +260,6 @@ def _call(
         keywords = {name: value for name, value in keywords.items() if name not in spared}
         keywords |= {name: find(Place.of(request)) for name, find in facts.items()}
     if request.out is not None:
-        is_single = len(request.signature.outputs) == 1
+        is_single = sum(each.updates is None for each in request.signature.outputs) == 1
         keywords["out"] = request.out[0] if is_single else tuple(request.out)
     return call_guarded(function, request.arguments, keywords, request.signature)

@@ -55,5 +55,8 @@ class Arrays:
     def wait(self, results: object) -> None:
         jax.block_until_ready(results)
 
+    def reported_arithmetic(self) -> list[str]:
+        return []
+
     def check_device(self) -> None:
         np.asarray(jax.device_put(np.ones(1, np.float32), self.device) + 1)

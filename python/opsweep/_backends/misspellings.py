@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from opsweep import _core
 from opsweep._backends.own_code import OwnCode, module_of
+from opsweep._operators import catalog
 
 _BACKWARD = frozenset({"bw", "bwd", "bwrd", "backward", "back", "grad", "vjp"})
 _FORWARD = frozenset({"fw", "fwd", "forward"})
@@ -44,7 +45,7 @@ def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Paramete
 
 def near_operator_names(module: ModuleType) -> dict[str, NearName]:
     """For operators that the module lacks, a public function of its own with nearly that name."""
-    found, signatures = vars(module), _core.signatures()
+    found, signatures = vars(module), catalog.signatures()
     own_code = OwnCode.around(module.__name__, found.get("__file__") or "", ())
     # Leave out library functions imported unrenamed: `from numpy import *` brings in hundreds.
     own = {

@@ -39,5 +39,8 @@ class Arrays:
     def wait(self, results: object) -> None:
         """NumPy is synchronous, so there is nothing to wait for."""
 
+    def reported_arithmetic(self) -> list[str]:
+        return []
+
     def check_device(self) -> None:
         """There is no device that could fail."""

@@ -12,6 +12,7 @@ from opsweep import _core
 from opsweep._arrays import torch_dtype
 from opsweep._backends.framework import Lender
 from opsweep._core import Error, Unclaimed, Unsupported
+from opsweep._graph.switches import reported_arithmetic
 
 
 class Arrays:
@@ -90,6 +91,9 @@ class Arrays:
             torch.cuda.synchronize(self._device)
         elif self._device.type != "cpu":
             self.check_device()
+
+    def reported_arithmetic(self) -> list[str]:
+        return reported_arithmetic(self._device)
 
     def check_device(self) -> None:
         torch.ones(1, device=self._device).cpu()

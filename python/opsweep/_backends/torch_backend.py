@@ -15,8 +15,9 @@ from opsweep._backends import (
     torch_elementwise,
     torch_ranks,
 )
-from opsweep._backends.adapter import Adapter, Request
+from opsweep._backends.adapter import Adapter, Kernel, Request
 from opsweep._backends.torch_arrays import Arrays
+from opsweep._operators import catalog
 
 Function = Callable[..., Any]
 
@@ -54,10 +55,18 @@ class _Compiled:
         return self._compiled
 
 
+def _run_reference(mode: _Eager | _Compiled, function: Function, request: Request) -> object:
+    return mode.prepare(function, request)(*request.arguments)
+
+
 def open_backend(name: str, device: str) -> Adapter:
     mode = _Compiled() if name == "torch-compile" else _Eager()
     kernels = torch_elementwise.kernels(mode.prepare)
     kernels |= torch_batch_norm.kernels(mode.prepare) | torch_eigh.kernels(mode.prepare)
+    kernels |= {
+        op: Kernel(partial(_run_reference, mode, function))
+        for op, function in catalog.reference_kernels().items()
+    }
     arrays = Arrays(torch_ranks.device_of_rank(device))
     if name != "torch" or not torch.distributed.is_available():
         return Adapter(name, arrays.version, arrays, kernels, arrays.flushes)

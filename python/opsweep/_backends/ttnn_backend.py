@@ -51,6 +51,9 @@ class _Tensors:
     def wait(self, results: object) -> None:
         """A kernel has read its results back by the time it returns."""
 
+    def reported_arithmetic(self) -> list[str]:
+        return []
+
     def check_device(self) -> None:
         """A chip that fails hangs, which the timeout finds."""
 

@@ -40,6 +40,8 @@ def _user_line(frames: Iterable[tuple[FrameType, int]]) -> str:
         module = str(frame.f_globals.get("__name__"))
         if module == f"{__package__}.tracer":
             break
-        if module not in ("contextlib", "copy") and not frame.f_code.co_filename.startswith(libraries):
+        if module not in ("contextlib", "copy") and not frame.f_code.co_filename.startswith(
+            libraries
+        ):
             return f" at {frame.f_code.co_filename}:{line}"
     return ""

@@ -8,28 +8,31 @@ from __future__ import annotations
 
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 
 from opsweep._backends.adapter import describe_exception
 from opsweep._backends.functions import Functions
-from opsweep._backends.own_code import OwnCode
+from opsweep._backends.own_code import OwnCode, module_of
 from opsweep._core import Error
 from opsweep._handover import settings
 from opsweep._handover.objects import Objects, is_importable
 from opsweep._handover.snapshot import Restorer, SnapshotTaker, StateError
+from opsweep._operators import catalog
 
 
-def save(functions: Functions, path: Path) -> None:
+def save(functions: Functions, definitions: Sequence[catalog.Definition], path: Path) -> None:
     """Functions of modules that a worker can import go by name, and the others by value."""
-    values = functions.by_operator.values()
+    values = [*functions.by_operator.values(), *(f for d in definitions for f in d.functions)]
+    homes = {functions.module_name, *map(module_of, values)}
     packages = OwnCode.around(functions.module_name, functions.module_file, values).packages
     taker = SnapshotTaker(Objects(packages))
     try:
-        with _by_value({sys.modules.get(getattr(f, "__module__", "")) for f in values}):
-            pickled = taker.dumps(functions)
+        with _by_value({sys.modules.get(name) for name in homes}):
+            pickled = taker.dumps((functions, definitions))
             snapshot = taker.take()
         state = (packages, snapshot, settings.read(), functions.name, pickled)
         path.write_bytes(pickle.dumps((sys.path, pickle.dumps(state))))
@@ -40,12 +43,16 @@ def save(functions: Functions, path: Path) -> None:
         ) from error
 
 
+@cache
 def load(path: Path) -> Functions:
+    """Also adds the definitions to this process's."""
     try:
         sys.path[:], state = pickle.loads(path.read_bytes())
         packages, snapshot, chosen, name, pickled = pickle.loads(state)
         Restorer(Objects(packages)).restore(snapshot)
-        functions: Functions = pickle.loads(pickled)
+        functions: Functions
+        functions, definitions = pickle.loads(pickled)
+        catalog.defined.update((each.name, each) for each in definitions)
         settings.apply(chosen, functions.framework)
     except StateError as error:
         raise Error(

@@ -7,8 +7,8 @@
 
 #include "backends/c_call.h"
 #include "backends/c_errors.h"
-#include "kernels/cpu/eigh/matrices.h"
 #include "kernels/cpu/eigh/lapack_driver.h"
+#include "kernels/cpu/eigh/matrices.h"
 #include "opsweep/error.h"
 #include "support/text.h"
 

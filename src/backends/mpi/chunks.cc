@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "kernels/cpu/collectives/box_runs.h"
-#include "support/threads.h"
 #include "support/integers.h"
+#include "support/threads.h"
 
 namespace opsweep::mpi {
 namespace {

@@ -12,8 +12,8 @@
 #include "kernels/cpu/block_maths.h"
 #include "kernels/cpu/broadcast_sums.h"
 #include "kernels/cpu/operand_accessor.h"
-#include "support/threads.h"
 #include "kernels/elementwise_call.h"
+#include "support/threads.h"
 
 namespace opsweep::cpu {
 namespace {

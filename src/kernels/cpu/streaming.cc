@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "support/threads.h"
 #include "support/integers.h"
+#include "support/threads.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/streaming.cc"

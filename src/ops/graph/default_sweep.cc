@@ -18,8 +18,9 @@ constexpr double kUsualWork = 1 << 19;
 constexpr double kMostWork = 1 << 23;
 // Around the widths of vectors, warps and blocks, with rows short enough to show n - 1 for n, and
 // long enough to show a 16-bit accumulator.
-constexpr std::array<std::int64_t, 26> kUsualSizes{1,   2,   3,   7,   8,   15,  16,   17,   31,   32,   33,   63,  64,
-                                                   65,  96,  127, 128, 129, 255, 256,  257,  1023, 1024, 1025, 4097, 8192};
+constexpr std::array<std::int64_t, 26> kUsualSizes{1,   2,   3,   7,    8,    15,   16,   17,  31,
+                                                   32,  33,  63,  64,   65,   96,   127,  128, 129,
+                                                   255, 256, 257, 1023, 1024, 1025, 4097, 8192};
 
 Choices with(Choices choices, const Choices& more) {
   for (const auto& [key, value] : more) choices[key] = value;
@@ -32,7 +33,8 @@ bool has_domain(const Graph& graph) {
                                                "acos", "acosh", "atanh", "erfinv", "xlogy"};
   const std::vector<double> lowest = lowest_values(graph);
   return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-    const bool needs_sign = node.primitive == Primitive::sqrt || node.primitive == Primitive::rsqrt ||
+    const bool needs_sign = node.primitive == Primitive::sqrt ||
+                            node.primitive == Primitive::rsqrt ||
                             (node.primitive == Primitive::function && node.name.starts_with("log"));
     return needs_sign ? lowest[node.operands[0]] < 0 : functions.contains(node.name);
   });
@@ -45,7 +47,8 @@ class SweepMaker {
     for (std::size_t i = 0; i < signature_.inputs.size(); ++i) {
       const Input& input = signature_.inputs[i];
       if (is_parameter(input.role) || (input.dtype && is_integral(*input.dtype))) continue;
-      if (is_floating(choices_.dtypes.at(0)) || input.dtype) varied_.push_back(input.name + ".input");
+      if (is_floating(choices_.dtypes.at(0)) || input.dtype)
+        varied_.push_back(input.name + ".input");
     }
   }
 
@@ -106,7 +109,8 @@ class SweepMaker {
     const Reference reference = op_.instance_of(subject.problem)->references[0];
     if (!has_domain(*reference.graph)) return true;
     Call call = outline_of(subject);
-    for (std::optional<Tensor>& input : call.inputs) input.emplace(Geometry(input->shape(), input->dtype()));
+    for (std::optional<Tensor>& input : call.inputs)
+      input.emplace(Geometry(input->shape(), input->dtype()));
     fill_inputs(subject, subject.seed, call);
     return !gives_nan(reference, call.inputs);
   }
@@ -133,12 +137,15 @@ class SweepMaker {
     return choices;
   }
 
-  [[nodiscard]] std::string lead_key() const { return signature_.inputs[signature_.lead()].name + ".input"; }
+  [[nodiscard]] std::string lead_key() const {
+    return signature_.inputs[signature_.lead()].name + ".input";
+  }
 
   void add_values(const Choices& usual) {
     for (const std::string& key : varied_) {
       std::vector families{"large", "small", "negative_mean"};
-      if (key == lead_key()) families.insert(families.end(), {"large_mean", "spike", "row_scales", "unit_uniform"});
+      if (key == lead_key())
+        families.insert(families.end(), {"large_mean", "spike", "row_scales", "unit_uniform"});
       if (values_.at(key) != "scaled_normal") families = {"positive", "unit_uniform"};
       for (const char* family : families) add_if_in_domain("values", with(usual, {{key, family}}));
     }
@@ -147,7 +154,9 @@ class SweepMaker {
     }
   }
 
-  [[nodiscard]] bool is_free(const DimSpec& dim) const { return !choices_.sizes.contains(dim.name); }
+  [[nodiscard]] bool is_free(const DimSpec& dim) const {
+    return !choices_.sizes.contains(dim.name);
+  }
 
   [[nodiscard]] static std::int64_t size_in(const Choices& choices, const DimSpec& dim) {
     return choices.contains(dim.name) ? std::stoll(choices.at(dim.name)) : dim.default_extent;
@@ -160,7 +169,8 @@ class SweepMaker {
     std::vector<DimSpec> dims = signature_.dims;
     std::erase_if(dims, [&](const DimSpec& dim) { return !is_free(dim); });
     while (!dims.empty() && work_of(make_case(sizes)) > kUsualWork) {
-      const auto largest = std::ranges::max_element(dims, {}, [&](const auto& dim) { return size_in(sizes, dim); });
+      const auto largest =
+          std::ranges::max_element(dims, {}, [&](const auto& dim) { return size_in(sizes, dim); });
       const std::int64_t size = size_in(sizes, *largest);
       const Choices halved = with(sizes, {{largest->name, std::to_string(size / 2)}});
       if (size < kLeastHalved || make_case(halved).invalid) {
@@ -181,17 +191,20 @@ class SweepMaker {
       std::set<std::int64_t> sizes(kUsualSizes.begin(), kUsualSizes.end());
       sizes.insert({dim.default_extent - 1, dim.default_extent, dim.default_extent + 1});
       sizes.erase(0);
-      if (!is_free(dim)) sizes = {choices_.sizes.at(dim.name).begin(), choices_.sizes.at(dim.name).end()};
+      if (!is_free(dim))
+        sizes = {choices_.sizes.at(dim.name).begin(), choices_.sizes.at(dim.name).end()};
       std::optional<std::int64_t> odd;
       for (const std::int64_t size : sizes) {
         const Case subject = make_case(sized(usual, size));
-        if (subject.invalid || (is_free(dim) && size > dim.default_extent + 1 && work_of(subject) > kMostWork)) {
+        if (subject.invalid ||
+            (is_free(dim) && size > dim.default_extent + 1 && work_of(subject) > kMostWork)) {
           continue;
         }
         add("shapes", sized(usual, size));
         if (size % 16 != 0 && (!odd || size < 100)) odd = size;
       }
-      if (!odd || !values_.contains(lead_key()) || values_.at(lead_key()) != "scaled_normal") continue;
+      if (!odd || !values_.contains(lead_key()) || values_.at(lead_key()) != "scaled_normal")
+        continue;
       // What stands in for the elements past the end matters only beside such values.
       for (const char* family : {"negative_mean", "spike"}) {
         add_if_in_domain("shapes", with(sized(usual, *odd), {{lead_key(), family}}));

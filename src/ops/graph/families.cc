@@ -28,11 +28,17 @@ enum class InputFamily : std::uint8_t {
 
 const NameTable<InputFamily>& family_names() {
   using enum InputFamily;
-  static const NameTable<InputFamily> names(
-      "input family", {{"example", example}, {"resampled", resampled}, {"scaled_normal", scaled_normal},
-                       {"large", large}, {"small", small}, {"negative_mean", negative_mean},
-                       {"large_mean", large_mean}, {"spike", spike}, {"row_scales", row_scales},
-                       {"constant", constant}, {"unit_uniform", unit_uniform}});
+  static const NameTable<InputFamily> names("input family", {{"example", example},
+                                                             {"resampled", resampled},
+                                                             {"scaled_normal", scaled_normal},
+                                                             {"large", large},
+                                                             {"small", small},
+                                                             {"negative_mean", negative_mean},
+                                                             {"large_mean", large_mean},
+                                                             {"spike", spike},
+                                                             {"row_scales", row_scales},
+                                                             {"constant", constant},
+                                                             {"unit_uniform", unit_uniform}});
   return names;
 }
 
@@ -77,10 +83,15 @@ class Filler {
  public:
   Filler(const GraphOperator& op, const Case& subject, std::size_t input, std::uint64_t seed,
          const Tensor& tensor)
-      : op_(op), subject_(subject), input_(input), seed_(seed), tensor_(tensor),
+      : op_(op),
+        subject_(subject),
+        input_(input),
+        seed_(seed),
+        tensor_(tensor),
         stream_(seed, subject.inputs[input].value().name) {
     const auto& example_of = op.definition().example;
-    const std::optional<Tensor> given = example_of ? example_of(input, subject.problem.attributes) : std::nullopt;
+    const std::optional<Tensor> given =
+        example_of ? example_of(input, subject.problem.attributes) : std::nullopt;
     if (given && given->size() > 0) example_.emplace(*given);
   }
 
@@ -89,7 +100,8 @@ class Filler {
     if (is_integral(tensor_.dtype())) return fill_integers(fits && family == InputFamily::example);
     if (family == InputFamily::example && fits) return copy(example_->tensor(), tensor_);
     if (family <= InputFamily::resampled && example_) {
-      return write([&](std::int64_t /*position*/, std::uint64_t bits) { return example_->at(bits); });
+      return write(
+          [&](std::int64_t /*position*/, std::uint64_t bits) { return example_->at(bits); });
     }
     fill_reals(family);
   }
@@ -140,8 +152,14 @@ class Filler {
     InputSource& source = drawn.inputs[input_].value().source = {
         .distribution = family == unit_uniform ? Distribution::uniform : Distribution::normal,
         .high = 1,
-        .mean = family == negative_mean ? -12 : family == large_mean ? 1000 : family == constant ? 0.7 : 0,
-        .deviation = family == large ? 30 : family == small ? 0.001 : family == constant ? 0 : 1};
+        .mean = family == negative_mean ? -12
+                : family == large_mean  ? 1000
+                : family == constant    ? 0.7
+                                        : 0,
+        .deviation = family == large      ? 30
+                     : family == small    ? 0.001
+                     : family == constant ? 0
+                                          : 1};
     if (family == scaled_normal && example_) source.deviation = example_->scale();
     const ValueMaker make = value_maker(drawn, input_, seed_);
     const std::int64_t width = tensor_.geometry().matrix().width;
@@ -152,7 +170,9 @@ class Filler {
         const std::int64_t row = (first + i) / width;
         if (family == spike && (first + i + 1) % width == 0) values[i] += 30;
         // From 1/64 to 64, by factors whose roundings differ.
-        if (family == row_scales) values[i] *= std::ldexp(1 + static_cast<float>(row * 7 % 16) / 16, static_cast<int>(row * 5 % 12) - 6);
+        if (family == row_scales)
+          values[i] *= std::ldexp(1 + static_cast<float>(row * 7 % 16) / 16,
+                                  static_cast<int>(row * 5 % 12) - 6);
       }
       tensor_.write(first, std::span(values).first(count));
     });
@@ -178,7 +198,8 @@ class FamilyGenerator final : public InputGenerator {
   void fill(const Case& subject, std::size_t input, std::uint64_t seed,
             const Tensor& tensor) const override {
     const InputSource& source = subject.inputs[input].value().source;
-    if (source.distribution != Distribution::own) return fill_from_source(subject, input, seed, tensor);
+    if (source.distribution != Distribution::own)
+      return fill_from_source(subject, input, seed, tensor);
     Filler(op_, subject, input, seed, tensor).fill(family_names().parse(source.name));
   }
 

@@ -20,7 +20,8 @@ std::string key_of(const Signature& signature, const Problem& problem) {
     }
     key += ';';
   }
-  for (const auto& [name, value] : problem.attributes) key += fmt::format("{}={};", name, to_string(value));
+  for (const auto& [name, value] : problem.attributes)
+    key += fmt::format("{}={};", name, opsweep::to_string(value));
   return key;
 }
 
@@ -37,7 +38,9 @@ void set_shape(Problem& problem, OperandSpec& operand, const Shape& shape) {
 }  // namespace
 
 GraphOperator::GraphOperator(Definition definition)
-    : Operator(definition.signature), definition_(std::move(definition)), generator_(make_generator(*this)) {}
+    : Operator(definition.signature),
+      definition_(std::move(definition)),
+      generator_(make_generator(*this)) {}
 
 GraphOperator::~GraphOperator() = default;
 
@@ -79,8 +82,8 @@ Problem GraphOperator::infer(const GivenOperands& given, const Attributes& value
   }
   const Graph& graph = *instance->references.at(0).graph;
   if (graph.outputs.size() != problem.outputs.size()) {
-    throw InvalidError(fmt::format("the reference then has {} results, not {}", graph.outputs.size(),
-                                   problem.outputs.size()));
+    throw InvalidError(fmt::format("the reference then has {} results, not {}",
+                                   graph.outputs.size(), problem.outputs.size()));
   }
   for (std::size_t i = 0; i < problem.outputs.size(); ++i) {
     set_shape(problem, problem.outputs[i].value(), graph[graph.outputs[i]].shape);
@@ -92,7 +95,9 @@ Cost GraphOperator::cost(const Problem& problem) const {
   return cost_of(*instance_of(problem)->references[0].graph);
 }
 
-std::vector<DefaultSuite> GraphOperator::default_sweep() const { return graph::default_sweep(*this); }
+std::vector<DefaultSuite> GraphOperator::default_sweep() const {
+  return graph::default_sweep(*this);
+}
 
 Comparison GraphOperator::compare(const Call& call, const Criteria& criteria) const {
   return graph::compare(instance_of(call)->references, call, criteria);
@@ -115,21 +120,24 @@ std::shared_ptr<const Operator> operator_for_call(std::vector<Reference> referen
     std::vector<std::string> names;
     for (const std::int64_t extent : tensor.shape()) {
       const std::string& name = names.emplace_back(fmt::format("d{}", extent));
-      if (std::ranges::count(signature.dims, name, &DimSpec::name) == 0) signature.dims.push_back({name, extent});
+      if (std::ranges::count(signature.dims, name, &DimSpec::name) == 0)
+        signature.dims.push_back({name, extent});
     }
     return names;
   };
-  for (int dtype = 0; dtype < kDTypeCount; ++dtype) signature.dtypes.push_back(static_cast<DType>(dtype));
+  for (int dtype = 0; dtype < kDTypeCount; ++dtype)
+    signature.dtypes.push_back(static_cast<DType>(dtype));
   Instance instance{std::move(references)};
   for (std::size_t i = 0; i < input_names.size(); ++i) {
     signature.inputs.push_back({.name = input_names[i], .dims = dims_of(call.inputs[i].value())});
     instance.shapes.push_back(call.inputs[i]->shape());
   }
   for (std::size_t i = 0; i < output_names.size(); ++i) {
-    signature.outputs.push_back({.name = output_names[i], .dims = dims_of(call.outputs[i].value())});
+    signature.outputs.push_back(
+        {.name = output_names[i], .dims = dims_of(call.outputs[i].value())});
   }
-  return std::make_shared<GraphOperator>(
-      Definition{std::move(signature), {}, [instance](const Problem& /*problem*/) { return instance; }});
+  return std::make_shared<GraphOperator>(Definition{
+      std::move(signature), {}, [instance](const Problem& /*problem*/) { return instance; }});
 }
 
 }  // namespace opsweep::graph

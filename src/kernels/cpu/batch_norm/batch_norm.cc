@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "kernels/cpu/batch_norm/panel_pass.h"
-#include "support/threads.h"
 #include "opsweep/kernels.h"
+#include "support/threads.h"
 
 namespace opsweep::cpu {
 namespace batch_norm {

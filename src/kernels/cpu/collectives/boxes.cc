@@ -8,8 +8,8 @@
 
 #include "kernels/cpu/collectives/box_runs.h"
 #include "kernels/cpu/collectives/cells.h"
-#include "support/threads.h"
 #include "support/integers.h"
+#include "support/threads.h"
 #include "tensor/chunks.h"
 #include "tensor/plain_elements.h"
 #include "tensor/raw_elements.h"

@@ -8,8 +8,8 @@
 #include "kernels/cpu/eigh/lane_kernel.h"
 #include "kernels/cpu/eigh/matrices.h"
 #include "kernels/cpu/eigh/solvers.h"
-#include "support/threads.h"
 #include "support/integers.h"
+#include "support/threads.h"
 
 namespace opsweep::cpu {
 namespace eigh {

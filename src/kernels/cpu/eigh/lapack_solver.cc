@@ -7,13 +7,13 @@
 #include <bit>
 #include <cmath>
 
-#include "kernels/cpu/eigh/matrices.h"
 #include "kernels/cpu/eigh/lapack_driver.h"
+#include "kernels/cpu/eigh/matrices.h"
 #include "kernels/cpu/eigh/solvers.h"
-#include "support/threads.h"
 #include "opsweep/error.h"
 #include "opsweep/kernels.h"
 #include "support/integers.h"
+#include "support/threads.h"
 
 namespace opsweep::cpu::eigh {
 namespace {

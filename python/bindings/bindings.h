@@ -14,6 +14,29 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "ops/operator.h"
+
+/// A dtype is its name.
+template <>
+struct nanobind::detail::type_caster<opsweep::DType> {
+  NB_TYPE_CASTER(opsweep::DType, const_name("str"))
+
+  bool from_python(handle source, std::uint8_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    try {
+      value = opsweep::parse_dtype(nanobind::cast<std::string_view>(source));
+      return true;
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+
+  static handle from_cpp(opsweep::DType dtype, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
+    const std::string_view name = opsweep::to_string(dtype);
+    return PyUnicode_FromStringAndSize(name.data(), std::ssize(name));
+  }
+};
+
 /// The private module opsweep._core. python/opsweep/_core.pyi documents it.
 namespace opsweep::python {
 
@@ -21,9 +44,13 @@ namespace nb = nanobind;
 
 void bind_tensors(nb::module_& module);
 void bind_operators(nb::module_& module);
+void bind_graphs(nb::module_& module);
 void bind_gpu(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_kernel_memory(nb::module_& module);
 void bind_loaded_sources(nb::module_& module);
+
+/// From a Definition of the package.
+std::shared_ptr<const Operator> make_graph_operator(nb::object definition, std::string body);
 
 }  // namespace opsweep::python

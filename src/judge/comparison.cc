@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <limits>
+#include <memory>
 #include <tuple>
 
 #include "support/text.h"
@@ -48,6 +50,16 @@ std::string_view to_string(Kind kind) { return kind_names().name(kind); }
 Profile parse_profile(std::string_view text) { return profile_names().parse(text); }
 Kind parse_kind(std::string_view text) { return kind_names().parse(text); }
 
+std::function<void(double)> throttled(std::function<void(double)> on_progress) {
+  using Clock = std::chrono::steady_clock;
+  return [on_progress = std::move(on_progress),
+          last = std::make_shared<Clock::time_point>(Clock::now())](double share) {
+    if (Clock::now() - *last < std::chrono::milliseconds(100)) return;
+    *last = Clock::now();
+    on_progress(share);
+  };
+}
+
 void Moments::add(double result, double truth) {
   constexpr double kLargest = std::numeric_limits<float>::max();
   ++count;
@@ -57,6 +69,11 @@ void Moments::add(double result, double truth) {
   xx += result * result;
   yy += truth * truth;
   xy += result * truth;
+}
+
+void Moments::add(const Moments& other) {
+  *this = {count + other.count, x + other.x,   y + other.y,
+           xx + other.xx,       yy + other.yy, xy + other.xy};
 }
 
 std::optional<double> Moments::correlation() const {

@@ -78,6 +78,7 @@ Attempt Trial::run(Detail detail, const std::function<bool(const Tile&)>& wants,
   std::optional<double> resolution;
   for (OutputCheck& check : checks) {
     check.conclude([&] { return *(input_size = input_size ? input_size : largest_input()); });
+    if (check.pure_scale()) attempt.pure_scale = check.pure_scale();
     resolution = std::max(resolution, check.resolution());
     attempt.worst_share = std::max(attempt.worst_share, check.worst_share());
   }

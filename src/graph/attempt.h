@@ -13,6 +13,8 @@ struct Attempt {
   Detail detail = Detail::variances;
   /// The largest error of any check, as a share of its limit.
   double worst_share = 0;
+  /// Set if an output is wrong by a factor alone: that factor, less one.
+  std::optional<double> pure_scale;
 
   [[nodiscard]] bool has_passed() const { return !comparison.kind && comparison.reason.empty(); }
   [[nodiscard]] bool is_open() const { return !comparison.kind && !comparison.reason.empty(); }

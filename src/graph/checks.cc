@@ -188,6 +188,8 @@ void OutputCheck::conclude(const std::function<double()>& input_size) {
     const double scale = is_zero ? 0 : errors.rx / errors.xx;
     const double scale_share = is_zero ? 0 : std::abs(scale) / scale_limit();
     worst_share_ = std::max({worst_share_, rms / rms_limit(), scale_share});
+    const double rest = std::sqrt(std::max(errors.rr - scale * errors.rx, 0.0) / errors.count);
+    if (scale_share > 1 && rest < rms_limit()) pure_scale_ = scale;
     if (scale_share > 1) {
       judge_.fail_whole(
           Kind::bias,

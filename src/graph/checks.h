@@ -25,6 +25,8 @@ class OutputCheck {
   [[nodiscard]] std::optional<double> resolution() const { return resolution_; }
   /// The largest error of any check, as a share of its limit.
   [[nodiscard]] double worst_share() const { return worst_share_; }
+  /// If a common factor explains all of the error that rounding does not: that factor, less one.
+  [[nodiscard]] std::optional<double> pure_scale() const { return pure_scale_; }
 
  private:
   struct Sums {
@@ -57,6 +59,7 @@ class OutputCheck {
   Tolerance tolerance_;
   Sums sums_;
   std::optional<double> resolution_;
+  std::optional<double> pure_scale_;
   double worst_share_ = 0;
 };
 

@@ -71,7 +71,7 @@ bool would_pass(const BoundReference& reference, const Call& call, Criteria crit
 }
 
 void name_arithmetic(const BoundReference& reference, const Call& call, const Criteria& criteria,
-                     Comparison& failure) {
+                     Attempt& failure) {
   using enum Arithmetic;
   // The smaller errors first.
   for (const Arithmetic guess :
@@ -79,10 +79,15 @@ void name_arithmetic(const BoundReference& reference, const Call& call, const Cr
         bf16_products, hifi4, hifi2, bf16_accumulator, lofi}) {
     if (std::ranges::count(criteria.arithmetic, guess) > 0 || !is_affected(reference.graph, guess))
       continue;
+    // A loose bound would excuse a wrong factor too. Only truncation gives one, and that is
+    // below 1.
+    const bool truncates =
+        guess == truncating_accumulator || guess == tf32 || guess == fp8_accumulator;
+    if (failure.pure_scale && !(truncates && failure.pure_scale < 0)) continue;
     Criteria wider = criteria;
     wider.arithmetic.push_back(guess);
     if (!would_pass(reference, call, wider)) continue;
-    failure.reason +=
+    failure.comparison.reason +=
         fmt::format("; right if {} (arithmetic {})", describe(guess), to_string(guess));
     return;
   }
@@ -134,7 +139,7 @@ Comparison compare_with(const BoundReference& reference, const Call& call,
         !as_strict || is_strict ||
         (as_strict->worst_share < kBeyondSamples && would_pass(reference, call, strict));
   } else if (comparison.kind == Kind::value || comparison.kind == Kind::bias) {
-    name_arithmetic(reference, call, criteria, comparison);
+    name_arithmetic(reference, call, criteria, attempt);
   }
   return comparison;
 }

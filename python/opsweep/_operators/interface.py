@@ -37,8 +37,8 @@ def verify(
 
     kernel: any function or module that takes the same arguments.
     reference: a PyTorch function or module. With a list, agreeing with one is enough.
-    dims: names for the axes of the tensors, as in ("M,K", "K,N"). Without them, axes of equal extent
-        move together.
+    dims: names for the axes of the tensors, as in ("M,K", "K,N"). Without them, axes of equal
+        extent move together.
     sizes: those that dimensions may take, as in {"K": [64, 128]}, or "fixed".
     dtypes: more than the example's.
     cases: case lines to run instead of the sweep.
@@ -82,8 +82,9 @@ def operator(
     """Makes a PyTorch function the reference of an operator of its name, and of NAME_bw.
 
     Each tensor parameter is given its axes, as in x="M,N". "M=8" sets a default size, a number is a
-    fixed extent, and "M:i64" gives the tensor a dtype of its own. Other parameters need defaults, and
-    are the operator's attributes. `sizes` is as for verify(), and `dtypes` replaces f32, f16 and bf16.
+    fixed extent, and "M:i64" gives the tensor a dtype of its own. Other parameters need defaults,
+    and are the operator's attributes. `sizes` is as for verify(), and `dtypes` replaces f32, f16
+    and bf16.
     """
     require_torch("opsweep.operator")
     from opsweep._operators.declared import define

@@ -115,6 +115,8 @@ graph::SweepChoices sweep_of(nb::handle definition) {
   graph::SweepChoices sweep;
   sweep.dtypes = nb::cast<std::vector<DType>>(definition.attr("swept_dtypes"));
   sweep.example = nb::cast<std::optional<Settings>>(definition.attr("example_settings"));
+  sweep.more_examples =
+      nb::cast<std::vector<Settings>>(nb::getattr(definition, "more_examples", nb::list()));
   sweep.sizes = nb::cast<decltype(sweep.sizes)>(definition.attr("swept_sizes"));
   sweep.attributes = nb::cast<Settings>(definition.attr("swept_attributes"));
   sweep.varies_strides = nb::cast<bool>(definition.attr("varies_strides"));

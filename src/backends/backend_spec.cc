@@ -16,7 +16,7 @@
 namespace opsweep {
 namespace {
 
-constexpr std::array<std::string_view, 3> kFileEndings{".so", ".py", ".pickle"};
+constexpr std::array<std::string_view, 4> kFileEndings{".so", ".py", ".json", ".pickle"};
 
 struct BuiltInPlugin {
   std::string_view name;
@@ -64,14 +64,14 @@ BackendSpec BackendSpec::parse(std::string_view text) {
   if (colon != std::string_view::npos) spec.device = text.substr(colon + 1);
   if (std::ranges::count(built_in_backends(), spec.target) > 0) return spec;
   if (spec.target.find_first_of("/.") != std::string::npos) {
-    throw Error(fmt::format("a backend file ends in .so or .py, and {} does not", text));
+    throw Error(fmt::format("a backend file ends in .so, .py or .json, and {} does not", text));
   }
   throw Error(unknown_name("backend", spec.target, built_in_backends()));
 }
 
 bool BackendSpec::needs_python() const {
   if (!is_file_name(target)) return target != "cpu" && find_built_in(target) == nullptr;
-  return target.ends_with(".py") || target.ends_with(".pickle");
+  return target.ends_with(".py") || target.ends_with(".json") || target.ends_with(".pickle");
 }
 
 std::string BackendSpec::to_string() const {

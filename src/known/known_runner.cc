@@ -15,7 +15,8 @@ std::string without_folder(const std::string& backend) {
   for (std::size_t end = 0; end != std::string::npos;) {
     end = backend.find(':', end + 1);
     const std::string file = backend.substr(0, end);
-    if (file.ends_with(".so") || file.ends_with(".py")) return backend.substr(file.rfind('/') + 1);
+    if (file.ends_with(".so") || file.ends_with(".py") || file.ends_with(".json"))
+      return backend.substr(file.rfind('/') + 1);
   }
   return backend;
 }

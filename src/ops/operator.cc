@@ -58,7 +58,8 @@ void check_presence(const Signature& signature, const Operands& tensors, const G
 }  // namespace
 
 Operator::Operator(Signature signature) : signature_(std::move(signature)) {
-  if (signature_.dims.empty()) return;
+  const auto names_axes = [](const Input& input) { return !input.dims.empty(); };
+  if (signature_.dims.empty() && std::ranges::none_of(signature_.inputs, names_axes)) return;
   for (Input& input : signature_.inputs) input.has_own_shape = true;
   for (Output& output : signature_.outputs) {
     if (output.like >= signature_.inputs.size()) continue;  // Registry::add says what is wrong

@@ -47,6 +47,7 @@ class SweepMaker {
     for (std::size_t i = 0; i < signature_.inputs.size(); ++i) {
       const Input& input = signature_.inputs[i];
       if (is_parameter(input.role) || (input.dtype && is_integral(*input.dtype))) continue;
+      if (input.source == "example") continue;
       if (is_floating(choices_.dtypes.at(0)) || input.dtype)
         varied_.push_back(input.name + ".input");
     }
@@ -57,6 +58,8 @@ class SweepMaker {
       Choices example{choices_.example->begin(), choices_.example->end()};
       for (const std::string& key : varied_) example[key] = "example";
       add("example", example, true);
+      for (const Settings& more : choices_.more_examples)
+        add("example", with(example, {more.begin(), more.end()}), true);
     }
     const Choices small = reduced_sizes();
     find_domains(small);

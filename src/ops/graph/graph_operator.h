@@ -27,6 +27,8 @@ struct SweepChoices {
   std::vector<DType> dtypes;
   /// The strides of the example, as settings. Nothing if there is no example.
   std::optional<Settings> example;
+  /// Attribute values at which there are further examples, such as a benchmark's workloads.
+  std::vector<Settings> more_examples;
   /// The dimensions that are not here take the usual sizes.
   std::map<std::string, std::vector<std::int64_t>> sizes;
   /// Attribute values besides the defaults.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from pathlib import Path
 
+from opsweep import _problems
 from opsweep._backends import files
 from opsweep._backends.adapter import Adapter
 from opsweep._core import Error
@@ -13,7 +14,9 @@ _BUILT_IN_FRAMEWORKS = {"torch": "torch", "torch-compile": "torch", "jax": "jax"
 
 
 def open_backend(target: str, device: str) -> Adapter:
-    """Opens a built-in backend, FILE.py or FILE.pickle. Raises Error with the reason."""
+    """Opens a built-in backend, FILE.py, FILE.json or FILE.pickle. Raises Error with the reason."""
+    if _problems.is_solution(Path(target)):
+        return _problems.open_solution(Path(target), device)
     if target.endswith(".py"):
         return files.load_source(Path(target)).open(device)
     if target.endswith(".pickle"):

@@ -6,7 +6,7 @@ import dataclasses
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -100,13 +100,17 @@ class Reference:
                 kwargs[name] = value
         return args, kwargs
 
+    def holding(self, tensors: Sequence[Any]) -> AbstractContextManager[None]:
+        """Inside it, the module's parameters and buffers are those among the tensors."""
+        state = {path: tensors[slot.index] for path, slot in self._state.items()}
+        return _replaced_state(self.module, state)
+
     def forward(self, keywords: Mapping[str, Any] | None = None) -> FlatFunction:
         """Works on real tensors too."""
 
         def run(tensors: list[Any]) -> list[Any]:
             args, kwargs = self.arguments(tensors, keywords)
-            state = {path: tensors[slot.index] for path, slot in self._state.items()}
-            with _replaced_state(self.module, state):
+            with self.holding(tensors):
                 returned = self.function(*args, **kwargs)
             self._returned_keys = list(returned) if isinstance(returned, Mapping) else []
             results = flatten(returned)

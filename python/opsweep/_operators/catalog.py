@@ -73,13 +73,17 @@ def registry_of(definitions: Iterable[Definition], source: Mapping[str, object])
 
 def load_file(path: bytes, overrides: Sequence[str], max_elements: int) -> _core.Registry:
     """For --ops."""
+    from opsweep import _problems
+
     file = Path(os.fsdecode(path)).absolute()
+    if file.is_file() and _problems.is_problem(file):
+        overrides = _problems.fitted(file, overrides, max_elements)
     try:
         digest = hashlib.sha256(file.read_bytes()).hexdigest()[:12]
     except OSError as error:
         raise Error(f"cannot read {os.fsdecode(path)}: {error.strerror}") from None
-    source = {"file": str(file), "digest": digest, "set": overrides, "max_elements": max_elements}
-    return registry_of(_definitions_in(file, tuple(overrides), max_elements).values(), source)
+    source = {"file": str(file), "digest": digest, "set": overrides}
+    return registry_of(_definitions_in(file, tuple(overrides)).values(), source)
 
 
 def load_definition(name: str, body: str) -> Definition:
@@ -91,7 +95,7 @@ def load_definition(name: str, body: str) -> Definition:
         _handover.load(Path(source["pickle"]))
         return defined[name]
     file = Path(source["file"])
-    found = _definitions_in(file, tuple(source["set"]), source["max_elements"]).get(name)
+    found = _definitions_in(file, tuple(source["set"])).get(name)
     if found is None or found.graph != source["graph"]:
         raise Error(f"{file} defines {name} differently each time, or has changed during the run")
     defined[name] = found
@@ -99,13 +103,15 @@ def load_definition(name: str, body: str) -> Definition:
 
 
 @cache
-def _definitions_in(
-    file: Path, overrides: tuple[str, ...], max_elements: int
-) -> dict[str, Definition]:
+def _definitions_in(file: Path, overrides: tuple[str, ...]) -> dict[str, Definition]:
+    from opsweep import _problems
     from opsweep._backends.files import import_file
 
+    if _problems.is_problem(file):
+        operator = _problems.operator_of(file, overrides)
+        return {operator.name: operator}
     if file.suffix != ".py":
-        raise Error(f"{file} is no Python file")
+        raise Error(f"{file} is neither a Python file nor a definition in JSON")
     earlier = dict(defined)
     import_file(file)
     found = {name: each for name, each in defined.items() if earlier.get(name) is not each}

@@ -1,0 +1,176 @@
+"""A problem as an operator. Its sizes are attributes, from which every shape follows."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from opsweep import _core
+from opsweep._core import Error, InvalidError
+from opsweep._graph.reference import Reference, result_names
+from opsweep._graph.tensors import FP8_ROUNDINGS, GRAPH_DTYPES, to_native
+from opsweep._graph.tracer import Traced
+from opsweep._operators.operands import Operand, signature_json, unique_name
+from opsweep._operators.traced import USUAL_DTYPES, Inputs, Instance
+from opsweep._problems.problem import Attributes, Problem, Sample
+
+
+class ProblemOperator:
+    """Its inputs are the problem's tensors at the default sizes. A case with more layers has the
+    further parameters as constants, and one with fewer has empty inputs."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.name = problem, problem.name
+        try:
+            outline, traced = problem.outline(problem.defaults), problem.trace(problem.defaults)
+        except InvalidError as error:
+            raise Error(f"{problem.file}: {error}") from None
+        if not traced.result_count:
+            raise Error(f"{problem.file}: the reference returns no tensor")
+        self._names = outline.reference.names
+        self._mutated = {self._names[index] for index in traced.mutated}
+        self._result_count = traced.result_count
+        self._lead = min(outline.following, key=lambda i: (i not in outline.varied, i))
+        self.inputs = self._describe_inputs(outline)
+        self.functions: Sequence[object] = []
+        self.graph = traced.graph.to_json()
+        self.swept_dtypes = [GRAPH_DTYPES[outline.dtype]]
+        self.example_settings: list[tuple[str, str]] | None = []
+        self.more_examples = problem.more_examples()
+        self.swept_sizes: dict[str, list[int]] = {}
+        self.swept_attributes: list[tuple[str, str]] = []
+        self.varies_strides = False
+        self.signature = self._signature(outline, self._describe_outputs(outline, traced))
+
+    def _describe_inputs(self, outline: Sample) -> list[Operand]:
+        inputs: list[Operand] = []
+        for index, tensor in enumerate(outline.reference.tensors):
+            inputs.append(
+                Operand(
+                    unique_name(self._names[index], inputs),
+                    _open_axes(tensor.shape),
+                    None if index in outline.following else tensor.dtype,
+                    "value" if index in outline.varied or index == self._lead else "parameter",
+                )
+            )
+        return inputs
+
+    def _describe_outputs(self, outline: Sample, traced: Traced) -> list[Operand]:
+        results = traced.outputs[: self._result_count]
+        follows = [each.torch_dtype == outline.dtype for each in results]
+        if outline.dtype.is_floating_point:
+            # A second dtype shows which results follow the inputs' own.
+            other = torch.bfloat16 if outline.dtype == torch.float32 else torch.float32
+            dtypes = [each.own_dtype or other for each in self.inputs]
+            try:
+                again = self.problem.trace(self.problem.defaults, dtypes).outputs
+                follows = [f and y.torch_dtype == other for f, y in zip(follows, again, strict=False)]
+            except InvalidError:
+                pass
+        outputs: list[Operand] = []
+        names = self.problem.output_names or result_names(len(results))
+        for name, result, is_following in zip(names, results, follows, strict=True):
+            own = None if is_following else result.torch_dtype
+            name = unique_name(name, [*self.inputs, *outputs])
+            outputs.append(Operand(name, _open_axes(result.shape), own, like=self._lead))
+        return outputs
+
+    def _signature(self, outline: Sample, outputs: Sequence[Operand]) -> str:
+        usual = USUAL_DTYPES if outline.dtype.is_floating_point else ()
+        dtypes = list(dict.fromkeys([*self.swept_dtypes, *usual]))
+        summary, attributes = self.problem.summary, self.problem.declarations()
+        signature = json.loads(
+            signature_json(self.name, summary, {}, self.inputs, outputs, attributes, dtypes, True)
+        )
+        # The engine needs a first value, even where every input has a structure to keep.
+        if self._lead not in outline.varied:
+            signature["inputs"][self._lead]["source"] = "example"
+        return json.dumps(signature)
+
+    def instantiate(self, inputs: Inputs, attributes: Attributes) -> Instance:
+        outline = self.problem.outline(attributes)
+        reference = outline.reference
+        operands = zip(self._names, self.inputs, inputs, strict=True)
+        given = {name: operand.torch_dtype(dtype) for name, operand, (_, dtype) in operands}
+        dtypes = [
+            given.get(name) or (given[self._names[self._lead]] if i in outline.following else None)
+            for i, name in enumerate(reference.names)
+        ]
+        dtypes = [dtype or x.dtype for dtype, x in zip(dtypes, reference.tensors, strict=True)]
+        traced = self.problem.trace(attributes, dtypes)
+        if traced.result_count != self._result_count:
+            raise InvalidError(f"the reference then has {traced.result_count} results")
+        graph, constants = traced.graph_of(range(self._result_count)), traced.captured
+        if reference.names != self._names:
+            further = [i for i, name in enumerate(reference.names) if name not in given]
+            tensors = self.problem.sample(attributes).reference.tensors
+            constants = [*(tensors[i].to(dtypes[i]) for i in further), *constants]
+            order = [*self._names, *(reference.names[i] for i in further)]
+            graph = _renumbered(graph, [order.index(name) for name in reference.names], len(order))
+        shapes = dict(zip(reference.names, (x.shape for x in reference.tensors), strict=True))
+        return (
+            [(graph, [to_native(each) for each in constants])],
+            [
+                shapes.get(name, [0] * len(operand.axes))
+                for name, operand in zip(self._names, self.inputs, strict=True)
+            ],
+            # With no limits, the engine leaves indices as the problem made them.
+            {},
+        )
+
+    def example(self, index: int, attributes: Attributes) -> _core.Tensor | None:
+        reference = self.problem.sample(attributes).reference
+        if self._names[index] not in reference.names:
+            return None
+        return to_native(reference.tensors[reference.names.index(self._names[index])])
+
+    def tensors_of(self, given: Sequence[Any], attributes: Attributes) -> tuple[Reference, list[Any]]:
+        """The reference at a case's sizes, and its tensors, from the operator's inputs."""
+        sample = self.problem.sample(attributes)
+        reference, lead = sample.reference, given[self._lead]
+        by_name = dict(zip(self._names, given, strict=True))
+        tensors = []
+        for index, (name, own) in enumerate(zip(reference.names, reference.tensors, strict=True)):
+            tensor = by_name.get(name)
+            if tensor is None:
+                dtype = lead.dtype if index in sample.following else own.dtype
+                tensor = own.detach().to(lead.device, dtype, copy=True)
+            elif own.dtype in FP8_ROUNDINGS:
+                tensor = tensor.to(own.dtype)
+            elif tensor.is_contiguous() and not own.is_contiguous():
+                tensor = torch.empty_like(own, dtype=tensor.dtype, device=lead.device).copy_(tensor)
+            elif name in self._mutated:  # The engine would call that a fault.
+                tensor = tensor.clone()
+            tensors.append(tensor)
+        return reference, tensors
+
+    def dtype_of(self, given: Sequence[Any]) -> Any:
+        return given[self._lead].dtype
+
+    def run_reference(self, *tensors: Any, **attributes: Any) -> object:
+        reference, own = self.tensors_of(tensors, attributes)
+        with torch.no_grad():
+            return widened(reference.forward()(own))
+
+
+def widened(results: Sequence[Any]) -> list[Any]:
+    """The engine holds fp8 as bf16."""
+    return [y.bfloat16() if getattr(y, "dtype", None) in FP8_ROUNDINGS else y for y in results]
+
+
+def _open_axes(shape: Sequence[int]) -> list[str]:
+    return [f"?{extent}" for extent in shape]
+
+
+def _renumbered(graph: _core.Graph, places: Sequence[int], count: int) -> _core.Graph:
+    """Moves the first inputs to those places among `count`. The rest follow them."""
+    body = json.loads(graph.to_json())
+    for node in body["nodes"]:
+        if node["primitive"] == "input":
+            index = int(float(node.get("number", 0)))
+            place = places[index] if index < len(places) else count + index - len(places)
+            node["number"] = str(place)
+    return _core.Graph.from_json(json.dumps(body))

@@ -92,7 +92,7 @@ def main() -> None:
     root = inner if inner.is_dir() else options.checkout
 
     for level in options.levels:
-        files = list((root / f"level{level}").glob(f"*{options.match}*.py"))
+        files = [x for x in root.glob(f"level{level}/*.py") if options.match in x.name]
         if not files and not options.match:
             parser.error(f"there are no problems in {root / f'level{level}'}")
         totals: dict[str, Counter[str]] = {}

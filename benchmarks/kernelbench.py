@@ -36,21 +36,15 @@ class WideningWhereNeeded(TorchDispatchMode):  # type: ignore[misc]
         return op(args[0].float(), *args[1:], **kwargs or {}).bfloat16()
 
 
-def verdicts(model: Any, inputs: list[Any], factors: list[float]) -> list[opsweep.Result]:
-    """For PyTorch's result times each factor. A model may change itself and its inputs."""
-    with torch.no_grad():
-        own, arguments = copy.deepcopy((model, inputs))
-        with WideningWhereNeeded():
-            results = flatten(own(*arguments))
-        return [
-            opsweep.verify_result(
-                [each if factor == 1 else each * factor for each in results],
-                model,
-                inputs,
-                raise_exception=False,
-            )
-            for factor in factors
-        ]
+def results_of(model: Any, inputs: list[Any]) -> list[Any]:
+    """A model may change itself and its inputs."""
+    own, arguments = copy.deepcopy((model, inputs))
+    with WideningWhereNeeded():
+        return flatten(own(*arguments))
+
+
+def verdict(results: list[Any], model: Any, inputs: list[Any]) -> opsweep.Result:
+    return opsweep.verify_result(results, model, inputs, raise_exception=False)
 
 
 def measure(file: Path, max_elements: int) -> tuple[dict[str, str], list[str]]:
@@ -61,17 +55,22 @@ def measure(file: Path, max_elements: int) -> tuple[dict[str, str], list[str]]:
         sample = problem.sample(problem.defaults | reduced)
         model: Any = sample.reference.function
         inputs, _ = sample.reference.arguments(sample.cast(torch.float32))
-        same, scaled = verdicts(model, inputs, [1, 1.01])
+        results = results_of(model, inputs)
+        same = verdict(results, model, inputs)
+        scaled = verdict([1.01 * y for y in results], model, inputs)
     except opsweep.Error as error:
         return {"f32": "random" if "is random" in str(error) else "error"}, [str(error)]
 
     outcomes = {"f32": same.status, "f32 x 1.01": scaled.status}
     remarks = [] if same.passed else [f"f32: {same.reason}"]
     if same.passed and scaled.status != "fail":
-        remarks.append(f"f32 x 1.01: {scaled.reason or f'resolution {scaled.resolution}'}")
+        # No factor changes a result whose true value is zero.
+        outcomes["f32 + 0.01"] = verdict([y + 0.01 for y in results], model, inputs).status
+        largest = max(each.abs().max() for each in results)
+        remarks.append(f"f32: the result's largest magnitude is {largest:.2g}")
     inputs, _ = sample.reference.arguments(sample.cast(torch.bfloat16))
     try:
-        (narrow,) = verdicts(model.bfloat16(), inputs, [1])
+        narrow = verdict(results_of(model.bfloat16(), inputs), model, inputs)
         outcomes["bf16"] = narrow.status
         remarks += [] if narrow.passed else [f"bf16: {narrow.reason}"]
     except (opsweep.Error, RuntimeError) as error:  # A model may mix dtypes of its own.
@@ -88,6 +87,7 @@ def main() -> None:
     parser.add_argument("--match", default="", help="only the files whose names contain this")
     parser.add_argument("--max-elements", type=int, default=1 << 16)
     options = parser.parse_args()
+    torch.set_grad_enabled(False)
     inner = options.checkout / "KernelBench"
     root = inner if inner.is_dir() else options.checkout
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import torch
@@ -30,8 +31,8 @@ class ProblemOperator:
             raise Error(f"{problem.file}: {error}") from None
         if not traced.result_count:
             raise Error(f"{problem.file}: the reference returns no tensor")
-        self._names = outline.reference.names
-        self._mutated = {self._names[index] for index in traced.mutated}
+        self._kinds = {kind: index for index, kind in enumerate(_kinds_of(outline.reference))}
+        self._mutated = set(traced.mutated)
         self._result_count = traced.result_count
         self._lead = min(outline.following, key=lambda i: (i not in outline.varied, i))
         self.inputs = self._describe_inputs(outline)
@@ -50,7 +51,7 @@ class ProblemOperator:
         for index, tensor in enumerate(outline.reference.tensors):
             inputs.append(
                 Operand(
-                    unique_name(self._names[index], inputs),
+                    unique_name(outline.reference.names[index], inputs),
                     _open_axes(tensor.shape),
                     None if index in outline.following else tensor.dtype,
                     "value" if index in outline.varied or index == self._lead else "parameter",
@@ -90,61 +91,58 @@ class ProblemOperator:
             signature["inputs"][self._lead]["source"] = "example"
         return json.dumps(signature)
 
+    def _places(self, reference: Reference) -> list[int | None]:
+        """For each of its tensors, the input that it is. With other layers, a name may have come to
+        stand for another kind of tensor."""
+        return [self._kinds.get(kind) for kind in _kinds_of(reference)]
+
     def instantiate(self, inputs: Inputs, attributes: Attributes) -> Instance:
         outline = self.problem.outline(attributes)
-        reference = outline.reference
-        operands = zip(self._names, self.inputs, inputs, strict=True)
-        given = {name: operand.torch_dtype(dtype) for name, operand, (_, dtype) in operands}
-        dtypes = [
-            given.get(name) or (given[self._names[self._lead]] if i in outline.following else None)
-            for i, name in enumerate(reference.names)
-        ]
-        dtypes = [dtype or x.dtype for dtype, x in zip(dtypes, reference.tensors, strict=True)]
+        places = self._places(outline.reference)
+        given = [x.torch_dtype(dtype) for x, (_, dtype) in zip(self.inputs, inputs, strict=True)]
+        shapes: list[Sequence[int]] = [[0] * len(each.axes) for each in self.inputs]
+        dtypes = []
+        for index, (place, tensor) in enumerate(zip(places, outline.reference.tensors, strict=True)):
+            if place is None:
+                dtypes.append(given[self._lead] if index in outline.following else tensor.dtype)
+            else:
+                dtypes.append(given[place])
+                shapes[place] = tensor.shape
         traced = self.problem.trace(attributes, dtypes)
         if traced.result_count != self._result_count:
             raise InvalidError(f"the reference then has {traced.result_count} results")
         graph, constants = traced.graph_of(range(self._result_count)), traced.captured
-        if reference.names != self._names:
-            further = [i for i, name in enumerate(reference.names) if name not in given]
+        if places != list(range(len(inputs))):
             tensors = self.problem.sample(attributes).reference.tensors
-            constants = [*(tensors[i].to(dtypes[i]) for i in further), *constants]
-            order = [*self._names, *(reference.names[i] for i in further)]
-            graph = _renumbered(graph, [order.index(name) for name in reference.names], len(order))
-        shapes = dict(zip(reference.names, (x.shape for x in reference.tensors), strict=True))
-        return (
-            [(graph, [to_native(each) for each in constants])],
-            [
-                shapes.get(name, [0] * len(operand.axes))
-                for name, operand in zip(self._names, self.inputs, strict=True)
-            ],
-            # With no limits, the engine leaves indices as the problem made them.
-            {},
-        )
+            further = [tensors[i].to(dtypes[i]) for i, place in enumerate(places) if place is None]
+            graph = _renumbered(graph, [*places, *[None] * len(constants)], len(inputs))
+            constants = [*further, *constants]
+        # With no limits, the engine leaves indices as the problem made them.
+        return [(graph, [to_native(each) for each in constants])], shapes, {}
 
     def example(self, index: int, attributes: Attributes) -> _core.Tensor | None:
         reference = self.problem.sample(attributes).reference
-        if self._names[index] not in reference.names:
-            return None
-        return to_native(reference.tensors[reference.names.index(self._names[index])])
+        places = self._places(reference)
+        return to_native(reference.tensors[places.index(index)]) if index in places else None
 
     def tensors_of(self, given: Sequence[Any], attributes: Attributes) -> tuple[Reference, list[Any]]:
         """The reference at a case's sizes, and its tensors, from the operator's inputs."""
         sample = self.problem.sample(attributes)
         reference, lead = sample.reference, given[self._lead]
-        by_name = dict(zip(self._names, given, strict=True))
         tensors = []
-        for index, (name, own) in enumerate(zip(reference.names, reference.tensors, strict=True)):
-            tensor = by_name.get(name)
-            if tensor is None:
+        for index, place in enumerate(self._places(reference)):
+            own = reference.tensors[index].detach()
+            if place is None:
                 dtype = lead.dtype if index in sample.following else own.dtype
-                tensor = own.detach().to(lead.device, dtype, copy=True)
+                tensors.append(own.to(lead.device, dtype, copy=True))
             elif own.dtype in FP8_ROUNDINGS:
-                tensor = tensor.to(own.dtype)
-            elif tensor.is_contiguous() and not own.is_contiguous():
-                tensor = torch.empty_like(own, dtype=tensor.dtype, device=lead.device).copy_(tensor)
-            elif name in self._mutated:  # The engine would call that a fault.
-                tensor = tensor.clone()
-            tensors.append(tensor)
+                tensors.append(given[place].to(own.dtype))
+            elif given[place].is_contiguous() and not own.is_contiguous():
+                strided = torch.empty_like(own, dtype=given[place].dtype, device=lead.device)
+                tensors.append(strided.copy_(given[place]))
+            else:
+                # The engine would take a change to its own tensor for a fault.
+                tensors.append(given[place].clone() if place in self._mutated else given[place])
         return reference, tensors
 
     def dtype_of(self, given: Sequence[Any]) -> Any:
@@ -165,12 +163,17 @@ def _open_axes(shape: Sequence[int]) -> list[str]:
     return [f"?{extent}" for extent in shape]
 
 
-def _renumbered(graph: _core.Graph, places: Sequence[int], count: int) -> _core.Graph:
-    """Moves the first inputs to those places among `count`. The rest follow them."""
+def _kinds_of(reference: Reference) -> list[tuple[str, int, Any]]:
+    pairs = zip(reference.names, reference.tensors, strict=True)
+    return [(name, tensor.ndim, tensor.dtype) for name, tensor in pairs]
+
+
+def _renumbered(graph: _core.Graph, places: Sequence[int | None], first_free: int) -> _core.Graph:
+    """Moves each input to its place. Those without one follow, in their order."""
+    free = count(first_free)
+    numbers = [next(free) if place is None else place for place in places]
     body = json.loads(graph.to_json())
     for node in body["nodes"]:
         if node["primitive"] == "input":
-            index = int(float(node.get("number", 0)))
-            place = places[index] if index < len(places) else count + index - len(places)
-            node["number"] = str(place)
+            node["number"] = str(numbers[int(node.get("number", 0))])
     return _core.Graph.from_json(json.dumps(body))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -23,12 +24,17 @@ Excess = Callable[[Sizes], float | None]
 # two square matrices at a limit of a million fits.
 _MOST_INTERMEDIATE = 4
 _MOST_WORK = 1024
+# Parameters that cannot shrink bring work of their own: this many uses of each element.
+_MOST_USES = 64
 # The steps of a recurrent network each cost time, however small they are.
 _MOST_NODES = 4096
 # Work alone does not take a size below this, since a variance over fewer values is ill-conditioned.
 _LEAST_FOR_WORK = 4
 # A batch is halved before a length of up to this many times its size: it changes the least.
 _BATCH_WEIGHT = 8
+_LEAST_GROUP = 4
+_GROUPS = re.compile(r"groups|heads|n_head")
+_WIDTHS = re.compile(r"chan|feat|hidden|emb|dim")
 _VIEWS = ("input", "constant", "iota", "view", "merge")
 
 
@@ -94,11 +100,14 @@ class _Search:
         return None if self.work(sizes) is None else self.input_excess(sizes)
 
     def work_excess(self, sizes: Sizes) -> float | None:
-        counts, declared = self._counts(*sizes.items()), self._counts(*self.free.items())
-        if counts is None or declared is None or (work := self.work(sizes)) is None:
+        counts = self._counts(*sizes.items())
+        if counts is None or (work := self.work(sizes)) is None:
             return None
-        limit = max(self.limit, *counts)
-        goals = (_MOST_INTERMEDIATE * limit, _MOST_WORK * limit, _MOST_NODES)
+        goals = (
+            _MOST_INTERMEDIATE * max(self.limit, *counts),
+            max(_MOST_WORK * self.limit, _MOST_USES * sum(counts)),
+            _MOST_NODES,
+        )
         return sum(map(_excess, work, goals))
 
     def descend(self, sizes: Sizes, excess_of: Excess, least: int) -> Sizes:
@@ -108,7 +117,7 @@ class _Search:
             for move in self._moves(sizes, least):
                 if move in useless:
                     continue
-                smaller = _halved(sizes, move)
+                smaller = _halved(sizes, (*move, *_crowded_groups(sizes, move)))
                 # One that shapes no input is a stride, an axis or the like.
                 counts = self._counts(*smaller.items())
                 shapes_input = counts is not None and counts != self._counts(*sizes.items())
@@ -135,6 +144,18 @@ class _Search:
         # Channels may have to stay a multiple of their groups.
         for slot in slots:
             yield from ((slot, each) for each in slots if each != slot and now[slot] % now[each] == 0)
+
+
+def _crowded_groups(sizes: Sizes, move: tuple[Slot, ...]) -> list[Slot]:
+    """The counts of groups that must halve too. Normalising a group of one channel gives zero."""
+    now = _by_slot(sizes)
+    widths = [now[slot] for slot in move if _WIDTHS.search(slot[0])]
+    return [
+        slot
+        for slot, groups in now.items()
+        if _GROUPS.search(slot[0]) and groups > 2
+        if any(width % groups == 0 and width // groups < 2 * _LEAST_GROUP for width in widths)
+    ]
 
 
 def _is_batch(slot: Slot) -> bool:

@@ -49,6 +49,7 @@ def with_gradient(function):
     "function",
     [
         F.mish,
+        F.silu,
         F.gelu,
         lambda x: x.softmax(-1),
         lambda x: F.layer_norm(x, (8,)),

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import opsweep
-from opsweep import verify_result
+from opsweep import _core, verify_result
 
 
 @pytest.fixture(autouse=True)
@@ -143,6 +143,24 @@ def test_declared_and_reported_arithmetic(monkeypatch):
     assert verdict(y, torch.matmul, (a, b), arithmetic=["bf16_products"])
     monkeypatch.setattr(torch.backends.mkldnn.matmul, "fp32_precision", "bf16")
     assert verdict(y, torch.matmul, (a, b))
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_progress_is_shown_on_a_terminal(is_terminal, monkeypatch, capsys):
+    judge_result = _core.judge_result
+
+    def slow(*args):
+        if show := args[-1]:
+            show(0.25)
+            monkeypatch.setattr("opsweep._graph.judging._QUIET_SECONDS", 0)
+            show(0.5)
+        return judge_result(*args[:-1])
+
+    monkeypatch.setattr(_core, "judge_result", slow)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    x = torch.randn(64)
+    verify_result(x.exp(), torch.exp, (x,))
+    assert capsys.readouterr().err == "\ropsweep: judging, 50%\x1b[K\r\x1b[K" * is_terminal
 
 
 X = torch.ones(3)

@@ -145,11 +145,6 @@ class Dispatcher(TorchDispatchMode):  # type: ignore[misc]
         with self:
             return function(*args, **kwargs)
 
-    def composite(self, op: Any, args: Any, kwargs: Keywords) -> Any:
-        """Autograd expands these, except inside a decomposition or in inference mode."""
-        key = torch._C.DispatchKey.CompositeImplicitAutograd
-        return self._call(partial(op._op_dk, key), args, kwargs)
-
     def lower(self, op: Any, args: Any, kwargs: Keywords, *, lowering: Lowering) -> Any:
         recording = self.recording
         if lowering.takes_masks:
@@ -255,8 +250,14 @@ def _handler(op: Any) -> Handler:
         return lambda self, op, args, kwargs: self._call(op.impl_aten, args, kwargs)
     is_out = any(each.is_out for each in op._schema.arguments)
     lowering = LOWERINGS.get(f"{name}.{op._overloadname}") or LOWERINGS.get(name)
-    if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), "CompositeImplicitAutograd"):
-        return Dispatcher.composite
+    has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
+    if has_kernel("CompositeImplicitAutograd"):
+        steps = partial(op._op_dk, torch._C.DispatchKey.CompositeImplicitAutograd)
+        # With a kernel of its own, as silu_backward has, it is one operator. Autograd expands
+        # the others, except inside a decomposition or in inference mode.
+        if not has_kernel("CPU"):
+            return lambda self, op, args, kwargs: self._call(steps, args, kwargs)
+        return partial(Dispatcher.decompose, steps=steps)
     if lowering and is_aten and not is_out:
         return partial(Dispatcher.lower, lowering=lowering)
     if torch.Tag.nondeterministic_seeded in tags:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,7 @@ from opsweep._results import Element, Result
 from opsweep._tensor import format_shape
 
 _ARGUMENTS_SHOWN = 6
+_QUIET_SECONDS = 2.0
 
 
 def judge(
@@ -62,9 +66,32 @@ def judge(
     outputs = dict(zip(first.output_names(traced), map(to_native, got), strict=False))
     devices = {leaf.device for leaf in leaves if isinstance(leaf, torch.Tensor)}
     reported = [name for device in devices for name in reported_arithmetic(device)]
-    fields = _core.judge_result(graphs, inputs, outputs, profile, [*arithmetic, *reported])
+    with _progress_note() as show:
+        declared = [*arithmetic, *reported]
+        fields = _core.judge_result(graphs, inputs, outputs, profile, declared, show)
     worst = tuple(Element(**element) for element in fields.pop("worst"))
     return Result(**fields | {"case": case}, worst=worst, _rerun=_rerun)
+
+
+@contextmanager
+def _progress_note() -> Iterator[Callable[[float], None] | None]:
+    """One line on a terminal, which is erased at the end."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield None
+        return
+    start, is_shown = time.monotonic(), False
+
+    def show(share: float) -> None:
+        nonlocal is_shown
+        if time.monotonic() - start >= _QUIET_SECONDS:
+            is_shown = True
+            print(f"\ropsweep: judging, {share:.0%}\x1b[K", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        if is_shown:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
 def _misfit(got: Sequence[Any], reference: Reference, traced: Traced) -> str | None:

@@ -41,7 +41,7 @@ def _add_products(
 
 
 def _contract(call: Call, a: Value, b: Value, axes: list[int]) -> Value:
-    node = call.emitter.builder.contract(a.node, b.node, axes, call.dtype, "matmul")
+    node = call.emitter.builder.contract(a.node, b.node, axes, call.dtype)
     return call.emitter.value(node)
 
 

@@ -40,7 +40,7 @@ def test_a_failure_names_the_element():
     x = torch.randn(8, 16)
     y = x.softmax(-1)
     y[3, 15] *= 1.01
-    with pytest.raises(AssertionError, match=r"y\[3, 15\]") as caught:
+    with pytest.raises(AssertionError, match=r"y\[3,15\]") as caught:
         verify_result(y, lambda x: x.softmax(-1), (x,))
     assert "x.shape=8x16 x.dtype=f32" in str(caught.value)
 

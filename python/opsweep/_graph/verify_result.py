@@ -10,7 +10,7 @@ from typing import Any
 from opsweep._core import Error
 from opsweep._results import Result
 
-_ELEMENTS_SHOWN = 3
+_ELEMENTS_SHOWN = 2
 
 
 def verify_result(
@@ -60,10 +60,10 @@ def require_torch(purpose: str) -> None:
 
 def _report(verdict: Result) -> str:
     lines = [f"{verdict.kind or verdict.status}: {verdict.reason}", f"  in {verdict.case}"]
-    wrong = [element for element in verdict.worst if element.fault]
+    wrong = [element for element in verdict.worst if element.fault][1:]  # The reason has the first.
     lines += [
-        f"  {each.output}{list(each.index) or ''} is {each.got:.9g}, "
-        f"expected {each.expected:.9g} ± {each.bound:.3g}"
+        f"  {each.output}[{','.join(map(str, each.index))}] is {each.got:.9g}, "
+        f"expected {each.expected:.9g} within {each.bound:.3g}"
         for each in wrong[:_ELEMENTS_SHOWN]
     ]
     return "\n".join([*lines, *(f"  {finding}" for finding in verdict.findings)])

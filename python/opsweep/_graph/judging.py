@@ -70,7 +70,8 @@ def judge(
         declared = [*arithmetic, *reported]
         fields = _core.judge_result(graphs, inputs, outputs, profile, declared, show)
     worst = tuple(Element(**element) for element in fields.pop("worst"))
-    return Result(**fields | {"case": case}, worst=worst, _rerun=_rerun)
+    fields["case"] = case
+    return Result(**fields, worst=worst, _rerun=_rerun)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ endfunction()
 
 add_test_folder(support opsweep_kernels)
 add_test_folder(tensor opsweep_kernels)
+add_test_folder(judge opsweep_kernels)
 add_test_folder(ops opsweep_kernels mpfr)
 add_test_folder(kernels opsweep_kernels)
 foreach(folder case inputs plan execute workers store replay evidence explain known)

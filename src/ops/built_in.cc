@@ -1,7 +1,7 @@
 #include "ops/built_in.h"
 
 #include <algorithm>
-#include <map>
+#include <unordered_map>
 
 #include "ops/batch_norm/operators.h"
 #include "ops/collectives/operators.h"
@@ -14,7 +14,7 @@ namespace {
 
 struct BuiltIn {
   std::shared_ptr<OperatorList> operators = std::make_shared<OperatorList>();
-  std::map<std::string_view, Family> families;
+  std::unordered_map<std::string_view, Family> families;
 
   BuiltIn() {
     add(Family::elementwise, elementwise::add_operators);

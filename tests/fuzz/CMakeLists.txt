@@ -12,7 +12,9 @@ foreach(name case_line condition driver_command)
 endforeach()
 if(OPSWEEP_FUZZ)
   # Traced comparisons, and the search for a near name, would otherwise take most of the time.
-  target_compile_options(opsweep_engine PRIVATE -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp)
+  set(coverage -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp)
+  target_compile_options(opsweep_engine PRIVATE ${coverage})
+  unit_options(opsweep_kernels cases ${coverage})
   set_source_files_properties(${PROJECT_SOURCE_DIR}/src/support/text.cc TARGET_DIRECTORY opsweep_kernels
                               PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON)
 endif()

@@ -47,13 +47,5 @@ TEST(Signatures, RefuseAttributesThatCannotBe) {
                "min_val 2 is above max_val 1");
 }
 
-TEST(Kinds, AreReadBackFromTheirNames) {
-  for (int number = 0; number <= static_cast<int>(Kind::bias); ++number) {
-    EXPECT_EQ(parse_kind(to_string(static_cast<Kind>(number))), static_cast<Kind>(number));
-  }
-  EXPECT_EQ(to_string(Kind::input_changed), "input-changed");
-  EXPECT_ERROR(Error, parse_profile("strickt"), "did you mean 'strict'?");
-}
-
 }  // namespace
 }  // namespace opsweep::test

@@ -101,8 +101,8 @@ class TileLoop {
   static constexpr bool kReadsGrad = kPass == Pass::gradient_sums || kPass == Pass::input_gradient;
   static constexpr bool kSums = kPass == Pass::moments || kPass == Pass::gradient_sums;
   // A second loop is slow to compile, so the rare paths do without.
-  static constexpr bool kHasCachedBody = std::is_same_v<Real, float> && HWY_TARGET != HWY_SSE4 &&
-                                         HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
+  static constexpr bool kHasCachedBody =
+      std::is_same_v<Real, float> && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
 
   // The copies tell the compiler that stores cannot change the tile.
   HWY_INLINE TileLoop(const Tile& tile, Columns<Real>& columns)

@@ -7,6 +7,7 @@
 #include "ops/elementwise/bias.h"
 #include "testing/calls.h"
 #include "testing/dirty_environment.h"
+#include "testing/errors.h"
 #include "testing/instruction_sets.h"
 
 namespace opsweep::test {
@@ -208,6 +209,14 @@ TEST(TabulatedSlopes, EqualThoseOfTheSameValuesInSinglePrecision) {
       ASSERT_THAT(tabulated[i], testing::NanSensitiveDoubleNear(direct[i], 0));
     }
   }
+}
+
+TEST(Kinds, AreReadBackFromTheirNames) {
+  for (int number = 0; number <= static_cast<int>(Kind::bias); ++number) {
+    EXPECT_EQ(parse_kind(to_string(static_cast<Kind>(number))), static_cast<Kind>(number));
+  }
+  EXPECT_EQ(to_string(Kind::input_changed), "input-changed");
+  EXPECT_ERROR(Error, parse_profile("strickt"), "did you mean 'strict'?");
 }
 
 }  // namespace

@@ -20,7 +20,8 @@ namespace {
 class NormCall {
  public:
   NormCall(cudnnBatchNormMode_t mode, cudnnTensorDescriptor_t parameters, double eps)
-      : parameters_(*parameters->geometry), attributes_{{"eps", eps}} {
+      : parameters_(*parameters->geometry) {
+    set("eps", eps);
     const Shape shape = parameters_.shape();
     const bool is_spatial = mode != CUDNN_BATCHNORM_PER_ACTIVATION;
     if (!is_spatial) attributes_["mode"] = "per_activation";

@@ -20,11 +20,10 @@ namespace {
 class NormCall {
  public:
   NormCall(cudnnBatchNormMode_t mode, cudnnTensorDescriptor_t parameters, double eps)
-      : parameters_(*parameters->geometry) {
-    set("eps", eps);
+      : parameters_(*parameters->geometry), attributes_{{"eps", eps}} {
     const Shape shape = parameters_.shape();
     const bool is_spatial = mode != CUDNN_BATCHNORM_PER_ACTIVATION;
-    if (!is_spatial) attributes_["mode"] = "per_activation";
+    if (!is_spatial) attributes_.emplace("mode", "per_activation");
     parameters_ = {{shape.begin() + 1, is_spatial ? shape.begin() + 2 : shape.end()},
                    parameters_.dtype()};
     is_valid_ = parameters_.size() == element_count(shape) && parameters_.dtype() == DType::f32;

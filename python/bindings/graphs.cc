@@ -91,8 +91,8 @@ nb::dict judge_result(const GivenReferences& given, const nb::dict& inputs, cons
   };
   Call call{.inputs = nb::cast<Operands>(inputs.values()),
             .outputs = nb::cast<Operands>(outputs.values())};
-  const auto op =
-      graph::operator_for_call(references_of(given), names_of(inputs), names_of(outputs), call);
+  const std::vector<graph::Reference> references = references_of(given);
+  const auto op = graph::operator_for_call(references, names_of(inputs), names_of(outputs), call);
   call.signature = &op->signature();
   Criteria criteria{.profile = parse_profile(profile), .arithmetic = parse_arithmetic(arithmetic)};
   criteria.on_progress = throttled([&](double share) {
@@ -103,7 +103,7 @@ nb::dict judge_result(const GivenReferences& given, const nb::dict& inputs, cons
   Result result{op->name()};
   {
     const nb::gil_scoped_release release;
-    result.verdict = verdict_of(op->compare(call, criteria), true);
+    result.verdict = verdict_of(graph::compare(references, call, criteria), true);
     if (result.verdict.kind && !call.inputs.empty()) {
       result.verdict.evidence = gather_evidence(*op, call, criteria, Registry());
     }

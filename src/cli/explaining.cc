@@ -12,11 +12,19 @@
 namespace opsweep::cli {
 namespace {
 
-std::optional<std::string> options_to_rerun(const RunRecord& run) {
+std::optional<std::string> options_to_rerun(const Store& store, const RunRecord& run) {
   if (run.backend_spec.empty()) return std::nullopt;
   const bool is_standard = run.profile == to_string(Profile::standard);
-  return fmt::format("--backend {}{}", shell_word(run.backend_spec),
-                     is_standard ? "" : " --profile " + shell_word(run.profile));
+  const Registry operators = store.operators(run.id);
+  Arithmetics declared;
+  if (!operators.added().empty()) {
+    store.for_each_result(run.id, [&](std::int64_t /*position*/, const Result& result) {
+      if (declared.empty()) declared = result.verdict.arithmetic;
+    });
+  }
+  return fmt::format("--backend {}{}{}", shell_word(run.backend_spec),
+                     is_standard ? "" : " --profile " + shell_word(run.profile),
+                     judging_options(source_files(operators), declared));
 }
 
 std::string describe_outcome(const RunRecord& run) {
@@ -42,7 +50,8 @@ int explain(const Options& options) {
   } else if (causes.empty()) {
     print(describe_outcome(run) + "There is nothing to explain.\n");
   } else {
-    print(describe_outcome(run) + format_causes(causes, causes.size(), options_to_rerun(run)) +
+    print(describe_outcome(run) +
+          format_causes(causes, causes.size(), options_to_rerun(store, run)) +
           format_glossary(causes));
   }
   return kNothingUnexpected;

@@ -71,6 +71,7 @@ class Builder {
   /// logical_xor. Comparisons and logical operations give bool, whatever `dtype` is.
   NodeId apply(std::string_view name, std::vector<NodeId> operands, DType dtype);
   /// To any real type. It truncates and wraps to an integer type, and compares with zero for bool.
+  /// Where no value would change, it gives `x` itself, with its own dtype.
   NodeId cast(NodeId x, DType dtype);
 
   /// "sum", "mean", "max", "min" or "prod". The axes keep a length of 1.

@@ -27,6 +27,14 @@ bool has_own_errors(const Node& node) {
          node.primitive == cumprod || is_sum(node);
 }
 
+// Whether kernels compose it of steps, such as a sum and a division, each of which they may store.
+bool has_steps(const Node& node) {
+  using enum Primitive;
+  return node.primitive == divide || node.primitive == rsqrt || node.primitive == sigmoid ||
+         node.primitive == cumprod || (node.primitive == sum && node.number != 1) ||
+         (node.primitive == function && node.operands.size() > 1);
+}
+
 // Significand bits of the two operands of a product, or zeros if this is no fidelity.
 std::pair<int, int> fidelity_bits(Arithmetic arithmetic) {
   using enum Arithmetic;
@@ -178,10 +186,19 @@ Model make_model(const Graph& reference, const std::vector<DType>& results,
   const std::vector<double> lowest = lowest_values(graph);
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
+    const bool has_narrow_operand = std::ranges::any_of(
+        node.operands, [&](NodeId each) { return is_narrowly_rounded(model, each); });
     Rounding rounding;
     if (needs[id] && has_own_errors(node)) {
       rounding = own_rounding(node, types[id], profile);
-      model.depends_on_profile |= !types[id].is_final && is_narrow(types[id].standard);
+      // An operand's rounding leaves room for those steps, and so does that of a node before the
+      // last.
+      const bool is_stored = !types[id].is_final || (has_steps(node) && !has_narrow_operand);
+      const bool is_16_bit = is_stored && is_narrow(types[id].standard);
+      if (is_16_bit && profile == Profile::standard && node.primitive != Primitive::cast) {
+        rounding.format = float_format(types[id].standard);
+      }
+      model.depends_on_profile |= is_16_bit;
       for (const Arithmetic each : arithmetic) {
         if (rounding.unit == kF32Unit) declare(each, node, types[id].operand, rounding);
       }
@@ -190,10 +207,7 @@ Model make_model(const Graph& reference, const std::vector<DType>& results,
     rounding.is_exact = !needs[id] || !(rounding.rounds || has_choice(node) ||
                                         std::ranges::any_of(node.operands, is_inexact));
     rounding.lowest = lowest[id];
-    rounding.has_narrow_operand =
-        arithmetic.empty() && std::ranges::any_of(node.operands, [&](NodeId each) {
-          return is_narrowly_rounded(model, each);
-        });
+    rounding.has_narrow_operand = has_narrow_operand && arithmetic.empty();
     model.roundings.push_back(rounding);
   }
   return model;

@@ -209,6 +209,16 @@ Signature read_signature(std::string_view text) {
   return signature;
 }
 
+std::vector<std::string> source_files(const Registry& registry) {
+  std::vector<std::string> files;
+  for (const auto& op : registry.added()) {
+    const Json body = Json::parse(op->body(), nullptr, false);
+    const std::string file = body.is_object() ? body.value("file", "") : "";
+    if (!file.empty() && std::ranges::count(files, file) == 0) files.push_back(file);
+  }
+  return files;
+}
+
 std::string write_definitions(const Registry& registry) {
   if (registry.added().empty()) return {};
   Json all{{"format", kDefinitionsFormat}};

@@ -18,6 +18,9 @@ using OperatorReader =
 /// From the JSON of one definition.
 Signature read_signature(std::string_view text);
 
+/// The files that the bodies of the added operators name as their source, without repeats.
+std::vector<std::string> source_files(const Registry& registry);
+
 /// Empty if none was added.
 std::string write_definitions(const Registry& registry);
 

@@ -26,10 +26,12 @@ class Definition(Protocol):
     functions: Sequence[object]
     """The user's own."""
     swept_dtypes: list[str]
-    example_settings: list[tuple[str, str]] | None
     swept_sizes: dict[str, list[int]]
     swept_attributes: list[tuple[str, str]]
     varies_strides: bool
+
+    @property
+    def example_settings(self) -> list[tuple[str, str]] | None: ...
 
     def instantiate(
         self, inputs: Sequence[tuple[Sequence[int], str]], attributes: Mapping[str, Any]

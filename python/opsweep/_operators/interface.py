@@ -57,11 +57,12 @@ def verify(
         subject = subject_of(kernel, references, args, kwargs, dims, sizes, _dtype_names(dtypes))
         name = str(getattr(kernel, "__name__", type(kernel).__name__))
         settings: dict[str, Any] = {k: v for k, v in options.items() if k in Functions.SETTINGS}
+        settings.setdefault("framework", subject.framework)
         with catalog.defining(subject.definitions):
             functions = Functions(
                 name,
                 subject.kernels,
-                **{"framework": subject.framework} | settings,
+                **settings,
                 module_name=str(getattr(kernel, "__module__", None) or ""),
             )
             targets = [cases] if isinstance(cases, str) else list(cases or subject.kernels)

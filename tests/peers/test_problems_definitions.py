@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from problem_runs import opsweep  # noqa: F401
 
 NORM = "(x.float() * (x.float().square().mean(-1, keepdim=True) + eps).rsqrt() * w).to(x.dtype)"
 SEGMENTS = """

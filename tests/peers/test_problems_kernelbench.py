@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from problem_runs import opsweep  # noqa: F401
 
 from opsweep import _problems
 from opsweep._problems.kernelbench import KernelBenchProblem
@@ -26,8 +25,12 @@ def write(name, text):
     return name
 
 
-def problem(forward, sizes="rows = 6\nwidth = 40", inputs="torch.rand(rows, width)", gives="", **more):
-    tail = f"def get_inputs():\n    return [{inputs}]\ndef get_init_inputs():\n    return [{gives}]\n"
+def problem(
+    forward, sizes="rows = 6\nwidth = 40", inputs="torch.rand(rows, width)", gives="", **more
+):
+    tail = (
+        f"def get_inputs():\n    return [{inputs}]\ndef get_init_inputs():\n    return [{gives}]\n"
+    )
     return write("7_My-Problem.py", f"{model('Model', forward, **more)}{sizes}\n{tail}")
 
 
@@ -178,7 +181,9 @@ def test_reduced_sizes_are_ones_that_the_reference_accepts(tmp_path, monkeypatch
 def test_loading_allocates_nothing_large_and_keeps_the_seed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     init = "self.w = torch.randn(width, width); self.rate = torch.linspace(0, 1, 3)[1].item()"
-    file = problem("return x @ self.w * self.rate", HUGE, "torch.rand(batch_size, width)", init=init)
+    file = problem(
+        "return x @ self.w * self.rate", HUGE, "torch.rand(batch_size, width)", init=init
+    )
     state = torch.get_rng_state()
     signature = json.loads(_problems.operator_of(Path(file), ()).signature)
     assert [each["name"] for each in signature["inputs"]] == ["x", "w"]

@@ -68,7 +68,9 @@ class ProblemOperator:
             dtypes = [each.own_dtype or other for each in self.inputs]
             try:
                 again = self.problem.trace(self.problem.defaults, dtypes).outputs
-                follows = [f and y.torch_dtype == other for f, y in zip(follows, again, strict=False)]
+                follows = [
+                    f and y.torch_dtype == other for f, y in zip(follows, again, strict=False)
+                ]
             except InvalidError:
                 pass
         outputs: list[Operand] = []
@@ -102,7 +104,9 @@ class ProblemOperator:
         given = [x.torch_dtype(dtype) for x, (_, dtype) in zip(self.inputs, inputs, strict=True)]
         shapes: list[Sequence[int]] = [[0] * len(each.axes) for each in self.inputs]
         dtypes = []
-        for index, (place, tensor) in enumerate(zip(places, outline.reference.tensors, strict=True)):
+        for index, (place, tensor) in enumerate(
+            zip(places, outline.reference.tensors, strict=True)
+        ):
             if place is None:
                 dtypes.append(given[self._lead] if index in outline.following else tensor.dtype)
             else:
@@ -125,7 +129,9 @@ class ProblemOperator:
         places = self._places(reference)
         return to_native(reference.tensors[places.index(index)]) if index in places else None
 
-    def tensors_of(self, given: Sequence[Any], attributes: Attributes) -> tuple[Reference, list[Any]]:
+    def tensors_of(
+        self, given: Sequence[Any], attributes: Attributes
+    ) -> tuple[Reference, list[Any]]:
         """The reference at a case's sizes, and its tensors, from the operator's inputs."""
         sample = self.problem.sample(attributes)
         reference, lead = sample.reference, given[self._lead]

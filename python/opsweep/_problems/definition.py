@@ -82,7 +82,8 @@ class DefinitionProblem(Problem):
         workloads = self._workloads
         complete = [x for x in workloads if all(each.find() for each in x.stored.values())]
         self._incomplete = [each for each in workloads if each not in complete] if complete else []
-        declared = [self._attributes_of(each) for each in complete or workloads or [None]]
+        declared = [self._attributes_of(each) for each in complete or workloads]
+        declared = declared or [self._attributes_of(None)]
         agreeing = [each for each in declared if each | self._given == each]
         examples = [each | self._given for each in agreeing or declared]
         examples = list({tuple(sorted(each.items())): each for each in examples}.values())

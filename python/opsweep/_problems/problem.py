@@ -88,7 +88,9 @@ class Problem(ABC):
                 return self.sample(attributes)
             reason = str(error).partition("\n")[0]
             place = raising_line(error) or f" in {self.file}"
-            raise InvalidError(f"the problem raised {type(error).__name__}{place}: {reason}") from None
+            raise InvalidError(
+                f"the problem raised {type(error).__name__}{place}: {reason}"
+            ) from None
 
     def trace(self, attributes: Attributes, dtypes: Sequence[Any] | None = None) -> Traced:
         """`dtypes` are those of the outline's tensors, by default their own."""

@@ -143,7 +143,9 @@ class _Search:
             yield (slot,)
         # Channels may have to stay a multiple of their groups.
         for slot in slots:
-            yield from ((slot, each) for each in slots if each != slot and now[slot] % now[each] == 0)
+            yield from (
+                (slot, each) for each in slots if each != slot and now[slot] % now[each] == 0
+            )
 
 
 def _crowded_groups(sizes: Sizes, move: tuple[Slot, ...]) -> list[Slot]:

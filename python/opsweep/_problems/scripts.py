@@ -33,7 +33,9 @@ class Script:
             whole = compile(self.text, self.file, "exec", dont_inherit=True)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             line = f":{error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
-            raise Error(f"{file}{line}: this is not Python: {getattr(error, 'msg', error)}") from None
+            raise Error(
+                f"{file}{line}: this is not Python: {getattr(error, 'msg', error)}"
+            ) from None
         flags = whole.co_flags & __future__.annotations.compiler_flag
         self.statements = [self._statement(node, flags) for node in body]
 

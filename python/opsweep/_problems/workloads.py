@@ -56,7 +56,10 @@ class Stored:
                 entry = json.loads(stream.read(length)).get(self.key)
                 if entry is None:
                     raise InvalidError(f"{file} has no tensor {self.key}")
-                if (tuple(entry["shape"]), _SAFETENSORS_DTYPES.get(entry["dtype"])) != (shape, dtype):
+                if (tuple(entry["shape"]), _SAFETENSORS_DTYPES.get(entry["dtype"])) != (
+                    shape,
+                    dtype,
+                ):
                     raise InvalidError(
                         f"{self.key} in {file} is {entry['dtype']} {entry['shape']}, "
                         f"but the definition calls for {dtype} {list(shape)}"
@@ -92,7 +95,9 @@ def read_workloads(definition: Path, name: str) -> list[Workload]:
     """SOL-ExecBench has a folder for each problem. FlashInfer-Bench has definitions/, workloads/
     and blob/ under one root."""
     folder = definition.absolute().parent
-    root = next((each.parent for each in (folder, *folder.parents) if each.name == "definitions"), None)
+    root = next(
+        (each.parent for each in (folder, *folder.parents) if each.name == "definitions"), None
+    )
     files = [definition.with_suffix(".jsonl"), folder / "workload.jsonl"]
     if root is not None:
         wanted = {definition.stem, name}
@@ -103,10 +108,12 @@ def read_workloads(definition: Path, name: str) -> list[Workload]:
     roots = [root or folder, folder, *folder.parents]
     # FlashInfer-Bench wraps each in a trace, which names its definition.
     lines = [x for x in Json.read_lines(file) if x.get("definition", name).as_a(str) == name]
-    return [_workload(each["workload"] if "workload" in each else each, roots) for each in lines]
+    return [_workload(each, roots) for each in lines]
 
 
 def _workload(source: Json, roots: list[Path]) -> Workload:
+    if "workload" in source:
+        source = source["workload"]
     values = {axis: each.as_extent() for axis, each in source["axes"].members().items()}
     workload = Workload(source, dict(values), {}, set(), set())
     for name, entry in source.get("inputs", {}).members().items():

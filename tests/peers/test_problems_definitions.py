@@ -4,8 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
+import problem_runs
 import pytest
 import torch
+
+opsweep = problem_runs.opsweep
 
 NORM = "(x.float() * (x.float().square().mean(-1, keepdim=True) + eps).rsqrt() * w).to(x.dtype)"
 SEGMENTS = """

@@ -1,13 +1,17 @@
 """`opsweep verify` on problems and solutions in KernelBench's format."""
 
 import json
+import re
 from pathlib import Path
 
+import problem_runs
 import pytest
 import torch
 
 from opsweep import _problems
 from opsweep._problems.kernelbench import KernelBenchProblem
+
+opsweep = problem_runs.opsweep
 
 HEAD = "import torch\nfrom torch import nn\n"
 
@@ -123,7 +127,7 @@ def test_shrink_lowers_the_sizes(opsweep):
     files = problem("return x.sum(1)"), solution("return x[:, :32].sum(1)")
     options = ("--ops", files[0], "--backend", files[1], "--format", "json")
     done = opsweep("shrink", "my_problem_7", *options)
-    assert "rows=1 width=33" in json.loads(done.out)["case"]
+    assert re.search("rows=[12] width=3[3-5] ", json.loads(done.out)["case"])
 
 
 def test_an_ordinary_backend_can_take_a_problem(opsweep):

@@ -88,14 +88,10 @@ class DefinitionProblem(Problem):
         examples = [each | self._given for each in agreeing or declared]
         examples = list({tuple(sorted(each.items())): each for each in examples}.values())
         examples.sort(key=self._largest_input)
-        return [x for x in examples if self._largest_input(x) <= self._reach()] or examples[:1]
+        return [x for x in examples if self._fits(x)] or examples[:1]
 
-    def _reach(self) -> float:
-        """The limit, unless an input of constant axes is larger, such as a weight."""
-        specs = [each for each in self.schema.inputs.values() if each.axes]
-        constants = self.schema.constants
-        fixed = [x for x in specs if all(a in constants or a.isdigit() for a in x.axes or ())]
-        return max([self._limit or math.inf, *(math.prod(each.shape(constants)) for each in fixed)])
+    def _fits(self, attributes: Attributes) -> bool:
+        return not self._limit or self._largest_input(attributes) <= self._limit
 
     def _values_of(self, attributes: Attributes) -> dict[str, Any]:
         """Every axis and scalar, by its name in the definition."""
@@ -106,11 +102,13 @@ class DefinitionProblem(Problem):
         return self.schema.complete(values)
 
     def _largest_input(self, attributes: Attributes) -> float:
+        """Among those that the sizes change, so not a weight."""
         try:
             values = self._values_of(attributes)
         except (InvalidError, ArithmeticError):
             return math.inf
-        return max(math.prod(each.shape(values)) for each in self.schema.inputs.values())
+        specs = filter(self.schema.is_sized, self.schema.inputs.values())
+        return max((math.prod(each.shape(values)) for each in specs), default=0)
 
     def declarations(self) -> list[dict[str, Any]]:
         kinds = {bool: "flag", int: "integer", float: "real"}
@@ -137,7 +135,7 @@ class DefinitionProblem(Problem):
         if len(self._examples) < count:
             self._say_left_out(count - len(self._examples), "being larger than --max-elements")
         free: dict[str, Size] = {}
-        if self._largest_input(self.defaults) > self._reach():
+        if not self._fits(self.defaults):
             axes = [self._keys[name] for name in self.schema.variables]
             free = {key: self.defaults[key] for key in axes if key not in self._given}
         return {_LIMIT: max_elements, **reduction.reduced(self, self.defaults, free, max_elements)}
@@ -190,6 +188,8 @@ class DefinitionProblem(Problem):
                     )
                     varied |= {name} if is_plain else set()
         self._check_constraints({**values, **inputs})
+        for each in schema.constraints:
+            varied = {name for name in varied if not each.reads_values_of(name)}
         return self._sample_of({name: inputs[name] for name in schema.inputs}, varied, values)
 
     def _check_may_draw(self, name: str, spec: TensorSpec, workload: Workload | None) -> None:

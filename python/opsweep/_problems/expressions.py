@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,6 +28,10 @@ class Expression:
         bound = {each.id for each in names if isinstance(each.ctx, ast.Store)}
         self.names = {each.id for each in names} - bound - _FUNCTIONS.keys()
         self._code = compile(tree, source.path, "eval")
+
+    def reads_values_of(self, name: str) -> bool:
+        pattern = rf"\b{re.escape(name)}\b(?!\.(?:shape|size|numel|dim|ndim)\b)"
+        return name in self.names and bool(re.search(pattern, self.text))
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         return eval(self._code, {**_FUNCTIONS, **values})

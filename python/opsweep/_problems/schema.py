@@ -87,6 +87,13 @@ class Schema:
                 source["shape"].refuse(f"has an {_core.unknown_name('axis', axis, known)}")
         return TensorSpec(axes, dtype, source.get("description", "").as_a(str))
 
+    def is_sized(self, spec: TensorSpec) -> bool:
+        """Whether its shape depends on a var axis."""
+        varying = set(self.variables)
+        for name, expression in self._computed.items():
+            varying |= {name} if expression.names & varying else set()
+        return not varying.isdisjoint(spec.axes or ())
+
     def complete(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Adds the constant and computed axes."""
         whole = {**values, **self.constants}

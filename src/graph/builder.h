@@ -84,7 +84,8 @@ class Builder {
   /// "unsorted".
   NodeId argsort(NodeId x, std::int64_t axis, std::int64_t count, bool is_descending,
                  std::string_view order);
-  /// The index of the largest or least element, which is that of a NaN if there is one.
+  /// The index of the largest or least element, which is that of a NaN if there is one. Of exact
+  /// ties it is the first, unless it is a result.
   NodeId argmax(NodeId x, std::int64_t axis, bool is_largest);
 
   /// Of the last two axes. The others broadcast.

@@ -172,7 +172,7 @@ NodeId Builder::argsort(NodeId x, std::int64_t axis, std::int64_t count, bool is
 }
 
 NodeId Builder::argmax(NodeId x, std::int64_t axis, bool is_largest) {
-  return ordered(Primitive::argsort, x, axis, 1, is_largest, true, "sorted");
+  return ordered(Primitive::argsort, x, axis, 1, is_largest, true, "first");
 }
 
 }  // namespace opsweep::graph

@@ -211,7 +211,10 @@ void OutputCheck::conclude(const std::function<double()>& input_size) {
     }
   }
 
-  const double vague = is_zero ? 0 : errors.vague;
+  // A bound far above a value near zero still means something if it is small beside the others.
+  const bool are_wide =
+      errors.vague_squares * errors.moments.count > errors.moments.yy * errors.vague;
+  const double vague = is_real && (is_zero || !are_wide) ? 0 : errors.vague;
   if (2 * (sums_.open + vague) > errors.count + sums_.open + sums_.special) {
     judge_.leave_open(fmt::format(
         sums_.open > vague

@@ -44,9 +44,10 @@ Attempt judge_with_samples(Trial& trial) {
   return trial.run(Detail::samples);
 }
 
-// Through many layers, the variances may grow far beyond any real error.
+// Through many layers, the variances may grow far beyond any real error. A few sums are no layers:
+// a kernel may compute one twice, and so undo a cancellation that the samples rely on.
 Attempt judge(Trial& trial) {
-  constexpr int kLeastDepth = 3;
+  constexpr int kLeastDepth = 8;
   constexpr int kDeep = 12;
   constexpr double kCoarse = 0.005;
   Attempt first = judge_with_samples(trial);

@@ -64,8 +64,8 @@ enum class Primitive : std::uint8_t {
   cumprod,
   cummax,
   sort,  ///< the largest values, falling. A NaN counts as the largest, or least if `number` is -1.
-  /// Their indices. `name` is "sorted", "stable" or "unsorted". A second operand has indices that
-  /// are taken wherever they are right too.
+  /// Their indices. `name` is "sorted", "stable", "unsorted" or "first". A second operand has
+  /// indices that are taken wherever they are right too.
   argsort,
   gather,   ///< values, indices
   scatter,  ///< base, indices, updates. `name` is "set", "add" or "max".

@@ -412,17 +412,17 @@ ErrorSums measure_lanes(const Tolerance& given, std::int64_t count, Uncertain tr
     yy += value * value;
     xy += result * value;
   }
-  const double far_above = 4 * std::sqrt(yy / static_cast<double>(count));
   double counted = 0;
   double rr = 0;
   double rs = 0;
   double ss = 0;
   double vague = 0;
+  double vague_squares = 0;
   double worst = 0;
   double sharpest = 0;
   double clearest = 0;
   double widest = 0;
-#pragma omp simd reduction(+ : counted, rr, rs, ss, vague) \
+#pragma omp simd reduction(+ : counted, rr, rs, ss, vague, vague_squares) \
     reduction(max : worst, sharpest, clearest, widest)
   for (std::int64_t i = 0; i < count; ++i) {
     const bool is_plain = weights[i] > 0;
@@ -437,23 +437,20 @@ ErrorSums measure_lanes(const Tolerance& given, std::int64_t count, Uncertain tr
     rr += r * r;
     rs += r * s;
     ss += s * s;
-    vague += is_counted & (bound > std::abs(value) + far_above) ? 1 : 0;
+    const bool is_vague = is_counted & (bound > 4 * std::abs(value));
+    vague += is_vague ? 1 : 0;
+    vague_squares += is_vague ? bound * bound : 0;
     worst = larger(std::abs(error) * per_bound, worst);
     sharpest = larger(std::abs(value) * per_bound, sharpest);
     clearest = larger(std::abs(s), clearest);
     widest = larger(bound, widest);
   }
-  return {counted,
-          rr,
-          rs,
-          ss,
-          worst,
-          sharpest,
-          clearest,
-          widest,
-          vague,
-          non_finite,
-          {static_cast<double>(count), x, y, xx, yy, xy}};
+  return {counted,    rr,
+          rs,         ss,
+          worst,      sharpest,
+          clearest,   widest,
+          vague,      vague_squares,
+          non_finite, {static_cast<double>(count), x, y, xx, yy, xy}};
 }
 
 }  // namespace opsweep::graph::HWY_NAMESPACE
@@ -537,6 +534,7 @@ void ErrorSums::add(const ErrorSums& other) {
   clearest = std::max(clearest, other.clearest);
   widest = std::max(widest, other.widest);
   vague += other.vague;
+  vague_squares += other.vague_squares;
   non_finite += other.non_finite;
   moments.add(other.moments);
 }

@@ -99,8 +99,9 @@ struct ErrorSums {
   /// The largest true value over its deviation, and the largest bound.
   double clearest = 0;
   double widest = 0;
-  /// How many have a bound far above the true values around them.
+  /// How many have a bound far above their true value, and the sum of those bounds' squares.
   double vague = 0;
+  double vague_squares = 0;
   /// How many are left out.
   double non_finite = 0;
   Moments moments;

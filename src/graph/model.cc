@@ -149,7 +149,7 @@ Rounding own_rounding(const Node& node, const WorkingTypes& types, Profile profi
 // Whether it can differ between sound kernels even if its operands cannot.
 bool has_choice(const Node& node) {
   using enum Primitive;
-  if (node.primitive == argsort) return node.name != "stable" && node.operands.size() == 1;
+  if (node.primitive == argsort) return node.name.ends_with("sorted") && node.operands.size() == 1;
   return node.primitive == noise || (node.primitive == scatter && node.name == "set");
 }
 
@@ -164,6 +164,18 @@ std::vector<bool> needs_errors(const Graph& graph) {
     }
   }
   return needs;
+}
+
+// A kernel may multiply by a constant divisor's reciprocal, whose rounding all results then share.
+std::vector<bool> constant_divisors(const Graph& graph) {
+  std::vector<bool> is_divisor(graph.size());
+  for (const Node& node : graph.nodes) {
+    if (node.primitive != Primitive::divide) continue;
+    NodeId divisor = node.operands[1];
+    if (graph[divisor].primitive == Primitive::view) divisor = graph[divisor].operands[0];
+    is_divisor[divisor] = graph[divisor].primitive == Primitive::constant;
+  }
+  return is_divisor;
 }
 
 bool is_narrowly_rounded(const Model& model, NodeId id) {
@@ -184,6 +196,7 @@ Model make_model(const Graph& reference, const std::vector<DType>& results,
   const std::vector<WorkingTypes> types = working_types(graph, results);
   const std::vector<bool> needs = needs_errors(graph);
   const std::vector<double> lowest = lowest_values(graph);
+  const std::vector<bool> is_divisor = constant_divisors(graph);
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     const bool has_narrow_operand = std::ranges::any_of(
@@ -197,6 +210,10 @@ Model make_model(const Graph& reference, const std::vector<DType>& results,
       const bool is_16_bit = is_stored && is_narrow(types[id].standard);
       if (is_16_bit && profile == Profile::standard && node.primitive != Primitive::cast) {
         rounding.format = float_format(types[id].standard);
+      }
+      if (is_divisor[id] && rounding.format.round(1 / node.number) != 1 / node.number) {
+        rounding.rounds = true;
+        rounding.keeps_exact_values = false;
       }
       model.depends_on_profile |= is_16_bit;
       for (const Arithmetic each : arithmetic) {

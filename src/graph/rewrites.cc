@@ -25,8 +25,10 @@ class Rewriter {
                                        old_[old_.outputs[i]].shape, results[i]);
       preferred.emplace(source, new_.reshape(result, old_[source].shape));
     }
+    const std::vector<bool> is_returned = returned_indices();
     for (NodeId id = 0; id < old_.size(); ++id) {
       Node node = old_[id];
+      if (is_returned[id] && node.name == "first") node.name = "sorted";
       for (NodeId& operand : node.operands) {
         const bool is_product = node.primitive == Primitive::contraction;
         operand = is_product ? rounded(operand, types_[id].operand) : ids_[operand];
@@ -43,6 +45,17 @@ class Rewriter {
   }
 
  private:
+  // The integers that are results, or of which such results are computed.
+  [[nodiscard]] std::vector<bool> returned_indices() const {
+    std::vector<bool> is_returned(old_.size());
+    for (const NodeId output : old_.outputs) is_returned[output] = true;
+    for (NodeId id = old_.size() - 1; id >= 0; --id) {
+      if (!is_returned[id] || !is_integral(old_[id].dtype)) continue;
+      for (const NodeId operand : old_[id].operands) is_returned[operand] = true;
+    }
+    return is_returned;
+  }
+
   // A matrix unit takes its operands in the input type. The cast goes before any moves, which may
   // repeat each element many times.
   NodeId rounded(NodeId id, DType dtype) {

@@ -101,7 +101,7 @@ class Ranking {
     const double x = values_[a];
     const double y = values_[b];
     const double variance = variances_ == nullptr ? 0 : variances_[a] + variances_[b];
-    if (variance == 0 && node_.name == "stable") return a == b;
+    if (variance == 0 && (node_.name == "stable" || node_.name == "first")) return a == b;
     return x == y || (std::isnan(x) && std::isnan(y)) || std::isinf(variance) ||
            (x - y) * (x - y) <= kDeviations * kDeviations * variance;
   }

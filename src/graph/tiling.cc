@@ -91,13 +91,16 @@ class Tiler {
       if (stage_.tile[d] < stage_.space[d])
         run = static_cast<double>(divide_up(stage_.space[d], stage_.tile[d]));
     }
+    // The last tile along an axis may be smaller.
+    const auto tile = static_cast<double>(element_count(stage_.tile));
+    const double whole_tiles = static_cast<double>(element_count(stage_.space)) / tile;
     double most_scratch = 0;
     cost.own_work.resize(boxes_.size());
     for (std::size_t i = 0; i < boxes_.size(); ++i) {
       const std::optional<Box>& box = boxes_[i] ? boxes_[i] : next_boxes_[i];
       const Node& node = member(i);
       if (!box || node.primitive == Primitive::view) continue;
-      const double times = cost.tiles / (boxes_[i] == next_boxes_[i] ? run : 1);
+      const double times = whole_tiles / (boxes_[i] == next_boxes_[i] ? run : 1);
       const auto results = static_cast<double>(
           is_reduction(node.primitive) ? box->collapsed(node.axes).count() : box->count());
       double elements = static_cast<double>(box->count());
@@ -126,10 +129,9 @@ class Tiler {
         most_scratch = std::max(most_scratch, scratch / 2);
       }
     }
-    const auto tile = static_cast<double>(element_count(stage_.tile));
     if (stage_.output) {
       // The checks.
-      cost.work += cost.tiles * (2 * tile + kWorkPerCall);
+      cost.work += whole_tiles * (2 * tile + kWorkPerCall);
       most_scratch = std::max(most_scratch, tile * (planes(stage_.root) + 2));
     }
     cost.cached += most_scratch;

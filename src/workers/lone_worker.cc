@@ -15,7 +15,7 @@ class LoneWorker final : public WorkerGroup {
  public:
   LoneWorker(const PoolOptions& options, const Environment& environment)
       : timeout_seconds_(options.timeout_seconds),
-        is_slow_to_start_(options.backend.needs_python()),
+        is_slow_to_start_(options.backend.needs_python() || !options.operators.added().empty()),
         link_(options, environment) {}
 
   std::vector<WorkerProcess*> processes() override { return {&link_.process()}; }

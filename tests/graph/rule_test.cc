@@ -142,6 +142,13 @@ TEST(GraphRule, ACaseThatRoundingCouldExplainIsInconclusive) {
   EXPECT_EQ(status(traced.judge(traced.rounded(), kStrict)), "pass");
 }
 
+TEST(GraphRule, ValuesThatUnderflowBesideLargeOnesLeaveACaseConclusive) {
+  Floats values = normal({37, 1003}, 12).values();
+  for (std::size_t i = 1002; i < values.size(); i += 1003) values[i] = 20;
+  const Traced traced({tensor_with({37, 1003}, values, DType::f16)}, softmax_of);
+  EXPECT_EQ(status(traced.judge(traced.rounded())), "pass");
+}
+
 TEST(GraphRule, NonFiniteValuesMustBeThoseOfTheReference) {
   const Traced traced({tensor_with({3, 2}, {1, -kInf, kNan, 0, 2, 2})}, softmax_of);
   EXPECT_EQ(status(traced.judge(Floats{1, 0, kNan, kNan, 0.5, 0.5})), "pass");
@@ -169,6 +176,16 @@ TEST(GraphRule, AnIndexIsRightIfItPicksACandidate) {
   EXPECT_EQ(status_of({2, 2, 1, 3}), "value");
   EXPECT_EQ(status_of({0, 2, 3, 1}), "value");
   EXPECT_EQ(status_of({0, 2, 1, 9}), "value");
+}
+
+TEST(GraphRule, ADivisionByAConstantMayUseItsRoundedReciprocal) {
+  const Traced traced({normal({200, 100}, 11, DType::f16)}, [](Builder& b, const Inputs& in) {
+    return b.apply("divide", {in[0], b.constant(9, DType::f16)}, DType::f16);
+  });
+  const Floats by_reciprocal = traced.rounded(9 * float_format(DType::f16).round(1.0 / 9));
+  EXPECT_EQ(status(traced.judge(by_reciprocal)), "pass");
+  EXPECT_TRUE(traced.judge(by_reciprocal, kStrict).kind);
+  EXPECT_TRUE(traced.judge(traced.rounded(1.004)).kind);
 }
 
 TEST(GraphRule, AComparisonThatRoundingCouldTurnMayGoEitherWay) {

@@ -134,12 +134,17 @@ class Filler {
     }
     const auto limit = static_cast<std::uint64_t>(std::max<std::int64_t>(limits.at(input_), 1));
     const std::vector<double> given = example_ ? example_->values() : std::vector<double>();
-    if (keeps_example && std::ranges::max(given) < static_cast<double>(limit)) {
+    // At other sizes, the example's indices would leave a longer axis's end untouched.
+    const bool has_usual_sizes = std::ranges::equal(
+        op_.signature().dims, std::span(subject_.problem.dims).first(op_.signature().dims.size()),
+        {}, &DimSpec::default_extent, &Dim::extent);
+    if (keeps_example && has_usual_sizes && std::ranges::max(given) < static_cast<double>(limit)) {
       return copy(example_->tensor(), tensor_);
     }
     const bool is_sorted = given.size() > 2 && std::ranges::is_sorted(given);
     write([&](std::int64_t position, std::uint64_t bits) {
       if (const double marker = example_ ? example_->at(bits >> 32) : 0; marker < 0) return marker;
+      if (position + 1 == tensor_.size()) return static_cast<double>(limit - 1);
       if (!is_sorted) return static_cast<double>(bits % limit);
       return std::floor(static_cast<double>(position) * static_cast<double>(limit) /
                         static_cast<double>(tensor_.size()));

@@ -5,6 +5,8 @@ from .graph import F16, HALVES
 _BROADCAST = "sums the gradient of a broadcast in 16 bits"
 _SCATTER = "adds duplicates in 16 bits"
 _FILTER = "sums the weight gradient over the batch in f16"
+_WINDOWS = "adds overlapping windows in f16"
+_SIGMOID = "sigmoid's exponential overflows f16, so silu(-12) is zero"
 
 # Rows are a graph, a kernel, the dtypes affected, and the cause.
 PEER_FAULTS = [
@@ -12,6 +14,10 @@ PEER_FAULTS = [
     ("layer_norm_backward", "fused", HALVES, "sums the parameters' gradients in 16 bits"),
     ("conv2d_backward", "eager", [F16], _FILTER),
     ("conv2d_backward", "torch.compile", [F16], _FILTER),
+    ("conv_transpose2d", "eager", [F16], _WINDOWS),
+    ("conv_transpose2d", "torch.compile", [F16], _WINDOWS),
+    ("swiglu", "JAX", [F16], _SIGMOID),
+    ("swiglu_backward", "JAX", [F16], _SIGMOID),
     ("embedding_backward", "eager", HALVES, _SCATTER),
     ("embedding_backward", "JAX", HALVES, _SCATTER),
     ("cumsum", "JAX", HALVES, "keeps partial sums in 16 bits"),

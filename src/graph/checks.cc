@@ -133,11 +133,11 @@ Delivery OutputCheck::check(const Block& block, Scratch& scratch) {
                                  : 1;
   std::vector<Note> notes;
   std::size_t listed = 0;
-  for (std::int64_t i = 0; i < count && (has_suspects || least_share < 1); ++i) {
-    const double error = std::abs(got[i] - truth[0][i]);
-    const bool is_plain = weights[i] > 0;
-    if (is_plain && error <= least_share * bounds[i]) continue;
-    if (is_plain && error <= bounds[i] && !wants_all && ++listed > Comparison::kWorstKept) continue;
+  for (std::int64_t i = 0; has_suspects || least_share < 1; ++i) {
+    i = find_suspect(got, truth[0], bounds, least_share, i, count);
+    if (i == count) break;
+    const bool is_right = weights[i] > 0 && std::abs(got[i] - truth[0][i]) <= bounds[i];
+    if (is_right && !wants_all && ++listed > Comparison::kWorstKept) continue;
     const double bound = std::isfinite(truth[0][i]) ? bounds[i] : variances[i];
     notes.push_back(
         rule_on({block.box.position_of(i, result_.shape()), got[i], truth[0][i], bound}, sums));

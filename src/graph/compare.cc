@@ -97,7 +97,7 @@ void name_arithmetic(const BoundReference& reference, const Call& call, const Cr
 // Errors that all elements share set the resolution, and only samples show those. Evenly spread
 // tiles do for a large call.
 void add_resolution(Trial& trial, Comparison& comparison) {
-  constexpr double kLeastWork = 1e5;
+  constexpr double kLeastWork = 3e4;
   constexpr double kShare = 1.0 / 512;
   const double work = trial.schedule(Detail::variances).work;
   const auto step = static_cast<std::int64_t>(work / std::max(kLeastWork, kShare * work)) + 1;

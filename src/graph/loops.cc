@@ -453,6 +453,24 @@ ErrorSums measure_lanes(const Tolerance& given, std::int64_t count, Uncertain tr
           non_finite, {static_cast<double>(count), x, y, xx, yy, xy}};
 }
 
+std::int64_t find_suspect_lanes(const double* got, const double* values, const double* bounds,
+                                double share, std::int64_t first, std::int64_t count) {
+  constexpr hn::ScalableTag<double> kDouble{};
+  constexpr std::int64_t kLanes = hn::MaxLanes(kDouble);
+  for (; first + kLanes <= count; first += kLanes) {
+    const auto error =
+        hn::Abs(hn::LoadU(kDouble, got + first) - hn::LoadU(kDouble, values + first));
+    const auto most = hn::Set(kDouble, share) * hn::LoadU(kDouble, bounds + first);
+    if (!hn::AllTrue(kDouble, hn::And(error <= most, most < hn::Set(kDouble, kInfinity)))) break;
+  }
+  for (; first < count; ++first) {
+    if (!(std::abs(got[first] - values[first]) <= share * bounds[first] &&
+          is_finite(bounds[first])))
+      break;
+  }
+  return first;
+}
+
 }  // namespace opsweep::graph::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -470,6 +488,7 @@ HWY_EXPORT(max_rows_lanes);
 HWY_EXPORT(narrow_scaled_lanes);
 HWY_EXPORT(dot_lanes);
 HWY_EXPORT(measure_lanes);
+HWY_EXPORT(find_suspect_lanes);
 
 void widen_rows(DType dtype, const std::byte* from, double* to, CopyLoop inner, CopyLoop outer) {
   HWY_DYNAMIC_DISPATCH(widen_rows_lanes)(dtype, from, to, inner, outer);
@@ -522,6 +541,11 @@ double dot(const double* a, const double* b, std::int64_t count) {
 ErrorSums measure(const Tolerance& tolerance, std::int64_t count, Uncertain truth,
                   const double* got, double* bounds, double* weights) {
   return HWY_DYNAMIC_DISPATCH(measure_lanes)(tolerance, count, truth, got, bounds, weights);
+}
+
+std::int64_t find_suspect(const double* got, const double* values, const double* bounds,
+                          double share, std::int64_t first, std::int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(find_suspect_lanes)(got, values, bounds, share, first, count);
 }
 
 void ErrorSums::add(const ErrorSums& other) {

@@ -113,6 +113,10 @@ struct ErrorSums {
 ErrorSums measure(const Tolerance& tolerance, std::int64_t count, Uncertain truth,
                   const double* got, double* bounds, double* weights);
 
+/// The first element from `first` on that is not within this share of its bound, or else `count`.
+std::int64_t find_suspect(const double* got, const double* values, const double* bounds,
+                          double share, std::int64_t first, std::int64_t count);
+
 /// Well mixed bits, and from their upper half a number from -1 to 1.
 inline std::uint64_t mix(std::uint64_t bits) {
   bits = (bits ^ bits >> 32) * 0x9E3779B97F4A7C15;

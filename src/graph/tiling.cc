@@ -1,6 +1,7 @@
 #include "graph/tiling.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "support/integers.h"
 
@@ -10,6 +11,7 @@ namespace {
 // For all tiles. Memory is that of one tile, in doubles.
 struct Estimate {
   double work = 0;
+  double product_work = 0;
   /// What each tile writes and reads again.
   double cached = 0;
   /// The operands of products, which OpenBLAS takes through the cache by itself.
@@ -52,27 +54,47 @@ class Tiler {
   Tiler(const Model& model, Detail detail, Stage& stage)
       : model_(model), detail_(detail), stage_(stage), room_(detail == Detail::variances ? 1 : 4) {}
 
+  // Divides one axis after another, and keeps the best tile on that way.
   std::optional<NodeId> choose() {
-    stage_.tile = stage_.space;
+    constexpr int kMostStepsWithoutGain = 2;
+    Shape best_tile = stage_.tile = stage_.space;
     const Estimate whole = estimate();
-    Estimate now = whole;
-    while (now.cached > kCache * room_ || is_too_large(now)) {
-      if (!divide(now)) break;
+    Estimate best = whole;
+    for (int steps = 0; best.cached > kCache * room_ || best.work > kWorthThreads * best.tiles;) {
+      std::optional<Estimate> next = divide();
+      if (!next) break;
+      if (score(*next) < score(best)) {
+        best = std::move(*next);
+        best_tile = stage_.tile;
+        steps = 0;
+      } else if (++steps == kMostStepsWithoutGain) {
+        break;
+      }
     }
-    stage_.work = now.work;
-    stage_.bytes_per_thread = now.memory() * sizeof(double);
-    return is_too_large(now) ? largest_member() : repeated_member(whole, now);
+    stage_.tile = best_tile;
+    stage_.work = best.work;
+    stage_.bytes_per_thread = best.memory() * sizeof(double);
+    return excess(best) > 1 ? largest_member() : repeated_member(whole, best);
   }
 
  private:
-  static constexpr double kCache = 48 << 10;
+  static constexpr double kWorthThreads = 1e5;
+  static constexpr double kCache = 64 << 10;
   static constexpr double kMostCached = 1 << 20;
-  static constexpr double kMostPacked = 1 << 23;
+  static constexpr double kMostPacked = 1 << 24;
 
   [[nodiscard]] const Node& member(std::size_t i) const { return model_.graph[stage_.members[i]]; }
   [[nodiscard]] double planes(NodeId id) const { return planes_of(model_.roundings[id], detail_); }
-  [[nodiscard]] bool is_too_large(const Estimate& cost) const {
-    return cost.cached > kMostCached * room_ || cost.packed > kMostPacked * room_;
+  // Its memory over the limit.
+  [[nodiscard]] double excess(const Estimate& cost) const {
+    return std::max(cost.cached / kMostCached, cost.packed / kMostPacked) / room_;
+  }
+  // The work, weighted for leaving the cache, for idle threads and for memory past the limit.
+  [[nodiscard]] double score(const Estimate& cost) const {
+    const double spilled = std::clamp(std::log2(cost.cached / (kCache * room_)), 0.0, 4.0);
+    const double idle = cost.work > kWorthThreads * cost.tiles ? 1 / cost.tiles : 0;
+    return (cost.work + 0.15 * spilled * (cost.work - cost.product_work)) * (1 + idle) *
+           (excess(cost) > 1 ? 2 * excess(cost) : 1);
   }
   [[nodiscard]] bool may_be_stored(std::size_t i) const {
     if (is_leaf(member(i).primitive) || member(i).primitive == Primitive::view) return false;
@@ -112,7 +134,11 @@ class Tiler {
         if (node.primitive == Primitive::contraction) {
           const bool is_kept =
               next_boxes_[i] && read == operand_box(graph, node, *next_boxes_[i], k);
-          cost.work += times * count * (is_kept ? 0.3 + 1.2 / run : 1.5);
+          // OpenBLAS copies even an operand that is kept, which is slow unless it is in the cache.
+          const double packing =
+              times * count * ((count > 4 * kCache ? 1.5 : 0.5) + (is_kept ? 1 / run : 1));
+          cost.work += packing;
+          cost.product_work += packing;
           cost.packed += count * (planes(node.operands[k]) + 1);
         } else {
           elements = std::max(elements, count);
@@ -122,6 +148,8 @@ class Tiler {
       cost.own_work[i] =
           times * (elements * work_per_element(node) + (is_heavy(node) ? results : 0));
       cost.work += cost.own_work[i] + times * kWorkPerCall;
+      if (node.primitive == Primitive::contraction)
+        cost.product_work += times * elements * work_per_element(node);
       if (node.primitive == Primitive::merge) {
         cost.packed += scratch;
       } else {
@@ -142,28 +170,21 @@ class Tiler {
     return cost;
   }
 
-  // Along the axis that adds the least work, and the outermost of equals.
-  bool divide(Estimate& now) {
-    constexpr double kWorthThreads = 3e5;
-    const bool wants_threads = now.work > kWorthThreads * now.tiles && now.tiles < 16;
-    const double growth = is_too_large(now) ? 1.7
-                          : !wants_threads  ? 1.06
-                          : now.tiles < 4   ? 1.3
-                                            : 1.12;
-    std::optional<std::pair<std::size_t, Estimate>> best;
+  // Along the axis that scores best, and the outermost of equals.
+  std::optional<Estimate> divide() {
+    std::optional<Estimate> best;
+    std::size_t axis = 0;
     for (std::size_t d = 0; d < stage_.tile.size(); ++d) {
       if (stage_.tile[d] == 1) continue;
       const std::int64_t size = std::exchange(stage_.tile[d], divided(stage_.tile[d]));
       Estimate cost = estimate();
       stage_.tile[d] = size;
-      const bool shrinks = cost.cached < 0.95 * now.cached || cost.memory() < 0.9 * now.memory();
-      const double most = best ? 0.99 * best->second.work : growth * now.work;
-      if (shrinks && cost.work < most) best.emplace(d, std::move(cost));
+      if (best && score(cost) > 0.99 * score(*best)) continue;
+      best = std::move(cost);
+      axis = d;
     }
-    if (!best) return false;
-    stage_.tile[best->first] = divided(stage_.tile[best->first]);
-    now = std::move(best->second);
-    return true;
+    if (best) stage_.tile[axis] = divided(stage_.tile[axis]);
+    return best;
   }
 
   // That which reads the most even for a single result. A reduction goes before all others.

@@ -1,5 +1,6 @@
 #include "workers/protocol.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -124,6 +125,13 @@ bool send_line(int socket, std::string line) {
   line += '\n';
   for (std::string_view rest = line; !rest.empty();) {
     const ssize_t sent = send(socket, rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (sent < 0 && errno == EAGAIN) {
+      // The engine's end does not block, and a graph can be larger than the socket's buffer.
+      constexpr int kMostMilliseconds = 300'000;
+      pollfd writable{socket, POLLOUT, 0};
+      if (poll(&writable, 1, kMostMilliseconds) == 0) return false;
+      continue;
+    }
     if (sent < 0 && errno != EINTR) return false;
     if (sent > 0) rest.remove_prefix(static_cast<std::size_t>(sent));
   }

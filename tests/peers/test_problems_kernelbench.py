@@ -130,6 +130,11 @@ def test_shrink_lowers_the_sizes(opsweep):
     assert re.search("rows=[12] width=3[3-5] ", json.loads(done.out)["case"])
 
 
+def test_a_graph_that_is_larger_than_a_socket_buffer(opsweep):
+    first = problem("return torch.stack([x * i for i in range(2000)])", "rows = 1\nwidth = 2")
+    assert verify(opsweep, first, "torch", "--suite", "example").status == 0
+
+
 def test_an_ordinary_backend_can_take_a_problem(opsweep):
     backend = write("b.py", "framework = 'torch'\ndef my_problem_7(x, **sizes): return x.relu()")
     assert verify(opsweep, problem("return x.relu()"), backend).status == 0

@@ -1,4 +1,4 @@
-"""Checks each KernelBench problem against itself, at reduced sizes, on the CPU.
+"""Checks each KernelBench problem against itself, at reduced sizes.
 
     python benchmarks/kernelbench.py PATH/TO/KernelBench [--levels 1 2] [--match Softmax]
 
@@ -43,18 +43,24 @@ def results_of(model: Any, inputs: list[Any]) -> list[Any]:
         return flatten(own(*arguments))
 
 
+def inputs_of(sample: Any, dtype: Any, device: str) -> list[Any]:
+    inputs: list[Any] = sample.reference.arguments([x.to(device) for x in sample.cast(dtype)])[0]
+    return inputs
+
+
 def verdict(results: list[Any], model: Any, inputs: list[Any]) -> opsweep.Result:
     return opsweep.verify_result(results, model, inputs, raise_exception=False)
 
 
-def measure(file: Path, max_elements: int) -> tuple[dict[str, str], list[str]]:
+def measure(file: Path, max_elements: int, device: str) -> tuple[dict[str, str], list[str]]:
     """The outcome of each check, and remarks on those that did not go as they should."""
     try:
         problem = KernelBenchProblem(file, ())
         reduced = problem.fit(max_elements)
         sample = problem.sample(problem.defaults | reduced)
         model: Any = sample.reference.function
-        inputs, _ = sample.reference.arguments(sample.cast(torch.float32))
+        inputs = inputs_of(sample, torch.float32, device)
+        model.to(device)
         results = results_of(model, inputs)
         same = verdict(results, model, inputs)
         scaled = verdict([1.01 * y for y in results], model, inputs)
@@ -68,7 +74,7 @@ def measure(file: Path, max_elements: int) -> tuple[dict[str, str], list[str]]:
         outcomes["f32 + 0.01"] = verdict([y + 0.01 for y in results], model, inputs).status
         largest = max(each.abs().max() for each in results)
         remarks.append(f"f32: the result's largest magnitude is {largest:.2g}")
-    inputs, _ = sample.reference.arguments(sample.cast(torch.bfloat16))
+    inputs = inputs_of(sample, torch.bfloat16, device)
     try:
         narrow = verdict(results_of(model.bfloat16(), inputs), model, inputs)
         outcomes["bf16"] = narrow.status
@@ -86,6 +92,7 @@ def main() -> None:
     parser.add_argument("--levels", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--match", default="", help="only the files whose names contain this")
     parser.add_argument("--max-elements", type=int, default=1 << 16)
+    parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     torch.set_grad_enabled(False)
     inner = options.checkout / "KernelBench"
@@ -99,7 +106,7 @@ def main() -> None:
         sharp = 0
         for file in sorted(files, key=lambda each: each.name.partition("_")[0].zfill(4)):
             start = time.perf_counter()
-            outcomes, remarks = measure(file, options.max_elements)
+            outcomes, remarks = measure(file, options.max_elements, options.device)
             for check, outcome in outcomes.items():
                 totals.setdefault(check, Counter())[outcome] += 1
             sharp += (outcomes["f32"], outcomes.get("f32 x 1.01")) == ("pass", "fail")

@@ -10,6 +10,9 @@ WHEEL = build-wheel/dist/opsweep-*.whl
 PYTHON_VERSION = $(shell python3 -c 'import sysconfig; print(sysconfig.get_python_version())')
 BUILD_REQUIRES = import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")
 C_SOURCES = $(shell git ls-files '*.h' '*.c' '*.cc' '*.cu' '*.cuh')
+# In a build folder, with options for pip.
+build_wheel = rm -f $(WHEEL) && .venv/bin/pip wheel --quiet --no-deps --no-build-isolation \
+  --wheel-dir $(dir $(WHEEL)) --config-settings build-dir=$(1) $(2) .
 # Into an environment, with extras. Its version alone would not tell pip that the wheel has changed.
 install_wheel = $(1)/bin/pip install --quiet --force-reinstall --no-deps $(WHEEL) && \
   $(1)/bin/pip install --quiet $$(echo $(WHEEL))'$(2)'
@@ -19,8 +22,8 @@ catch_and_explain = $(CC) -shared -fPIC -O2 -Iinclude examples/$(1).c -lm -o bui
   { build/opsweep run $(2) --backend build/$(1).so --db build/demo.db > /dev/null; [ $$? = 1 ]; } && \
   build/opsweep explain --db build/demo.db
 
-.PHONY: bench build clean command demo docs format gpu-bundle gpu-check install lint test test-build \
-  test-peers test-sanitized test-ttnn venv wheel
+.PHONY: bench build clean command demo demo-operators demo-verify docs format gpu-bundle gpu-check \
+  install lint test test-build test-peers test-sanitized test-ttnn venv wheel
 
 # With every plug-in whose libraries are here. Those for CUDA take minutes.
 build: command
@@ -37,9 +40,7 @@ install: build
 # The command and the Python package, in .venv.
 venv: .venv/ready
 	scripts/install-packages build
-	rm -f $(WHEEL)
-	.venv/bin/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir $(dir $(WHEEL)) \
-	  --config-settings build-dir=build-wheel .
+	$(call build_wheel,build-wheel)
 	$(call install_wheel,.venv,$(EXTRAS))
 
 # In dist/, for this Python on machines that have none of the build's libraries.
@@ -49,13 +50,31 @@ wheel: .venv/ready
 	scripts/make-wheel .venv build-package dist \
 	  --config-settings cmake.define.OPSWEEP_WITH_OPENBLAS=ON
 
-demo: command
+demo: demo-operators demo-verify
+
+demo-operators: command
 	build/opsweep run bundled:sharded_backward --profile strict --db build/demo.db
 	@printf '\nThe native kernels pass. Now two kernels from examples/ that are wrong.\n\n'
 	@$(call catch_and_explain,sharded,bundled:sharded_backward --suite exponential --set dtype=bf16)
 	@echo
 	@$(call catch_and_explain,plugin,celu_bw)
 	@build/opsweep report --html build/demo.html --db build/demo.db
+
+# conda-forge has a build of PyTorch for the CPU, which is a tenth of the size of PyPI's.
+DEMO_PYTHON = .peers/$(if $(shell command -v micromamba),python,pypi)
+demo-verify: WHEEL = build-demo/dist/opsweep-*.whl
+demo-verify: .venv/ready $(DEMO_PYTHON)/ready
+	scripts/install-packages build
+	$(call build_wheel,build-demo,--config-settings cmake.define.OPSWEEP_CUDA=OFF)
+	$(call install_wheel,$(DEMO_PYTHON))
+	@printf '\nNow two fused kernels, against their PyTorch reference.\n\n'
+	$(DEMO_PYTHON)/bin/python examples/fused_rms_norm.py
+
+.peers/pypi/ready: .venv/ready
+	@echo "Installing PyTorch from PyPI into $(@D)"
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet torch
+	touch $@
 
 # The operator reference, and the Python docstrings and stubs.
 docs: test-build
@@ -174,4 +193,4 @@ format: test-build
 	.venv/bin/deno fmt --quiet
 
 clean:
-	rm -rf build build-wheel build-ttnn build-gpu build-bench build-package dist .venv .peers .ttnn .gpu
+	rm -rf build build-wheel build-demo build-ttnn build-gpu build-bench build-package dist .venv .peers .ttnn .gpu

@@ -227,8 +227,9 @@ void OutputCheck::conclude(const std::function<double()>& input_size) {
                                   100 * *resolution_, name));
   } else if (is_zero && errors.count > 0 &&
              errors.widest > input_size() / 4 + 2 * tolerance_.floor) {
-    judge_.leave_open(fmt::format(
-        "{} should be zero, but rounding could explain values up to {:.3g}", name, errors.widest));
+    judge_.leave_open(
+        fmt::format("rounding could explain values of {} up to {:.3g}, far above the true ones",
+                    name, errors.widest));
   }
 }
 

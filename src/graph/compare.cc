@@ -63,12 +63,15 @@ Attempt judge(Trial& trial) {
 }
 
 // For a question beside the verdict, which must not take much longer than the verdict did.
-bool would_pass(const BoundReference& reference, const Call& call, Criteria criteria) {
+bool would_pass(const BoundReference& reference, const Call& call, Criteria criteria,
+                double most_sampled_work = HUGE_VAL) {
   criteria.may_stop_early = true;
   criteria.lists_closest = false;
   Trial trial(reference, call, std::move(criteria));
   const Attempt quick = trial.run(Detail::variances);
-  return quick.has_passed() || (quick.worst_share < kBeyondSamples && judge(trial).has_passed());
+  if (quick.has_passed()) return true;
+  return quick.worst_share < kBeyondSamples &&
+         trial.schedule(Detail::variances).work <= most_sampled_work && judge(trial).has_passed();
 }
 
 void name_arithmetic(const BoundReference& reference, const Call& call, const Criteria& criteria,
@@ -87,7 +90,7 @@ void name_arithmetic(const BoundReference& reference, const Call& call, const Cr
     if (failure.pure_scale && !(truncates && failure.pure_scale < 0)) continue;
     Criteria wider = criteria;
     wider.arithmetic.push_back(guess);
-    if (!would_pass(reference, call, wider)) continue;
+    if (!would_pass(reference, call, wider, kMostWorkSampledWhole / 4)) continue;
     failure.comparison.reason +=
         fmt::format("; right if {} (arithmetic {})", describe(guess), to_string(guess));
     return;

@@ -1,5 +1,20 @@
-from manual import follow, needs_a_peer
+from manual import ROOT, blocks, follow, needs_a_peer, shell
 
 
 def test_the_commands_for_peers(tmp_path):
-    assert follow("README.md", tmp_path, needs_a_peer) >= 2
+    assert follow("README.md", tmp_path, needs_a_peer) >= 3
+
+
+def test_the_demo_catches_and_explains_the_same_kernel(tmp_path):
+    recipe = shell(f"make -C {ROOT} --dry-run demo", tmp_path).stdout
+    assert "python examples/fused_rms_norm.py" in recipe
+    demo = shell(f"python {ROOT}/examples/fused_rms_norm.py", tmp_path)
+    assert demo.returncode == 0, demo.stdout
+    [cause] = [
+        x for x in blocks("README.md", "console")[0][1].splitlines() if x.startswith("Cause")
+    ]
+    assert cause in demo.stdout
+
+
+def test_the_page_on_verifying(tmp_path):
+    assert follow("docs/verify.md", tmp_path) == 3

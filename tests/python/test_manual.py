@@ -20,7 +20,7 @@ def test_the_readme(tmp_path):
 
 def test_the_readme_shows_what_the_demo_prints(tmp_path):
     recipe = shell(
-        f"make -C {ROOT} --dry-run --no-print-directory --old-file=command demo", tmp_path
+        f"make -C {ROOT} --dry-run --no-print-directory --old-file=command demo-operators", tmp_path
     )
     (tmp_path / "build").mkdir()
     for name in ("examples", "include", "build/opsweep"):
@@ -42,7 +42,7 @@ def test_the_example_of_ci(tmp_path):
     workflow = (ROOT / "examples/github-actions.yml").read_text()
     steps = re.findall(r"^( +)run: \|\n((?:\1 .*\n)+)", workflow, re.MULTILINE)
     sweep, report = (textwrap.dedent(text) for _, text in steps if "--db" in text)
-    (tmp_path / "kernels.py").write_text(blocks("README.md", "python")[0][1])
+    (tmp_path / "kernels.py").write_text(blocks("README.md", "python")[1][1])
     for part in range(1, 5):
         done = shell(f"PART={part}\n{sweep}", tmp_path)
         assert done.returncode == 0, done.stdout

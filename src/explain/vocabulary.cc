@@ -70,7 +70,7 @@ const InputKey* Vocabulary::input_key(std::string_view name) const {
 // The exact spelling comes first, since one operator may have a dimension N and another an n.
 std::optional<Fact> Vocabulary::find(std::string_view name) const {
   if (dimensions_.contains(name)) return Fact{"", std::string(name)};
-  const Fact fact = split_name(name);
+  Fact fact = split_name(name);
   if (!fact.operand.empty()) {
     const bool exists =
         operands_.contains(fact.operand) && find_among(operand_facts_, fact.name) != nullptr;

@@ -128,8 +128,10 @@ Problem Operator::infer(const GivenOperands& given, const Attributes& values) co
 
 std::vector<DefaultSuite> Operator::default_sweep() const {
   std::vector<std::string> dtypes;
+  dtypes.reserve(signature_.dtypes.size());
   for (const DType dtype : signature_.dtypes) dtypes.emplace_back(to_string(dtype));
   std::vector<DefaultSuite> suites;
+  suites.reserve(signature_.dims.size());
   for (const DimSpec& dim : signature_.dims) {
     suites.push_back({"shapes",
                       {{"dtype", dtypes},

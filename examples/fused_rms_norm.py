@@ -4,26 +4,27 @@ python examples/fused_rms_norm.py
 """
 
 import torch
+from torch import Tensor
 
 import opsweep
 
 BLOCK = 64
 
 
-def rms_norm(x, w):
+def rms_norm(x: Tensor, w: Tensor) -> Tensor:
     return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6) * w
 
 
-def fused(x, w, columns):
+def fused(x: Tensor, w: Tensor, columns: int) -> Tensor:
     squares = x[:, :columns].float().pow(2).sum(-1, keepdim=True)
     return (x * torch.rsqrt(squares / x.shape[1] + 1e-6) * w).to(x.dtype)
 
 
-def right(x, w):
+def right(x: Tensor, w: Tensor) -> Tensor:
     return fused(x, w, x.shape[1])
 
 
-def wrong(x, w):
+def wrong(x: Tensor, w: Tensor) -> Tensor:
     """Its loop over blocks rounds down, and so leaves a last partial block out of the sum."""
     return fused(x, w, x.shape[1] // BLOCK * BLOCK)
 

@@ -1,4 +1,4 @@
-"""A part of benchmarks/graph_catch_rates.py: each graph's sound kernels pass, and its faults fail."""
+"""A part of benchmarks/graph_catch_rates.py: sound kernels pass, and planted faults fail."""
 
 import pytest
 from graph_set import GRAPHS

@@ -50,8 +50,8 @@ def load(path: Path) -> Functions:
         sys.path[:], state = pickle.loads(path.read_bytes())
         packages, snapshot, chosen, name, pickled = pickle.loads(state)
         Restorer(Objects(packages)).restore(snapshot)
-        functions: Functions
-        functions, definitions = pickle.loads(pickled)
+        loaded: tuple[Functions, list[catalog.Definition]] = pickle.loads(pickled)
+        functions, definitions = loaded
         catalog.defined.update((each.name, each) for each in definitions)
         settings.apply(chosen, functions.framework)
     except StateError as error:

@@ -52,7 +52,7 @@ def verify(
     from opsweep._operators.from_example import subject_of
 
     _sweep.check_options(options)
-    references = list(reference) if isinstance(reference, list | tuple) else [reference]
+    references: list[Any] = list(reference) if isinstance(reference, list | tuple) else [reference]
     try:
         subject = subject_of(kernel, references, args, kwargs, dims, sizes, _dtype_names(dtypes))
         name = str(getattr(kernel, "__name__", type(kernel).__name__))

@@ -14,7 +14,7 @@ DimId id_of(const Signature& signature, const std::string& name) {
   return std::ranges::find(signature.dims, name, &DimSpec::name) - signature.dims.begin();
 }
 
-// An axis that has an extent for a name gets a dimension of its own.
+// An axis that has an extent for a name gets an unnamed dimension.
 OperandSpec operand_with(const Signature& signature, const std::vector<std::string>& names,
                          const std::optional<Shape>& given, Problem& problem) {
   std::vector<DimId> axes;
@@ -22,7 +22,7 @@ OperandSpec operand_with(const Signature& signature, const std::vector<std::stri
     std::optional<std::int64_t> extent = extent_in_name(name);
     if (is_derived_dim(name) && given && given->size() == names.size())
       extent = (*given)[axes.size()];
-    axes.push_back(extent ? problem.add_dims({*extent}).axes[0] : id_of(signature, name));
+    axes.push_back(extent ? problem.unnamed_dim(*extent) : id_of(signature, name));
   }
   return problem.operand_of(axes);
 }

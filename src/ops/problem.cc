@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "opsweep/error.h"
 
 namespace opsweep {
@@ -15,6 +17,13 @@ OperandSpec Problem::add_dims(const Shape& shape) {
     dims.push_back({.extent = extent});
   }
   return operand;
+}
+
+DimId Problem::unnamed_dim(std::int64_t extent) {
+  const auto fits = [&](const Dim& dim) { return dim.name.empty() && dim.extent == extent; };
+  const DimId found = std::ranges::find_if(dims, fits) - dims.begin();
+  if (found == dims.size()) dims.push_back({.extent = extent});
+  return found;
 }
 
 OperandSpec Problem::operand_of(std::vector<DimId> axes) const {

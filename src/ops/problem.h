@@ -58,6 +58,8 @@ struct Problem {
   [[nodiscard]] std::int64_t ranks() const { return mesh ? mesh->mesh.size() : 0; }
   /// Adds an unnamed dimension for each size, and returns an operand that has them all.
   OperandSpec add_dims(const Shape& shape);
+  /// An unnamed dimension of that extent, which is added if there is none.
+  DimId unnamed_dim(std::int64_t extent);
   /// An operand with those dimensions in full.
   [[nodiscard]] OperandSpec operand_of(std::vector<DimId> axes) const;
 };

@@ -25,13 +25,13 @@ std::string key_of(const Signature& signature, const Problem& problem) {
   return key;
 }
 
-// An axis that has turned out to differ from its dimension gets one of its own.
+// An axis that has turned out to differ from its dimension gets an unnamed one.
 void set_shape(Problem& problem, OperandSpec& operand, const Shape& shape) {
   if (operand.shape.size() != shape.size()) operand = problem.add_dims(shape);
   for (std::size_t d = 0; d < shape.size(); ++d) {
     if (operand.shape[d] == shape[d]) continue;
     operand.shape[d] = shape[d];
-    operand.axes[d] = problem.add_dims({shape[d]}).axes[0];
+    operand.axes[d] = problem.unnamed_dim(shape[d]);
   }
 }
 

@@ -36,6 +36,14 @@ const Schedule& Trial::schedule(Detail detail) {
   return schedules_.at(detail);
 }
 
+bool Trial::fits_in_memory(Detail detail) {
+  // Asking for the limit takes longer than a small case does.
+  constexpr double kSurelyFree = 1 << 26;
+  const Schedule& plan = schedule(detail);
+  const double bytes = plan.peak_stored_bytes + plan.peak_bytes_per_thread * thread_count();
+  return bytes < kSurelyFree || bytes < static_cast<double>(usable_memory_bytes()) / 2;
+}
+
 double Trial::largest_input() const {
   double largest = 0;
   std::array<double, kChunkElements> values{};
@@ -46,7 +54,8 @@ double Trial::largest_input() const {
       read_plain(input, first, count, plain.data());
       widen_plain(input.dtype(), plain.data(), count, values.data());
       for (const double value : std::span(values).first(count)) {
-        if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+        // Lower values are those of a mask.
+        if (std::isfinite(value) && value > -1e4) largest = std::max(largest, std::abs(value));
       }
     });
   }
@@ -56,10 +65,7 @@ double Trial::largest_input() const {
 Attempt Trial::run(Detail detail, const std::function<bool(const Tile&)>& wants,
                    ErrorMap* error_map) {
   const Schedule& plan = schedule(detail);
-  if (plan.peak_stored_bytes + plan.peak_bytes_per_thread * thread_count() >
-      static_cast<double>(usable_memory_bytes())) {
-    throw std::bad_alloc();
-  }
+  if (!fits_in_memory(detail)) throw std::bad_alloc();
   Criteria criteria = criteria_;
   criteria.error_map = error_map;
   Judge judge(call_, criteria);

@@ -30,7 +30,10 @@ class Trial {
   [[nodiscard]] const Model& model() const { return model_; }
   const Schedule& schedule(Detail detail);
 
-  /// `wants` leaves tiles out, and `error_map` records every element.
+  [[nodiscard]] bool fits_in_memory(Detail detail);
+
+  /// Throws std::bad_alloc unless it fits. `wants` leaves tiles out, and `error_map` records every
+  /// element.
   Attempt run(Detail detail, const std::function<bool(const Tile&)>& wants = {},
               ErrorMap* error_map = nullptr);
   /// For the tile that holds this element alone.

@@ -36,6 +36,7 @@ Attempt judge_with_samples(Trial& trial) {
   Attempt quick = trial.run(Detail::variances);
   const Comparison& found = quick.comparison;
   if (!found.kind || found.kind == Kind::unwritten) return quick;
+  if (quick.worst_share > kBeyondSamples && !trial.fits_in_memory(Detail::samples)) return quick;
   const bool is_large = trial.schedule(Detail::variances).work > kMostWorkSampledWhole;
   if (is_large && found.wrong > 0 &&
       trial.run_around(found.worst[0], Detail::samples).comparison.wrong > 0) {
@@ -54,6 +55,7 @@ Attempt judge(Trial& trial) {
   const int depth = depth_of(trial.model().graph);
   const bool is_coarse = first.has_passed() && first.comparison.resolution > kCoarse;
   if (!(first.is_open() && depth >= kLeastDepth) && !(is_coarse && depth >= kDeep)) return first;
+  if (!trial.fits_in_memory(Detail::deep)) return first;
   Attempt deep = trial.run(Detail::deep);
   // Samples may miss a rare event, so a few elements just past such a bound prove nothing.
   const Comparison& found = deep.comparison;
@@ -71,7 +73,8 @@ bool would_pass(const BoundReference& reference, const Call& call, Criteria crit
   const Attempt quick = trial.run(Detail::variances);
   if (quick.has_passed()) return true;
   return quick.worst_share < kBeyondSamples &&
-         trial.schedule(Detail::variances).work <= most_sampled_work && judge(trial).has_passed();
+         trial.schedule(Detail::variances).work <= most_sampled_work &&
+         trial.fits_in_memory(Detail::samples) && judge(trial).has_passed();
 }
 
 void name_arithmetic(const BoundReference& reference, const Call& call, const Criteria& criteria,

@@ -221,7 +221,8 @@ class Evaluator {
       ++turn;
       turn.notify_all();
     };
-    parallel_ranges(tasks, 1, [&](std::int64_t first_share, std::int64_t /*end*/) {
+    const std::int64_t grain = has_products ? divide_up(tasks + 1, kMostOpenBlasCallers) : 1;
+    parallel_ranges(tasks, grain, [&](std::int64_t first_share, std::int64_t /*end*/) {
       std::optional<OpenBlasThreads> one_thread;
       if (has_products) one_thread.emplace(1);
       TileEvaluator evaluator(context_, stage);

@@ -7,6 +7,9 @@
 /// throws Error if it cannot be loaded.
 namespace opsweep {
 
+/// OpenBLAS has a fixed table of buffers, which Debian sizes for this many threads.
+inline constexpr int kMostOpenBlasCallers = 64;
+
 void* openblas_symbol(const char* name);
 
 template <class Function>

@@ -21,8 +21,6 @@ namespace {
 // From this order on, a batch with fewer matrices than threads is solved one matrix at a time, by
 // multithreaded OpenBLAS.
 constexpr std::int64_t kSmallestSharedOrder = 512;
-// OpenBLAS has a fixed table of buffers, which Debian sizes for this many threads.
-constexpr std::int64_t kMostCallers = 64;
 
 // The side of the squares in which matrices are copied.
 template <class T>
@@ -159,7 +157,7 @@ void solve_with_lapack(const Arguments& args) {
     parallel_ranges(threads, 1, [](std::int64_t, std::int64_t) {});
     return solve_range(args, 0, args.batch, threads);
   }
-  const std::int64_t grain = divide_up(args.batch, kMostCallers);
+  const std::int64_t grain = divide_up(args.batch, kMostOpenBlasCallers);
   parallel_ranges_rethrowing(args.batch, grain, [&](std::int64_t begin, std::int64_t end) {
     solve_range(args, begin, end, 1);
   });

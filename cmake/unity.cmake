@@ -21,10 +21,10 @@ function(compile_by_folder target)
   endforeach()
 endfunction()
 
-# After compile_by_folder, makes one unit of these folders. Their subfolders are not included.
+# After compile_by_folder, makes one unit of these folders and files, without subfolders.
 function(compile_together unit)
-  foreach(folder IN LISTS ARGN)
-    file(GLOB sources ${folder}/*.cc)
+  foreach(pattern IN LISTS ARGN)
+    file(GLOB sources LIST_DIRECTORIES false ${pattern} ${pattern}/*.cc)
     foreach(source IN LISTS sources)
       get_source_file_property(group ${source} UNITY_GROUP)
       if(group)

@@ -7,7 +7,7 @@ compile_together(native tensor inputs kernels kernels/cpu kernels/cpu/batch_norm
                  kernels/cpu/collectives kernels/cpu/eigh)
 compile_together(families judge ops/batch_norm ops/collectives ops/eigh ops/elementwise
                  ops/elementwise/catalogue)
-compile_together(cases support ops case)
+compile_together(cases support ops ops/*/default_sweep.cc case)
 # Much of the compile time of code without hot loops goes into inlining strings and containers.
 set(less_inlining "$<$<CXX_COMPILER_ID:GNU>:-fno-inline-functions;--param=max-inline-insns-single=15>")
 unit_options(opsweep_kernels families
@@ -41,9 +41,9 @@ list(FILTER engine_sources EXCLUDE REGEX "/cli/main\\.cc$")
 add_library(opsweep_engine STATIC ${engine_sources})
 compile_by_folder(opsweep_engine)
 # Plug-ins link `backends` alone, so it stays a unit of its own.
-compile_together(running plan execute workers cluster store bench)
+compile_together(running plan execute workers store)
 compile_together(diagnosis evidence explain shrink known)
-compile_together(commands replay report cli)
+compile_together(commands cluster bench replay report cli)
 unit_options(opsweep_engine running "$<$<CONFIG:Release>:${less_inlining}>")
 unit_options(opsweep_engine diagnosis $<$<CONFIG:Release>:-O1>)
 unit_options(opsweep_engine commands "$<$<CONFIG:Release>:-O1;${less_inlining}>")

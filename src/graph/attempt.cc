@@ -37,11 +37,9 @@ const Schedule& Trial::schedule(Detail detail) {
 }
 
 bool Trial::fits_in_memory(Detail detail) {
-  // Asking for the limit takes longer than a small case does.
-  constexpr double kSurelyFree = 1 << 26;
   const Schedule& plan = schedule(detail);
   const double bytes = plan.peak_stored_bytes + plan.peak_bytes_per_thread * thread_count();
-  return bytes < kSurelyFree || bytes < static_cast<double>(usable_memory_bytes()) / 2;
+  return bytes < static_cast<double>(usable_memory_bytes()) / 2;
 }
 
 double Trial::largest_input() const {

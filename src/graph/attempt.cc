@@ -5,6 +5,7 @@
 #include <new>
 
 #include "graph/checks.h"
+#include "support/integers.h"
 #include "support/machine.h"
 #include "support/threads.h"
 #include "tensor/chunks.h"
@@ -91,6 +92,29 @@ Attempt Trial::run(Detail detail, const std::function<bool(const Tile&)>& wants,
   attempt.comparison.arithmetic = criteria_.arithmetic;
   attempt.worst_share = std::max(attempt.worst_share, attempt.comparison.worst_error.value_or(0));
   return attempt;
+}
+
+Attempt Trial::run_part(Detail detail, std::int64_t step) {
+  // A product's tiles are large, and a corner of one says as much.
+  constexpr std::int64_t kMostElements = 4096;
+  const Schedule usual = schedule(detail);
+  std::map<std::size_t, std::int64_t> periods;
+  for (Stage& stage : schedules_.at(detail).stages) {
+    if (!stage.output) continue;
+    const std::int64_t taken = divide_up(stage.tile_count(), step);
+    while (element_count(stage.tile) > kMostElements) {
+      std::int64_t& longest = *std::ranges::max_element(stage.tile);
+      longest = divide_up(longest, 2);
+    }
+    // Odd, so that the tiles do not all lie in the same columns.
+    periods[*stage.output] = stage.tile_count() / taken | 1;
+  }
+  Attempt part = run(detail, [&](const Tile& tile) {
+    return tile.number % periods.at(tile.output) ==
+           std::min(periods.at(tile.output), tile.total) / 2;
+  });
+  schedules_.at(detail) = usual;
+  return part;
 }
 
 Attempt Trial::run_around(const Element& element, Detail detail) {

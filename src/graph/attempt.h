@@ -36,6 +36,8 @@ class Trial {
   /// element.
   Attempt run(Detail detail, const std::function<bool(const Tile&)>& wants = {},
               ErrorMap* error_map = nullptr);
+  /// For about one in `step` of each output's tiles, and at least one.
+  Attempt run_part(Detail detail, std::int64_t step);
   /// For the tile that holds this element alone.
   Attempt run_around(const Element& element, Detail detail);
 

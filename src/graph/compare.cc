@@ -107,14 +107,10 @@ void add_resolution(Trial& trial, Comparison& comparison) {
   constexpr double kShare = 1.0 / 512;
   const double work = trial.schedule(Detail::variances).work;
   const auto step = static_cast<std::int64_t>(work / std::max(kLeastWork, kShare * work)) + 1;
-  const auto is_taken = [&](const Tile& tile) {
-    const std::int64_t period = std::min(step | 1, tile.total);
-    return tile.number % period == period / 2;
-  };
   comparison.is_resolution_least = trial.schedule(Detail::samples).stored_work >
                                    std::max(kMostWorkSampledWhole / 16, 4 * kShare * work);
   const Attempt part =
-      trial.run(comparison.is_resolution_least ? Detail::variances : Detail::samples, is_taken);
+      trial.run_part(comparison.is_resolution_least ? Detail::variances : Detail::samples, step);
   if (part.comparison.resolution) comparison.resolution = part.comparison.resolution;
 }
 

@@ -93,7 +93,7 @@ class Tiler {
   [[nodiscard]] double score(const Estimate& cost) const {
     const double spilled = std::clamp(std::log2(cost.cached / (kCache * room_)), 0.0, 4.0);
     const double idle = cost.work > kWorthThreads * cost.tiles ? 1 / cost.tiles : 0;
-    return (cost.work + 0.15 * spilled * (cost.work - cost.product_work)) * (1 + idle) *
+    return (cost.work + 0.1 * spilled * (cost.work - cost.product_work)) * (1 + idle) *
            (excess(cost) > 1 ? 2 * excess(cost) : 1);
   }
   [[nodiscard]] bool may_be_stored(std::size_t i) const {
@@ -136,7 +136,7 @@ class Tiler {
               next_boxes_[i] && read == operand_box(graph, node, *next_boxes_[i], k);
           // OpenBLAS copies even an operand that is kept, which is slow unless it is in the cache.
           const double packing =
-              times * count * ((count > 4 * kCache ? 1.5 : 0.5) + (is_kept ? 1 / run : 1));
+              times * count * ((count > 4 * kCache ? 1.5 : 1) + (is_kept ? 1 / run : 1));
           cost.work += packing;
           cost.product_work += packing;
           cost.packed += count * (planes(node.operands[k]) + 1);

@@ -38,16 +38,13 @@ void* load_library() {
 
 // On an Intel processor that it does not recognise, OpenBLAS falls back to its SSE3 (Prescott)
 // kernels. They are slow, and a NaN that one call leaves in their scratch memory corrupts later
-// calls. On AMD's it leaves AVX-512 unused. Returns the OPENBLAS_CORETYPE to use instead, or null.
+// calls. Returns the OPENBLAS_CORETYPE to use instead, or null.
 const char* better_kernels(void* handle) {
   const auto core = reinterpret_cast<char* (*)()>(dlsym(handle, "openblas_get_corename"));
-  const std::string_view chosen = core == nullptr ? "" : core();
-  const auto has = [sets = instruction_sets()](const char* name) {
-    return std::ranges::count(sets, name) > 0;
-  };
-  if (has("avx512") && (chosen == "Prescott" || chosen == "Haswell" || chosen == "Zen"))
-    return "SkylakeX";
-  return has("avx2") && chosen == "Prescott" ? "Haswell" : nullptr;
+  if (core == nullptr || std::string_view(core()) != "Prescott") return nullptr;
+  const std::vector<std::string> sets = instruction_sets();
+  if (std::ranges::count(sets, "avx512") > 0) return "SkylakeX";
+  return std::ranges::count(sets, "avx2") > 0 ? "Haswell" : nullptr;
 }
 
 void* library() {

@@ -168,6 +168,12 @@ Dense::Dense(const Block& block, const Order& order, int planes, Scratch& scratc
   if (own == 1 && planes > 1) planes_[kVariancePlane] = scratch.zeros(count);
 }
 
+Dense Dense::from(std::int64_t first) const {
+  Dense rest = *this;
+  for (const double*& plane : rest.planes_) plane = plane == nullptr ? nullptr : plane + first;
+  return rest;
+}
+
 void copy_planes(const Block& block, int planes, double* first, const Index& strides,
                  std::int64_t plane_stride) {
   if (block.box.count() == 0) return;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -17,6 +18,7 @@ inline constexpr int kSamples = 16;
 inline constexpr int kVariancePlane = 1;
 inline constexpr int kFirstSamplePlane = 2;
 inline constexpr int kPlanesWithSamples = kFirstSamplePlane + kSamples;
+inline constexpr std::int64_t kPartElements = 512;
 
 /// A view, which owns nothing. Only an input has another type than f64.
 struct Block {
@@ -74,6 +76,15 @@ struct Planes {
 
   static Planes take(Scratch& scratch, std::int64_t count, int planes);
   [[nodiscard]] double* operator[](int plane) const { return data + plane * plane_stride; }
+  /// Calls `visit(part, first)` for parts whose planes stay in the nearest cache through several
+  /// loops.
+  template <class Visit>
+  void for_each_part(const Visit& visit) const {
+    for (std::int64_t first = 0; first < count; first += kPartElements) {
+      visit(Planes{data + first, std::min(kPartElements, count - first), plane_stride, planes},
+            first);
+    }
+  }
   [[nodiscard]] Block as_block(const Box& box, const Order& order) const;
 };
 
@@ -85,6 +96,8 @@ class Dense {
   Dense(const Block& block, const Order& order, int planes, Scratch& scratch);
 
   [[nodiscard]] const double* operator[](int plane) const { return planes_[plane]; }
+  /// Without its first elements.
+  [[nodiscard]] Dense from(std::int64_t first) const;
   [[nodiscard]] bool is_exact() const { return is_exact_; }
   [[nodiscard]] bool is_copy() const { return is_copy_; }
 

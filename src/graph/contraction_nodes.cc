@@ -91,20 +91,21 @@ const double* plane_of(const Packed& packed, int plane) {
   return (*packed.planes)[packed.planes->is_exact() ? 0 : plane];
 }
 
-std::pair<const float*, double> narrowed(Packed& packed, int plane) {
-  std::pair<const float*, double>& kept = plane == 0 ? packed.squares : packed.variances;
+// The variances plus `share` of the squares; or with no share, the squares alone.
+std::pair<const float*, double> narrowed(Packed& packed, std::optional<double> share) {
+  std::pair<const float*, double>& kept = share ? packed.variances : packed.squares;
   if (kept.first != nullptr) return kept;
   const std::int64_t count = packed.box->count();
   auto* const scaled = reinterpret_cast<float*>(packed.memory.take(count / 2 + 1));
-  return kept = {scaled, narrow_scaled(plane_of(packed, plane), count, plane == 0, scaled)};
+  const Uncertain x{plane_of(packed, 0), share ? plane_of(packed, kVariancePlane) : nullptr};
+  return kept = {scaled, narrow_scaled(x, count, share.value_or(1), scaled)};
 }
 
-// Two digits are enough, so the products are in f32. M is taken as its upper bound, the root of n
-// Q, which makes the bound a little tighter.
+// Two digits are enough, so the products are in f32. Each shortcut only makes the bound tighter.
 void add_quick_errors(const Step& step, const Matrices& matrices, Packed& a, Packed& b,
                       const Planes& totals) {
   auto* const products = reinterpret_cast<float*>(step.scratch.take(totals.count / 2 + 1));
-  const auto add = [&](int of_a, int of_b, double* sums) {
+  const auto add = [&](std::optional<double> of_a, std::optional<double> of_b, double* sums) {
     const auto [left, left_factor] = narrowed(a, of_a);
     const auto [right, right_factor] = narrowed(b, of_b);
     matrices.multiply(left, right, products);
@@ -112,16 +113,26 @@ void add_quick_errors(const Step& step, const Matrices& matrices, Packed& a, Pac
     for (std::int64_t i = 0; i < totals.count; ++i) sums[i] += factor * products[i];
   };
   std::fill(totals[kVariancePlane], totals[totals.planes], 0.0);
-  if (!a.planes->is_exact()) add(kVariancePlane, 0, totals[kVariancePlane]);
-  if (!b.planes->is_exact()) add(0, kVariancePlane, totals[kVariancePlane]);
-  if (step.rounding.has_narrow_operand) return;
-  double* const magnitudes = totals[step.planes];
-  double* const squares = totals[step.planes + 1];
-  add(0, 0, squares);
-  for (std::int64_t i = 0; i < totals.count; ++i) {
-    magnitudes[i] = squares[i] * static_cast<double>(matrices.terms);
+  if (a.planes->is_exact() && b.planes->is_exact()) {
+    // M is taken as its upper bound, the root of n Q.
+    double* const squares = totals[step.planes + 1];
+    add({}, {}, squares);
+    totals.for_each_part([&](const Planes& part, std::int64_t first) {
+      double* const magnitudes = part[step.planes];
+      for (std::int64_t i = 0; i < part.count; ++i) {
+        magnitudes[i] = squares[first + i] * static_cast<double>(matrices.terms);
+      }
+      compute({Primitive::sqrt, part.count}, magnitudes, nullptr, nullptr, magnitudes);
+    });
+    return;
   }
-  compute({Primitive::sqrt, totals.count}, magnitudes, nullptr, nullptr, magnitudes);
+  // The part of the sum's own variance that goes with Q joins an operand's, and M is left out.
+  const Rounding& own = step.rounding;
+  const auto terms = static_cast<double>(term_count(step.graph, step.node));
+  const double share = std::pow(own.unit * own.sum.spread(terms, 0, 1), 2) / 3 +
+                       std::pow(own.unit * own.sum.drift(terms, 0, 0, 1) / 6, 2);
+  if (!a.planes->is_exact()) add(share, {}, totals[kVariancePlane]);
+  if (!b.planes->is_exact()) add({}, a.planes->is_exact() ? share : 0, totals[kVariancePlane]);
 }
 
 void add_full_errors(const Step& step, const Matrices& matrices, const Packed& a, const Packed& b,

@@ -70,6 +70,30 @@ void add_noise(const Step& step, const Planes& result, const double* variances) 
   }
 }
 
+void evaluate_part(const Step& step, const Dense& x, const Dense& y, const Dense& z,
+                   const Planes& result, double* sizes) {
+  const Primitive primitive = step.node.primitive;
+  // Secants as wide as the bound compound from layer to layer.
+  constexpr double kDeepReach = 2;
+  const Operation operation{primitive, result.count,
+                            step.detail == Detail::deep ? kDeepReach : kDeviations, step.lowest,
+                            step.node.dtype == DType::f64 ? 700.0 : 150.0};
+  if (primitive == Primitive::function) {
+    call_function(step, operation, x, y, result, sizes);
+  } else {
+    for_each_value_plane(result.planes, [&](int plane) {
+      compute(operation, x[plane], y[plane], z[plane], result[plane]);
+    });
+    if (result.planes > 1) {
+      propagate(operation, {x[0], x[kVariancePlane]}, {y[0], y[kVariancePlane]},
+                {z[0], z[kVariancePlane]}, result[0], result[kVariancePlane], sizes);
+    }
+  }
+  if (is_comparison(primitive)) flip_undecided(step, result, x[0], y[0]);
+  if (primitive == Primitive::noise) add_noise(step, result, y[0]);
+  step.add_errors(result, {sizes, sizes});
+}
+
 }  // namespace
 
 void Step::add_errors(const Planes& result, OwnErrors errors) const {
@@ -90,32 +114,15 @@ void Step::add_errors(const Planes& result, OwnErrors errors) const {
 }
 
 Block evaluate_elementwise(const Step& step) {
-  const Primitive primitive = step.node.primitive;
   const Order order(step.work.rank);
   const Dense x = step.dense(0, order);
   const Dense y = step.operands.size() > 1 ? step.dense(1, order) : x;
   const Dense z = step.operands.size() > 2 ? step.dense(2, order) : x;
   const Planes result = step.result(step.work.count());
-  // Secants as wide as the bound compound from layer to layer.
-  constexpr double kDeepReach = 2;
-  const Operation operation{primitive, result.count,
-                            step.detail == Detail::deep ? kDeepReach : kDeviations, step.lowest,
-                            step.node.dtype == DType::f64 ? 700.0 : 150.0};
-  double* const sizes = step.scratch.take(result.count);
-  if (primitive == Primitive::function) {
-    call_function(step, operation, x, y, result, sizes);
-  } else {
-    for_each_value_plane(result.planes, [&](int plane) {
-      compute(operation, x[plane], y[plane], z[plane], result[plane]);
-    });
-    if (result.planes > 1) {
-      propagate(operation, {x[0], x[kVariancePlane]}, {y[0], y[kVariancePlane]},
-                {z[0], z[kVariancePlane]}, result[0], result[kVariancePlane], sizes);
-    }
-  }
-  if (is_comparison(primitive)) flip_undecided(step, result, x[0], y[0]);
-  if (primitive == Primitive::noise) add_noise(step, result, y[0]);
-  step.add_errors(result, {sizes, sizes});
+  double* const sizes = step.scratch.take(kPartElements);
+  result.for_each_part([&](const Planes& part, std::int64_t first) {
+    evaluate_part(step, x.from(first), y.from(first), z.from(first), part, sizes);
+  });
   return result.as_block(step.work, order);
 }
 

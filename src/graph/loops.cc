@@ -354,21 +354,29 @@ void max_rows_lanes(Uncertain all, std::int64_t rows, std::int64_t length, doubl
   }
 }
 
-double narrow_scaled_lanes(const double* values, std::int64_t count, bool squares, float* scaled) {
+template <class Value>
+HWY_INLINE double narrow_as(std::int64_t count, float* scaled, const Value& value_at) {
   // Products of two such values are still normal in f32, and so are quick.
   constexpr double kLeast = 0x1p-60;
   double top = 0;
 #pragma omp simd reduction(max : top)
   for (std::int64_t i = 0; i < count; ++i) {
-    top = larger(is_finite(values[i]) ? std::abs(values[i]) : 0, top);
+    const double value = value_at(i);
+    top = larger(value < kInfinity ? value : 0, top);
   }
   const double unit = std::ldexp(1, std::clamp(std::ilogb(top), -500, 500));
   const double factor = 1 / unit;
   each(count, [&](auto i) {
-    const double value = values[i] * factor * (squares ? values[i] * factor : 1);
+    const double value = value_at(i) * factor;
     scaled[i] = static_cast<float>(value < kLeast ? 0 : value);
   });
-  return squares ? unit * unit : unit;
+  return unit;
+}
+
+double narrow_scaled_lanes(Uncertain x, std::int64_t count, double share, float* scaled) {
+  const auto of_value = [&](auto i) { return share * squared(x.value[i]); };
+  if (x.variance == nullptr) return narrow_as(count, scaled, of_value);
+  return narrow_as(count, scaled, [&](auto i) { return of_value(i) + x.variance[i]; });
 }
 
 double dot_lanes(const double* a, const double* b, std::int64_t count) {
@@ -530,8 +538,8 @@ void max_rows(Uncertain x, std::int64_t rows, std::int64_t length, double* large
   HWY_DYNAMIC_DISPATCH(max_rows_lanes)(x, rows, length, largest, variance);
 }
 
-double narrow_scaled(const double* values, std::int64_t count, bool squares, float* scaled) {
-  return HWY_DYNAMIC_DISPATCH(narrow_scaled_lanes)(values, count, squares, scaled);
+double narrow_scaled(Uncertain x, std::int64_t count, double share, float* scaled) {
+  return HWY_DYNAMIC_DISPATCH(narrow_scaled_lanes)(x, count, share, scaled);
 }
 
 double dot(const double* a, const double* b, std::int64_t count) {

@@ -69,9 +69,9 @@ void sum_errors(const SumRounding& rounding, std::int64_t count, double terms, c
 void max_rows(Uncertain x, std::int64_t rows, std::int64_t length, double* largest,
               double* variance);
 
-/// Stores the values, or their squares, times a power of two, and returns its inverse. What is too
-/// small beside the largest becomes zero.
-double narrow_scaled(const double* values, std::int64_t count, bool squares, float* scaled);
+/// Stores `share` of each square plus any variance, times a power of two, and returns its inverse.
+/// What is too small beside the largest becomes zero.
+double narrow_scaled(Uncertain x, std::int64_t count, double share, float* scaled);
 
 double dot(const double* a, const double* b, std::int64_t count);
 

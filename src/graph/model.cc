@@ -166,18 +166,6 @@ std::vector<bool> needs_errors(const Graph& graph) {
   return needs;
 }
 
-// A kernel may multiply by a constant divisor's reciprocal, whose rounding all results then share.
-std::vector<bool> constant_divisors(const Graph& graph) {
-  std::vector<bool> is_divisor(graph.size());
-  for (const Node& node : graph.nodes) {
-    if (node.primitive != Primitive::divide) continue;
-    NodeId divisor = node.operands[1];
-    if (graph[divisor].primitive == Primitive::view) divisor = graph[divisor].operands[0];
-    is_divisor[divisor] = graph[divisor].primitive == Primitive::constant;
-  }
-  return is_divisor;
-}
-
 bool is_narrowly_rounded(const Model& model, NodeId id) {
   while (model.graph[id].primitive == Primitive::view ||
          model.graph[id].primitive == Primitive::merge) {
@@ -196,7 +184,6 @@ Model make_model(const Graph& reference, const std::vector<DType>& results,
   const std::vector<WorkingTypes> types = working_types(graph, results);
   const std::vector<bool> needs = needs_errors(graph);
   const std::vector<double> lowest = lowest_values(graph);
-  const std::vector<bool> is_divisor = constant_divisors(graph);
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     const bool has_narrow_operand = std::ranges::any_of(
@@ -211,10 +198,6 @@ Model make_model(const Graph& reference, const std::vector<DType>& results,
       if (is_16_bit && profile == Profile::standard && node.primitive != Primitive::cast) {
         rounding.format = float_format(types[id].standard);
       }
-      if (is_divisor[id] && rounding.format.round(1 / node.number) != 1 / node.number) {
-        rounding.rounds = true;
-        rounding.keeps_exact_values = false;
-      }
       model.depends_on_profile |= is_16_bit;
       for (const Arithmetic each : arithmetic) {
         if (rounding.unit == kF32Unit) declare(each, node, types[id].operand, rounding);
@@ -224,7 +207,6 @@ Model make_model(const Graph& reference, const std::vector<DType>& results,
     rounding.is_exact = !needs[id] || !(rounding.rounds || has_choice(node) ||
                                         std::ranges::any_of(node.operands, is_inexact));
     rounding.lowest = lowest[id];
-    rounding.has_narrow_operand = has_narrow_operand && arithmetic.empty();
     model.roundings.push_back(rounding);
   }
   return model;

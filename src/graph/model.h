@@ -48,8 +48,6 @@ struct Rounding {
   bool rounds = false;
   /// Whether a value that the format holds, from exact operands, has no error.
   bool keeps_exact_values = false;
-  /// For a contraction: whether an operand's 16-bit rounding hides the error of the sum itself.
-  bool has_narrow_operand = false;
   FloatFormat format{};
   /// The unit roundoff of the arithmetic before that, and what it may flush to zero.
   double unit = 0;

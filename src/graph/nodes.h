@@ -91,6 +91,6 @@ Totals contract(const Step& step);
 /// Adds the totals of further terms, which are in the same order.
 void add_totals(const Node& node, const Planes& totals, const Planes& more);
 /// Once they have all terms. The step's operands are not read.
-void finish_totals(const Step& step, Planes totals);
+void finish_totals(const Step& step, const Planes& totals);
 
 }  // namespace opsweep::graph

@@ -21,6 +21,29 @@ void rein_in_variances(const Planes& sums, int planes) {
   }
 }
 
+void finish_sums(const Step& step, const Planes& totals) {
+  const int planes = step.planes;
+  const std::int64_t terms = term_count(step.graph, step.node);
+  if (planes > 1) {
+    constexpr std::int64_t kLeastNormalTerms = 16;
+    if (step.detail == Detail::deep && terms >= kLeastNormalTerms)
+      rein_in_variances(totals, planes);
+    double* const variances = totals[kVariancePlane];
+    for (std::int64_t i = 0; i < totals.count; ++i) {
+      const double known = std::isfinite(totals[0][i]) ? variances[i] : 0;
+      variances[i] = variances[i] < HUGE_VAL ? known : HUGE_VAL;
+    }
+    sum_errors(step.rounding.sum, totals.count, static_cast<double>(terms), totals[0],
+               totals[planes], totals[planes + 1]);
+  }
+  const double scale = step.node.number;
+  for (int plane = 0; plane < totals.planes && scale != 1; ++plane) {
+    const double factor = plane != kVariancePlane ? scale : terms == 0 ? 0 : scale * scale;
+    for (std::int64_t i = 0; i < totals.count; ++i) totals[plane][i] *= factor;
+  }
+  if (planes > 1) step.add_errors(totals, {totals[planes + 1], totals[planes]});
+}
+
 }  // namespace
 
 int total_planes(const Node& node, int planes) {
@@ -60,28 +83,10 @@ void add_totals(const Node& node, const Planes& totals, const Planes& more) {
   }
 }
 
-void finish_totals(const Step& step, Planes totals) {
+void finish_totals(const Step& step, const Planes& totals) {
   if (step.node.primitive == Primitive::max) return;
-  const int planes = step.planes;
-  const std::int64_t terms = term_count(step.graph, step.node);
-  if (planes > 1) {
-    constexpr std::int64_t kLeastNormalTerms = 16;
-    if (step.detail == Detail::deep && terms >= kLeastNormalTerms)
-      rein_in_variances(totals, planes);
-    double* const variances = totals[kVariancePlane];
-    for (std::int64_t i = 0; i < totals.count; ++i) {
-      const double known = std::isfinite(totals[0][i]) ? variances[i] : 0;
-      variances[i] = variances[i] < HUGE_VAL ? known : HUGE_VAL;
-    }
-    sum_errors(step.rounding.sum, totals.count, static_cast<double>(terms), totals[0],
-               totals[planes], totals[planes + 1]);
-  }
-  const double scale = step.node.number;
-  for (int plane = 0; plane < totals.planes && scale != 1; ++plane) {
-    const double factor = plane != kVariancePlane ? scale : terms == 0 ? 0 : scale * scale;
-    for (std::int64_t i = 0; i < totals.count; ++i) totals[plane][i] *= factor;
-  }
-  if (planes > 1) step.add_errors(totals, {totals[planes + 1], totals[planes]});
+  totals.for_each_part(
+      [&](const Planes& part, std::int64_t /*first*/) { finish_sums(step, part); });
 }
 
 }  // namespace opsweep::graph

@@ -1,6 +1,7 @@
 #include "graph/rewrites.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "graph/builder.h"
@@ -33,6 +34,7 @@ class Rewriter {
         const bool is_product = node.primitive == Primitive::contraction;
         operand = is_product ? rounded(operand, types_[id].operand) : ids_[operand];
       }
+      if (node.primitive == Primitive::divide) node.operands[1] = with_reciprocal_error(id);
       if (preferred.contains(id)) node.operands = {node.operands[0], preferred.at(id)};
       NodeId made = new_.add(node);
       if (node.primitive == Primitive::sum) made = with_flash_error(id, made);
@@ -86,6 +88,30 @@ class Rewriter {
   }
 
   NodeId square(NodeId x) { return new_.apply("square", {x}, DType::f64); }
+
+  // A kernel may multiply by the reciprocal of an exact divisor, and many results then share that
+  // reciprocal's rounding. Gives the new divisor.
+  NodeId with_reciprocal_error(NodeId division) {
+    const NodeId divisor = old_[division].operands[1];
+    const DType dtype = types_[division].standard;
+    Node view = old_[divisor];
+    const NodeId source = view.primitive == Primitive::view ? view.operands[0] : divisor;
+    const bool is_repeated = old_[source].primitive == Primitive::input &&
+                             element_count(old_[source].shape) < element_count(view.shape);
+    if (profile_ == Profile::strict || !is_narrow(dtype) ||
+        (types_[source].has_floating_input && !is_repeated)) {
+      return ids_[divisor];
+    }
+    const double reciprocal = 1 / old_[source].number;
+    if (old_[source].primitive == Primitive::constant &&
+        float_format(dtype).round(reciprocal) == reciprocal) {
+      return ids_[divisor];
+    }
+    const NodeId noisy =
+        with_noise(ids_[source], square(ids_[source]), std::pow(unit_roundoff(dtype), 2) / 3);
+    view.operands = {noisy};
+    return source == divisor ? noisy : new_.add(view);
+  }
 
   [[nodiscard]] NodeId before_casts(NodeId id) const {
     id = before_reshapes(old_, id);

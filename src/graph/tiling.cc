@@ -43,7 +43,7 @@ double work_per_element(const Node& node) {
 
 // A divisor keeps tiles from straddling the axes that a reshape has joined.
 std::int64_t divided(std::int64_t size) {
-  for (const std::int64_t factor : {2, 3, 5}) {
+  for (const std::int64_t factor : {2, 3}) {
     if (size % factor == 0) return size / factor;
   }
   return divide_up(size, 2);
@@ -80,7 +80,7 @@ class Tiler {
  private:
   static constexpr double kWorthThreads = 1e5;
   static constexpr double kCache = 64 << 10;
-  static constexpr double kMostCached = 1 << 20;
+  static constexpr double kMostCached = 1 << 21;
   static constexpr double kMostPacked = 1 << 24;
 
   [[nodiscard]] const Node& member(std::size_t i) const { return model_.graph[stage_.members[i]]; }

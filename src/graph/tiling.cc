@@ -80,7 +80,7 @@ class Tiler {
  private:
   static constexpr double kWorthThreads = 1e5;
   static constexpr double kCache = 64 << 10;
-  static constexpr double kMostCached = 1 << 21;
+  static constexpr double kMostCached = 1 << 20;
   static constexpr double kMostPacked = 1 << 24;
 
   [[nodiscard]] const Node& member(std::size_t i) const { return model_.graph[stage_.members[i]]; }

@@ -88,6 +88,10 @@ Attempt Trial::run(Detail detail, const std::function<bool(const Tile&)>& wants,
     attempt.worst_share = std::max(attempt.worst_share, check.worst_share());
   }
   attempt.comparison = std::move(judge).finish();
+  for (const OutputCheck& check : checks) {
+    const std::string part = check.wrong_part();
+    if (!part.empty()) attempt.comparison.reason += "; the wrong ones lie within " + part;
+  }
   attempt.comparison.resolution = resolution;
   attempt.comparison.arithmetic = criteria_.arithmetic;
   attempt.worst_share = std::max(attempt.worst_share, attempt.comparison.worst_error.value_or(0));

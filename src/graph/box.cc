@@ -77,6 +77,15 @@ bool Box::contains(const Shape& index) const {
   return true;
 }
 
+Box Box::element(std::int64_t i) const {
+  Box one{rank};
+  for (std::size_t d = rank; d-- > 0; i /= size[d]) {
+    one.start[d] = start[d] + i % size[d];
+    one.size[d] = 1;
+  }
+  return one;
+}
+
 std::int64_t Box::position_of(std::int64_t i, const Shape& shape) const {
   std::int64_t position = 0;
   std::int64_t stride = 1;

@@ -22,6 +22,8 @@ struct Box {
   /// With the first index alone on these axes.
   [[nodiscard]] Box collapsed(const Axes& axes) const;
   [[nodiscard]] bool contains(const Shape& index) const;
+  /// The box's i-th element alone.
+  [[nodiscard]] Box element(std::int64_t i) const;
   /// The row-major position, in a tensor of this shape, of the box's i-th element.
   [[nodiscard]] std::int64_t position_of(std::int64_t i, const Shape& shape) const;
   bool operator==(const Box&) const = default;

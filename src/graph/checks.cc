@@ -24,6 +24,8 @@ Tolerance tolerance_of(const Tensor& result, const Criteria& criteria) {
           std::max(flushed, criteria.flushes(result.dtype()) ? format.min_normal : 0)};
 }
 
+void include(std::optional<Box>& box, const Box& more) { box = box ? box->joined(more) : more; }
+
 // For a sample's last step, which is the store.
 Rounding storing(DType dtype) {
   FloatFormat format = float_format(dtype);
@@ -37,6 +39,7 @@ void OutputCheck::Sums::add(const Sums& other) {
   errors.add(other.errors);
   special += other.special;
   open += other.open;
+  if (other.around_wrong) include(around_wrong, *other.around_wrong);
   std::ranges::transform(dx, other.dx, dx.begin(), std::plus());
   dd.resize(std::max(dd.size(), other.dd.size()));
   std::ranges::transform(other.dd, dd, dd.begin(), std::plus());
@@ -141,6 +144,7 @@ Delivery OutputCheck::check(const Block& block, Scratch& scratch) {
     const double bound = std::isfinite(truth[0][i]) ? bounds[i] : variances[i];
     notes.push_back(
         rule_on({block.box.position_of(i, result_.shape()), got[i], truth[0][i], bound}, sums));
+    if (notes.back().fault) include(sums.around_wrong, block.box.element(i));
   }
   return [this, sums = std::move(sums), notes = std::move(notes)] {
     sums_.add(sums);
@@ -154,6 +158,19 @@ Delivery OutputCheck::check(const Block& block, Scratch& scratch) {
     }
     return !judge_.is_settled();
   };
+}
+
+std::string OutputCheck::wrong_part() const {
+  const std::optional<Box>& box = sums_.around_wrong;
+  if (!box || box->count() == 1 || 2 * box->count() > result_.size()) return {};
+  std::vector<std::string> ranges;
+  for (std::size_t d = 0; d < box->rank; ++d) {
+    const std::int64_t first = box->start[d];
+    ranges.push_back(box->size[d] == result_.shape()[d] ? ":"
+                     : box->size[d] == 1                ? std::to_string(first)
+                                         : fmt::format("{}:{}", first, first + box->size[d]));
+  }
+  return fmt::format("{}[{}]", books_.name(), fmt::join(ranges, ","));
 }
 
 // From 1.5 for many independent errors, to 9 if all elements share one.

@@ -27,6 +27,9 @@ class OutputCheck {
   [[nodiscard]] double worst_share() const { return worst_share_; }
   /// If a common factor explains all of the error that rounding does not: that factor, less one.
   [[nodiscard]] std::optional<double> pure_scale() const { return pure_scale_; }
+  /// Such as "y[32:64,:]", if the wrong elements lie in at most half of the output. Otherwise
+  /// empty.
+  [[nodiscard]] std::string wrong_part() const;
 
  private:
   struct Sums {
@@ -37,6 +40,7 @@ class OutputCheck {
     /// With d the samples' errors over the deviation: each d.x, and each product of two.
     std::array<double, kSamples> dx{};
     std::vector<double> dd;
+    std::optional<Box> around_wrong;
 
     void add(const Sums& other);
   };

@@ -80,6 +80,9 @@ bool would_pass(const BoundReference& reference, const Call& call, Criteria crit
 void name_arithmetic(const BoundReference& reference, const Call& call, const Criteria& criteria,
                      Attempt& failure) {
   using enum Arithmetic;
+  // Arithmetic touches every element, so it does not explain a fault of a few.
+  const Comparison& found = failure.comparison;
+  if (found.wrong > 0 && 10'000 * found.wrong < found.elements) return;
   // The smaller errors first.
   for (const Arithmetic guess :
        {truncating_accumulator, tf32, split_k, winograd, fp8_accumulator, f16_accumulator,

@@ -73,6 +73,13 @@ TEST(GraphRule, ErrorsWithinEachBoundFailTogether) {
   EXPECT_THAT(traced.judge(noisy).reason, testing::HasSubstr("the RMS error"));
 }
 
+TEST(GraphRule, AFailureSaysWhereTheWrongElementsLie) {
+  const Traced traced({normal({300, 1000}, 13)}, softmax_of);
+  Floats result = traced.rounded();
+  for (const int position : {64'995, 70'999, 95'990}) result[position] = 0;
+  EXPECT_THAT(traced.judge(result).reason, testing::EndsWith("lie within y[64:96,990:1000]"));
+}
+
 TEST(GraphRule, AVerdictDoesNotDependOnTheThreads) {
   const Traced traced({normal({300, 2000}, 4, DType::bf16)}, softmax_of);
   const Floats result = traced.rounded(1.03);

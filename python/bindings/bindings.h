@@ -32,8 +32,7 @@ struct nanobind::detail::type_caster<opsweep::DType> {
 
   static handle from_cpp(opsweep::DType dtype, rv_policy /*policy*/,
                          cleanup_list* /*cleanup*/) noexcept {
-    const std::string_view name = opsweep::to_string(dtype);
-    return PyUnicode_FromStringAndSize(name.data(), std::ssize(name));
+    return PyUnicode_FromString(std::string(opsweep::to_string(dtype)).c_str());
   }
 };
 

@@ -133,6 +133,7 @@ std::shared_ptr<const Operator> make_graph_operator(nb::object definition, std::
   native.instantiate = [source, signature](const Problem& problem) {
     return calling_python([&] {
       std::vector<std::pair<Shape, std::string_view>> inputs;
+      inputs.reserve(problem.inputs.size());
       for (const auto& input : problem.inputs)
         inputs.emplace_back(input->shape, to_string(input->dtype));
       const nb::object made =

@@ -15,7 +15,7 @@ class OutputCheck {
   OutputCheck(Judge& judge, std::size_t output, Tensor result);
 
   /// Checks the elements of a tile. It may run on several threads at once; the delivery may not.
-  [[nodiscard]] Delivery check(const Block& truth, Scratch& scratch);
+  [[nodiscard]] Delivery check(const Block& block, Scratch& scratch);
 
   /// Tells the judge of a fault or a doubt of the whole. `input_size` gives the largest magnitude
   /// of any input.

@@ -172,7 +172,7 @@ void propagate_choice(Primitive primitive, std::int64_t count, Uncertain a, Unce
     each(count, [&](auto i) {
       const double both = a.variance[i] + b.variance[i];
       const bool is_undecided = (both > 0) & may_meet(a.value[i], b.value[i], both);
-      variance[i] = is_undecided | (both == kInfinity) ? kUndecided : 0;
+      variance[i] = (is_undecided | (both == kInfinity)) ? kUndecided : 0;
     });
   }
 }
@@ -192,7 +192,7 @@ void propagate_lanes(const Operation& operation, Uncertain a, Uncertain b, Uncer
     size[i] = own_size;
   };
   const auto may_be_zero = [](double value, double of_value) {
-    return (of_value > 0) & may_meet(value, 0, of_value) ? kInfinity : of_value;
+    return ((of_value > 0) & may_meet(value, 0, of_value)) ? kInfinity : of_value;
   };
   const auto secant = [&](double change) { return squared(change * (1 / reach)); };
   const auto step = [&](auto i) { return reach * std::sqrt(vx[i]); };
@@ -348,7 +348,7 @@ void max_rows_lanes(Uncertain all, std::int64_t rows, std::int64_t length, doubl
 #pragma omp simd reduction(max : widest)
     for (std::int64_t i = 0; i < length; ++i) {
       const double own = vx[i];
-      widest = larger(may_meet(x[i], top, own + of_top) | (own == kInfinity) ? own : 0, widest);
+      widest = larger((may_meet(x[i], top, own + of_top) | (own == kInfinity)) ? own : 0, widest);
     }
     variance[row] = has_nan > 0 ? none_or_infinite(widest) : widest;
   }

@@ -42,6 +42,7 @@ class Rewriter {
       ids_.push_back(made);
     }
     std::vector<NodeId> outputs;
+    outputs.reserve(old_.outputs.size());
     for (const NodeId output : old_.outputs) outputs.push_back(ids_[output]);
     return new_.finish(outputs);
   }
@@ -159,6 +160,7 @@ class Rewriter {
     constexpr double kNarrowRoundings = 4;
     const Node& node = old_[id];
     std::vector<NodeId> squares;
+    squares.reserve(node.operands.size());
     for (const NodeId operand : node.operands)
       squares.push_back(square(largest_in_windows(operand)));
     const DType dtype = types_[id].operand;

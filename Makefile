@@ -120,7 +120,13 @@ test-sanitized: command
 	  python=$(PYTHON_VERSION) pytorch-cpu=2.10 jax=0.10.2 mpmath pytest pytest-xdist pip
 	touch $@
 
-test-peers: .peers/onednn/ready .peers/python/ready test-build
+# Apart, since PyTorch behaves differently where it can import Triton.
+.peers/triton/ready: .peers/python/ready
+	@echo "Installing Triton from PyPI into $(@D)"
+	.peers/python/bin/pip install --quiet --no-deps --upgrade --target $(@D) triton==3.6.0
+	touch $@
+
+test-peers: .peers/onednn/ready .peers/triton/ready test-build
 	$(call install_wheel,.peers/python)
 	OPSWEEP_ONEDNN_PLUGIN=$(CURDIR)/build/opsweep-onednn.so .peers/python/bin/pytest --quiet \
 	  --numprocesses 2 --dist loadfile tests/peers

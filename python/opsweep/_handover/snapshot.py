@@ -12,7 +12,7 @@ from importlib import import_module
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from opsweep._handover import caches
+from opsweep._handover import caches, triton_kernels
 from opsweep._handover.objects import LARGEST_SIZE, NEVER_USERS, Objects, Parts, is_importable
 
 # For a variable that the code does not name, and could reach only through getattr or the like.
@@ -70,7 +70,7 @@ def _dumps(value: object, see: Callable[[object], None], limit: int = sys.maxsiz
             is_special = isinstance(each, ModuleType) and type(each) is not ModuleType
             if is_special and sys.modules.get(name := getattr(each, "__name__", "")) is each:
                 return import_module, (name,)
-            return super().reducer_override(each)
+            return triton_kernels.reduce(each) or super().reducer_override(each)
 
     output = Output()
     Pickler(output).dump(value)

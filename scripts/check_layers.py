@@ -96,7 +96,7 @@ def check_names(code: str, families: re.Pattern[str], operators: set[str]) -> It
 
 def violations(root: Path) -> Iterator[str]:
     src = root / "src"
-    folders = {each.name for each in src.iterdir() if each.is_dir()}
+    folders = {each.relative_to(src).parts[0] for each in src.glob("*/**/*.*")}
     if unlisted := folders - set(LAYERS):
         yield from (f"src/{name}: has no place in LAYERS" for name in sorted(unlisted))
         return

@@ -89,11 +89,12 @@ def test_the_assertion_is_short_and_says_how_to_rerun():
     with pytest.raises(AssertionError) as raised:
         results.assert_passed()
     headline, cause, case, reason, *_, rerun = lines = str(raised.value).splitlines()
-    assert len(lines) == 9
+    assert len(lines) == 11
     assert headline == "20 failed (20 value) of 20 cases: 20 fail"
     assert cause == "Cause: 20 failures (value): every case of elu_bw fails"
     assert case.strip() == results.failures[0].case
     assert "elements are wrong: dx[" in reason
+    assert "the results are right if alpha is ignored" in lines[4]
     again = eval(rerun.removeprefix("Rerun one: "))
     assert (again.case, again.reason) == (results.failures[0].case, results.failures[0].reason)
 

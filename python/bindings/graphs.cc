@@ -42,6 +42,7 @@ void bind_builder(nb::module_& module) {
            [](const Builder& self, NodeId id) { return nb::tuple(nb::cast(self.shape(id))); })
       .def("dtype", &Builder::dtype)
       .def("set_fused", &Builder::set_fused)
+      .def("set_recurrent", &Builder::set_recurrent)
       .def("finish", &Builder::finish)
       .def("input", &Builder::input)
       .def("constant", &Builder::constant)

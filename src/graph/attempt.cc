@@ -94,6 +94,11 @@ Attempt Trial::run(Detail detail, const std::function<bool(const Tile&)>& wants,
   }
   attempt.comparison.resolution = resolution;
   attempt.comparison.arithmetic = criteria_.arithmetic;
+  // PyTorch reports these for every call on a GPU.
+  using enum Arithmetic;
+  for (const Arithmetic each : {tf32_matmul, tf32_convolution, tf32_rnn, split_k}) {
+    if (!is_affected(reference_.graph, each)) std::erase(attempt.comparison.arithmetic, each);
+  }
   attempt.worst_share = std::max(attempt.worst_share, attempt.comparison.worst_error.value_or(0));
   return attempt;
 }

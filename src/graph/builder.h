@@ -32,6 +32,8 @@ class Builder {
 
   /// Sets Node::is_fused for the nodes that follow.
   void set_fused(bool is_fused) { is_fused_ = is_fused; }
+  /// Whether the calls of matmul() that follow belong to a recurrent layer.
+  void set_recurrent(bool is_recurrent) { is_recurrent_ = is_recurrent; }
   /// For a primitive as it is.
   NodeId add(Node node);
   [[nodiscard]] Graph finish(std::vector<NodeId> outputs) const;
@@ -118,6 +120,7 @@ class Builder {
   Graph graph_;
   std::unordered_map<std::string, NodeId> known_;
   bool is_fused_ = false;
+  bool is_recurrent_ = false;
 };
 
 }  // namespace opsweep::graph

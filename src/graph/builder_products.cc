@@ -67,7 +67,8 @@ NodeId Builder::matmul(NodeId a, NodeId b, DType dtype) {
   left.insert(left.begin(), rank - left.size(), 1);
   right.insert(right.begin(), rank - right.size(), 1);
   const auto inner = static_cast<std::int64_t>(rank - 2);
-  const NodeId product = contract(reshape(a, left), reshape(b, right), {inner}, dtype);
+  const NodeId product = contract(reshape(a, left), reshape(b, right), {inner}, dtype,
+                                  is_recurrent_ ? "rnn" : "matmul");
   Shape result = shape(product);
   result.erase(result.begin() + inner);
   return reshape(product, result);

@@ -53,7 +53,7 @@ enum class Primitive : std::uint8_t {
   // Over `axes`, which keep a length of 1.
   sum,  ///< times `number`
   /// The sum of the products of two operands, which broadcast along the other axes. `name` is
-  /// "matmul" or "convolution".
+  /// "matmul", "convolution" or "rnn".
   contraction,
   max,
 

@@ -43,6 +43,13 @@ std::pair<int, int> fidelity_bits(Arithmetic arithmetic) {
   return arithmetic == hifi3 || arithmetic == hifi4 ? std::pair(11, 10) : std::pair(0, 0);
 }
 
+bool is_tf32_for(const Node& product, Arithmetic arithmetic) {
+  using enum Arithmetic;
+  return arithmetic == tf32 || arithmetic == (product.name == "convolution" ? tf32_convolution
+                                              : product.name == "rnn"       ? tf32_rnn
+                                                                            : tf32_matmul);
+}
+
 // Changes the rounding of a node whose operands have this type.
 void declare(Arithmetic arithmetic, const Node& node, DType operands, Rounding& rounding) {
   using enum Arithmetic;
@@ -69,8 +76,7 @@ void declare(Arithmetic arithmetic, const Node& node, DType operands, Rounding& 
   if (arithmetic == f16_accumulator) return accumulate_in(0x1p-11);
   if (arithmetic == bf16_accumulator) return accumulate_in(0x1p-8);
   if (node.primitive != Primitive::contraction) return;
-  const bool is_convolution = node.name == "convolution";
-  if (arithmetic == tf32 || arithmetic == (is_convolution ? tf32_convolution : tf32_matmul)) {
+  if (is_tf32_for(node, arithmetic)) {
     truncate_to(11);
     truncate_to(11);
   } else if (arithmetic == bf16_products) {
@@ -226,12 +232,19 @@ std::vector<double> lowest_values(const Graph& graph) {
 bool is_affected(const Graph& reference, Arithmetic arithmetic) {
   using enum Arithmetic;
   const bool is_accumulator = arithmetic == f16_accumulator || arithmetic == bf16_accumulator;
-  const bool is_for_f32 = arithmetic == tf32 || arithmetic == bf16_products;
   return std::ranges::any_of(reference.nodes, [&](const Node& node) {
     if (!is_floating(node.dtype) || !is_sum(node)) return false;
     if (is_accumulator) return true;
-    return node.primitive == Primitive::contraction && (!is_for_f32 || node.dtype == DType::f32) &&
-           (arithmetic != winograd || node.name == "convolution");
+    if (node.primitive != Primitive::contraction) return false;
+    switch (arithmetic) {
+      case tf32:
+      case tf32_matmul:
+      case tf32_convolution:
+      case tf32_rnn: return node.dtype == DType::f32 && is_tf32_for(node, arithmetic);
+      case bf16_products: return node.dtype == DType::f32;
+      case winograd: return node.name == "convolution";
+      default: return true;
+    }
   });
 }
 

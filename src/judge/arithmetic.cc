@@ -14,6 +14,7 @@ const NameTable<Arithmetic>& arithmetic_names() {
                                             {"tf32", tf32},
                                             {"tf32_matmul", tf32_matmul},
                                             {"tf32_convolution", tf32_convolution},
+                                            {"tf32_rnn", tf32_rnn},
                                             {"fp8_accumulator", fp8_accumulator},
                                             {"split_k", split_k},
                                             {"hifi4", hifi4},
@@ -52,6 +53,7 @@ std::string_view describe(Arithmetic arithmetic) {
     case tf32: return "products are TF32";
     case tf32_matmul: return "the products of a matmul are TF32";
     case tf32_convolution: return "the products of a convolution are TF32";
+    case tf32_rnn: return "the products of a recurrent layer are TF32";
     case fp8_accumulator: return "the accumulator has 14 bits, as for fp8";
     case split_k: return "K is split, with 16-bit partial sums";
     case hifi4: return "the fidelity is HiFi4";

@@ -9,12 +9,13 @@
 namespace opsweep {
 
 /// A way in which hardware or a library departs from IEEE products and f32 sums. It is allowed for
-/// only where it is declared. docs/arithmetic.md gives each one's error.
+/// only where it is declared. docs/graphs.md gives each one's error.
 enum class Arithmetic : std::uint8_t {
   truncating_accumulator,
   tf32,
   tf32_matmul,
   tf32_convolution,
+  tf32_rnn,
   fp8_accumulator,
   split_k,
   hifi4,

@@ -360,7 +360,7 @@ def test_a_modules_state_is_input_and_stays_as_it_was():
 
 def test_switches(monkeypatch):
     assert reported_arithmetic("cpu") == []
-    assert reported_arithmetic("cuda") == ["tf32_convolution", "split_k"]
+    assert reported_arithmetic("cuda") == ["tf32_convolution", "tf32_rnn", "split_k"]
     monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
     monkeypatch.setattr(torch.backends.mkldnn.matmul, "fp32_precision", "bf16")
     assert "tf32_matmul" in reported_arithmetic("cuda:1")

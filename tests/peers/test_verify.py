@@ -178,6 +178,32 @@ def test_arithmetic_must_be_declared():
     assert verify(tf32, torch.mm, args, suites="values", arithmetic="tf32")
 
 
+@pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU, nn.RNN])
+def test_a_recurrent_layer_has_its_own_tf32(layer):
+    def cut(x):
+        return (x.detach().view(torch.int32) & -8192).view(x.dtype)
+
+    torch.manual_seed(0)
+    exact, x = layer(32, 32), torch.randn(4, 3, 32, requires_grad=True)
+    tf32 = copy.deepcopy(exact)
+    tf32.load_state_dict({name: cut(each) for name, each in exact.state_dict().items()})
+
+    def with_gradient(module, x):
+        y = module(x)[0]
+        return y, torch.autograd.grad(y.square().sum(), x)[0]
+
+    def status(arithmetic):
+        return opsweep.verify_result(
+            with_gradient(tf32, x),
+            lambda x: with_gradient(exact, x),
+            (x,),
+            arithmetic=arithmetic,
+            raise_exception=False,
+        ).status
+
+    assert (status("tf32_rnn"), status("tf32_matmul")) == ("pass", "fail")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

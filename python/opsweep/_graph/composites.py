@@ -6,6 +6,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -106,14 +107,17 @@ def tensor_split(recording: Recording, input: Any, *args: Any, **kwargs: Any) ->
     return torch.tensor_split(input, *args, **kwargs)
 
 
-def lstm(recording: Recording, *args: Any, **kwargs: Any) -> Any:
+def recurrent_layer(layer: Any, recording: Recording, *args: Any, **kwargs: Any) -> Any:
     """oneDNN's and cuDNN's layers are opaque."""
     enabled = torch._C._get_mkldnn_enabled(), torch._C._get_cudnn_enabled()
     torch._C._set_mkldnn_enabled(False)
     torch._C._set_cudnn_enabled(False)
+    first = torch._C._autograd._get_sequence_nr()
     try:
-        return torch.lstm(*args, **kwargs)
+        with recording.recurrent():
+            return layer(*args, **kwargs)
     finally:
+        recording.recurrent_gradients.append(range(first, torch._C._autograd._get_sequence_nr()))
         torch._C._set_mkldnn_enabled(enabled[0])
         torch._C._set_cudnn_enabled(enabled[1])
 
@@ -157,7 +161,10 @@ COMPOSITES: dict[Any, Any] = {
     torch.nn.functional.embedding_bag: embedding_bag,
     torch.tensor_split: tensor_split,
     torch.Tensor.tensor_split: tensor_split,
-    torch.lstm: lstm,
+    **{
+        layer: partial(recurrent_layer, layer)
+        for layer in (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
+    },
     torch.cumprod: cumprod,
     torch.Tensor.cumprod: cumprod,
 }

@@ -57,10 +57,13 @@ class Dispatcher(TorchDispatchMode):  # type: ignore[misc]
             if op is aten.lift_fresh.default and _is_number(args[0]):
                 return self._number(args[0])
             args, kwargs = map_tensors(recording.adopt, (args, kwargs or {}))
-            if recording.fused_gradients and (node := torch._C._current_autograd_node()):
-                dtype = recording.fused_gradients.get(node._sequence_nr())
-                if dtype:
+            if node := torch._C._current_autograd_node():
+                number = node._sequence_nr()
+                if dtype := recording.fused_gradients.get(number):
                     with recording.fused(dtype):
+                        return self._handle(op, args, kwargs)
+                if any(number in layer for layer in recording.recurrent_gradients):
+                    with recording.recurrent():
                         return self._handle(op, args, kwargs)
             return self._handle(op, args, kwargs)
 

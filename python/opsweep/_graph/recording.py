@@ -32,6 +32,8 @@ class Recording:
         """Set inside an operator of several steps."""
         self.fused_gradients: dict[int, str] = {}
         """That dtype, by the sequence numbers of the autograd nodes that such steps made."""
+        self.recurrent_gradients: list[range] = []
+        """The sequence numbers of the autograd nodes that recurrent layers made."""
         self.fixed: set[int] = set()
         self.repacked: set[Storage] = set()
         """Those of inputs whose strides have gaps or repeats, which their stand-ins lack."""
@@ -68,6 +70,15 @@ class Recording:
         finally:
             self.operator_dtype = None
             self.emitter.builder.set_fused(False)
+
+    @contextmanager
+    def recurrent(self) -> Iterator[None]:
+        """cuDNN has a switch of its own for the precision of the products inside."""
+        self.emitter.builder.set_recurrent(True)
+        try:
+            yield
+        finally:
+            self.emitter.builder.set_recurrent(False)
 
     def tensor(self, value: Value, geometry: Geometry, dtype: Any, sources: int) -> Symbolic:
         return Symbolic.make(self, Storage(geometry, value, sources), geometry, dtype)

@@ -15,6 +15,7 @@ def reported_arithmetic(device: Any) -> list[str]:
         allowed = {
             "tf32_matmul": _allows_tf32(matmul, matmul),
             "tf32_convolution": _allows_tf32(getattr(backends.cudnn, "conv", None), backends.cudnn),
+            "tf32_rnn": _allows_tf32(getattr(backends.cudnn, "rnn", None), backends.cudnn),
             "split_k": matmul.allow_fp16_reduced_precision_reduction
             or matmul.allow_bf16_reduced_precision_reduction,
             "f16_accumulator": getattr(matmul, "allow_fp16_accumulation", False),

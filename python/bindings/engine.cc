@@ -92,9 +92,11 @@ std::unique_ptr<Runner> make_of_adapter(nb::object adapter, const Registry& oper
 }
 
 Plan make_plan(const std::vector<nb::bytes>& targets, std::vector<std::string> suites,
-               const std::vector<std::string>& overrides, const Registry& operators) {
+               const std::vector<std::string>& overrides, std::int64_t max_elements,
+               const Registry& operators) {
   PlanRequest request{
       .targets = to_texts(targets), .suites = std::move(suites), .check_interrupt = check_signals};
+  request.max_elements = max_elements;
   request.operators = operators;
   std::ranges::transform(overrides, std::back_inserter(request.overrides), parse_override);
   return Plan(request);
@@ -118,11 +120,13 @@ nb::dict to_dict(const Cause& cause) {
 nb::tuple run_plan(const Plan& plan, std::unique_ptr<Runner> runner, std::string_view profile,
                    bool detailed, const nb::bytes& database, const nb::bytes& title,
                    const nb::bytes& backend_spec, const std::vector<nb::bytes>& known_files,
-                   const nb::callable& on_result) {
+                   double fuzz_seconds, std::uint64_t fuzz_seed, const nb::callable& on_result) {
   const CaseOptions case_options{.profile = parse_profile(profile), .detailed = detailed};
   RecordOptions record{.database = to_text(database),
                        .title = to_text(title),
                        .backend_spec = to_text(backend_spec),
+                       .fuzz_seconds = fuzz_seconds,
+                       .fuzz_seed = fuzz_seed,
                        .requires_operators = !detailed};
   std::vector<KnownRule> rules = read_known_files(to_texts(known_files), plan.operators());
   std::vector<Cause> causes;
@@ -153,6 +157,7 @@ nb::tuple run_plan(const Plan& plan, std::unique_ptr<Runner> runner, std::string
   }
   nb::list coverage;
   for (const std::string& line : tally.coverage()) coverage.append(decode(line));
+  for (const std::string& line : plan.left_out()) coverage.append(decode(line));
   nb::list unjudged;
   for (const Unjudged& each : tally.outcome().unjudged()) unjudged.append(decode(each.text));
   return nb::make_tuple(cause_fields, notes, coverage, unjudged);
@@ -198,7 +203,8 @@ void bind_engine(nb::module_& module) {
       .def_static("in_process", make_in_process)
       .def_static("of_adapter", make_of_adapter);
   module.def("run_plan", run_plan, "plan"_a, "runner"_a, "profile"_a, "detailed"_a, "database"_a,
-             "title"_a, "backend_spec"_a, "known_files"_a, "on_result"_a);
+             "title"_a, "backend_spec"_a, "known_files"_a, "fuzz_seconds"_a, "fuzz_seed"_a,
+             "on_result"_a);
   module.def("canonical_case", [](std::string_view line, const Registry& operators) {
     return parse_case(line, operators).line;
   });

@@ -262,6 +262,7 @@ class Plan:
         targets: Sequence[bytes],
         suites: Sequence[str],
         overrides: Sequence[str],
+        max_elements: int,
         operators: Registry,
         /,
     ) -> Plan: ...
@@ -296,6 +297,8 @@ def run_plan(
     title: bytes,
     backend_spec: bytes,
     known_files: Sequence[bytes],
+    fuzz_seconds: float,
+    fuzz_seed: int,
     on_result: Callable[[dict[str, Any]], object],
 ) -> tuple[list[dict[str, Any]], list[tuple[str, bool]], list[str], list[str]]:
     """Uses the runner up. Returns the causes, each note on a rule with whether it is stale, lines

@@ -50,6 +50,11 @@ class Options(TypedDict, total=False):
     """Files of known failures. A stale rule gives a warning."""
     arithmetic: str | Sequence[str]
     """What the hardware does beyond IEEE products and f32 sums, such as "tf32"."""
+    max_elements: int
+    """Default sweeps leave out the cases that have a larger operand."""
+    fuzz: float
+    """Seconds for which further cases are drawn, after the sweep."""
+    fuzz_seed: int
     # What a backend file says in module variables, for functions that are passed directly.
     framework: str
     version: str
@@ -123,6 +128,7 @@ def run(
     axes = [f"{key}={_axis_text(values)}" for key, values in (request.overrides or {}).items()]
     suites = [request.suites] if isinstance(request.suites, str) else request.suites
     profile = options.get("profile", "standard")
+    fuzz = options.get("fuzz", 0), options.get("fuzz_seed", 0)
     results = []
 
     def collect(fields: dict[str, Any]) -> None:
@@ -136,12 +142,13 @@ def run(
     with tempfile.TemporaryDirectory(prefix="opsweep-") as folder:
         path = Path(folder, "functions.pickle")
         registry = catalog.registry_of(definitions, {"pickle": str(path)})
-        plan = _core.Plan.make(list(map(os.fsencode, request.targets)), suites, axes, registry)
+        targets = list(map(os.fsencode, request.targets))
+        plan = _core.Plan.make(targets, suites, axes, options.get("max_elements", 0), registry)
         if options.get("isolate", True):
             _hand_over(subject, definitions, path)
         runner = _runner(subject, request.device, path, registry, options)
         causes, notes, coverage, unjudged = _core.run_plan(
-            plan, runner, profile, request.is_detailed, database, title, spec, known, collect
+            plan, runner, profile, request.is_detailed, database, title, spec, known, *fuzz, collect
         )
     for note, is_stale in notes:
         if is_stale:
@@ -175,6 +182,13 @@ def check_options(options: Options) -> None:
         raise Error(f"max_ranks must be 1 to {_MOST_RANKS}, not {max_ranks!r}")
     if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
         raise Error(f"timeout must be a positive number of seconds, not {timeout!r}")
+    fuzz = options.get("fuzz", 0)
+    if not isinstance(fuzz, int | float) or not 0 <= fuzz < math.inf:
+        raise Error(f"fuzz must be a number of seconds, not {fuzz!r}")
+    for name, least in (("max_elements", 1), ("fuzz_seed", 0)):
+        number = options.get(name, least)
+        if not isinstance(number, int) or not least <= number < 1 << 63:
+            raise Error(f"{name} must be a whole number from {least}, not {number!r}")
     if not options.get("isolate", True) and (jobs > 1 or "timeout" in options):
         raise Error("jobs and timeout need worker processes, which isolate=False turns off")
 

@@ -24,6 +24,8 @@ const NameTable<Distribution>& distribution_names() {
                                               {"moderate", moderate},
                                               {"gradient", gradient},
                                               {"loss_scaled", loss_scaled},
+                                              {"wide", wide},
+                                              {"fractions", fractions},
                                               {"similar", similar},
                                               {"bits", bits},
                                               {"patterns", patterns},

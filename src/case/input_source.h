@@ -18,6 +18,8 @@ enum class Distribution : std::uint8_t {
   moderate,
   gradient,
   loss_scaled,
+  wide,
+  fractions,
   similar,
   bits,
   patterns,

@@ -65,6 +65,10 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
       ->required();
   add_running_options(sweep, options);
   add_suite_choice(sweep, options);
+  add_fuzzing_options(sweep, options);
+  sweep.add_option("--max-elements", options.max_elements, "Leave out larger default cases")
+      ->check(CLI::PositiveNumber)
+      ->option_text("N");
   add_storing_options(sweep, options);
 
   CLI::App& pair = add("verify", "Check a benchmark's solution against its problem",
@@ -74,6 +78,7 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
       ->required();
   add_running_options(pair, options);
   add_suite_choice(pair, options);
+  add_fuzzing_options(pair, options);
   add_storing_options(pair, options);
   for (const char* name : {"--backend", "--ops"}) pair.remove_option(pair.get_option(name));
   pair.add_option("SOLUTION[:DEVICE]", options.backend, "Its solution")->required();

@@ -40,7 +40,10 @@ struct Options {
   std::vector<std::string> operator_files;
   /// Of `verify`.
   std::string problem;
+  /// `verify` reduces its problem to this, and `run` leaves out larger cases.
   std::int64_t max_elements = 0;
+  double fuzz_seconds = 0;
+  std::uint64_t fuzz_seed = 0;
   std::string backend = "cpu";
   std::string profile = "standard";
   std::string database;

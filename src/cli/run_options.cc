@@ -70,6 +70,14 @@ void add_suite_choice(CLI::App& command, Options& options) {
       ->allow_extra_args(false);
 }
 
+void add_fuzzing_options(CLI::App& command, Options& options) {
+  command.add_option("--fuzz", options.fuzz_seconds, "Then draw further cases for this long")
+      ->check(CLI::NonNegativeNumber)
+      ->option_text("SECONDS");
+  command.add_option("--fuzz-seed", options.fuzz_seed, "Draw other cases (default 0)")
+      ->option_text("N");
+}
+
 void add_timing_options(CLI::App& command, Options& options) {
   BenchmarkOptions& benchmark = options.benchmark;
   command.add_option("--backend", options.reports.backends, "May be given again (default cpu)")

@@ -11,6 +11,7 @@ void add_format(CLI::App& command, Options& options);
 void add_operator_files(CLI::App& command, Options& options);
 void add_running_options(CLI::App& command, Options& options);
 void add_suite_choice(CLI::App& command, Options& options);
+void add_fuzzing_options(CLI::App& command, Options& options);
 void add_timing_options(CLI::App& command, Options& options);
 void add_storing_options(CLI::App& command, Options& options);
 void add_database(CLI::App& command, Options& options);

@@ -108,6 +108,8 @@ int run_plan(const Plan& plan, const Options& options, RecordOptions record, boo
   record.reconsider = [&](Result& result) { return runner->reconsider(result); };
   record.database = database_or_default(options);
   record.resume = options.resume;
+  record.fuzz_seconds = options.fuzz_seconds;
+  record.fuzz_seed = options.fuzz_seed;
   record.title = fmt::format("{}", fmt::join(options.targets, " "));
   Tally tally(record.part.count > 1);
   std::optional<ProgressBar> progress;
@@ -138,7 +140,9 @@ int run_plan(const Plan& plan, const Options& options, RecordOptions record, boo
 
   if (!options.json) {
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_time;
-    print(fmt::format("\n{}\n{} cases in {:.1f} s, stored in {}\n", tally.summary(), tally.total(),
+    std::string summary = tally.summary();
+    for (const std::string& line : plan.left_out()) summary += line + '\n';
+    print(fmt::format("\n{}\n{} cases in {:.1f} s, stored in {}\n", summary, tally.total(),
                       elapsed.count(), printable(record.database)));
   }
   report_rules(runner->reports(true), options);
@@ -168,6 +172,7 @@ void report_reading(const replay::Replay& replay, const Options& options) {
 Plan make_plan(PlanRequest request, const Options& options) {
   request.operators = options.operators();
   request.suites = options.suites;
+  if (options.problem.empty()) request.max_elements = options.max_elements;
   for (const std::string& text : options.overrides)
     request.overrides.push_back(parse_override(text));
   if (options.repeat > 0) request.overrides.push_back({"repeat", {std::to_string(options.repeat)}});

@@ -118,6 +118,8 @@ class InputFiller {
       case Distribution::moderate: make_magnitudes(-3, 3); break;
       case Distribution::gradient: make_magnitudes(-4, 4); break;
       case Distribution::loss_scaled: make_magnitudes(8, 13); break;
+      case Distribution::wide: make_wide(); break;
+      case Distribution::fractions: make_fractions(); break;
       case Distribution::similar: make_similar(); break;
       case Distribution::bits:
         from_words([](auto word, auto) { return std::bit_cast<float>(word); });
@@ -190,6 +192,24 @@ class InputFiller {
     draw_choices("exponent");
     from_words(
         [&](auto word, auto i) { return with_exponent(word, pick(choices_[i], low, high)); });
+  }
+
+  // The normal range of f16, up to a value that bf16 holds too.
+  void make_wide() {
+    make_magnitudes(-14, 16);
+    for (float& value : values_) value = std::clamp(value, -65280.0F, 65280.0F);
+  }
+
+  // Up to six significant bits, and then a step of one ULP to either side, or none.
+  void make_fractions() {
+    draw_choices("exponent");
+    const std::uint32_t ulp = 1U << (24 - format_.precision);
+    from_words([&](auto word, auto i) {
+      const std::uint32_t kept = ~0U << (23 - pick(choices_[i] << 16, 0, 6));
+      const float fraction = with_exponent(word & kept, pick(choices_[i], -8, 8));
+      const std::uint32_t step = std::array{0U, 0U, ulp, -ulp}[word & 3];
+      return std::bit_cast<float>(std::bit_cast<std::uint32_t>(fraction) + step);
+    });
   }
 
   // Neighbours share their scale too, or a block float would keep one value in sixteen.

@@ -135,26 +135,4 @@ Problem Operator::infer(const GivenOperands& given, const Attributes& values) co
   return problem;
 }
 
-std::vector<DefaultSuite> Operator::default_sweep() const {
-  std::vector<std::string> dtypes;
-  dtypes.reserve(signature_.dtypes.size());
-  for (const DType dtype : signature_.dtypes) dtypes.emplace_back(to_string(dtype));
-  std::vector<DefaultSuite> suites;
-  suites.reserve(signature_.dims.size());
-  for (const DimSpec& dim : signature_.dims) {
-    suites.push_back({"shapes",
-                      {{"dtype", dtypes},
-                       {dim.name, {"0",   "1",   "2",   "3",   "7",   "8",    "15",  "16", "17",
-                                   "31",  "32",  "33",  "48",  "63",  "64",   "65",  "96", "127",
-                                   "128", "129", "255", "256", "257", "1024", "1025"}}}});
-  }
-  suites.push_back({"values", {{"dtype", dtypes}, {"input", {"normal", "moderate", "special"}}}});
-  suites.push_back({"strides",
-                    {{"dtype", dtypes},
-                     {"strides", {"contiguous", "transposed", "padded", "stepped", "flipped"}},
-                     {"offset", {"0", "1"}}}});
-  suites.push_back({"state", {{"dtype", dtypes}, {"warmups", {"1"}}, {"repeat", {"2"}}}});
-  return suites;
-}
-
 }  // namespace opsweep

@@ -17,14 +17,10 @@ namespace opsweep {
 
 class InputGenerator;
 class Judge;
+struct SweepSpace;
 
 /// Keys of a case line, each with the values that it takes. Every combination is a case.
 using Axes = std::vector<std::pair<std::string, std::vector<std::string>>>;
-
-struct DefaultSuite {
-  std::string name;
-  Axes axes;
-};
 
 /// What judging one call takes, besides its operands.
 struct Cost {
@@ -85,8 +81,8 @@ class Operator {
 
   // Inputs.
 
-  /// By default, each dimension in turn takes sizes around vector widths and tiles.
-  [[nodiscard]] virtual std::vector<DefaultSuite> default_sweep() const;
+  /// What its default sweep varies. By default, all that the signature declares.
+  [[nodiscard]] virtual SweepSpace sweep_space() const;
   /// Null if the general distributions fill its inputs.
   [[nodiscard]] virtual const InputGenerator* generator() const { return nullptr; }
   /// Input values at which the result changes abruptly; `input=special` aims at them.

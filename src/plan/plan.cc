@@ -7,8 +7,9 @@
 #include <set>
 
 #include "case/case.h"
-#include "execute/verdict.h"
 #include "plan/bundled.h"
+#include "plan/case_space.h"
+#include "plan/default_sweep.h"
 #include "plan/sweep_file.h"
 #include "support/text.h"
 
@@ -27,11 +28,9 @@ std::vector<Suite> default_suites(const std::string& pattern, const Registry& op
   Suite all;
   add_operators(all, pattern, operators);
   for (const Operator* op : all.ops) {
-    for (const auto& [name, axes] : op->default_sweep()) {
-      Suite& suite = suites.emplace_back(
-          Suite{.name = name, .place = op->name(), .ops = {op}, .named_ops = all.named_ops});
-      for (const auto& [key, values] : axes)
-        suite.axes.push_back({lower_case(key), located(values, op->name())});
+    for (Suite& suite : default_sweep(*op)) {
+      suite.named_ops = all.named_ops;
+      suites.push_back(std::move(suite));
     }
   }
   return suites;
@@ -89,7 +88,17 @@ bool has_keyword(const Case& subject, const std::string& keyword) {
                              [&](const auto& input) { return input && input->name == keyword; });
 }
 
-void apply_overrides(const Axes& overrides, std::vector<Suite>& suites) {
+std::vector<const Operator*> operators_of(const std::vector<Suite>& suites) {
+  std::vector<const Operator*> ops;
+  for (const Suite& suite : suites) {
+    for (const Operator* op : suite.ops) {
+      if (std::ranges::count(ops, op) == 0) ops.push_back(op);
+    }
+  }
+  return ops;
+}
+
+std::vector<Axis> read_overrides(const Axes& overrides, const std::vector<Suite>& suites) {
   Suite all;
   for (const auto& [key, values] : overrides) {
     if (values.empty()) throw Error(fmt::format("--set: {} has no values", key));
@@ -106,24 +115,26 @@ void apply_overrides(const Axes& overrides, std::vector<Suite>& suites) {
       throw Error("--set: rank needs a sweep file that draws its shapes");
     }
   }
-  for (const Suite& suite : suites) {
-    for (const Operator* op : suite.ops) {
-      if (std::ranges::count(all.ops, op) == 0) all.ops.push_back(op);
-    }
-  }
+  all.ops = operators_of(suites);
   check_suite(all);
   // Keys for all operands go first, so that they do not remove the overrides of single ones.
   std::ranges::stable_sort(all.axes, {},
                            [](const Axis& axis) { return bare_key(axis.key) != axis.key; });
-  for (Suite& suite : suites) {
-    for (const Axis& axis : all.axes) override_axis(suite, axis);
-  }
+  return std::move(all.axes);
+}
+
+// 0 for a cheap case, and up to 2.
+int cost_class(const Case& subject) {
+  const double work = subject.invalid ? 0 : work_of(subject);
+  return (work > 0x1p19 ? 1 : 0) + (work > 0x1p23 ? 1 : 0);
 }
 
 }  // namespace
 
 Plan::Plan(const PlanRequest& request)
-    : operators_(request.operators), check_interrupt_(request.check_interrupt) {
+    : operators_(request.operators),
+      max_elements_(request.max_elements),
+      check_interrupt_(request.check_interrupt) {
   if (request.targets.empty() && request.lines.empty())
     throw Error("name a sweep file or an operator");
   std::vector<Target> targets;
@@ -133,8 +144,25 @@ Plan::Plan(const PlanRequest& request)
   if (!request.lines.empty()) targets.emplace_back("the case lines", std::vector<Suite>());
   for (const Located& line : request.lines)
     targets.back().second.push_back(suite_of_line(line, operators_));
+  if (max_elements_ < 0) throw Error(fmt::format("max_elements cannot be {}", max_elements_));
+  const auto has_suite = [&](const auto& is_it) {
+    return std::ranges::any_of(
+        targets, [&](const Target& each) { return std::ranges::any_of(each.second, is_it); });
+  };
+  if (max_elements_ > 0 && has_suite(&Suite::is_generated)) {
+    left_out_.push_back(
+        fmt::format("Left out: default cases of more than {} elements.", max_elements_));
+  } else if (request.suites.empty() && has_suite([](const Suite& suite) {
+               return suite.is_generated && !suite.runs_by_default;
+             })) {
+    left_out_.push_back(
+        fmt::format("Left out: the suite '{}', of dense tensors past 2^31 elements.", kHugeSuite));
+  }
   suites_ = select_suites(request.suites, std::move(targets));
-  apply_overrides(request.overrides, suites_);
+  overrides_ = read_overrides(request.overrides, suites_);
+  for (Suite& suite : suites_) {
+    for (const Axis& axis : overrides_) override_axis(suite, axis);
+  }
   std::int64_t count = 0;
   for (const Suite& suite : suites_) {
     for (const Operator* op : suite.named_ops) named_.insert(op->name());
@@ -146,12 +174,37 @@ Plan::Plan(const PlanRequest& request)
 }
 
 void Plan::for_each_case(const std::function<void(const std::string&)>& visit) const {
-  for (const Suite& suite : suites_) {
-    opsweep::for_each_case(suite, [&](const std::string& line) {
-      check_interrupt_();
-      visit(line);
+  // The suites that have costly cases are expanded again, so that no line need be kept.
+  std::vector<const Suite*> pending;
+  for (const Suite& suite : suites_) pending.push_back(&suite);
+  for (int turn = 0; !pending.empty(); ++turn) {
+    std::erase_if(pending, [&](const Suite* suite) {
+      bool is_done = true;
+      opsweep::for_each_case(*suite, [&](const Case& subject) {
+        check_interrupt_();
+        if (suite->is_generated && !is_within_limit(subject)) return;
+        const int cost = suite->is_generated ? cost_class(subject) : 0;
+        if (cost == turn) visit(subject.line);
+        is_done &= cost <= turn;
+      });
+      return is_done;
     });
   }
+}
+
+std::vector<const Operator*> Plan::planned_operators() const { return operators_of(suites_); }
+
+Case Plan::overridden(const Operator& op, const Settings& settings, Dice& dice) const {
+  Suite suite{.ops = {&op}};
+  for (const auto& [key, value] : settings) suite.axes.push_back({lower_case(key), {{value}}});
+  for (const Axis& axis : overrides_) override_axis(suite, {axis.key, {dice.pick(axis.values)}});
+  Case only;
+  opsweep::for_each_case(suite, [&](const Case& subject) { only = subject; });
+  return only;
+}
+
+bool Plan::is_within_limit(const Case& subject) const {
+  return max_elements_ == 0 || subject.invalid || most_elements(subject) <= max_elements_;
 }
 
 void Plan::check_spelling(const BackendInfo& backend) const {
@@ -159,10 +212,9 @@ void Plan::check_spelling(const BackendInfo& backend) const {
     for (const Suite& suite : suites_) {
       if (std::ranges::count(suite.ops, mistake.op, &Operator::name) == 0) continue;
       if (mistake.keyword.empty()) throw Error(mistake.message);
-      opsweep::for_each_case(suite, [&](const std::string& line) {
+      opsweep::for_each_case(suite, [&](const Case& subject) {
         check_interrupt_();
-        if (operator_of(line) == mistake.op &&
-            has_keyword(parse_case(line, operators_), mistake.keyword)) {
+        if (subject.op->name() == mistake.op && has_keyword(subject, mistake.keyword)) {
           throw Error(mistake.message);
         }
       });

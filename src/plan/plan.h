@@ -19,6 +19,8 @@ struct PlanRequest {
   Axes overrides;
   /// Single case lines, which come after the targets.
   std::vector<Located> lines;
+  /// If not zero, default sweeps leave out the cases that have a larger operand.
+  std::int64_t max_elements = 0;
   Registry operators;
   /// Called for every case, since a large plan takes a while to list. It throws to stop that.
   std::function<void()> check_interrupt = [] {};
@@ -30,10 +32,19 @@ class Plan {
   /// Throws Error for a bad file, name, key or value.
   explicit Plan(const PlanRequest& request);
 
-  /// Visits canonical case lines, always in the same order. A line may come more than once.
+  /// Visits canonical case lines, always in the same order. The costly cases of default sweeps come
+  /// last. A line may come more than once.
   void for_each_case(const std::function<void(const std::string&)>& visit) const;
 
   [[nodiscard]] const Registry& operators() const { return operators_; }
+
+  /// Those of its suites, each once.
+  [[nodiscard]] std::vector<const Operator*> planned_operators() const;
+  /// The case of these settings, with one drawn value of each override.
+  [[nodiscard]] Case overridden(const Operator& op, const Settings& settings, Dice& dice) const;
+  [[nodiscard]] bool is_within_limit(const Case& subject) const;
+  /// Lines for a run's summary, about the parts of default sweeps that the plan leaves out.
+  [[nodiscard]] const std::vector<std::string>& left_out() const { return left_out_; }
 
   /// Whether the operator was asked for by name, and not only by a pattern.
   [[nodiscard]] bool names(std::string_view op) const { return named_.contains(op); }
@@ -44,6 +55,9 @@ class Plan {
  private:
   Registry operators_;
   std::vector<Suite> suites_;
+  std::vector<Axis> overrides_;
+  std::int64_t max_elements_;
+  std::vector<std::string> left_out_;
   std::set<std::string, std::less<>> named_;
   std::function<void()> check_interrupt_;
 };

@@ -15,6 +15,8 @@ namespace {
 
 // A draw that is invalid or repeats an earlier one is made again, up to this many times.
 constexpr int kAttempts = 64;
+// Stands for the count of a generated suite, which is known only once its cases are made.
+constexpr std::int64_t kUsualRows = 100;
 
 using AxisList = std::vector<const Axis*>;
 
@@ -72,6 +74,13 @@ bool is_attribute(const Suite& suite, std::string_view key) {
   });
 }
 
+// Whether an axis with these keys takes the place of a setting.
+bool replaces(const Suite& suite, const std::set<std::string>& keys, const std::string& key) {
+  return keys.contains(key) ||
+         (!key.starts_with(kCasePrefix) && keys.contains(std::string(bare_key(key))) &&
+          !is_attribute(suite, bare_key(key)));
+}
+
 // Adds each combination of the axes' values to `settings`, the last axis changing fastest.
 void for_each_combination(std::span<const Axis* const> axes, Settings& settings,
                           const std::function<void()>& visit) {
@@ -100,19 +109,35 @@ class Expansion {
     }
   }
 
-  void run(const std::function<void(const std::string&)>& visit) {
+  void run(const std::function<void(const Case&)>& visit) {
+    if (!suite_.rows) return expand(visit);
+    std::set<std::string> keys;
+    for (const Axis& axis : suite_.axes) keys.merge(keys_meant(suite_, axis));
+    suite_.rows([&](const Settings& row) {
+      settings_ = row;
+      const Case plain = current_case();
+      if (plain.invalid) return false;
+      std::erase_if(settings_, [&](const auto& setting) {
+        return replaces(suite_, keys, lower_case(setting.first));
+      });
+      keys.empty() ? visit(plain) : expand(visit);
+      return true;
+    });
+  }
+
+ private:
+  void expand(const std::function<void(const Case&)>& visit) {
     for_each_combination(outer_, settings_, [&] {
       const std::size_t given = settings_.size();
       std::set<std::uint64_t> seen;
       for (std::int64_t draw = 0; draw < (drawn_.empty() ? 1 : suite_.draws); ++draw) {
         if (!drawn_.empty()) add_draw(draw, seen);
-        for_each_combination(inner_, settings_, [&] { visit(current_case().line); });
+        for_each_combination(inner_, settings_, [&] { visit(current_case()); });
         settings_.resize(given);
       }
     });
   }
 
- private:
   [[nodiscard]] Case current_case() const {
     Settings settings = settings_;
     std::erase_if(settings, [&](const auto& setting) { return is_draw_rank(op_, setting.first); });
@@ -194,7 +219,7 @@ void check_suite(const Suite& suite) {
 std::int64_t count_cases(const Suite& suite) {
   std::int64_t total = 0;
   for (const Operator* op : suite.ops) {
-    std::int64_t count = suite.drawn.empty() ? 1 : suite.draws;
+    std::int64_t count = suite.rows ? kUsualRows : suite.drawn.empty() ? 1 : suite.draws;
     for (const Axis& axis : suite.axes) {
       if (uses(*op, axis.key)) count = std::min(count * std::ssize(axis.values), kMaxCases + 1);
     }
@@ -206,11 +231,7 @@ std::int64_t count_cases(const Suite& suite) {
 void override_axis(Suite& suite, const Axis& axis) {
   if (!any_operator_uses(suite, axis.key)) return;
   const std::set<std::string> keys = keys_meant(suite, axis);
-  const auto is_replaced = [&](const std::string& key) {
-    return keys.contains(key) ||
-           (!key.starts_with(kCasePrefix) && keys.contains(std::string(bare_key(key))) &&
-            !is_attribute(suite, bare_key(key)));
-  };
+  const auto is_replaced = [&](const std::string& key) { return replaces(suite, keys, key); };
   std::erase_if(suite.axes, [&](const Axis& old) {
     return std::ranges::any_of(keys_meant(suite, old), is_replaced);
   });
@@ -218,7 +239,7 @@ void override_axis(Suite& suite, const Axis& axis) {
   suite.axes.push_back(axis);
 }
 
-void for_each_case(const Suite& suite, const std::function<void(const std::string&)>& visit) {
+void for_each_case(const Suite& suite, const std::function<void(const Case&)>& visit) {
   for (const Operator* op : suite.ops) Expansion(suite, *op).run(visit);
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "case/keys.h"
+#include "case/case.h"
 #include "ops/registry.h"
 
 namespace opsweep {
@@ -19,6 +19,11 @@ class Dice {
   std::int64_t integer(std::int64_t low, std::int64_t high);
   /// In [0, 1).
   double fraction();
+  /// Of a list that is not empty.
+  template <class List>
+  auto pick(const List& list) {
+    return list[integer(0, std::ssize(list) - 1)];
+  }
 
  private:
   std::uint64_t state_;
@@ -43,14 +48,21 @@ struct Drawn {
   std::function<std::string(Dice&, const Settings&)> draw;
 };
 
-/// Every combination of its operators, axes and draws is a case.
+/// Takes the settings of a case, and says whether it is valid. An invalid one is dropped.
+using RowSink = std::function<bool(const Settings&)>;
+
+/// Every combination of its operators, rows, axes and draws is a case.
 struct Suite {
   std::string name;
   std::string place;
   bool runs_by_default = true;
+  /// Whether it is of a default sweep.
+  bool is_generated = false;
   std::vector<const Operator*> ops;
   /// Those of them that were asked for by name, and not by a pattern.
   std::vector<const Operator*> named_ops;
+  /// If set, gives settings for the one operator. Axes replace those that have their keys.
+  std::function<void(const RowSink&)> rows;
   std::vector<Axis> axes;
   std::vector<Drawn> drawn;
   std::int64_t draws = 1;
@@ -84,6 +96,6 @@ std::int64_t count_cases(const Suite& suite);
 /// of the suite's operators has the key.
 void override_axis(Suite& suite, const Axis& axis);
 
-void for_each_case(const Suite& suite, const std::function<void(const std::string&)>& visit);
+void for_each_case(const Suite& suite, const std::function<void(const Case&)>& visit);
 
 }  // namespace opsweep

@@ -23,10 +23,11 @@ ProgressBar::ProgressBar(std::int64_t total, std::int64_t done_before)
 void ProgressBar::show(std::int64_t done, std::int64_t failed) {
   const Clock::time_point now = Clock::now();
   if (!is_terminal_ || (is_drawn_ && now - drawn_at_ < kRedrawPeriod)) return;
+  total_ = std::max(total_, done);  // `--fuzz` adds cases
   const std::string filled(kWidth * done / std::max<std::int64_t>(total_, 1), '#');
   std::string line =
       fmt::format("\r[{:<{}}] {}/{}, {} failed", filled, kWidth, done, total_, failed);
-  if (done > done_before_) {
+  if (done > done_before_ && done < total_) {
     const auto left = (now - start_) / (done - done_before_) * (total_ - done);
     line += fmt::format(", {} s left", std::chrono::ceil<std::chrono::seconds>(left).count());
   }

@@ -22,6 +22,10 @@ class CaseQueue {
   [[nodiscard]] std::uint64_t digest() const { return digest_; }
 
   void skip(std::int64_t position) { erase_.with(position).step(); }
+  /// A case beyond the plan's, which `--fuzz` once drew.
+  void add(std::int64_t position, const std::string& line) {
+    connection_.prepare("INSERT INTO cases VALUES (?, ?)").with(position, line).step();
+  }
   std::optional<Job> next();
 
  private:

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <chrono>
 #include <nlohmann/json.hpp>
 
 #include "execute/out_of_memory.h"
+#include "plan/fuzzer.h"
 #include "store/case_queue.h"
 #include "store/commit_batch.h"
 #include "store/loaded_code.h"
@@ -16,8 +18,6 @@ namespace opsweep {
 
 namespace {
 
-// Takes the results of one run through the checks that span cases, into the store, and then to
-// whoever reports them.
 // What a verdict depends on besides the cases, the backend and the profile. Zero if there is
 // nothing.
 std::uint64_t digest_of(const Arithmetics& declared, const Registry& operators) {
@@ -27,6 +27,8 @@ std::uint64_t digest_of(const Arithmetics& declared, const Registry& operators) 
   return digest;
 }
 
+// Takes the results of one run through the checks that span cases, into the store, and then to
+// whoever reports them.
 class Recorder {
  public:
   Recorder(const Plan& plan, const BackendInfo& backend, const RecordOptions& options, Store& store,
@@ -100,12 +102,32 @@ class Recorder {
   OutOfMemoryJudge memory_judge_{std::bind_front(&Recorder::keep, this)};
 };
 
+void fuzz(Fuzzer& fuzzer, Runner& runner, CaseOptions options, double seconds,
+          const std::function<void(const std::string&, Verdict)>& done) {
+  const auto start = std::chrono::steady_clock::now();
+  // The fuzzer aims at the worst elements of passing cases.
+  const bool keeps_them = std::exchange(options.detailed, true);
+  std::int64_t jobs = 0;
+  const auto next = [&]() -> std::optional<Job> {
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+    const std::optional<std::string> line = spent.count() < seconds ? fuzzer.next() : std::nullopt;
+    return line ? std::optional(Job{++jobs, *line}) : std::nullopt;
+  };
+  runner.run(options, next, [&](const Job& job, Verdict verdict) {
+    fuzzer.learn(job.line, verdict);
+    if (verdict.status == Status::pass && !keeps_them) verdict.worst.clear();
+    done(job.line, std::move(verdict));
+  });
+}
+
 }  // namespace
 
 void run_and_record(const Plan& plan, Runner& runner, CaseOptions case_options,
                     const RecordOptions& options,
                     const std::function<void(const RunStart&)>& on_start,
                     const std::function<void(const Result&)>& on_result) {
+  if (options.fuzz_seconds > 0 && options.part.count > 1)
+    throw Error("--fuzz cannot go with --part, whose shares are fixed beforehand");
   plan.check_spelling(runner.backend());
   CaseQueue queue(plan, options.part);
   Store store(options.database, true);
@@ -143,17 +165,36 @@ void run_and_record(const Plan& plan, Runner& runner, CaseOptions case_options,
   };
   Recorder recorder(plan, runner.backend(), options, store, run.id, on_result);
   case_options.while_waiting = [&] { recorder.batch().commit_if_due(); };
+  std::optional<Fuzzer> fuzzer;
+  // A resumed run has more cases, and so draws other ones.
+  if (options.fuzz_seconds > 0) fuzzer.emplace(plan, scramble(options.fuzz_seed) + run.cases);
+  const auto record = [&](std::int64_t position, const std::string& line, Verdict verdict) {
+    if (const auto paths = std::exchange(verdict.loaded_files, {}); is_kept && !paths.empty()) {
+      recorder.batch().write(
+          [&, files = code.add(paths)] { store.add_loaded_files(run.id, files); });
+    }
+    recorder.add_new(position, {line, std::move(verdict)});
+  };
   recorder.batch().commit_after([&] {
     store.for_each_result(run.id, [&](std::int64_t position, const Result& stored) {
-      if (recorder.add_stored(position, stored)) queue.skip(position);
+      if (fuzzer) fuzzer->learn(stored.line, stored.verdict);
+      if (recorder.add_stored(position, stored)) {
+        queue.skip(position);
+      } else if (position > queue.plan_size()) {
+        queue.add(position, stored.line);
+      }
     });
     runner.run(case_options, next, [&](const Job& job, Verdict verdict) {
-      if (const auto paths = std::exchange(verdict.loaded_files, {}); is_kept && !paths.empty()) {
-        recorder.batch().write(
-            [&, files = code.add(paths)] { store.add_loaded_files(run.id, files); });
-      }
-      recorder.add_new(job.id, {job.line, std::move(verdict)});
+      if (fuzzer) fuzzer->learn(job.line, verdict);
+      record(job.id, job.line, std::move(verdict));
     });
+    if (fuzzer) {
+      fuzz(*fuzzer, runner, case_options, options.fuzz_seconds,
+           [&](const std::string& line, Verdict verdict) {
+             recorder.batch().write([&, cases = ++run.cases] { store.extend_run(run.id, cases); });
+             record(run.cases, line, std::move(verdict));
+           });
+    }
     recorder.finish();
   });
 }

@@ -25,6 +25,9 @@ struct RecordOptions {
   /// What was given to `--backend`, for the commands that reports offer.
   std::string backend_spec;
   Part part;
+  /// After the plan's cases, further ones are drawn for this long, and become cases of the run.
+  double fuzz_seconds = 0;
+  std::uint64_t fuzz_seed = 0;
   /// False where the question is about one case, and not whether its operator is right.
   bool requires_operators = true;
   /// If set, holds a resumed or changed result against the rules. False has the case run again.

@@ -122,6 +122,12 @@ std::int64_t Store::add_run(const RunRecord& run, const Registry& operators) {
   return id;
 }
 
+void Store::extend_run(std::int64_t run, std::int64_t cases) {
+  connection_.prepare("UPDATE runs SET cases = ?1, plan_cases = ?1 WHERE id = ?2")
+      .with(cases, run)
+      .step();
+}
+
 bool Store::has_table(std::string_view name) const {
   return connection_.prepare("SELECT 1 FROM sqlite_schema WHERE name = ?").with(name).step();
 }

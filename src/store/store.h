@@ -54,6 +54,8 @@ class Store {
 
   /// Returns its id. The start, the machine and opsweep's version are filled in if they are empty.
   std::int64_t add_run(const RunRecord& run, const Registry& operators);
+  /// Raises the count of cases of a run that is not in parts.
+  void extend_run(std::int64_t run, std::int64_t cases);
   /// The built-in operators, and the signatures of those that the run added.
   [[nodiscard]] Registry operators(std::int64_t run) const;
   /// The latest run with the same plan, part, backend, versions and profile.

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <random>
+#include "ops/sweep_space.h"
 #include "plan/plan.h"
 #include "testing/built_in.h"
 #include "testing/errors.h"
@@ -153,7 +154,7 @@ TEST(Case, AMistakeNamesTheNearestWord) {
 TEST(CaseLines, MeanTheSameInAnyOrderLetterCaseAndSpacing) {
   std::mt19937 random(1);
   for (const auto& op : built_in().all()) {
-    const std::vector<DefaultSuite> suites = op->default_sweep();
+    const std::vector<DefaultSuite> suites = op->sweep_space().suites;
     for (int trial = 0; trial < 6; ++trial) {
       Settings settings;
       for (const auto& [key, values] : suites[random() % suites.size()].axes) {

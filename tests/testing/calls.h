@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ops/built_in.h"
+#include "ops/sweep_space.h"
 #include "opsweep/kernels.h"
 #include "tensor/broadcast.h"
 #include "testing/built_in.h"
@@ -72,7 +73,7 @@ inline const std::vector<Variant>& variants() {
                                {"hardshrink", {{"lambd", -0.5}}}};
     for (const auto& op : built_in().all()) {
       if (family_of(op->name()) != Family::elementwise) continue;
-      const Axes axes = op->default_sweep().front().axes;
+      const Axes axes = op->sweep_space().suites.front().axes;
       std::vector<Variant> own{{op->name()}};
       for (const Attribute& attribute : op->signature().attributes) {
         const auto& texts =

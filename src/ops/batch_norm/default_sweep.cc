@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/batch_norm/operators.h"
+#include "ops/sweep_space.h"
 
 namespace opsweep::batch_norm {
 namespace {
@@ -20,7 +21,8 @@ class SweepBuilder {
  public:
   explicit SweepBuilder(Direction direction) : direction_(direction) {}
 
-  std::vector<DefaultSuite> build() && {
+  SweepSpace build() && {
+    declare();
     add_options();
     add_dtypes();
     add_values();
@@ -28,7 +30,7 @@ class SweepBuilder {
     add_strides();
     add_activations();
     add_calls();
-    return std::move(suites_);
+    return std::move(space_);
   }
 
  private:
@@ -48,21 +50,34 @@ class SweepBuilder {
     add_with_and_without(name, axes, statistics());
   }
 
-  // Keys that the axes leave out get values that are no library's defaults.
-  void add(std::string name, Axes axes, const Axes& more = {}) {
-    Axes usual{{"shape", {"5x19x3x7"}},
-               {"param.dtype", {"f32"}},
-               {"input", {"channels"}},
-               {"eps", {"0.001"}}};
-    if (is_backward()) usual.push_back({"grad.input", {"normal"}});
+  void declare() {
+    // No library has these values as its defaults.
+    space_.usual = {
+        {"shape", "5x19x3x7"}, {"param.dtype", "f32"}, {"input", "channels"}, {"eps", "0.001"}};
     // A gradient whose mean is zero would hide the term that subtracts it.
-    if (is_backward()) usual.push_back({"grad.mean", {"0.75"}});
-    if (direction_ == Direction::train) usual.push_back({"momentum", {"0.3"}});
-    usual.insert(usual.begin(), more.begin(), more.end());
-    for (const Axis& axis : usual) {
+    if (is_backward())
+      space_.usual.insert(space_.usual.end(), {{"grad.input", "normal"}, {"grad.mean", "0.75"}});
+    space_.scalars = {"eps"};
+    if (direction_ == Direction::train) space_.usual.emplace_back("momentum", "0.3");
+    using enum Limits;
+    space_.forms = {shape_form({{5, batch}, {3, rows}, {3, batch}, {7, rows}}),
+                    shape_form({{5, rows}, {19, row}})};
+    Settings with_statistics;
+    for (const auto& [key, values] : statistics()) with_statistics.emplace_back(key, values[0]);
+    space_.modes = {{{}, with_statistics}, alternatives("strides", layouts().second)};
+    space_.inputs = {alternatives("input", {"channels", "uniform", "heavy_tailed"}),
+                     alternatives("mode", modes().second),
+                     alternatives("activation", {"none", "relu"})};
+    space_.judge_weight = 2;
+  }
+
+  // Keys that the axes leave out get their usual values.
+  void add(std::string name, Axes axes, Axes more = {}) {
+    for (const auto& [key, value] : space_.usual) more.push_back({key, {value}});
+    for (const Axis& axis : more) {
       if (std::ranges::count(axes, axis.first, &Axis::first) == 0) axes.push_back(axis);
     }
-    suites_.push_back({std::move(name), std::move(axes)});
+    space_.suites.push_back({std::move(name), std::move(axes)});
   }
 
   void add_options() {
@@ -167,17 +182,13 @@ class SweepBuilder {
   }
 
   void add_strides() {
-    const Values patterns{"channels_last", "transposed", "column_major",
-                          "padded",        "stepped",    "flipped"};
-    add_both("strides", {modes(), wide_dtypes(), {"strides", patterns}});
-    add_both("strides", {{"x.strides", patterns}, {"out.strides", {"contiguous"}}});
-    add_both("strides", {{is_backward() ? "dx.strides" : "y.strides", patterns}});
+    add_both("strides", {{"x.strides", {"channels_last"}}, {"out.strides", {"contiguous"}}});
+    add_both("strides", {{is_backward() ? "dx.strides" : "y.strides", {"channels_last"}}});
     add_both("strides",
              {modes(), layouts(), {"param.strides", {"stepped", "flipped", "column_major"}}});
     add_both("strides", {wide_dtypes(), layouts(), {"offset", {"1"}}, {"param.offset", {"3"}}});
     // Ends on a 64-byte boundary, so that even a short vector load past the tail meets the fence.
     add("strides", {wide_dtypes(), layouts(), {"offset", {"21"}}, {"param.offset", {"13"}}});
-    add_both("strides", {{"x.strides", {"broadcast"}}});
     // Every order of the dimensions of 3x4x5 in memory.
     const Values orders{"20x5x1", "20x1x4", "5x15x1", "1x15x3", "4x1x12", "1x3x12"};
     add_both("strides", {modes(), {"shape", {"3x4x5"}}, {"x.strides", orders}});
@@ -213,7 +224,7 @@ class SweepBuilder {
   }
 
   void add_calls() {
-    add_both("state", {layouts(), wide_dtypes(), {"warmups", {"2"}}});
+    // Large enough to be split among threads.
     add_both("state", {layouts(), {"shape", {"8x24x20x20"}}, {"repeat", {"3"}}});
     if (direction_ == Direction::infer) return;
     const Values subsets = is_backward() ? Values{"dx", "dscale", "dbias", "dscale+dbias"}
@@ -223,13 +234,11 @@ class SweepBuilder {
   }
 
   Direction direction_;
-  std::vector<DefaultSuite> suites_;
+  SweepSpace space_ = space_of(make_signature(direction_));
 };
 
 }  // namespace
 
-std::vector<DefaultSuite> default_sweep(Direction direction) {
-  return SweepBuilder(direction).build();
-}
+SweepSpace sweep_space(Direction direction) { return SweepBuilder(direction).build(); }
 
 }  // namespace opsweep::batch_norm

@@ -4,6 +4,7 @@
 
 #include "ops/batch_norm/reference.h"
 #include "ops/one_shape.h"
+#include "ops/sweep_space.h"
 #include "opsweep/error.h"
 #include "support/float_environment.h"
 
@@ -29,8 +30,8 @@ class BatchNorm final : public OneShapeOperator {
   explicit BatchNorm(Direction direction)
       : OneShapeOperator(make_signature(direction), {4, 8, 6, 5}), direction_(direction) {}
 
-  [[nodiscard]] std::vector<DefaultSuite> default_sweep() const override {
-    return batch_norm::default_sweep(direction_);
+  [[nodiscard]] SweepSpace sweep_space() const override {
+    return batch_norm::sweep_space(direction_);
   }
 
   [[nodiscard]] std::vector<double> derive(const Call& call, std::size_t input) const override {

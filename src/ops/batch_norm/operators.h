@@ -9,7 +9,7 @@ namespace opsweep::batch_norm {
 
 void add_operators(OperatorList& list);
 
-std::vector<DefaultSuite> default_sweep(Direction direction);
+SweepSpace sweep_space(Direction direction);
 void expect(const Call& call, Judge& judge);
 
 }  // namespace opsweep::batch_norm

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ops/collectives/operators.h"
+#include "ops/sweep_space.h"
 
 namespace opsweep::collectives {
 namespace {
@@ -28,7 +29,8 @@ class SweepWriter {
       : operation_(operation),
         reduces_(operation == Operation::all_reduce || operation == Operation::reduce_scatter) {}
 
-  std::vector<DefaultSuite> write() && {
+  SweepSpace write() && {
+    declare();
     add_meshes();
     add_dims();
     add_values();
@@ -41,13 +43,37 @@ class SweepWriter {
     add("state", {kPair, {{2, 2}, 0}}, {{{5, 33}, {0, 1}}},
         {{"layout", {"row_major", "tile"}}, {"warmups", {"2"}}});
     add("repeat", {kTriple}, {{{5, 33}, {1}}}, {{"input", {"uniform"}}, {"repeat", {"3"}}});
-    add("large", {kPair}, {{{257, 513}, {1}}}, {{"layout", {"row_major", "tile"}}});
-    return std::move(suites_);
+    add("large", {kPair}, {{{257, 513}, {1}}}, {{"layout", {"tile"}}});
+    // Libraries go from trees to rings for large messages, which some counts of ranks cut unevenly.
+    add("large", {{{6}}}, {{{3, 22003}, {1}}}, {});
+    return std::move(space_);
   }
 
  private:
   inline static const Cluster kPair{{1, 2}};
   inline static const Cluster kTriple{{1, 3}};
+
+  void declare() {
+    space_.dtypes = {DType::f32, DType::bf16, DType::i32};
+    space_.strided = {"x", "y"};
+    const auto form = [&](std::vector<SweptDim> dims, std::int64_t dim) {
+      return ShapeForm{std::move(dims), [dim, operation = operation_](const Shape& extents) {
+                         const Cluster cluster{{extents[0]}};
+                         const Shape piece(extents.begin() + 1, extents.end());
+                         Settings settings{{"mesh", format_dims(cluster.mesh)}};
+                         const std::vector<Axes> all =
+                             SweepWriter(operation).calls(cluster, piece, dim);
+                         for (const auto& [key, values] : all[0])
+                           settings.emplace_back(key, values[0]);
+                         return settings;
+                       }};
+    };
+    using enum Limits;
+    space_.forms = {form({{3, ranks}, {3, rows}, {5, row}}, 0),
+                    form({{2, listed}, {3, batch}, {5, rows}}, 1)};
+    space_.usual = form({}, 0).spell({2, 2, 3, 5});
+    if (reduces_) space_.modes = {alternatives("reduce_type", {"sum", "min", "max"})};
+  }
 
   void add_meshes() {
     std::vector<Cluster> clusters{{{1}},    {{2}},       kPair,      {{2, 1}},
@@ -122,17 +148,14 @@ class SweepWriter {
          {"grid", {"2x2"}},
          {"out.layout", layouts.second},
          {"out.shard", {"none", "width"}}});
-    const std::vector<Piece> strided{{{2, 3, 5}, {0, 2}}};
-    add("strides", {kPair}, strided,
-        {{"strides", {"transposed", "column_major", "padded", "stepped", "flipped", "broadcast"}}});
-    add("strides", {kPair}, strided, {{"out.strides", {"transposed", "padded", "flipped"}}});
-    add("strides", {kPair}, strided, {{"offset", {"1"}}, {"dtype", {"f32", "u8"}}});
+    add("strides", {kPair}, {{{2, 3, 5}, {2}}}, {{"strides", space_.stride_patterns}});
+    add("strides", {kPair}, {{{2, 3, 5}, {0, 2}}}, {{"offset", {"1"}}, {"dtype", {"u8"}}});
   }
 
   void add_attributes() {
     const auto add_with = [&](Axes axes) {
       axes.emplace_back("layout", Words{"row_major", "tile"});
-      suites_.push_back({"attributes", std::move(axes)});
+      space_.suites.push_back({"attributes", std::move(axes)});
     };
     const Axes::value_type directions{"shard_direction", {"full_to_shard", "shard_to_full"}};
     if (operation_ == Operation::mesh_shard) {
@@ -174,7 +197,7 @@ class SweepWriter {
           for (Axes& axes : calls(cluster, piece.shape, dim)) {
             axes.emplace_back("mesh", Words{format_dims(cluster.mesh)});
             axes.insert(axes.end(), rest.begin(), rest.end());
-            suites_.push_back({name, std::move(axes)});
+            space_.suites.push_back({name, std::move(axes)});
           }
         }
       }
@@ -214,13 +237,11 @@ class SweepWriter {
 
   Operation operation_;
   bool reduces_;
-  std::vector<DefaultSuite> suites_;
+  SweepSpace space_;
 };
 
 }  // namespace
 
-std::vector<DefaultSuite> default_sweep(Operation operation) {
-  return SweepWriter(operation).write();
-}
+SweepSpace sweep_space(Operation operation) { return SweepWriter(operation).write(); }
 
 }  // namespace opsweep::collectives

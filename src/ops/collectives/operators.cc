@@ -5,6 +5,7 @@
 #include "ops/collectives/reference.h"
 #include "ops/collectives/signatures.h"
 #include "ops/one_shape.h"
+#include "ops/sweep_space.h"
 #include "opsweep/error.h"
 
 namespace opsweep::collectives {
@@ -24,8 +25,8 @@ class CollectiveOperator final : public OneShapeOperator {
     return {collective.first_with_input_of(rank), collective.first_with_result_of(rank)};
   }
 
-  [[nodiscard]] std::vector<DefaultSuite> default_sweep() const override {
-    return collectives::default_sweep(operation_);
+  [[nodiscard]] SweepSpace sweep_space() const override {
+    return collectives::sweep_space(operation_);
   }
 
   [[nodiscard]] std::optional<Tensor> reference(const Call& call, std::size_t output,

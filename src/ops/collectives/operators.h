@@ -9,7 +9,7 @@ namespace opsweep::collectives {
 
 void add_operators(OperatorList& list);
 
-std::vector<DefaultSuite> default_sweep(Operation operation);
+SweepSpace sweep_space(Operation operation);
 /// For the call of one rank.
 void expect(const Call& call, Judge& judge);
 

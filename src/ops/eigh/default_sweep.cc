@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "ops/eigh/operators.h"
+#include "ops/eigh/signatures.h"
+#include "ops/sweep_space.h"
 
 namespace opsweep::eigh {
 namespace {
@@ -32,7 +34,8 @@ Axis shapes(const Counts& orders, const Counts& batches = {1}) {
 
 class SweepBuilder {
  public:
-  std::vector<DefaultSuite> build(bool with_vectors) && {
+  SweepSpace build(bool with_vectors) && {
+    declare(with_vectors);
     add_sizes();
     add_triangles();
     add_lapack_types();
@@ -41,7 +44,7 @@ class SweepBuilder {
     add_non_finite();
     add_batches();
     add_subsets();
-    add_strides(with_vectors);
+    add_strides();
     add_large();
     add("calls", {shapes({3, 33}, {5}),
                   two_dtypes(),
@@ -49,11 +52,26 @@ class SweepBuilder {
                   {"warmups", {"1"}},
                   {"repeat", {"3"}}});
     if (with_vectors) add("calls", {shapes({4, 33}, {3}), two_dtypes(), {"outputs", {"w", "v"}}});
-    return std::move(suites_);
+    return std::move(space_);
   }
 
  private:
-  void add(std::string name, Axes axes) { suites_.push_back({std::move(name), std::move(axes)}); }
+  void add(std::string name, Axes axes) {
+    space_.suites.push_back({std::move(name), std::move(axes)});
+  }
+
+  void declare(bool with_vectors) {
+    space_ = space_of(make_signature(with_vectors));
+    space_.usual = {{"shape", "3x33x33"}};
+    const auto batched = [](const Shape& extents) {
+      return Settings{{"shape", format_dims(Shape{extents[0], extents[1], extents[1]})}};
+    };
+    space_.forms = {{{{8, Limits::rows}, {4, Limits::order}}, batched}};
+    space_.modes = {alternatives("uplo", triangles().second)};
+    space_.inputs = {alternatives("input", {"gaussian", "mixed", "repeated+rotated"}),
+                     alternatives("unread", {"zero", "poison"})};
+    space_.judge_weight = 3;
+  }
 
   // Closed forms end at 3 or 4, divide and conquer starts above 25, and Jacobi ends at 32.
   void add_sizes() {
@@ -172,8 +190,6 @@ class SweepBuilder {
     add("batches",
         {{"shape", {"1x5x5", "2x3x5x5", "2x1x3x4x4", "3x0x0", "2x0x4x4", "33x1x1", "1025x3x3"}},
          two_dtypes()});
-    // Past the most matrices that some libraries hand to one launch.
-    add("batches", {shapes({2}, {32769})});
   }
 
   void add_subsets() {
@@ -194,16 +210,12 @@ class SweepBuilder {
         {shapes({8, 33}, {7}), {"first", {"2"}}, {"last", {"7"}}, {"non_finite", {"nan"}}});
   }
 
-  void add_strides(bool with_vectors) {
-    const Axis orders = shapes({3, 33}, {3});
-    const Values patterns{"transposed", "column_major", "padded", "stepped", "flipped"};
-    Values with_broadcast = patterns;
-    with_broadcast.emplace_back("broadcast");
-    add("strides",
-        {orders, two_dtypes(), triangles(), {"a.strides", with_broadcast}, {"unread", {"poison"}}});
-    add("strides", {orders, all_dtypes(), {"offset", {"1"}}});
-    add("strides", {orders, two_dtypes(), {"w.strides", patterns}});
-    if (with_vectors) add("strides", {orders, two_dtypes(), {"v.strides", patterns}});
+  void add_strides() {
+    add("strides", {shapes({3, 33}, {3}),
+                    two_dtypes(),
+                    triangles(),
+                    {"a.strides", space_.stride_patterns},
+                    {"unread", {"poison"}}});
   }
 
   void add_large() {
@@ -214,13 +226,11 @@ class SweepBuilder {
     add("large", {shapes({300}), {"scale", {"eps"}}, {"dtype", {"f32", "f64", "c64"}}});
   }
 
-  std::vector<DefaultSuite> suites_;
+  SweepSpace space_;
 };
 
 }  // namespace
 
-std::vector<DefaultSuite> default_sweep(bool with_vectors) {
-  return SweepBuilder().build(with_vectors);
-}
+SweepSpace sweep_space(bool with_vectors) { return SweepBuilder().build(with_vectors); }
 
 }  // namespace opsweep::eigh

@@ -5,6 +5,7 @@
 #include "ops/eigh/matrix_inputs.h"
 #include "ops/eigh/spectrum.h"
 #include "ops/one_shape.h"
+#include "ops/sweep_space.h"
 #include "opsweep/error.h"
 
 namespace opsweep::eigh {
@@ -29,9 +30,7 @@ class Eigh final : public OneShapeOperator {
     return std::nullopt;
   }
 
-  [[nodiscard]] std::vector<DefaultSuite> default_sweep() const override {
-    return eigh::default_sweep(with_vectors_);
-  }
+  [[nodiscard]] SweepSpace sweep_space() const override { return eigh::sweep_space(with_vectors_); }
 
   [[nodiscard]] const InputGenerator* generator() const override { return &matrix_generator(); }
 

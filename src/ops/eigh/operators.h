@@ -9,7 +9,7 @@ namespace opsweep::eigh {
 /// eigh and eigvalsh.
 void add_operators(OperatorList& list);
 
-std::vector<DefaultSuite> default_sweep(bool with_vectors);
+SweepSpace sweep_space(bool with_vectors);
 void expect(const Call& call, Judge& judge);
 
 }  // namespace opsweep::eigh

@@ -9,6 +9,7 @@
 #include "ops/elementwise/chunk_reference.h"
 #include "ops/elementwise/rounded_screen.h"
 #include "ops/one_shape.h"
+#include "ops/sweep_space.h"
 #include "opsweep/error.h"
 #include "support/float_environment.h"
 #include "tensor/broadcast.h"
@@ -48,8 +49,8 @@ class ElementwiseOperator final : public OneShapeOperator {
     return most;
   }
 
-  [[nodiscard]] std::vector<DefaultSuite> default_sweep() const override {
-    return elementwise::default_sweep(contract_);
+  [[nodiscard]] SweepSpace sweep_space() const override {
+    return elementwise::sweep_space(contract_);
   }
 
   [[nodiscard]] std::vector<double> kinks(const Attributes& attributes) const override {

@@ -117,7 +117,7 @@ std::unique_ptr<const Operator> make_operator(Contract contract);
 /// For an operator of this family.
 const Contract& contract_of(const Operator& op);
 
-std::vector<DefaultSuite> default_sweep(const Contract& contract);
+SweepSpace sweep_space(const Contract& contract);
 void expect(const Contract& contract, const Call& call, Judge& judge);
 
 /// Every elementwise function and its gradient.

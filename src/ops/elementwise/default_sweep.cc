@@ -1,4 +1,4 @@
-// The default sweep of an elementwise operator, derived from its contract.
+// What the default sweep of an elementwise operator varies, by its contract.
 
 #include <fmt/format.h>
 
@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ops/elementwise/contract.h"
+#include "ops/sweep_space.h"
 #include "support/text.h"
 
 namespace opsweep::elementwise {
@@ -24,22 +25,60 @@ class SweepBuilder {
   explicit SweepBuilder(const Contract& contract)
       : contract_(contract), signature_(contract.signature) {}
 
-  std::vector<DefaultSuite> build() && {
+  SweepSpace build() && {
+    declare();
     add_values();
     add_constants();
-    add_attributes();
     add_shapes();
     add_strides();
     add_mixed_dtypes();
     add_placements();
     add_mixed_placements();
-    add_calls();
+    if (signature_.outputs.size() > 1) add_outputs();
     if (contract_.broadcasts()) add_broadcasts();
+    add_wide_scalars();
     if (contract_.kinks.size() > 0 && !is_unary()) add_ties();
-    return std::move(suites_);
+    return std::move(space_);
   }
 
  private:
+  void declare() {
+    space_.usual = {{"shape", "3x33x17"}, {"input", ordinary("normal")}};
+    for (const auto& [key, values] : contract_.swept_attributes) {
+      space_.usual.emplace_back(key, values[0]);
+      space_.modes.push_back(alternatives(key, values));
+      if (signature_.find_attribute(key)->choices.empty()) space_.scalars.push_back(key);
+    }
+    using enum Limits;
+    space_.forms = {shape_form({{3, rows}, {17, row}}), shape_form({{67, rows}}),
+                    shape_form({{2, batch}, {1, batch}, {2, batch}, {3, batch}})};
+    space_.wide_inputs = with_values("wide");
+    space_.large_inputs = {{"input", "uniform"}};
+    if (!signature_.usual_range)
+      space_.large_inputs.insert(space_.large_inputs.end(), {{"low", "-4"}, {"high", "4"}});
+    Alternatives& families = space_.inputs.emplace_back(Alternatives{{}, {{"input", "special"}}});
+    for (const char* family : {"uniform", "fractions", "near_one", "wide"})
+      families.push_back(with_values(family));
+    if (is_unary()) families.push_back(with_values("patterns"));
+    if (!contract_.broadcasts()) return;
+    Alternatives& without_axes = space_.inputs.emplace_back(1);
+    for (const std::string& name : broadcast_operands())
+      without_axes.push_back({{name + ".shape", "scalar"}});
+  }
+
+  [[nodiscard]] Settings with_values(const char* family) const {
+    if (!contract_.is_gradient()) return {{"input", family}};
+    return {{"input", family}, {"grad.input", "gradient"}};
+  }
+
+  [[nodiscard]] Values broadcast_operands() const {
+    Values names;
+    for (const Input& input : signature_.inputs) {
+      if (input.role != Role::gradient) names.push_back(input.name);
+    }
+    return names;
+  }
+
   // Crosses the axes with every swept attribute value.
   void cross(std::string name, Axes axes) {
     axes.insert(axes.end(), contract_.swept_attributes.begin(), contract_.swept_attributes.end());
@@ -71,7 +110,7 @@ class SweepBuilder {
                    axes.end());
       }
     }
-    suites_.push_back({std::move(name), std::move(axes)});
+    space_.suites.push_back({std::move(name), std::move(axes)});
   }
 
   // The family, unless its values would often miss the domain.
@@ -123,6 +162,7 @@ class SweepBuilder {
                     shape,
                     {"input", {"normal", "uniform", "near_one"}},
                     {"grad.input", {"gradient", "loss_scaled"}}});
+    cross("dense", {dtypes, shape, {"input", {"fractions"}}, {"grad.input", {"gradient"}}});
     if (contract_.domain.low < 1) {
       cross("dense", {dtypes, shape, {"input", {"uniform"}}, {"low", {"0"}}, {"high", {"1"}}});
     }
@@ -164,65 +204,24 @@ class SweepBuilder {
                     {second + ".shape", {"9x7", "7"}}});
   }
 
-  // Kernels take zero for "not given", have shortcuts for 1 and -1, and assume a sign.
-  void add_attributes() {
-    for (const Attribute& attribute : signature_.attributes) {
-      if (!attribute.choices.empty()) continue;
-      Values allowed;
-      for (const double value : {0.0, 1.0, -1.0}) {
-        Attributes tried = first_attributes();
-        tried[attribute.name] = value;
-        if (contract_.broken_rule != nullptr && contract_.broken_rule(tried)) continue;
-        allowed.push_back(fmt::format("{}", value));
-      }
-      add("attributes",
-          {{"dtype", plain_dtypes()}, {"shape", {"33x65"}}, {attribute.name, allowed}});
-    }
-  }
-
+  // Besides the generated ones: no dimensions, the most, some of size 1, and empty ones.
   void add_shapes() {
-    add("shapes",
-        {{"dtype", plain_dtypes()}, {"shape", {"scalar",    "1",
-                                               "3",         "7",
-                                               "9",         "15",
-                                               "17",        "31",
-                                               "33",        "63",
-                                               "65",        "1023",
-                                               "1025",      "1x1",
-                                               "33x1",      "1x33",
-                                               "31x33",     "32x32",
-                                               "5x1x7",     "2x1x33x1",
-                                               "2x3x4x5x6", "2x1x1x2x1x1x1x3x1x1x2x1x1x1x5x3",
-                                               "0",         "3x0x5"}}});
-    add("large", {{"dtype", plain_dtypes()}, {"shape", {"1000x1000"}}});
-    // One dimension past 16 bits, which is also the limit of a CUDA grid's height.
-    add("large", {{"dtype", {"f32", "bf16"}}, {"shape", {"65599", "65599x2"}}});
+    add("shapes", {{"dtype", plain_dtypes()},
+                   {"shape",
+                    {"scalar", "1x1", "5x1x7", "2x1x33x1", "2x3x4x5x6",
+                     "2x1x1x2x1x1x1x3x1x1x2x1x1x1x5x3", "0", "3x0x5"}}});
   }
 
   void add_strides() {
     const Axes::value_type dtypes{"dtype", {"f32", "bf16"}};
-    const Axes::value_type shape{"shape", {"3x33x17"}};
-    const Values writable = {"transposed", "column_major", "padded", "stepped", "flipped"};
-    Values readable = writable;
-    readable.emplace_back("broadcast");
-    add("strides", {dtypes, shape, {"strides", writable}});
-    add("strides", {dtypes, shape, {"grad.strides", readable}});
-    add("strides",
-        {dtypes, shape, {last_input("strides"), readable}, {"out.strides", {"contiguous"}}});
-    add("strides", {dtypes, shape, {"out.strides", writable}});
     add("strides", {dtypes,
                     {"shape", {"2x5x9x9", "4x1x6x1"}},
                     {"grad.strides", {"channels_last", "padded"}},
                     {last_input("strides"), {"transposed", "channels_last"}}});
     // No two dimensions of these can be merged.
     add("strides", {dtypes, {"shape", {"2x3x2x3x2x3x2x3"}}, {"grad.strides", {"column_major"}}});
-    add("strides", {dtypes, {"shape", {"1031"}}, {"offset", {"1", "3"}}});
     // Ends on a 64-byte boundary, so that even a short vector load past the tail meets the fence.
     add("strides", {dtypes, {"shape", {"1031"}}, {"offset", {"25"}}});
-    for (const std::string& operand : operand_names()) {
-      add("strides", {dtypes, shape, {operand + ".strides", {"transposed"}}});
-      add("strides", {dtypes, {"shape", {"1031"}}, {operand + ".offset", {"1"}}});
-    }
   }
 
   void add_mixed_dtypes() {
@@ -314,13 +313,9 @@ class SweepBuilder {
     }
   }
 
-  void add_calls() {
+  void add_outputs() {
     const Axes::value_type dtypes{"dtype", {"f32", "bf16"}};
     const Axes::value_type shape{"shape", {"65x67"}};
-    add("state", {dtypes, shape, {"seed", {"1", "2", "3"}}});
-    add("state", {dtypes, shape, {"warmups", {"2"}}});
-    add("state", {dtypes, shape, {"repeat", {"3"}}});
-    if (signature_.outputs.size() == 1) return;
     Values subsets;
     for (const Output& output : signature_.outputs) {
       for (const std::string& earlier : Values(subsets))
@@ -330,11 +325,23 @@ class SweepBuilder {
     add("outputs", {dtypes, shape, {"layout", {"row_major", "tile"}}, {"outputs", subsets}});
   }
 
-  void add_broadcasts() {
-    Values operands;
+  // An f32 operand without axes keeps its value, even if the others' dtype cannot hold it.
+  void add_wide_scalars() {
     for (const Input& input : signature_.inputs) {
-      if (input.role != Role::gradient) operands.push_back(input.name + ".shape");
+      if (input.role != Role::value || input.name == lead_input()) continue;
+      add("attributes", {{"dtype", {"f16", "bf16"}},
+                         {"shape", {"33x65"}},
+                         {"input", {"wide"}},
+                         {"grad.input", {"gradient"}},
+                         {input.name + ".shape", {"scalar"}},
+                         {input.name + ".dtype", {"f32"}},
+                         {input.name + ".input", {"131072", "1e-08", "0.3"}}});
     }
+  }
+
+  void add_broadcasts() {
+    Values operands = broadcast_operands();
+    for (std::string& name : operands) name += ".shape";
     const Axes::value_type dtypes{"dtype", {"f32", "bf16"}};
     const Axes::value_type shape{"shape", {"3x5x67"}};
     const Axes::value_type tile{"layout", {"tile"}};
@@ -379,13 +386,11 @@ class SweepBuilder {
 
   const Contract& contract_;
   const Signature& signature_;
-  std::vector<DefaultSuite> suites_;
+  SweepSpace space_ = space_of(signature_);
 };
 
 }  // namespace
 
-std::vector<DefaultSuite> default_sweep(const Contract& contract) {
-  return SweepBuilder(contract).build();
-}
+SweepSpace sweep_space(const Contract& contract) { return SweepBuilder(contract).build(); }
 
 }  // namespace opsweep::elementwise

@@ -16,11 +16,6 @@ using Choices = std::map<std::string, std::string>;
 // In elements, or their worth in products.
 constexpr double kUsualWork = 1 << 19;
 constexpr double kMostWork = 1 << 23;
-// Around the widths of vectors, warps and blocks, with rows short enough to show n - 1 for n, and
-// long enough to show a 16-bit accumulator.
-constexpr std::array<std::int64_t, 26> kUsualSizes{1,   2,   3,   7,    8,    15,   16,   17,  31,
-                                                   32,  33,  63,  64,   65,   96,   127,  128, 129,
-                                                   255, 256, 257, 1023, 1024, 1025, 4097, 8192};
 
 Choices with(Choices choices, const Choices& more) {
   for (const auto& [key, value] : more) choices[key] = value;
@@ -40,6 +35,18 @@ bool has_domain(const Graph& graph) {
   });
 }
 
+// Whether the case is valid, and the reference gives no NaN for its inputs.
+bool is_defined(const GraphOperator& op, const Case& subject) {
+  if (subject.invalid) return false;
+  const Reference reference = op.instance_of(subject.problem)->references[0];
+  if (!has_domain(*reference.graph)) return true;
+  Call call = outline_of(subject);
+  for (std::optional<Tensor>& input : call.inputs)
+    input.emplace(Geometry(input->shape(), input->dtype()));
+  fill_inputs(subject, subject.seed, call);
+  return !gives_nan(reference, call.inputs);
+}
+
 class SweepMaker {
  public:
   explicit SweepMaker(const GraphOperator& op)
@@ -53,7 +60,7 @@ class SweepMaker {
     }
   }
 
-  std::vector<DefaultSuite> make() && {
+  SweepSpace make() && {
     if (choices_.example) {
       Choices example{choices_.example->begin(), choices_.example->end()};
       for (const std::string& key : varied_) example[key] = "example";
@@ -66,13 +73,12 @@ class SweepMaker {
     const Choices usual = with(work_of(make_case({})) <= kMostWork ? Choices() : small, values_);
     add("values", usual, !choices_.example);
     add_values(usual);
-    add_sizes(with(small, values_));
-    if (choices_.varies_strides) add_strides(with(small, values_));
     for (const auto& [key, value] : choices_.attributes) {
       add("attributes", with(with(small, values_), {{key, value}}));
       add_if_in_domain("attributes", with(with_all(with(small, values_), "small"), {{key, value}}));
     }
-    return std::move(suites_);
+    declare(with(small, values_));
+    return std::move(space_);
   }
 
  private:
@@ -99,7 +105,7 @@ class SweepMaker {
     opsweep::Axes axes{{case_key(signature_, "dtype"), {}}};
     for (const DType dtype : choices_.dtypes) axes[0].second.emplace_back(to_string(dtype));
     for (const auto& [key, value] : choices) axes.push_back({key, {value}});
-    suites_.push_back({suite, std::move(axes)});
+    space_.suites.push_back({suite, std::move(axes)});
   }
 
   void add_if_in_domain(const std::string& suite, const Choices& choices) {
@@ -107,15 +113,7 @@ class SweepMaker {
   }
 
   [[nodiscard]] bool is_in_domain(const Choices& choices) const {
-    const Case subject = make_case(choices);
-    if (subject.invalid) return false;
-    const Reference reference = op_.instance_of(subject.problem)->references[0];
-    if (!has_domain(*reference.graph)) return true;
-    Call call = outline_of(subject);
-    for (std::optional<Tensor>& input : call.inputs)
-      input.emplace(Geometry(input->shape(), input->dtype()));
-    fill_inputs(subject, subject.seed, call);
-    return !gives_nan(reference, call.inputs);
+    return is_defined(op_, make_case(choices));
   }
 
   // Each input takes both signs if the reference allows that, and otherwise the example's values.
@@ -185,49 +183,68 @@ class SweepMaker {
     return sizes;
   }
 
-  void add_sizes(const Choices& usual) {
-    Choices all_odd = usual;
-    for (const DimSpec& dim : signature_.dims) {
-      const auto sized = [&](const Choices& choices, std::int64_t size) {
-        return with(choices, {{dim.name, std::to_string(size)}});
-      };
-      std::set<std::int64_t> sizes(kUsualSizes.begin(), kUsualSizes.end());
-      sizes.insert({dim.default_extent - 1, dim.default_extent, dim.default_extent + 1});
-      sizes.erase(0);
-      if (!is_free(dim))
-        sizes = {choices_.sizes.at(dim.name).begin(), choices_.sizes.at(dim.name).end()};
-      std::optional<std::int64_t> odd;
-      for (const std::int64_t size : sizes) {
-        const Case subject = make_case(sized(usual, size));
-        if (subject.invalid ||
-            (is_free(dim) && size > dim.default_extent + 1 && work_of(subject) > kMostWork)) {
-          continue;
-        }
-        add("shapes", sized(usual, size));
-        if (size % 16 != 0 && (!odd || size < 100)) odd = size;
+  void declare(const Choices& usual) {
+    space_.usual.assign(usual.begin(), usual.end());
+    space_.dtypes = choices_.dtypes;
+    declare_sizes(usual);
+    declare_values(usual);
+    for (const auto& [key, value] : choices_.attributes) {
+      if (signature_.find_attribute(key)->type != AttributeType::real) {
+        space_.modes.push_back({{}, {{key, value}}});
+      } else if (std::ranges::count(space_.scalars, key) == 0) {
+        space_.scalars.push_back(key);
       }
-      if (!odd || !values_.contains(lead_key()) || values_.at(lead_key()) != "scaled_normal")
-        continue;
-      // What stands in for the elements past the end matters only beside such values.
-      for (const char* family : {"negative_mean", "spike"}) {
-        add_if_in_domain("shapes", with(sized(usual, *odd), {{lead_key(), family}}));
-      }
-      if (is_free(dim)) all_odd = sized(all_odd, size_in(usual, dim) | 1);
     }
-    add("shapes", all_odd);
+    if (choices_.varies_strides) {
+      for (const std::string& key : varied_) space_.strided.push_back(key.substr(0, key.find('.')));
+    }
+    // Those that PyTorch can make of a fresh tensor.
+    space_.stride_patterns = {"transposed", "padded", "stepped"};
+    // Atomic adds are sound.
+    space_.is_deterministic = false;
+    space_.is_in_domain = [&op = op_](const Settings& settings) {
+      return is_defined(op, opsweep::make_case(op, settings));
+    };
   }
 
-  void add_strides(const Choices& usual) {
-    for (const char* pattern : {"transposed", "padded", "stepped"}) {
-      Choices all = usual;
-      for (const std::string& key : varied_) {
-        const std::string strides = key.substr(0, key.find('.')) + ".strides";
-        add("strides", with(usual, {{strides, pattern}, {"out.strides", "contiguous"}}));
-        all[strides] = pattern;
+  void declare_sizes(const Choices& usual) {
+    if (signature_.dims.empty()) return;
+    ShapeForm& form = space_.forms.emplace_back(named_form(signature_));
+    for (std::size_t d = 0; d < form.dims.size(); ++d) {
+      const DimSpec& dim = signature_.dims[d];
+      form.dims[d].usual = size_in(usual, dim);
+      if (!is_free(dim)) {
+        form.dims[d] = {size_in(usual, dim), Limits::listed, choices_.sizes.at(dim.name)};
+        continue;
       }
-      add("strides", all);
+      const auto ends_with_it = [&](const Input& input) {
+        return !input.dims.empty() && input.dims.back() == dim.name;
+      };
+      if (std::ranges::none_of(signature_.inputs, ends_with_it)) form.dims[d].limits = Limits::rows;
+      for (const std::int64_t size : {dim.default_extent - 1, dim.default_extent + 1}) {
+        if (size > 0) add("shapes", with(usual, {{dim.name, std::to_string(size)}}));
+      }
     }
-    add("strides", with(usual, {{case_key(signature_, "offset"), "1"}}));
+  }
+
+  void declare_values(const Choices& usual) {
+    Alternatives& families = space_.inputs.emplace_back(1);
+    for (const char* family : {"large", "small", "constant"}) {
+      const Choices all = with_all(usual, family);
+      if (all == usual || !is_in_domain(all)) continue;
+      Settings& settings = families.emplace_back();
+      for (const std::string& key : varied_) settings.emplace_back(key, all.at(key));
+    }
+    if (!values_.contains(lead_key()) || values_.at(lead_key()) != "scaled_normal") return;
+    // What stands in for the elements past the end of a row matters only beside such values.
+    Alternatives beside_tails;
+    for (const char* family : {"negative_mean", "spike"}) {
+      if (is_in_domain(with(usual, {{lead_key(), family}})))
+        beside_tails.push_back({{lead_key(), family}});
+    }
+    if (beside_tails.empty()) return;
+    beside_tails.emplace_back();
+    space_.modes.push_back(std::move(beside_tails));
   }
 
   const GraphOperator& op_;
@@ -236,11 +253,11 @@ class SweepMaker {
   // The keys of the inputs whose values are varied, and the family that each has otherwise.
   std::vector<std::string> varied_;
   Choices values_;
-  std::vector<DefaultSuite> suites_;
+  SweepSpace space_;
 };
 
 }  // namespace
 
-std::vector<DefaultSuite> default_sweep(const GraphOperator& op) { return SweepMaker(op).make(); }
+SweepSpace sweep_space(const GraphOperator& op) { return SweepMaker(op).make(); }
 
 }  // namespace opsweep::graph

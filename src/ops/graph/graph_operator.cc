@@ -95,9 +95,7 @@ Cost GraphOperator::cost(const Problem& problem) const {
   return cost_of(*instance_of(problem)->references[0].graph);
 }
 
-std::vector<DefaultSuite> GraphOperator::default_sweep() const {
-  return graph::default_sweep(*this);
-}
+SweepSpace GraphOperator::sweep_space() const { return graph::sweep_space(*this); }
 
 Comparison GraphOperator::compare(const Call& call, const Criteria& criteria) const {
   return graph::compare(instance_of(call)->references, call, criteria);

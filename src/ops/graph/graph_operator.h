@@ -58,7 +58,7 @@ class GraphOperator final : public Operator {
 
   [[nodiscard]] std::string body() const override { return definition_.body; }
   [[nodiscard]] Cost cost(const Problem& problem) const override;
-  [[nodiscard]] std::vector<DefaultSuite> default_sweep() const override;
+  [[nodiscard]] SweepSpace sweep_space() const override;
   [[nodiscard]] const InputGenerator* generator() const override { return generator_.get(); }
   [[nodiscard]] Comparison compare(const Call& call, const Criteria& criteria) const override;
   [[nodiscard]] std::optional<Tensor> reference(const Call& call, std::size_t output,

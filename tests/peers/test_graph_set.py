@@ -48,8 +48,18 @@ def test_every_fault_is_far_beyond_rounding_on_some_input(graph):
     assert exposed == planted
 
 
+@pytest.fixture
+def native_kernels():
+    """Without oneDNN, and on one thread, since each has a partial sum of its own."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+        yield
+    torch.set_num_threads(threads)
+
+
 @pytest.mark.parametrize("dtype", HALVES)
-def test_torch_sums_some_gradients_in_16_bits(dtype):
+def test_torch_sums_some_gradients_in_16_bits(dtype, native_kernels):
     rows, row = torch.ones(MANY, 16, dtype=dtype), torch.ones(16, dtype=dtype)
     layer_norm = gradients(lambda x, w, bias: nn.layer_norm(x, [16], w, bias))
     assert layer_norm(rows, rows, row, row)[2].max() <= MANY / 2
@@ -57,13 +67,16 @@ def test_torch_sums_some_gradients_in_16_bits(dtype):
     assert lookup(rows, row[None], torch.zeros(MANY, dtype=torch.long))[0].max() <= MANY / 2
 
 
-def test_torch_sums_a_filter_gradient_in_f16():
-    x = torch.ones(MANY, 2, 3, 3, dtype=F16)
+@pytest.mark.parametrize("dtype", HALVES)
+def test_torch_sums_a_filter_gradient_in_16_bits(dtype, native_kernels):
+    x = torch.ones(MANY, 2, 3, 3, dtype=dtype)
     assert gradients(nn.conv2d)(x[..., :1, :1], x, x[:2])[1].max() <= MANY / 2
 
 
-def test_torch_adds_the_windows_of_a_transposed_convolution_in_f16():
-    x = torch.tensor([[[[2.0**-11] * 8 + [1] + [2.0**-11] * 8]]], dtype=F16)
+@pytest.mark.parametrize("dtype", HALVES)
+def test_torch_adds_the_windows_of_a_transposed_convolution_in_16_bits(dtype, native_kernels):
+    small = [torch.finfo(dtype).eps / 2] * 8
+    x = torch.tensor([[[[*small, 1, *small]]]], dtype=dtype)
     assert nn.conv_transpose2d(x, torch.ones_like(x))[0, 0, 0, 16] < x.sum()
 
 

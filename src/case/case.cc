@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "case/aliases.h"
 #include "case/case_line.h"
 #include "case/operand_settings.h"
 #include "case/operands.h"
@@ -35,12 +36,16 @@ class CaseBuilder {
     resolve_operands(signature_, settings_, operands_);
     case_.seed = static_cast<std::uint64_t>(parse_integer(take("seed", "0")));
     case_.zero_padding = take("padding", "poison") == "zero";
+    case_.prefill = static_cast<Prefill>(
+        std::ranges::find(kPrefillNames, take("prefill", "poison")) - kPrefillNames.begin());
     case_.warmups = parse_integer(take("warmups", "0"));
     case_.repeat = parse_integer(take("repeat", "1"));
+    case_.later_calls = parse_integer(take("later_calls", "0"));
     const Slice slice = Slice::parse(take(kSliceKey, "1/1"));
     write_line(sizes);
     try {
       make_operands();
+      link_aliases(operands_, case_);
       case_.calls = exhaustive_calls(case_, slice);
     } catch (const InvalidError& error) {
       case_.invalid = error.what();

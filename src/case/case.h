@@ -20,6 +20,9 @@ struct Operand {
   std::int64_t offset = 0;
   /// For an input.
   InputSource source;
+  /// The input of which it is the very same view, and which is no alias itself. An input then has
+  /// that one's values, and no source of its own.
+  std::optional<std::size_t> alias;
 };
 
 /// One line of text, understood.
@@ -37,10 +40,13 @@ struct Case {
   std::vector<std::optional<Operand>> outputs;
   std::uint64_t seed = 0;
   bool zero_padding = false;
+  Prefill prefill = Prefill::poison;
   /// Calls on other data, in the same buffers, before the one that is judged.
   std::int64_t warmups = 0;
   /// Calls on the same data, which must agree.
   std::int64_t repeat = 1;
+  /// Calls on other data, in other buffers, between a call and the reading of its results.
+  std::int64_t later_calls = 0;
   /// The inputs of `input=exhaustive` are those of one numbered call after another. Any other case
   /// has call 0 alone.
   CallRange calls;

@@ -16,8 +16,8 @@
 namespace opsweep {
 namespace {
 
-constexpr std::array<std::string_view, 6> kCaseKeys{"outputs", "padding", "seed",
-                                                    "warmups", "repeat",  kSliceKey};
+constexpr std::array<std::string_view, 8> kCaseKeys{"outputs", "padding", "prefill",     "seed",
+                                                    "warmups", "repeat",  "later_calls", kSliceKey};
 constexpr std::int64_t kMostCalls = 10'000;
 constexpr std::int64_t kLargestOffset = 1 << 20;
 
@@ -44,6 +44,7 @@ std::optional<Key> find_own_key(const Signature& signature, std::string_view nam
 
 std::optional<Key> find_case_key(const Signature& signature, std::string_view name) {
   const std::optional<Property> property = find_property(signature, name);
+  if (property == Property::alias) return std::nullopt;
   if (!property && std::ranges::count(kCaseKeys, name) == 0) return std::nullopt;
   return Key{property ? Key::Sort::property : Key::Sort::whole_case, case_key(signature, name),
              nullptr, property};
@@ -60,7 +61,8 @@ std::optional<Key> find_operand_key(const Signature& signature, const std::strin
   if (!property) return std::nullopt;
   const bool exists =
       operand == kAllParameters
-          ? std::ranges::any_of(signature.inputs, is_parameter, &Input::role)
+          ? property != Property::alias &&
+                std::ranges::any_of(signature.inputs, is_parameter, &Input::role)
           : is_input || (*property < Property::input &&
                          (operand == kAllOutputs || has_named(signature.outputs, operand)));
   return exists ? std::optional(Key{Key::Sort::property, name, nullptr, property}) : std::nullopt;
@@ -106,11 +108,18 @@ std::string normalise_input(const Operator& op, std::string_view text) {
   return source.to_string();
 }
 
+std::string normalise_alias(const Signature& signature, std::string_view text) {
+  std::vector<std::string> names{std::string(kUnset)};
+  std::ranges::transform(signature.inputs, std::back_inserter(names), &Input::name);
+  return one_of(text, names);
+}
+
 std::string normalise_property(const Operator& op, Property property, std::string_view text) {
   if (const InputKey* key = input_key_of(op.signature(), property)) {
     return op.generator()->spell_key(key->name, text);
   }
   switch (property) {
+    case Property::alias: return normalise_alias(op.signature(), text);
     case Property::dtype: return std::string(to_string(parse_dtype(text)));
     case Property::layout: return std::string(to_string(parse_layout(text)));
     case Property::shard: return std::string(to_string(parse_sharding(text)));
@@ -150,6 +159,7 @@ std::string normalise_case_value(const Signature& signature, std::string_view ke
   if (key == kSliceKey) return Slice::parse(text).to_string();
   if (key == "outputs") return normalise_outputs(signature, text);
   if (key == "padding") return one_of(text, {"poison", "zero"});
+  if (key == "prefill") return one_of(text, {kPrefillNames.begin(), kPrefillNames.end()});
   if (key == "seed") return integer_within(text, 0, INT64_MAX);
   return integer_within(text, key == "repeat" ? 1 : 0, kMostCalls);
 }
@@ -217,8 +227,9 @@ std::vector<std::string> keys_of(const Operator& op) {
   std::ranges::copy(signature.options(), std::back_inserter(keys));
   std::vector<std::string_view> bare{"shape"};
   for (std::size_t p = 0; p < property_count(signature); ++p) {
-    keys.push_back(
-        case_key(signature, bare.emplace_back(property_name(signature, static_cast<Property>(p)))));
+    const std::string_view name = property_name(signature, static_cast<Property>(p));
+    bare.push_back(name);
+    if (const std::optional<Key> key = find_case_key(signature, name)) keys.push_back(key->name);
   }
   std::vector<std::string> operands{std::string(kAllOutputs), std::string(kAllParameters)};
   std::ranges::transform(signature.inputs, std::back_inserter(operands), &Input::name);

@@ -15,8 +15,9 @@ namespace opsweep {
 
 /// What can be set for all operands (`dtype`) or for one (`grad.dtype`). A property's default, and
 /// whether it applies at all, depend on earlier ones only. A signature's input keys count on from
-/// the last of these.
+/// the last of these. An alias is set for one operand alone.
 enum class Property : std::uint8_t {
+  alias,
   dtype,
   layout,
   shard,
@@ -34,9 +35,9 @@ enum class Property : std::uint8_t {
   first_input_key,
 };
 
-inline constexpr std::array<std::string_view, 14> kPropertyKeys{
-    "dtype",   "layout", "shard", "grid", "orientation", "shard_shape", "banks",
-    "strides", "offset", "input", "low",  "high",        "mean",        "std"};
+inline constexpr std::array<std::string_view, 15> kPropertyKeys{
+    "alias",   "dtype",  "layout", "shard", "grid", "orientation", "shard_shape", "banks",
+    "strides", "offset", "input",  "low",   "high", "mean",        "std"};
 
 std::size_t property_count(const Signature& signature);
 std::string_view property_name(const Signature& signature, Property property);
@@ -44,8 +45,12 @@ std::string_view property_name(const Signature& signature, Property property);
 const InputKey* input_key_of(const Signature& signature, Property property);
 std::optional<Property> find_property(const Signature& signature, std::string_view name);
 
-/// The value that leaves an optional attribute unset.
+/// The value that leaves an optional attribute unset, or gives an operand memory of its own.
 inline constexpr std::string_view kUnset = "none";
+
+/// What the elements of an output hold before a call.
+enum class Prefill : std::uint8_t { poison, zero, random };
+inline constexpr std::array<std::string_view, 3> kPrefillNames{"poison", "zero", "random"};
 
 /// Stands for all outputs, as in `out.dtype`.
 inline constexpr std::string_view kAllOutputs = "out";

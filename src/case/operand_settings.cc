@@ -13,8 +13,8 @@ namespace opsweep {
 namespace {
 
 constexpr std::array<std::string_view, kPropertyKeys.size()> kDefaults{
-    "f32",        "row_major", "none",    "8x8", "row_major", "derived", "8",
-    "contiguous", "0",         "uniform", "-20", "20",        "0",       "2"};
+    kUnset,       "f32", "row_major", "none", "8x8", "row_major", "derived", "8",
+    "contiguous", "0",   "uniform",   "-20",  "20",  "0",         "2"};
 
 std::string_view default_of(const Signature& signature, Property property) {
   const InputKey* key = input_key_of(signature, property);
@@ -74,8 +74,18 @@ class Resolver {
     return std::string(operand).append(".").append(property_name(signature_, property));
   }
 
+  // An alias has the values of its input, and that one's placement unless it is given its own.
   [[nodiscard]] std::string input(std::size_t index, Property property,
                                   const Properties& earlier) const {
+    const std::string* const own = find(key_of(signature_.inputs[index].name, property));
+    if (property == Property::alias) return end_of_chain(own);
+    const bool is_own =
+        property == Property::dtype || (own != nullptr && property < Property::input);
+    return unaliased_input(is_own ? index : alias_of(earlier).value_or(index), property, earlier);
+  }
+
+  [[nodiscard]] std::string unaliased_input(std::size_t index, Property property,
+                                            const Properties& earlier) const {
     if (!applies(signature_, property, earlier)) return {};
     const Input& input = signature_.inputs[index];
     if (const auto* value = for_input(input, property)) {
@@ -108,7 +118,11 @@ class Resolver {
                                    const Properties& like) const {
     if (property >= Property::input || !applies(signature_, property, earlier)) return {};
     const Output& output = signature_.outputs[index];
+    if (property == Property::alias) return end_of_chain(for_output(output, property));
     if (const auto* value = for_output(output, property)) return *value;
+    if (const auto target = alias_of(earlier); target && property != Property::dtype) {
+      return unaliased_input(*target, property, earlier);
+    }
     if (property == Property::dtype && (output.dtype != DTypeRule::any || output.own_dtype)) {
       return std::string(to_string(output.default_dtype(parse_dtype(like.of(property)))));
     }
@@ -127,6 +141,23 @@ class Resolver {
   [[nodiscard]] const std::string* find(std::string_view key) const {
     const auto found = settings_.find(key);
     return found == settings_.end() ? nullptr : &found->second;
+  }
+
+  // An alias of an alias is one of the input that has the memory. A circle is refused later.
+  [[nodiscard]] std::string end_of_chain(const std::string* named) const {
+    if (named == nullptr) return std::string(kUnset);
+    for (std::size_t step = 0; step < signature_.inputs.size(); ++step) {
+      const std::string* const next = find(key_of(*named, Property::alias));
+      if (next != nullptr && *next != kUnset) named = next;
+    }
+    return *named;
+  }
+
+  [[nodiscard]] std::optional<std::size_t> alias_of(const Properties& operand) const {
+    const std::vector<Input>& inputs = signature_.inputs;
+    const auto found = std::ranges::find(inputs, operand.of(Property::alias), &Input::name);
+    if (found == inputs.end()) return std::nullopt;
+    return found - inputs.begin();
   }
 
   [[nodiscard]] const std::string* for_input(const Input& input, Property property) const {
@@ -195,10 +226,12 @@ class LineWriter {
         resolver_(signature, said_) {}
 
   Settings write() && {
-    for (std::size_t p = 0; p < property_count(signature_); ++p) {
+    for (auto p = static_cast<std::size_t>(Property::dtype); p < property_count(signature_); ++p) {
       write_inputs(static_cast<Property>(p));
       write_outputs(static_cast<Property>(p));
     }
+    write_aliases(signature_.inputs, operands_.inputs);
+    write_aliases(signature_.outputs, operands_.outputs);
     return std::move(settings_);
   }
 
@@ -218,11 +251,24 @@ class LineWriter {
       say(resolver_.key_of(property), common);
     }
     write_parameters(property);
-    for (std::size_t i = 0; i < operands_.inputs.size(); ++i) {
-      const std::optional<Properties>& input = operands_.inputs[i];
-      if (input && resolver_.input(i, property, *input) != input->of(property)) {
+    // Aliases come last, since they follow what is said of their inputs.
+    for (const bool of_aliases : {false, true}) {
+      for (std::size_t i = 0; i < operands_.inputs.size(); ++i) {
+        const std::optional<Properties>& input = operands_.inputs[i];
+        if (!input || (input->of(Property::alias) != kUnset) != of_aliases) continue;
+        if (resolver_.input(i, property, *input) == input->of(property)) continue;
         say(resolver_.key_of(signature_.inputs[i].name, property), input->of(property));
       }
+    }
+  }
+
+  template <class Declared>
+  void write_aliases(const std::vector<Declared>& declared,
+                     const std::vector<std::optional<Properties>>& operands) {
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      const std::optional<Properties>& operand = operands[i];
+      if (!operand || operand->of(Property::alias) == kUnset) continue;
+      say(resolver_.key_of(declared[i].name, Property::alias), operand->of(Property::alias));
     }
   }
 

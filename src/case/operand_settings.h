@@ -31,7 +31,8 @@ struct OperandSettings {
 void resolve_operands(const Signature& signature, const SettingMap& settings,
                       OperandSettings& operands);
 
-/// The settings, in the order of Property, from which resolve_operands gives these operands again.
+/// The settings, in the order of Property but with aliases last, from which resolve_operands gives
+/// these operands again.
 Settings canonical_settings(const Signature& signature, const Settings& sizes,
                             const OperandSettings& operands);
 

@@ -40,7 +40,7 @@ double bits_of_fact(const Vocabulary& vocabulary, const std::string& name) {
       {"grid_y", 4},        {"shard_height", 4}, {"shard_width", 4},   {"logical_height", 4},
       {"dim2", 5.5},        {"dim3", 5.5},       {"padded_height", 5}, {"grid", 5},
       {"rank", 1.5},        {"shape", 6},        {"seed", 6},          {"mesh", 3},
-      {"group_size", 1.9}};
+      {"group_size", 1.9},  {"alias", 0.5},      {"span", 6}};
   const auto found = bits.find(name);
   return found == bits.end() ? kUsualBits : found->second;
 }
@@ -64,8 +64,8 @@ struct Coincidence {
   double bits;
 };
 
-// Where two derived facts meet, a kernel takes another path.
-constexpr std::array<Coincidence, 10> kCoincidences{{{"logical_height < padded_height", 2.5},
+// Where two derived facts meet, or an offset outgrows 32 bits, a kernel takes another path.
+constexpr std::array<Coincidence, 14> kCoincidences{{{"logical_height < padded_height", 2.5},
                                                      {"shards < cores", 2.5},
                                                      {"padded_height % shard_height != 0", 2.75},
                                                      {"width % shard_width != 0", 2.75},
@@ -74,7 +74,11 @@ constexpr std::array<Coincidence, 10> kCoincidences{{{"logical_height < padded_h
                                                      {"grid_x != grid_y", 3.5},
                                                      {"grid_x < grid_y", 5},
                                                      {"height != width", 4.5},
-                                                     {"height < width", 5.5}}};
+                                                     {"height < width", 5.5},
+                                                     {"span >= 2147483648", 1.5},
+                                                     {"span >= 4294967296", 1.5},
+                                                     {"any.span >= 2147483648", 2.5},
+                                                     {"any.span >= 4294967296", 2.5}}};
 
 // Kernels share code among these, so each set is as likely a trigger as one dtype.
 constexpr std::array<std::string_view, 4> kKindredDtypes{
@@ -99,8 +103,8 @@ bool is_among(std::span<const std::string_view> names, std::string_view name) {
 bool is_size(const Vocabulary& vocabulary, const Fact& fact) {
   if (vocabulary.is_dimension(fact)) return true;
   return !meaning_of(fact).empty() && vocabulary.is_number(fact) &&
-         !is_among(std::array<std::string_view, 5>{"rank", "bits", "unit_dims", "least_stride",
-                                                   "dims_after"},
+         !is_among(std::array<std::string_view, 6>{"span", "rank", "bits", "unit_dims",
+                                                   "least_stride", "dims_after"},
                    fact.name);
 }
 

@@ -59,6 +59,11 @@ Count least_stride(const Geometry& g) {
   return least;
 }
 
+Count largest_offset(const Geometry& g) {
+  if (!g.placement().is_strided() || g.size() == 0) return std::nullopt;
+  return static_cast<std::int64_t>(g.total_bytes() / storage_bytes(g.dtype(), 1)) - 1;
+}
+
 // clang-format off
 constexpr DerivedNumber kDerivedNumbers[]{
     {"elements", "the number of elements, without padding",
@@ -91,6 +96,7 @@ constexpr DerivedNumber kDerivedNumbers[]{
     {"bits", "the size of one element",
      [](const Geometry& g) -> Count { return element_bits(g.dtype()); }},
     {"least_stride", "the lowest stride of a dimension longer than 1, with its sign", least_stride},
+    {"span", "the largest offset of an element, counted in elements", largest_offset},
     {"tiles", "the number of tiles", count_tiles},
     {"pages", "the number of rows or tiles that are dealt over the banks", count_pages},
     {"cores", "the number of cores in the grid",
@@ -270,9 +276,11 @@ void CaseFacts::add_keys(const SettingMap& settings) {
   };
   add("outputs", {outputs});
   add("padding", {case_.zero_padding ? "zero" : "poison"});
+  add("prefill", {std::string(kPrefillNames.at(static_cast<std::size_t>(case_.prefill)))});
   add("seed", written_number(std::to_string(case_.seed)));
   add("warmups", written_number(std::to_string(case_.warmups)));
   add("repeat", written_number(std::to_string(case_.repeat)));
+  add("later_calls", written_number(std::to_string(case_.later_calls)));
   if (const auto slice = settings.find(case_key(signature, kSliceKey)); slice != settings.end()) {
     add(kSliceKey, {slice->second});
   }

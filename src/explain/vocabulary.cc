@@ -144,6 +144,10 @@ FactValue Vocabulary::parse_value(const Fact& fact, std::string_view text) const
   }
   if (fact.name == "case") return {parse_case(text, operators_).line};
   if (fact.name == "placement") return {word};
+  if (fact.name == "alias" && !fact.operand.empty()) {
+    if (word == kUnset || operands_.contains(word)) return {word};
+    throw Error(unknown_name("operand", word, std::vector(operands_.begin(), operands_.end())));
+  }
   if (is_dimension(fact) || !meaning_of(fact).empty())
     return {.number = static_cast<double>(parse_integer(text))};
   if (word == "unset" && may_be_unset_.contains(fact.name)) return {word};

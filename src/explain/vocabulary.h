@@ -45,7 +45,8 @@ class Vocabulary {
   Names names_;
   Names operands_;
   Names dimensions_;
-  Names numeric_keys_{"seed", "warmups", "repeat", "case.seed", "case.warmups", "case.repeat"};
+  Names numeric_keys_{"seed",      "warmups",      "repeat",      "later_calls",
+                      "case.seed", "case.warmups", "case.repeat", "case.later_calls"};
   Names may_be_unset_;
 };
 

@@ -357,13 +357,14 @@ void fill_inputs(const Case& subject, std::uint64_t seed, const Call& call) {
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const std::optional<Tensor>& tensor = tensors[i];
     if (!tensor) continue;
+    const std::size_t input = subject.inputs[i].value().alias.value_or(i);
     if (const InputGenerator* generator = subject.op->generator()) {
-      generator->fill(subject, i, seed, *tensor);
-    } else if (subject.inputs[i].value().source.distribution == Distribution::derived) {
-      const std::vector<double> values = subject.op->derive(call, i);
+      generator->fill(subject, input, seed, *tensor);
+    } else if (subject.inputs[input].value().source.distribution == Distribution::derived) {
+      const std::vector<double> values = subject.op->derive(call, input);
       tensor->write(0, std::vector<float>(values.begin(), values.end()));
     } else {
-      fill_from_source(subject, i, seed, *tensor);
+      fill_from_source(subject, input, seed, *tensor);
     }
   }
 }

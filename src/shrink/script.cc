@@ -45,9 +45,11 @@ class ScratchFolder {
 
 // Saves the inputs and the true values, and returns what their files do not say.
 nlohmann::ordered_json save_operands(const Case& subject, const ScratchFolder& folder) {
-  const auto describe_operand = [](const Operand& operand) {
+  const auto describe_operand = [&](const Operand& operand) {
     const Geometry& geometry = operand.geometry;
-    return nlohmann::ordered_json{{"dtype", to_string(geometry.dtype())},
+    const std::string alias = operand.alias ? subject.inputs[*operand.alias].value().name : "";
+    return nlohmann::ordered_json{{"alias", alias},
+                                  {"dtype", to_string(geometry.dtype())},
                                   {"shape", geometry.shape()},
                                   {"strides", geometry.strides()},
                                   {"offset", operand.offset}};

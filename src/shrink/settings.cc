@@ -79,8 +79,8 @@ bool holds_sizes(const Key& key) {
   using enum AttributeType;
   if (key.attribute != nullptr)
     return std::ranges::count(std::array{size, sizes, mesh}, key.attribute->type) > 0;
-  constexpr std::array<std::string_view, 6> kKeys{"grid",   "banks",   "shard_shape",
-                                                  "offset", "warmups", "repeat"};
+  constexpr std::array<std::string_view, 7> kKeys{"grid",    "banks",  "shard_shape", "offset",
+                                                  "warmups", "repeat", "later_calls"};
   return key.sort >= Key::Sort::whole_case && std::ranges::count(kKeys, bare_key(key.name)) > 0;
 }
 

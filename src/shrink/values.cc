@@ -52,7 +52,7 @@ CaseLine with_literals(const CaseLine& line, const std::string& input, const Val
 }
 
 bool has_own_values(const std::optional<Operand>& operand) {
-  return operand && operand->source.distribution != Distribution::derived &&
+  return operand && !operand->alias && operand->source.distribution != Distribution::derived &&
          operand->geometry.size() > 0;
 }
 

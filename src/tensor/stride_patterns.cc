@@ -4,6 +4,7 @@
 #include <cctype>
 #include <numeric>
 
+#include "support/integers.h"
 #include "support/text.h"
 
 namespace opsweep {
@@ -18,10 +19,14 @@ enum class Pattern : std::uint8_t {
   stepped,
   flipped,
   broadcast,
+  past_2g,
+  past_4g,
 };
 
 // Odd, so that padded rows start at every alignment.
 constexpr std::int64_t kRowGap = 3;
+// Rows that are far apart stay aligned, so that a kernel takes the path that a large tensor would.
+constexpr std::int64_t kFarRowAlignment = 64;
 
 const NameTable<Pattern>& pattern_names() {
   using enum Pattern;
@@ -32,7 +37,9 @@ const NameTable<Pattern>& pattern_names() {
                                                            {"padded", padded},
                                                            {"stepped", stepped},
                                                            {"flipped", flipped},
-                                                           {"broadcast", broadcast}});
+                                                           {"broadcast", broadcast},
+                                                           {"past_2g", past_2g},
+                                                           {"past_4g", past_4g}});
   return table;
 }
 
@@ -46,6 +53,15 @@ std::vector<std::size_t> memory_order(Pattern pattern, std::size_t rank) {
   if (pattern == Pattern::channels_last)
     std::rotate(order.begin(), order.end() - 2, order.end() - 1);
   return order;
+}
+
+// Gives the outermost dimension that is longer than 1 the least stride that takes its last index
+// past `offset`. An offset then overflows, though a stride that is kept in 32 bits may not.
+void stretch_past(std::int64_t offset, const Shape& shape, Strides& strides) {
+  const auto longer = std::ranges::find_if(shape, [](std::int64_t size) { return size > 1; });
+  if (longer == shape.end()) return;
+  std::int64_t& stride = strides[longer - shape.begin()];
+  stride = std::max(stride, round_up(offset / (*longer - 1) + 1, kFarRowAlignment));
 }
 
 }  // namespace
@@ -71,6 +87,8 @@ std::optional<Strides> strides_of(std::string_view value, const Shape& shape) {
     if (pattern == Pattern::padded && d + 1 == shape.size()) stride += kRowGap;
   }
   if (pattern == Pattern::broadcast && !strides.empty()) strides[0] = 0;
+  if (pattern == Pattern::past_2g) stretch_past(std::int64_t{1} << 31, shape, strides);
+  if (pattern == Pattern::past_4g) stretch_past(std::int64_t{1} << 32, shape, strides);
   return strides;
 }
 

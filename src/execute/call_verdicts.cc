@@ -15,6 +15,22 @@ constexpr std::size_t kLongestTrace = 8000;
 
 }  // namespace
 
+Verdict allow_refused_scalar(const Case& subject, Verdict verdict) {
+  if (verdict.kind != Kind::error || !verdict.other_kinds.empty()) return verdict;
+  const std::optional<Operand>& lead = subject.inputs[subject.op->signature().lead()];
+  if (!lead || !is_floating(lead->geometry.dtype())) return verdict;
+  const DType dtype = lead->geometry.dtype();
+  for (const auto& [name, value] : subject.problem.attributes) {
+    const auto* real = std::get_if<double>(&value);
+    if (real == nullptr || std::isinf(*real) || std::abs(*real) <= float_format(dtype).max_finite)
+      continue;
+    return Verdict::of(
+        Status::unsupported,
+        fmt::format("the backend refuses a scalar beyond the range of {}", to_string(dtype)));
+  }
+  return verdict;
+}
+
 std::optional<Verdict> guarded(const std::function<void()>& action) {
   try {
     action();

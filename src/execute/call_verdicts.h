@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "backends/backend.h"
+#include "case/case.h"
 #include "execute/verdict.h"
 
 namespace opsweep {
@@ -40,6 +41,10 @@ class CallFaults {
 
 /// Whether a call with this verdict got as far as writing its outputs.
 bool has_results(const Verdict& verdict);
+
+/// A library may raise an error for a scalar that the tensors' dtype cannot hold, and the case is
+/// then unsupported. It may not narrow the scalar.
+Verdict allow_refused_scalar(const Case& subject, Verdict verdict);
 
 /// A verdict if the action, which is a call into the backend, throws.
 std::optional<Verdict> guarded(const std::function<void()>& action);

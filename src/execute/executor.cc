@@ -73,7 +73,7 @@ Verdict Executor::run(const Job& job, const CaseOptions& options) {
   if (job.sample && held_ && held_->line == job.line) return take_sample(job.sample->calls);
   held_.reset();
   const Case subject = parse_case(job.line, operators_);
-  Verdict first = run_case(subject, job, options);
+  Verdict first = allow_refused_scalar(subject, run_case(subject, job, options));
   if (first.output_dtypes.empty() || names_output_dtype(subject)) return first;
   const Case retyped = parse_case(fmt::format("{} {}", job.line, first.output_dtypes), operators_);
   if (retyped.invalid) return first;

@@ -108,8 +108,8 @@ Shape CaseSpace::usual_extents(const ShapeForm& form) {
   return extents;
 }
 
-Shape CaseSpace::shrunk(const ShapeForm& form, Shape extents, std::size_t kept,
-                        double most_work) const {
+std::pair<Settings, double> CaseSpace::shrunk(const ShapeForm& form, Shape extents,
+                                              std::size_t kept, double most_work) const {
   constexpr std::int64_t kLeast = 2;
   std::vector<std::size_t> others;
   for (std::size_t d = 0; d < extents.size(); ++d) {
@@ -128,7 +128,7 @@ Shape CaseSpace::shrunk(const ShapeForm& form, Shape extents, std::size_t kept,
     extents = std::move(smaller);
     so_far = less;
   }
-  return extents;
+  return {form.spell(extents), so_far};
 }
 
 std::optional<Shape> CaseSpace::grown(const ShapeForm& form, double elements,

@@ -48,9 +48,10 @@ class CaseSpace {
   [[nodiscard]] Alternatives aliases() const;
 
   [[nodiscard]] static Shape usual_extents(const ShapeForm& form);
-  /// Shrinks the dimensions other than `kept` until the case takes `most_work`, if they can.
-  [[nodiscard]] Shape shrunk(const ShapeForm& form, Shape extents, std::size_t kept,
-                             double most_work) const;
+  /// Shrinks the dimensions other than `kept` until the case takes `most_work`, if they can. Gives
+  /// the sizes, and the work that is left.
+  [[nodiscard]] std::pair<Settings, double> shrunk(const ShapeForm& form, Shape extents,
+                                                   std::size_t kept, double most_work) const;
   /// Odd extents at which an operand has just over this many elements, within `most_work`.
   [[nodiscard]] std::optional<Shape> grown(const ShapeForm& form, double elements,
                                            double most_work) const;

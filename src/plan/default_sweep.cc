@@ -15,23 +15,34 @@ namespace opsweep {
 namespace {
 
 // The budget, as CaseSpace::work counts it. While one dimension is long, the others shrink to keep
-// a case within the first figure. A case beyond the second is `large`, and one beyond the third is
-// left out. Past 2^24 elements, an operator with seven operands is still within that.
+// a case within this.
 constexpr double kUsualWork = 1 << 19;
-constexpr double kLargeWork = 1 << 22;
-constexpr double kMostCaseWork = 1 << 27;
-// For all of an operator's large sizes of single dimensions.
+// For all of an operator's sizes of single dimensions that take more than kLargeWork.
 constexpr double kLargeSizesWork = 1 << 26;
+// For its case past 2^24 elements, which may have seven operands.
+constexpr double kMostCaseWork = 1 << 27;
 constexpr double kMostHugeWork = 0x1p36;
+
+// A case in which one dimension is at one of its limits.
+struct SizedCase {
+  Settings sizes;
+  const SweptDim* dim;
+  double work;
+};
 
 class SweepGenerator {
  public:
-  SweepGenerator(const CaseSpace& cases, const RowSink& sink)
-      : cases_(cases), space_(cases.declared()), sink_(sink), dtypes_(cases.dtypes()) {}
+  // `costly` keeps the sizes that `shapes` leaves to `large`, once either has found them.
+  SweepGenerator(const CaseSpace& cases, std::optional<std::vector<SizedCase>>& costly,
+                 const RowSink& sink)
+      : cases_(cases),
+        space_(cases.declared()),
+        costly_(costly),
+        sink_(sink),
+        dtypes_(cases.dtypes()) {}
 
   void shapes() {
-    for_each_size([&](const Settings& sizes, const SweptDim& dim, double work) {
-      if (work > kLargeWork && dim.limits != Limits::listed) return;
+    for_each_cheap_size([&](const Settings& sizes, const SweptDim& dim) {
       // A solver has other limits in each dtype, and a user who lists sizes means them all.
       const bool is_crossed = dim.limits == Limits::order || dim.limits == Limits::listed;
       is_crossed ? add_in_all_dtypes(sizes) : add_twice(sizes);
@@ -40,24 +51,23 @@ class SweepGenerator {
   }
 
   void large() {
-    // The longest of each dimension come first, since they cross the most limits.
-    std::vector<std::pair<Settings, double>> longest;
-    std::vector<std::pair<Settings, double>> others;
-    const SweptDim* last = nullptr;
-    for_each_size([&](const Settings& sizes, const SweptDim& dim, double work) {
-      if (work <= kLargeWork || work > kLargeSizesWork / 2 || dim.limits == Limits::listed) return;
-      if (std::exchange(last, &dim) == &dim) {
-        others.push_back(std::move(longest.back()));
-        longest.pop_back();
-      }
-      longest.emplace_back(sizes, work);
-    });
-    std::ranges::stable_sort(others, {}, &std::pair<Settings, double>::second);
+    if (!costly_) for_each_cheap_size([](const Settings& /*sizes*/, const SweptDim& /*dim*/) {});
+    const std::vector<SizedCase>& costly = costly_.value();
+    // Each dimension's longest crosses the most limits. The rest of the budget goes to the
+    // cheapest.
+    std::vector<SizedCase> others;
     double spent = 0;
-    for (const auto* list : {&longest, &others}) {
-      for (const auto& [sizes, work] : *list) {
-        if ((spent += work) <= kLargeSizesWork || list == &longest) add(sizes);
+    for (auto each = costly.begin(); each != costly.end(); ++each) {
+      if (each + 1 != costly.end() && each[1].dim == each->dim) {
+        others.push_back(*each);
+      } else if (add(each->sizes)) {
+        spent += each->work;
       }
+    }
+    std::ranges::stable_sort(others, {}, &SizedCase::work);
+    for (const SizedCase& each : others) {
+      spent += each.work;
+      if (spent <= kLargeSizesWork) add(each.sizes);
     }
 
     const ShapeForm& form = space_.forms.at(0);
@@ -181,20 +191,27 @@ class SweepGenerator {
 
   // Each dimension in turn, at each of its sizes that is valid.
   template <class Visit>
-  void for_each_size(const Visit& visit) const {
+  void for_each_cheap_size(const Visit& visit) {
+    std::vector<SizedCase> costly;
     for (const ShapeForm& form : space_.forms) {
       for (std::size_t d = 0; d < form.dims.size(); ++d) {
         const SweptDim& dim = form.dims[d];
         for (const std::int64_t size : sizes_of(dim)) {
           Shape extents = CaseSpace::usual_extents(form);
           extents[d] = size;
-          const Settings sizes = form.spell(cases_.shrunk(form, extents, d, kUsualWork));
-          const double work = cases_.work(sizes);
-          if (work < HUGE_VAL) visit(sizes, dim, work);
-          if (work > kMostCaseWork && work < HUGE_VAL && dim.limits != Limits::listed) break;
+          const auto [sizes, work] = cases_.shrunk(form, extents, d, kUsualWork);
+          if (work == HUGE_VAL) continue;
+          if (work <= kLargeWork || dim.limits == Limits::listed) {
+            visit(sizes, dim);
+          } else if (work <= kLargeSizesWork / 2) {
+            costly.push_back({sizes, &dim, work});
+          } else {
+            break;
+          }
         }
       }
     }
+    costly_ = std::move(costly);
   }
 
   // Kernels have a path for whole tiles, which each dimension in turn may rule out.
@@ -241,15 +258,16 @@ class SweepGenerator {
         }
       }
       const std::size_t kept = kind < 3 ? rank - 1 : kind - 3;
-      Settings sizes = form.spell(cases_.shrunk(form, extents, kept, kUsualWork));
-      const bool is_new = extents != CaseSpace::usual_extents(form);
-      if (is_new && cases_.work(sizes) <= kLargeWork) classes.push_back(std::move(sizes));
+      auto [sizes, work] = cases_.shrunk(form, extents, kept, kUsualWork);
+      if (extents != CaseSpace::usual_extents(form) && work <= kLargeWork)
+        classes.push_back(std::move(sizes));
     }
     return classes;
   }
 
   const CaseSpace& cases_;
   const SweepSpace& space_;
+  std::optional<std::vector<SizedCase>>& costly_;
   const RowSink& sink_;
   Alternatives dtypes_;
   Dice dice_{hash_text(cases_.op().name())};
@@ -260,6 +278,7 @@ class SweepGenerator {
 std::vector<Suite> default_sweep(const Operator& op) {
   const auto cases = std::make_shared<const CaseSpace>(op);
   const SweepSpace& space = cases->declared();
+  const auto costly = std::make_shared<std::optional<std::vector<SizedCase>>>();
   std::vector<Suite> suites;
   const auto add = [&](std::string_view name) -> Suite& {
     return suites.emplace_back(
@@ -276,7 +295,9 @@ std::vector<Suite> default_sweep(const Operator& op) {
     if (!has_cases) return;
     Suite& suite = add(name);
     suite.runs_by_default = name != kHugeSuite;
-    suite.rows = [cases, make](const RowSink& sink) { (SweepGenerator(*cases, sink).*make)(); };
+    suite.rows = [cases, costly, make](const RowSink& sink) {
+      (SweepGenerator(*cases, *costly, sink).*make)();
+    };
   };
   const bool grows =
       !space.forms.empty() && std::ranges::any_of(space.forms[0].dims, is_stretchable);

@@ -110,7 +110,7 @@ Settings Fuzzer::draw_sizes(const CaseSpace& cases) {
       extents[d] = dice_.integer(extents[d] / 2 + 1, extents[d] + 1);
   }
   const auto kept = dice_.integer(0, std::max<std::int64_t>(std::ssize(extents) - 1, 0));
-  return form.spell(cases.shrunk(form, extents, kept, kUsualDrawnWork));
+  return cases.shrunk(form, extents, kept, kUsualDrawnWork).first;
 }
 
 Settings Fuzzer::draw_scalars(const CaseSpace& cases) {

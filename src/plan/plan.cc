@@ -123,12 +123,6 @@ std::vector<Axis> read_overrides(const Axes& overrides, const std::vector<Suite>
   return std::move(all.axes);
 }
 
-// 0 for a cheap case, and up to 2.
-int cost_class(const Case& subject) {
-  const double work = subject.invalid ? 0 : work_of(subject);
-  return (work > 0x1p19 ? 1 : 0) + (work > 0x1p23 ? 1 : 0);
-}
-
 }  // namespace
 
 Plan::Plan(const PlanRequest& request)
@@ -174,22 +168,24 @@ Plan::Plan(const PlanRequest& request)
 }
 
 void Plan::for_each_case(const std::function<void(const std::string&)>& visit) const {
-  // The suites that have costly cases are expanded again, so that no line need be kept.
-  std::vector<const Suite*> pending;
-  for (const Suite& suite : suites_) pending.push_back(&suite);
-  for (int turn = 0; !pending.empty(); ++turn) {
-    std::erase_if(pending, [&](const Suite* suite) {
-      bool is_done = true;
-      opsweep::for_each_case(*suite, [&](const Case& subject) {
-        check_interrupt_();
-        if (suite->is_generated && !is_within_limit(subject)) return;
-        const int cost = suite->is_generated ? cost_class(subject) : 0;
-        if (cost == turn) visit(subject.line);
-        is_done &= cost <= turn;
-      });
-      return is_done;
+  // A suite with costly cases is expanded again, so that no line need be kept.
+  std::vector<const Suite*> again;
+  const auto expand = [&](const Suite& suite, bool wants_costly) {
+    bool has_others = false;
+    opsweep::for_each_case(suite, [&](const Case& subject) {
+      check_interrupt_();
+      if (suite.is_generated && !is_within_limit(subject)) return;
+      const bool is_costly =
+          suite.is_generated && !subject.invalid && work_of(subject) > kLargeWork;
+      if (is_costly == wants_costly) visit(subject.line);
+      has_others |= is_costly != wants_costly;
     });
+    return has_others;
+  };
+  for (const Suite& suite : suites_) {
+    if (expand(suite, false)) again.push_back(&suite);
   }
+  for (const Suite* suite : again) expand(*suite, true);
 }
 
 std::vector<const Operator*> Plan::planned_operators() const { return operators_of(suites_); }

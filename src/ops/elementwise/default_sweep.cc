@@ -62,8 +62,13 @@ class SweepBuilder {
     if (is_unary()) families.push_back(with_values("patterns"));
     if (!contract_.broadcasts()) return;
     Alternatives& without_axes = space_.inputs.emplace_back(1);
-    for (const std::string& name : broadcast_operands())
-      without_axes.push_back({{name + ".shape", "scalar"}});
+    for (const Input& input : signature_.inputs) {
+      if (input.role == Role::gradient) continue;
+      Settings& settings = without_axes.emplace_back(Settings{{input.name + ".shape", "scalar"}});
+      settings.emplace_back("outputs", outputs_without(input));
+      if (input.role == Role::value)
+        settings.emplace_back(input.name + ".input", ordinary("moderate"));
+    }
   }
 
   [[nodiscard]] Settings with_values(const char* family) const {
@@ -71,12 +76,15 @@ class SweepBuilder {
     return {{"input", family}, {"grad.input", "gradient"}};
   }
 
-  [[nodiscard]] Values broadcast_operands() const {
+  // The gradient of an operand without axes is one sum, which one wild term would leave unjudged.
+  [[nodiscard]] std::string outputs_without(const Input& input) const {
     Values names;
-    for (const Input& input : signature_.inputs) {
-      if (input.role != Role::gradient) names.push_back(input.name);
+    for (const Output& output : signature_.outputs) {
+      const bool is_its_gradient =
+          contract_.is_gradient() && signature_.inputs[output.like].name == input.name;
+      if (!is_its_gradient || signature_.outputs.size() == 1) names.push_back(output.name);
     }
-    return names;
+    return fmt::format("{}", fmt::join(names, "+"));
   }
 
   // Crosses the axes with every swept attribute value.
@@ -335,13 +343,16 @@ class SweepBuilder {
                          {"grad.input", {"gradient"}},
                          {input.name + ".shape", {"scalar"}},
                          {input.name + ".dtype", {"f32"}},
-                         {input.name + ".input", {"131072", "1e-08", "0.3"}}});
+                         {input.name + ".input", {"73728", "1e-08"}},
+                         {"outputs", {outputs_without(input)}}});
     }
   }
 
   void add_broadcasts() {
-    Values operands = broadcast_operands();
-    for (std::string& name : operands) name += ".shape";
+    Values operands;
+    for (const Input& input : signature_.inputs) {
+      if (input.role != Role::gradient) operands.push_back(input.name + ".shape");
+    }
     const Axes::value_type dtypes{"dtype", {"f32", "bf16"}};
     const Axes::value_type shape{"shape", {"3x5x67"}};
     const Axes::value_type tile{"layout", {"tile"}};

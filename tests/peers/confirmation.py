@@ -36,6 +36,12 @@ class Finding:
             for key in inputs
             if settings.get(key, "tensor") == "tensor"
         }
+        # Such an operand does not widen the others.
+        self.without_axes = {
+            key
+            for key in self.dtypes
+            if settings.get(f"{key}.shape") == "scalar" and f"{key}.dtype" in settings
+        }
         self.attributes = {
             each.name: (str if each.choices else int if each.is_integer else float)(
                 settings[each.name]
@@ -55,6 +61,7 @@ class Finding:
 
     def direct(self):
         arrays = {k: np.resize(self.inputs[k], LENGTH).astype(t) for k, t in self.dtypes.items()}
+        arrays |= {key: np.asarray(arrays[key][0]) for key in self.without_axes}
         scalars = tuple(value for key, value in self.inputs.items() if key not in arrays)
         return CALL[self.peer](self.name, arrays, scalars, self.attributes, self.operand)
 
@@ -99,6 +106,8 @@ def _doubt_about_element(peer, result):
     if math.isinf(finding.inputs.get("grad", 1)):
         return INDIRECT
     truth = _visible(finding.truth())
+    if math.isnan(truth) and math.isnan(float(worst["expected"])):
+        return None if np.isfinite(finding.direct()).any() else "the peer gives NaN too"
     if not math.isclose(truth, _visible(float(worst["expected"])), rel_tol=1e-9):
         return f"mpmath gives {truth}"
     answers = finding.direct()

@@ -13,7 +13,7 @@ from opsweep._backends.elementwise import CALLS, bind
 def call_torch(name, arrays, scalars, attributes, operand=None):
     """The function of NumPy arrays, or its gradient with respect to `operand`."""
     tensors = {
-        key: torch.from_numpy(array.astype(float)).to(getattr(torch, array.dtype.name))
+        key: torch.tensor(array.astype(float)).to(getattr(torch, array.dtype.name))
         for key, array in arrays.items()
     }
     grad = tensors.pop("grad", None)

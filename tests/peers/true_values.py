@@ -1,5 +1,7 @@
 """The functions that fail on a peer, in mpmath. Gradients come from numerical differentiation."""
 
+import math
+
 import mpmath as mp
 
 # Sums of products of f32 values span about 2^1000, and the differences must survive them.
@@ -50,6 +52,7 @@ def _sigmoid(x):
 FUNCTIONS = {
     **{name: getattr(mp, name) for name in ("acosh", "asinh", "atan", "atan2", "erf", "hypot")},
     **{name: getattr(mp, name) for name in ("atanh", "log10")},
+    "add": lambda a, b: a + b,
     "addalpha": lambda a, b, alpha: a + alpha * b,
     "addcdiv": lambda a, b, c, value: a + value * b / c,
     "addcmul": lambda a, b, c, value: a + value * b * c,
@@ -80,9 +83,15 @@ FUNCTIONS = {
     "remainder": lambda a, b: a - b * mp.floor(a / b),
     "rpow": lambda x, exponent: _exp(x * mp.log(exponent)),
     "rsqrt": lambda x: 1 / mp.sqrt(x),
+    "rsub": lambda a, b: b - a,
     "silu": lambda x: x * _sigmoid(x),
     "sinh": lambda x: (_exp(x) - _exp(-x)) / 2,
+    "softplus": lambda x, beta, threshold: (
+        x if beta * x > threshold else _log_of_sum(0, beta * x, 1) / beta
+    ),
     "softsign": lambda x: x / (1 + abs(x)),
+    "squared_difference": lambda a, b: (a - b) ** 2,
+    "sub": lambda a, b: a - b,
     "subalpha": lambda a, b, alpha: a - alpha * b,
     "xlogy": lambda a, b: a * mp.log(b),
 }
@@ -100,7 +109,8 @@ def true_value(name, inputs, attributes, operand=None):
             return FUNCTIONS[name](*(values | moved).values(), **attributes)
 
         if operand is None:
-            return float(function())
+            value = function()
+            return math.nan if isinstance(value, mp.mpc) else float(value)
         at = values[operand]
         step = mp.mpf(2) ** (-bits // 4) * (abs(at) if name in SLOW else 1)
         rise = function(**{operand: at + step}) - function(**{operand: at - step})

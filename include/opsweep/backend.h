@@ -66,6 +66,9 @@ extern "C" {
 /* Elementwise inputs whose shapes differ, by NumPy's rule. The gradient of an input has that
    input's shape, and is summed over the rest. */
 #define OPSWEEP_TAKES_BROADCASTS 32
+/* An output that is the very same view as an input. Without it, no output overlaps another operand.
+   Two inputs may be one tensor for any backend. */
+#define OPSWEEP_TAKES_IN_PLACE 64
 
 /* How a backend runs a collective. */
 #define OPSWEEP_LAUNCH_SINGLE 0    /* the whole mesh in one process */

@@ -36,7 +36,8 @@ BackendInfo read_info(nb::handle adapter) {
                 .shards = takes("shards"),
                 .block_floats = takes("block_floats"),
                 .meshes = true,
-                .broadcasts = true};
+                .broadcasts = true,
+                .in_place = true};
   const auto launch = nb::cast<std::string>(adapter.attr("launch"));
   if (launch != "single") info.launch = launch == "ranks" ? Launch::ranks : Launch::mpi_ranks;
   info.operators = words(adapter.attr("kernels"));
@@ -61,6 +62,12 @@ class PythonBackend final : public Backend {
   [[nodiscard]] BackendInfo info() const override { return info_; }
   void check_support(const Call& call) override { forward("check_support", call); }
   void run(const Call& call) override { forward("run", call); }
+
+  std::function<void()> run_and_hold(const Call& call) override {
+    const std::shared_ptr<nb::object> store = held({});
+    in_python([&] { *store = adapter_.attr("run_and_hold")(nb::cast(call, nb::rv_policy::copy)); });
+    return [this, store] { in_python([&] { (*store)(); }); };
+  }
 
   Stopwatch stopwatch(const std::vector<Call>& copies) override {
     const std::shared_ptr<nb::object> watch = held({});
@@ -118,6 +125,8 @@ void bind_backend_protocol(nb::module_& module) {
       .def_ro("inputs", &Call::inputs, nb::rv_policy::copy)
       .def_ro("outputs", &Call::outputs, nb::rv_policy::copy)
       .def_ro("rank", &Call::rank)
+      .def_prop_ro("is_in_place", &Call::is_in_place)
+      .def_prop_ro("used_memory", &Call::used_memory)
       .def_prop_ro("memory",
                    [](const Call& self) {
                      return nb::ndarray<nb::memview, std::uint8_t>(

@@ -10,6 +10,7 @@
 #include "bindings.h"
 #include "opsweep/error.h"
 #include "opsweep/tensor.h"
+#include "tensor/sparse.h"
 
 namespace opsweep::python {
 namespace {
@@ -165,6 +166,10 @@ void bind_tensors(nb::module_& module) {
       .def_prop_ro("shape", [](const Tensor& self) { return nb::tuple(nb::cast(self.shape())); })
       .def_prop_ro("dtype", [](const Tensor& self) { return to_string(self.dtype()); })
       .def_prop_ro("size", &Tensor::size)
+      .def_prop_ro(
+          "address",
+          [](const Tensor& self) { return reinterpret_cast<std::uintptr_t>(self.address({})); })
+      .def_prop_ro("is_sparse", [](const Tensor& self) { return is_sparse(self.geometry()); })
       .def_prop_ro("placement", placement_fields)
       .def_prop_ro("placement_text",
                    [](const Tensor& self) { return to_string(self.geometry().placement()); })

@@ -50,6 +50,12 @@ class Tensor:
     def is_strided(self) -> bool:
         """Row-major in one buffer."""
     @property
+    def address(self) -> int:
+        """Of its first buffer. Operands of a call that have the same are one tensor."""
+    @property
+    def is_sparse(self) -> bool:
+        """Whether its strides spread few elements over a large buffer, most of it untouched."""
+    @property
     def is_contiguous(self) -> bool: ...
     @property
     def strides(self) -> tuple[int, ...]: ...
@@ -142,6 +148,10 @@ class Call:
     memory: memoryview
     """Every operand with its guard zones, for as long as the operands live. Only a backend on a
     device, or one that is timed, has them in one piece."""
+    used_memory: list[tuple[int, int]]
+    """The parts of `memory` that are no holes of sparse operands: offsets, each with a size."""
+    is_in_place: bool
+    """Whether an output is the very same view as an input."""
 
 guarding_numpy_handler: object
 

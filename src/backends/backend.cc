@@ -30,6 +30,11 @@ bool BackendInfo::lists(std::string_view op) const {
   return std::ranges::find(operators, op) != operators.end();
 }
 
+std::function<void()> Backend::run_and_hold(const Call& call) {
+  run(call);
+  return {};
+}
+
 Stopwatch Backend::stopwatch(const std::vector<Call>& copies) {
   return stopwatch_of(copies.size(), [this, copies](std::size_t i) { run(copies[i]); });
 }
@@ -71,6 +76,7 @@ void check_abilities(const BackendInfo& backend, const Problem& problem, const C
       if (missing) decline_for_lack_of(*missing);
     }
   }
+  if (!backend.takes.in_place && call.is_in_place()) decline_for_lack_of("in-place calls");
 }
 
 }  // namespace opsweep

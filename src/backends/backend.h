@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <new>
 #include <optional>
@@ -26,6 +27,8 @@ struct Abilities {
   /// Whether it can read the call of a collective.
   bool meshes = false;
   bool broadcasts = false;
+  /// Whether an output may be the very same view as an input.
+  bool in_place = false;
 };
 
 /// How a backend runs a collective. The numbers are part of the C interface.
@@ -121,6 +124,11 @@ class Backend {
 
   /// Writes the wanted outputs. May throw Unsupported too.
   virtual void run(const Call& call) = 0;
+
+  /// As `run`, but results that the backend returns in memory of its own are only held. The
+  /// function that comes back, unless it is empty, writes them to the outputs, and throws as `run`
+  /// does.
+  virtual std::function<void()> run_and_hold(const Call& call);
 
   /// For copies of the last call, which it takes in turn. It must end before the next `run`.
   virtual Stopwatch stopwatch(const std::vector<Call>& copies);

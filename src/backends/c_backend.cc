@@ -65,7 +65,8 @@ class CBackend final : public Backend {
                      .version = table_.version != nullptr ? table_.version : "0",
                      .takes = {takes(OPSWEEP_TAKES_STRIDES), takes(OPSWEEP_TAKES_TILES),
                                takes(OPSWEEP_TAKES_SHARDS), takes(OPSWEEP_TAKES_BLOCK_FLOATS),
-                               takes(OPSWEEP_TAKES_MESHES), takes(OPSWEEP_TAKES_BROADCASTS)},
+                               takes(OPSWEEP_TAKES_MESHES), takes(OPSWEEP_TAKES_BROADCASTS),
+                               takes(OPSWEEP_TAKES_IN_PLACE)},
                      .launch = static_cast<Launch>(launch_of(table_)),
                      .operators = operators_};
     info.takes.meshes |= info.launch != Launch::single;

@@ -31,7 +31,7 @@ OpsweepBackend table{.interface_version = OPSWEEP_INTERFACE_VERSION,
                      .name = "cpu",
                      .takes = OPSWEEP_TAKES_STRIDES | OPSWEEP_TAKES_TILES | OPSWEEP_TAKES_SHARDS |
                               OPSWEEP_TAKES_BLOCK_FLOATS | OPSWEEP_TAKES_MESHES |
-                              OPSWEEP_TAKES_BROADCASTS,
+                              OPSWEEP_TAKES_BROADCASTS | OPSWEEP_TAKES_IN_PLACE,
                      .open = open,
                      .supports = supports,
                      .run = run};

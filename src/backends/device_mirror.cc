@@ -1,5 +1,7 @@
 #include "backends/device_mirror.h"
 
+#include <utility>
+
 #include "backends/c_errors.h"
 #include "opsweep/error.h"
 #include "support/integers.h"
@@ -27,7 +29,9 @@ DeviceMirror::DeviceMirror(const OpsweepMemory& memory)
 }
 
 void DeviceMirror::upload(const Call& call) {
-  if (call.memory.size() > capacity_) {
+  // The room that sparse operands took would be missed by the work of later calls.
+  const bool was_sparse = std::exchange(is_sparse_, !call.holes.empty());
+  if (call.memory.size() > capacity_ || (was_sparse && !is_sparse_)) {
     const std::size_t bytes = round_up(std::ssize(call.memory), kMirrorGrain);
     capacity_ = 0;
     data_.reset();
@@ -38,19 +42,18 @@ void DeviceMirror::upload(const Call& call) {
     }
     capacity_ = bytes;
   }
-  call_device(memory_.to_device, data_.get(), call.memory.data(), call.memory.size());
+  for (const auto& [offset, size] : call.used_memory()) {
+    call_device(memory_.to_device, address(offset), call.memory.data() + offset, size);
+  }
 }
 
-Call DeviceMirror::on_device(const Call& call) const {
-  return call.moved_to(static_cast<std::byte*>(data_.get()));
-}
+Call DeviceMirror::on_device(const Call& call) const { return call.moved_to(address(0)); }
 
 void DeviceMirror::synchronize() const { call_device(memory_.synchronize); }
 
 void DeviceMirror::copy_within(std::size_t bytes) const {
   if (memory_.copy == nullptr) throw Unsupported("its `memory` has no `copy`");
-  auto* const first = static_cast<std::byte*>(data_.get());
-  call_device(memory_.copy, first + round_up(bytes, kDeviceAlignment), first, bytes);
+  call_device(memory_.copy, address(round_up(bytes, kDeviceAlignment)), address(0), bytes);
 }
 
 double DeviceMirror::time(const std::function<void()>& work) const {
@@ -68,7 +71,9 @@ double DeviceMirror::time(const std::function<void()>& work) const {
 }
 
 void DeviceMirror::download(const Call& call) const {
-  call_device(memory_.to_host, call.memory.data(), data_.get(), call.memory.size());
+  for (const auto& [offset, size] : call.used_memory()) {
+    call_device(memory_.to_host, call.memory.data() + offset, address(offset), size);
+  }
 }
 
 }  // namespace opsweep

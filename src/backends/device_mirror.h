@@ -10,7 +10,8 @@
 namespace opsweep {
 
 /// A copy of a call's whole memory on a backend's device, so that guard zones, poison and alignment
-/// are there as on the host. It keeps its address until a call needs more room.
+/// are there as on the host. It keeps its address until a call needs more room, or follows a sparse
+/// one.
 ///
 /// Any function throws DeviceLost if the device fails.
 class DeviceMirror {
@@ -33,9 +34,14 @@ class DeviceMirror {
   [[nodiscard]] double time(const std::function<void()>& work) const;
 
  private:
+  [[nodiscard]] std::byte* address(std::size_t offset) const {
+    return static_cast<std::byte*>(data_.get()) + offset;
+  }
+
   const OpsweepMemory& memory_;
   std::unique_ptr<void, void (*)(void*)> data_;
   std::size_t capacity_ = 0;
+  bool is_sparse_ = false;
 };
 
 }  // namespace opsweep

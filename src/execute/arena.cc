@@ -5,10 +5,13 @@
 
 #include <algorithm>
 #include <new>
+#include <set>
 #include <utility>
 
 #include "execute/fenced_pages.h"
+#include "execute/memory_needs.h"
 #include "support/integers.h"
+#include "tensor/sparse.h"
 
 namespace opsweep {
 namespace {
@@ -24,76 +27,118 @@ std::string buffer_name(const std::string& name, const Placement& placement, std
                      buffer / placement.grid.x);
 }
 
-// Rank after rank, as a call lists them.
-template <class Visit>
-void for_each_operand(const Case& subject, bool has_all_ranks, const Visit& visit) {
-  const std::size_t copies = has_all_ranks ? std::max<std::int64_t>(subject.problem.ranks(), 1) : 1;
-  for (const auto* operands : {&subject.inputs, &subject.outputs}) {
-    for (std::size_t index = 0; index < copies * operands->size(); ++index) {
-      visit((*operands)[index % operands->size()], index, operands == &subject.outputs);
-    }
-  }
-}
-
 std::size_t offset_bytes(const Operand& operand) {
   return storage_bytes(operand.geometry.dtype(), operand.offset);
+}
+
+// An offset that has wrapped around is wrong by this many elements, and must meet a fence rather
+// than another operand.
+std::optional<std::size_t> sparse_reach(const Geometry& geometry) {
+  if (!is_sparse(geometry)) return std::nullopt;
+  return storage_bytes(geometry.dtype(), std::int64_t{1} << 32);
+}
+
+// Inputs that are aliases come twice, so this is a set.
+void add_holes(const Call& call, std::set<std::pair<std::size_t, std::size_t>>& holes) {
+  for (const Operands* operands : {&call.inputs, &call.outputs}) {
+    for (const std::optional<Tensor>& tensor : *operands) {
+      if (!tensor || !is_sparse(tensor->geometry())) continue;
+      const std::byte* end = tensor->address({});
+      for (const std::span<std::byte> piece : used_bytes(*tensor)) {
+        if (piece.data() > end) holes.emplace(end - call.memory.data(), piece.data() - end);
+        end = piece.data() + piece.size();
+      }
+    }
+  }
 }
 
 }  // namespace
 
 Call Arena::place(const Case& subject, std::optional<std::int64_t> rank) {
   std::size_t end = 0;
-  const auto next_start = [&](std::size_t bytes, std::size_t offset) {
-    const std::size_t start = round_up(end + kGuardBytes, kAlignment) + offset;
-    end = start + bytes + kGuardBytes;
+  const auto next_start = [&](const Operand& operand, std::size_t index) {
+    const std::size_t start = round_up(end + kGuardBytes, kAlignment) + offset_bytes(operand);
+    end = start + operand.geometry.buffer_bytes(index) + kGuardBytes;
     return start;
   };
-  for_each_operand(subject, !rank, [&](const std::optional<Operand>& operand, std::size_t, bool) {
-    for (std::size_t i = 0; operand && i < operand->geometry.buffer_count(); ++i) {
-      next_start(operand->geometry.buffer_bytes(i), offset_bytes(*operand));
-    }
+  // The first pass only finds the size.
+  place_with(subject, rank, [&](GuardedBuffer& /*buffer*/, const Operand& operand, auto index) {
+    next_start(operand, index);
   });
-  buffers_.reset();
   side_ = Side::end;
-  reserve(std::exchange(end, 0));
-  Call call = place_with(subject, rank, [&](GuardedBuffer& buffer, auto bytes, auto offset) {
-    buffer.data = {memory_.get() + next_start(bytes, offset), bytes};
-    buffer.whole = {buffer.data.data() - kGuardBytes, bytes + 2 * kGuardBytes};
-    buffer.owner = memory_;
-  });
-  call.memory = {memory_.get(), end};
+  if (has_sparse_operand(subject)) {
+    release();  // and the capacity stays zero, so that the next case gets huge pages again
+    memory_ = map_sparse(round_up(end, kMarginBytes), kMarginBytes);
+  } else {
+    reserve(end);
+  }
+  end = 0;
+  Call call =
+      place_with(subject, rank, [&](GuardedBuffer& buffer, const Operand& operand, auto index) {
+        const std::size_t bytes = operand.geometry.buffer_bytes(index);
+        buffer.data = {memory_.get() + next_start(operand, index), bytes};
+        buffer.whole = {buffer.data.data() - kGuardBytes, bytes + 2 * kGuardBytes};
+        buffer.owner = memory_;
+      });
+  // The calls share one piece, so that on a device too a later one can reach the first's results.
+  std::set<std::pair<std::size_t, std::size_t>> holes;
+  for (Call* each : {&call, &later_call_}) {
+    each->memory = {memory_.get(), end};
+    add_holes(*each, holes);
+  }
+  call.holes = later_call_.holes = {holes.begin(), holes.end()};
   return call;
 }
 
 Call Arena::place_fenced(const Case& subject, std::optional<std::int64_t> rank, Side side) {
-  memory_.reset();
-  capacity_ = 0;
+  release();
   side_ = side;
-  return place_with(subject, rank, [&](GuardedBuffer& buffer, auto bytes, auto offset) {
-    buffer.allocate(bytes, kAlignment, offset, side);
+  return place_with(subject, rank, [&](GuardedBuffer& buffer, const Operand& operand, auto index) {
+    buffer.allocate(operand.geometry.buffer_bytes(index), kAlignment, offset_bytes(operand), side,
+                    sparse_reach(operand.geometry));
   });
 }
 
 Call Arena::place_with(const Case& subject, std::optional<std::int64_t> rank,
                        const Allocator& allocate) {
+  later_call_ = {};
+  buffers_ = std::make_shared<std::vector<GuardedBuffer>>();
+  Call call = place_call(subject, rank, allocate, "");
+  if (subject.later_calls > 0)
+    later_call_ = place_call(subject, rank, allocate, " in a later call");
+  return call;
+}
+
+Call Arena::place_call(const Case& subject, std::optional<std::int64_t> rank,
+                       const Allocator& allocate, std::string_view name_suffix) {
   Call call{.signature = &subject.op->signature(),
             .attributes = subject.problem.attributes,
             .rank = rank};
-  buffers_ = std::make_shared<std::vector<GuardedBuffer>>();
   const auto add = [&](const std::optional<Operand>& operand, std::size_t index, bool is_output) {
     std::optional<Tensor>& view = (is_output ? call.outputs : call.inputs).emplace_back();
-    if (!operand) return;
+    if (!operand || (operand->alias && !is_output)) return;
     const Geometry& geometry = operand->geometry;
     const std::string name = is_output ? call.output_name(index) : call.input_name(index);
     std::vector<std::byte*> starts(geometry.buffer_count());
     for (std::size_t i = 0; i < starts.size(); ++i) {
-      buffers_->push_back({buffer_name(name, geometry.placement(), i), is_output});
-      allocate(buffers_->back(), geometry.buffer_bytes(i), offset_bytes(*operand));
+      buffers_->push_back(
+          {buffer_name(name, geometry.placement(), i).append(name_suffix), is_output});
+      allocate(buffers_->back(), *operand, i);
       starts[i] = buffers_->back().data.data();
     }
     view.emplace(geometry, std::move(starts), buffers_);
   };
-  for_each_operand(subject, !rank, add);
+  // Rank after rank, as a call lists them.
+  const std::size_t copies = rank ? 1 : std::max<std::int64_t>(subject.problem.ranks(), 1);
+  for (const auto* operands : {&subject.inputs, &subject.outputs}) {
+    for (std::size_t index = 0; index < copies * operands->size(); ++index) {
+      add((*operands)[index % operands->size()], index, operands == &subject.outputs);
+    }
+  }
+  for (std::size_t i = 0; i < subject.inputs.size(); ++i) {
+    const std::optional<Operand>& input = subject.inputs[i];
+    if (input && input->alias) call.inputs[i] = call.inputs[*input->alias];
+  }
   return call;
 }
 
@@ -110,8 +155,7 @@ std::vector<Call> Arena::copy(const Call& call, std::int64_t count) {
 
 void Arena::reserve(std::size_t bytes) {
   if (bytes <= capacity_) return;
-  memory_.reset();
-  capacity_ = 0;
+  release();
   const std::size_t usable = round_up(bytes, kMarginBytes);
   const std::size_t mapped = usable + 2 * kMarginBytes;
   void* mapping = mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -122,6 +166,11 @@ void Arena::reserve(std::size_t bytes) {
   madvise(memory.get(), usable, MADV_HUGEPAGE);
   memory_ = std::move(memory);
   capacity_ = usable;
+}
+
+void Arena::release() {
+  memory_.reset();
+  capacity_ = 0;
 }
 
 void Arena::write_guards() const {

@@ -8,6 +8,7 @@
 
 #include "case/case_line.h"
 #include "evidence/gather.h"
+#include "execute/call_setup.h"
 #include "execute/fenced_pages.h"
 #include "execute/memory_needs.h"
 #include "execute/saved_tensors.h"
@@ -22,10 +23,11 @@ namespace {
 // start within a page of a fence anyway.
 constexpr std::size_t kMostBytesCalledTwice = 1 << 20;
 
-void fill_buffers(const Tensor& tensor, std::uint16_t pattern) {
-  for (std::size_t i = 0; i < tensor.geometry().buffer_count(); ++i) {
-    fill_pattern(tensor.buffer(i), pattern);
-  }
+// A device, or a kernel that copies whole buffers, needs memory for the holes too. To lack that is
+// no fault, and says nothing of the kernel.
+Verdict without_room_for_holes() {
+  return verdict_of(
+      Unsupported("there is no room for all that the strides span", "room for far strides"));
 }
 
 // Such a case asks whether the backend can give that very dtype.
@@ -87,10 +89,13 @@ Verdict Executor::run(const Job& job, const CaseOptions& options) {
 Verdict Executor::run_case(const Case& subject, const Job& job, const CaseOptions& options) {
   const auto start = std::chrono::steady_clock::now();
   if (subject.invalid) return Verdict::of(Status::invalid, *subject.invalid);
+  const bool is_sparse = has_sparse_operand(subject);
+  const bool fits = bytes_needed(subject) <= static_cast<double>(usable_memory_bytes());
   Verdict verdict;
   try {
-    if (bytes_needed(subject) > static_cast<double>(usable_memory_bytes())) throw std::bad_alloc();
+    if (!fits) throw std::bad_alloc();
     const bool is_ceiling = job.sample && job.sample->is_of_ceiling;
+    if (is_ceiling && is_sparse) return without_room_for_holes();
     const std::optional<std::int64_t> rank = subject.problem.mesh ? job.rank : std::nullopt;
     Call call = info_.memory == kHostMemory && !is_ceiling
                     ? arena_.place_fenced(subject, rank, Side::end)
@@ -100,8 +105,9 @@ Verdict Executor::run_case(const Case& subject, const Job& job, const CaseOption
       return hold_for_samples(job, call, {});
     }
     const auto refusal = guarded([&] {
-      check_abilities(info_, subject.problem, call);
-      backend_.check_support(call);
+      const Call passed = as_passed(subject, call);
+      check_abilities(info_, subject.problem, passed);
+      backend_.check_support(passed);
     });
     if (refusal) {
       verdict = *refusal;
@@ -114,7 +120,9 @@ Verdict Executor::run_case(const Case& subject, const Job& job, const CaseOption
       // A rank that has nothing to judge goes on too, since the others would wait for it.
       const bool may_be_timed = (verdict.elements > 0 && verdict.other_kinds.empty()) ||
                                 (call.rank && is_pass(verdict.status));
-      if (may_be_timed && (job.timed_calls > 0 || job.sample)) pack_for_timing(subject, call);
+      if (may_be_timed && (job.timed_calls > 0 || job.sample)) {
+        call = pack_for_timing(subject, std::move(call));
+      }
       if (may_be_timed && job.timed_calls > 0) add_quickest_time(call, job.timed_calls, verdict);
       if (may_be_timed && job.sample) verdict = hold_for_samples(job, call, verdict);
     }
@@ -124,8 +132,10 @@ Verdict Executor::run_case(const Case& subject, const Job& job, const CaseOption
     const std::string reason = fmt::format(
         "the case needs {:.1f} GiB of memory, and the limit here is {:.1f} GiB",
         bytes_needed(subject) / (1 << 30), static_cast<double>(usable_memory_bytes()) / (1 << 30));
-    verdict = combine(verdict, Verdict::of(Status::inconclusive, reason));
+    verdict = combine(verdict, is_sparse && fits ? without_room_for_holes()
+                                                 : Verdict::of(Status::inconclusive, reason));
   }
+  if (is_sparse && verdict.lacks == kLacksMemory) verdict = without_room_for_holes();
   if (verdict.status != Status::pass && verdict.reason.empty()) {
     verdict.reason = "the backend gave no reason";
   }
@@ -137,7 +147,9 @@ Verdict Executor::run_case(const Case& subject, const Job& job, const CaseOption
 Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOptions& options,
                             bool diagnoses) {
   const Poison poison = may_be_non_finite(subject) ? Poison::finite : Poison::nan;
-  const auto may_reject = [&] { return subject.op->may_reject(call, options.profile); };
+  const auto may_reject = [&](const Call& made) {
+    return subject.op->may_reject(made, options.profile);
+  };
   Criteria criteria{options.profile, info_.flushed, poison, options.detailed};
   criteria.arithmetic = info_.arithmetic;
   if (hooks_.show_life) criteria.on_progress = [this](double /*share*/) { hooks_.show_life(); };
@@ -146,8 +158,7 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
   };
   CallFaults faults;
   for (std::int64_t warmup = 1; warmup <= subject.warmups; ++warmup) {
-    prepare_inputs(subject, warmup_seed(subject, warmup), call);
-    std::optional<Verdict> fault = call_and_check_memory(call, poison, may_reject);
+    std::optional<Verdict> fault = warm_up(subject, warmup, call, poison, may_reject);
     if (fault && fault->status != Status::pass && !faults.add(fault)) return faults.with({});
   }
 
@@ -155,13 +166,13 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
   prepare_inputs(subject, subject.seed, call);
   if (saves) save_inputs(options.save_to, subject, call);
   if (saves) save_references(options.save_to, *subject.op, call, {});
-  if (!faults.add(call_and_check_memory(call, poison, may_reject))) return faults.with({});
+  if (!faults.add(call_and_check_memory(subject, call, poison, may_reject))) return faults.with({});
   if (saves) save_outputs(options.save_to, call);
   Verdict verdict = judge(call);
 
   const Operands first_outputs = subject.repeat > 1 ? copy_outputs(call) : Operands();
   for (std::int64_t turn = 2; turn <= subject.repeat; ++turn) {
-    if (!faults.add(call_and_check_memory(call, poison))) return faults.with(verdict);
+    if (!faults.add(call_and_check_memory(subject, call, poison))) return faults.with(verdict);
     if (auto fault = find_repeat_fault(call, first_outputs, turn)) {
       faults.add(fault);
       verdict = combine(verdict, judge(call));
@@ -173,7 +184,7 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
   // poison tells them from an unwritten element.
   const auto call_with = [&](Poison other) {
     criteria.poison = other;
-    return faults.add(call_and_check_memory(call, other));
+    return faults.add(call_and_check_memory(subject, call, other));
   };
   if (poison == Poison::nan && (verdict.kind == Kind::unwritten || verdict.skipped > 0)) {
     if (!call_with(Poison::finite)) return faults.with(verdict);
@@ -188,7 +199,7 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
     }
   }
   if (verdict.skipped > 0) {
-    find_unwritten_among_skipped(call, criteria.poison.value(), faults);
+    find_unwritten_among_skipped(subject, call, criteria.poison.value(), faults);
   }
   if (!faults.has_ended()) call_with_starts_fenced(subject, call, *criteria.poison, faults, judge);
   verdict = faults.with(std::move(verdict));
@@ -199,11 +210,12 @@ Verdict Executor::run_valid(const Case& subject, const Call& call, const CaseOpt
   return verdict;
 }
 
-void Executor::find_unwritten_among_skipped(const Call& call, Poison poison, CallFaults& faults) {
+void Executor::find_unwritten_among_skipped(const Case& subject, const Call& call, Poison poison,
+                                            CallFaults& faults) {
   if (!find_unwritten(call, poison, call.outputs, poison).kind) return;
   const Operands earlier = copy_outputs(call);
   const Poison other = other_poison(poison);
-  if (!faults.add(call_and_check_memory(call, other))) return;
+  if (!faults.add(call_and_check_memory(subject, call, other))) return;
   Comparison unwritten = find_unwritten(call, other, earlier, poison);
   if (unwritten.kind) faults.add(verdict_of(std::move(unwritten), true));
   restore_outputs(call, earlier);
@@ -219,23 +231,25 @@ std::optional<Verdict> Executor::find_repeat_fault(const Call& call, const Opera
 }
 
 void Executor::prepare_inputs(const Case& subject, std::uint64_t seed, const Call& call) {
-  for (const std::optional<Tensor>& tensor : call.inputs) {
-    if (!tensor) continue;
-    if (!has_padding(tensor->geometry()) && !tensor->geometry().may_overlap_itself()) continue;
-    fill_buffers(*tensor, subject.zero_padding ? 0 : info_of(tensor->dtype()).poison.padding);
-  }
-  fill_inputs(subject, seed, call);
+  set_inputs(subject, seed, call);
   snapshot_.take(call);
 }
 
-std::optional<Verdict> Executor::call_and_check_memory(const Call& call, Poison poison,
-                                                       const std::function<bool()>& may_reject) {
-  std::optional<Verdict> fault = call_and_watch(arena_, call, poison, may_reject);
+std::optional<Verdict> Executor::warm_up(Case subject, std::int64_t warmup, const Call& call,
+                                         Poison poison, const MayReject& may_reject) {
+  subject.later_calls = 0;  // they would push out what the kernel has kept of this call
+  prepare_inputs(subject, warmup_seed(subject, warmup), call);
+  return call_and_check_memory(subject, call, poison, may_reject);
+}
+
+std::optional<Verdict> Executor::call_and_check_memory(const Case& subject, const Call& call,
+                                                       Poison poison, const MayReject& may_reject) {
+  std::optional<Verdict> fault = call_and_watch(subject, arena_, call, poison, may_reject);
   if (fault && fault->status != Status::pass && !has_results(*fault)) return fault;
   const auto add = [&](Kind kind, const std::string& where) {
     fault = combine(fault.value_or(Verdict()), Verdict::failure(kind, where));
   };
-  if (const auto where = find_written_gap(call, poison)) add(Kind::overrun, *where);
+  if (const auto where = find_written_gap(subject, call, poison)) add(Kind::overrun, *where);
   if (const auto where = snapshot_.find_change(call)) add(Kind::input_changed, *where);
   if (fault && fault->kind) {
     snapshot_.restore(call);
@@ -244,26 +258,49 @@ std::optional<Verdict> Executor::call_and_check_memory(const Call& call, Poison 
   return fault;
 }
 
-std::optional<Verdict> Executor::call_and_watch(const Arena& arena, const Call& call, Poison poison,
-                                                const std::function<bool()>& may_reject) {
-  for (const std::optional<Tensor>& tensor : call.outputs) {
-    if (tensor) fill_buffers(*tensor, poison_byte(tensor->dtype(), poison) * 0x101);
-  }
+std::optional<Verdict> Executor::call_backend(const Case& subject, const Call& call,
+                                              const Call& later, Poison poison,
+                                              const MayReject& may_reject) {
+  std::function<void()> take_results;
   std::optional<Verdict> rejection;
-  const auto run = [&] {
+  set_outputs(subject, call, poison);
+  std::optional<Verdict> fault = guarded([&] {
     try {
-      backend_.run(call);
+      take_results = backend_.run_and_hold(as_passed(subject, call));
     } catch (const Rejected&) {
-      if (!may_reject || !may_reject()) throw;
+      if (!may_reject || !may_reject(call)) throw;
       rejection = Verdict::of(Status::pass, "");
     }
-  };
+  });
+  if (rejection) return rejection;
+  // A rank of its own goes on calling after a fault, since the others wait for it.
+  for (std::int64_t turn = 1; turn <= subject.later_calls && (!fault || call.rank); ++turn) {
+    set_inputs(subject, warmup_seed(subject, subject.warmups + turn), later);
+    set_outputs(subject, later, poison);
+    std::optional<Verdict> later_fault = guarded([&] {
+      try {
+        backend_.run(as_passed(subject, later));
+      } catch (const Rejected&) {
+        // Its results are not judged, so no profile asks for them.
+        if (!subject.op->may_reject(later, Profile::standard)) throw;
+      }
+    });
+    if (!fault) fault = std::move(later_fault);
+  }
+  return fault || !take_results ? fault : guarded(take_results);
+}
+
+std::optional<Verdict> Executor::call_and_watch(const Case& subject, const Arena& arena,
+                                                const Call& call, Poison poison,
+                                                const MayReject& may_reject) {
   // Both poisons are true as flags, so the second call finds the kernel's own memory cleared.
-  const std::uint8_t own_poison = arena.side() == Side::start ? 0 : poison_byte(DType::f32, poison);
+  const std::uint8_t own_poison =
+      arena.side() == Side::start ? 0 : uninitialised_byte(subject, poison);
   MemoryWatch watch(arena.buffers(), own_poison, arena.side(), hooks_.on_fence_fault);
-  std::optional<Verdict> fault = guarded(run);
+  std::optional<Verdict> fault =
+      call_backend(subject, call, arena.later_call(), poison, may_reject);
   const std::optional<std::string> where = watch.find_overrun();
-  if (!where || (fault && fault->kind == Kind::crash)) return fault ? fault : rejection;
+  if (!where || (fault && fault->kind == Kind::crash)) return fault;
   // Whatever the backend reported may follow from the overrun.
   Verdict overrun = Verdict::failure(Kind::overrun, *where);
   if (fault) overrun.output = fault->output;
@@ -285,7 +322,7 @@ void Executor::call_with_starts_fenced(const Case& subject, const Call& call, Po
   for (std::size_t i = 0; i < originals.size() && !originals[i].is_output; ++i) {
     std::ranges::copy(originals[i].data, copies.buffers()[i].data.begin());
   }
-  if (!faults.add(call_and_watch(copies, again, poison))) return;
+  if (!faults.add(call_and_watch(subject, copies, again, poison))) return;
   if (!judge || !find_difference(again, call.outputs)) return;
   Verdict verdict = judge(again);
   if (!verdict.kind) return;

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "support/machine.h"
+#include "tensor/sparse.h"
 
 namespace opsweep {
 namespace {
@@ -20,12 +21,14 @@ namespace {
 constexpr std::size_t kMostFenced = 8192;
 constexpr std::size_t kMostIdleBytes = 64 << 20;
 constexpr std::size_t kHugePageBytes = 2 << 20;
+constexpr std::size_t kFenceBytes = 1 << 30;
 
 // Under `ulimit -v`, all fences together get a quarter of the address space.
 std::size_t widest_fence() {
   rlimit addresses{};
   getrlimit(RLIMIT_AS, &addresses);
-  const std::size_t share = std::min<std::size_t>(addresses.rlim_cur / (8 * kMostFenced), 1 << 30);
+  const std::size_t share =
+      std::min<std::size_t>(addresses.rlim_cur / (8 * kMostFenced), kFenceBytes);
   return std::max<std::size_t>(share / page_bytes(), 1) * page_bytes();
 }
 
@@ -50,8 +53,25 @@ class PagePool {
     idle_bytes_ += idle_.emplace(mappings_.at(end).capacity, end).first->first;
   }
 
+  // These are not pooled: their holes must be empty, and their sizes seldom repeat.
+  std::shared_ptr<std::byte> take_sparse(std::size_t bytes, std::size_t reach) {
+    const std::size_t fence = fence_ < kFenceBytes ? fence_ : std::max(reach, fence_);
+    const std::shared_ptr<std::byte> pages = map_sparse(bytes, fence);
+    const std::scoped_lock lock(mutex_);
+    for (const std::byte* start : {pages.get() - fence, pages.get() + bytes}) {
+      sparse_fences_.emplace(start + fence, fence);
+    }
+    return {pages.get(), [this, pages, bytes, fence](const std::byte* first) {
+              const std::scoped_lock again(mutex_);
+              sparse_fences_.erase(first);
+              sparse_fences_.erase(first + bytes + fence);
+            }};
+  }
+
   bool is_in_fence(const std::byte* address) {
     const std::scoped_lock lock(mutex_);
+    const auto sparse = sparse_fences_.upper_bound(address);
+    if (sparse != sparse_fences_.end() && address >= sparse->first - sparse->second) return true;
     const auto found = mappings_.upper_bound(address - fence_);
     if (found == mappings_.end()) return false;
     const auto& [end, mapping] = *found;
@@ -111,6 +131,8 @@ class PagePool {
   std::recursive_mutex mutex_;
   // Keyed by the end address of the accessible pages.
   std::map<const std::byte*, Mapping> mappings_;
+  // The size of each fence of a sparse buffer, by its end address.
+  std::map<const std::byte*, std::size_t> sparse_fences_;
   // Ordered by capacity and then by end address, so that a case gets the same addresses as the last
   // case of its size.
   std::set<std::pair<std::size_t, std::byte*>> idle_;
@@ -131,6 +153,10 @@ std::shared_ptr<std::byte> take_fenced_pages(std::size_t bytes) {
   std::byte* first = page_pool().take(bytes);
   if (first == nullptr) return nullptr;
   return {first, [bytes](std::byte* same) { page_pool().give_back(same + bytes); }};
+}
+
+std::shared_ptr<std::byte> take_sparse_pages(std::size_t bytes, std::size_t reach) {
+  return page_pool().take_sparse(bytes, reach);
 }
 
 bool is_in_fence(const std::byte* address) { return page_pool().is_in_fence(address); }

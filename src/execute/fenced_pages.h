@@ -14,6 +14,10 @@ std::size_t page_bytes();
 /// in use that the process would run out of mappings. Throws std::bad_alloc.
 std::shared_ptr<std::byte> take_fenced_pages(std::size_t bytes);
 
+/// For a sparse buffer: pages that take memory only once they are written, with fences of at least
+/// `reach` bytes, where the process may have so many addresses. Throws std::bad_alloc.
+std::shared_ptr<std::byte> take_sparse_pages(std::size_t bytes, std::size_t reach);
+
 /// May be called from the handler of a fault.
 bool is_in_fence(const std::byte* address);
 

@@ -51,12 +51,12 @@ std::string Overrun::describe() const {
 }
 
 void GuardedBuffer::allocate(std::size_t bytes, std::size_t alignment, std::size_t offset,
-                             Side side) {
+                             Side side, std::optional<std::size_t> sparse_reach) {
   offset %= alignment;
   const std::size_t aligned = round_up(offset + bytes, alignment);
   std::size_t size = round_up(aligned, page_bytes());
   std::size_t lead = side == Side::end ? size - aligned : 0;
-  owner = take_fenced_pages(size);
+  owner = sparse_reach ? take_sparse_pages(size, *sparse_reach) : take_fenced_pages(size);
   if (!owner) {
     size = aligned + 2 * kGuardBytes;
     lead = kGuardBytes;

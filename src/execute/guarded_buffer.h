@@ -39,8 +39,9 @@ struct GuardedBuffer {
 
   /// Gives it `bytes` that start `offset` past a multiple of `alignment`, with that side as near to
   /// a fence as this allows. Once the process has too many fences, it gets guard zones alone.
-  /// Writes nothing. Throws std::bad_alloc.
-  void allocate(std::size_t bytes, std::size_t alignment, std::size_t offset, Side side);
+  /// A sparse buffer says how far its fences must reach. Writes nothing. Throws std::bad_alloc.
+  void allocate(std::size_t bytes, std::size_t alignment, std::size_t offset, Side side,
+                std::optional<std::size_t> sparse_reach = {});
 
   void write_guards() const;
   [[nodiscard]] std::optional<Overrun> find_changed_guard() const;

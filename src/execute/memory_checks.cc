@@ -9,29 +9,25 @@
 #include <cstring>
 #include <utility>
 
+#include "execute/call_setup.h"
 #include "support/float_environment.h"
 #include "tensor/chunks.h"
 #include "tensor/plain_elements.h"
 #include "tensor/raw_elements.h"
+#include "tensor/sparse.h"
 
 namespace opsweep {
 namespace {
 
-void copy_buffers(const Tensor& from, const Tensor& to) {
-  for (std::size_t i = 0; i < from.geometry().buffer_count(); ++i) {
-    std::ranges::copy(from.buffer(i), to.buffer(i).begin());
-  }
-}
-
 void copy_back(const Operands& copies, const Operands& tensors) {
   for (std::size_t i = 0; i < tensors.size(); ++i) {
-    if (tensors[i]) copy_buffers(copies[i].value(), tensors[i].value());
+    if (tensors[i]) copy_bytes(copies[i].value(), tensors[i].value());
   }
 }
 
 Tensor clone(const Tensor& tensor) {
   Tensor result(tensor.geometry());
-  copy_buffers(tensor, result);
+  copy_bytes(tensor, result);
   return result;
 }
 
@@ -75,11 +71,35 @@ std::optional<std::string> first_difference(std::string_view name, const Tensor&
   return found;
 }
 
+// The first byte between the elements that is not as it was before the call.
+std::optional<std::ptrdiff_t> find_changed_gap(const Tensor& output, const Tensor* overwritten,
+                                               std::byte poison) {
+  // With the elements put back as they were, any difference lies in a gap.
+  const Tensor masked = clone(output);
+  std::vector<std::byte> before(kChunkElements * kLargestElementBytes, poison);
+  for_each_chunk(masked.geometry(), [&](std::int64_t first, std::int64_t count) {
+    if (overwritten != nullptr) read_raw(*overwritten, first, count, before.data());
+    write_raw(masked, first, count, before.data());
+  });
+  const std::byte* const start = masked.address({});
+  for (const std::span<std::byte> piece : used_bytes(masked)) {
+    const std::ptrdiff_t offset = piece.data() - start;
+    const auto changed =
+        overwritten != nullptr
+            ? std::ranges::mismatch(piece, overwritten->buffer(0).subspan(offset)).in1
+            : std::ranges::find_if(piece, [&](std::byte each) { return each != poison; });
+    if (changed != piece.end()) return &*changed - start;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void InputSnapshot::take(const Call& call) {
   std::size_t total = 0;
-  for (const auto& tensor : call.inputs) total += tensor ? tensor->geometry().total_bytes() : 0;
+  for (const std::optional<Tensor>& tensor : call.inputs) {
+    if (tensor && !is_sparse(tensor->geometry())) total += tensor->geometry().total_bytes();
+  }
   if (total > capacity_) {
     bytes_.reset();  // so that the old and the new are not held together
     capacity_ = 0;
@@ -91,11 +111,15 @@ void InputSnapshot::take(const Call& call) {
   for (std::size_t input = 0; input < call.inputs.size(); ++input) {
     const std::optional<Tensor>& tensor = call.inputs[input];
     if (!tensor) continue;
+    if (is_sparse(tensor->geometry())) {
+      copies_[input] = clone(*tensor);
+      continue;
+    }
     std::vector<std::byte*> buffers(tensor->geometry().buffer_count());
     for (std::size_t i = 0; i < buffers.size(); ++i) {
       buffers[i] = std::exchange(next, next + tensor->buffer(i).size());
     }
-    copy_buffers(*tensor, copies_[input].emplace(tensor->geometry(), std::move(buffers)));
+    copy_bytes(*tensor, copies_[input].emplace(tensor->geometry(), std::move(buffers)));
   }
 }
 
@@ -113,23 +137,17 @@ std::optional<std::string> InputSnapshot::find_change(const Call& call) const {
   return std::nullopt;
 }
 
-std::optional<std::string> find_written_gap(const Call& call, Poison poison) {
+std::optional<std::string> find_written_gap(const Case& subject, const Call& call, Poison poison) {
   for (std::size_t output = 0; output < call.outputs.size(); ++output) {
     const std::optional<Tensor>& tensor = call.outputs[output];
     if (!tensor || !tensor->geometry().placement().is_strided()) continue;
     if (tensor->buffer(0).size() == storage_bytes(tensor->dtype(), tensor->size())) continue;
-    const Tensor masked = clone(*tensor);
-    const std::vector<std::byte> blank(kChunkElements * kLargestElementBytes,
-                                       std::byte{poison_byte(tensor->dtype(), poison)});
-    for_each_chunk(masked.geometry(), [&](std::int64_t first, std::int64_t count) {
-      write_raw(masked, first, count, blank.data());
-    });
-    const std::span<std::byte> bytes = masked.buffer(0);
-    const auto written = std::ranges::find_if(bytes, [&](std::byte b) { return b != blank[0]; });
-    if (written == bytes.end()) continue;
+    const auto written = find_changed_gap(*tensor, overwritten_input(subject, call, output),
+                                          std::byte{poison_byte(tensor->dtype(), poison)});
+    if (!written) continue;
     return fmt::format("wrote between the elements of {}, whose strides are {}: byte {}",
                        call.output_name(output), format_dims(tensor->geometry().strides()),
-                       written - bytes.begin());
+                       *written);
   }
   return std::nullopt;
 }

@@ -7,13 +7,14 @@
 #include <string>
 #include <vector>
 
+#include "case/case.h"
 #include "judge/comparison.h"
 #include "ops/call.h"
 
 /// What a backend did to memory that was not its to write. A `find` says what and where.
 namespace opsweep {
 
-/// A copy of every byte of a call's inputs. It keeps its storage from case to case.
+/// A copy of a call's inputs, with their padding. It keeps its storage from case to case.
 class InputSnapshot {
  public:
   void take(const Call& call);
@@ -23,11 +24,11 @@ class InputSnapshot {
  private:
   std::unique_ptr<std::byte[]> bytes_;
   std::size_t capacity_ = 0;
-  Operands copies_;  // views of those bytes
+  Operands copies_;  // views of those bytes, unless they are sparse
 };
 
-/// Looks between the elements of strided outputs, where `poison` must still be.
-std::optional<std::string> find_written_gap(const Call& call, Poison poison);
+/// Looks between the elements of strided outputs, where all must be as set_outputs left it.
+std::optional<std::string> find_written_gap(const Case& subject, const Call& call, Poison poison);
 
 /// Counts as wrong the elements that hold `poison`, and held `earlier_poison` after an earlier
 /// call. It leaves out block floats, whose elements have no bits of their own.

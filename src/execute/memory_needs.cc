@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "judge/poison.h"
+#include "tensor/sparse.h"
 
 namespace opsweep {
 
@@ -17,11 +18,19 @@ double bytes_needed(const Case& subject) {
       const bool is_copied = operands == &subject.inputs || !subject.problem.mesh ||
                              subject.repeat > 1 ||
                              (geometry.placement().is_strided() && has_padding(geometry));
-      bytes += (is_copied ? 2 : 1) * static_cast<double>(geometry.total_bytes());
+      const int copies = 1 + (is_copied ? 1 : 0) + (subject.later_calls > 0 ? 1 : 0);
+      bytes += copies * static_cast<double>(resident_bytes(geometry));
     }
   }
   const auto ranks = static_cast<double>(std::max<std::int64_t>(subject.problem.ranks(), 1));
   return ranks * bytes + subject.op->cost(subject.problem).judge_bytes;
+}
+
+bool has_sparse_operand(const Case& subject) {
+  const auto holds = [](const std::optional<Operand>& operand) {
+    return operand && is_sparse(operand->geometry);
+  };
+  return std::ranges::any_of(subject.inputs, holds) || std::ranges::any_of(subject.outputs, holds);
 }
 
 }  // namespace opsweep

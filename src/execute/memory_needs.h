@@ -8,4 +8,6 @@ namespace opsweep {
 /// since they share this machine.
 double bytes_needed(const Case& subject);
 
+bool has_sparse_operand(const Case& subject);
+
 }  // namespace opsweep

@@ -67,12 +67,11 @@ Verdict Executor::run_mesh(const Case& subject, const Call& call, const CaseOpti
   // A rank of its own goes on calling after any fault, since the others wait for it.
   const auto goes_on = [&] { return !faults.has_ended() || call.rank; };
   const auto call_once = [&](Poison poison) {
-    if (goes_on()) faults.add(call_and_check_memory(call, poison));
+    if (goes_on()) faults.add(call_and_check_memory(subject, call, poison));
     return !faults.has_ended();
   };
   for (std::int64_t warmup = 1; warmup <= subject.warmups && goes_on(); ++warmup) {
-    prepare_inputs(subject, warmup_seed(subject, warmup), call);
-    call_once(poisons[0]);
+    faults.add(warm_up(subject, warmup, call, poisons[0]));
   }
 
   Criteria criteria{options.profile, info_.flushed, poisons[0], options.detailed};

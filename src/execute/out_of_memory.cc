@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "case/case.h"
+#include "tensor/sparse.h"
 
 namespace opsweep {
 namespace {
@@ -43,7 +44,7 @@ void note_size(std::string_view line, const Registry& operators, Verdict& verdic
   for (const auto* operands : {&subject.inputs, &subject.outputs}) {
     for (const std::optional<Operand>& operand : *operands) {
       if (!operand) continue;
-      bytes += static_cast<double>(operand->geometry.total_bytes());
+      bytes += static_cast<double>(resident_bytes(operand->geometry));
       is_empty |= operand->geometry.size() == 0;
       verdict.is_single &= operand->geometry.size() <= 1;
     }

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <thread>
 
+#include "execute/call_setup.h"
 #include "execute/executor.h"
 #include "execute/fenced_pages.h"
+#include "execute/memory_needs.h"
 #include "support/integers.h"
 #include "support/machine.h"
 
@@ -35,13 +37,17 @@ Verdict first_fault(Verdict judged, const Verdict& later) {
 
 }  // namespace
 
-// Fenced buffers lie on small pages, and share the sets of the cache where they end alike.
-void Executor::pack_for_timing(const Case& subject, Call& call) {
-  if (info_.memory != kHostMemory) return;
-  call = arena_.place(subject, call.rank);
-  release_idle_pages();
-  fill_pattern(call.memory, 1);  // so that no timed call maps a page
-  prepare_inputs(subject, subject.seed, call);
+// Fenced buffers lie on small pages, and share the sets of the cache where they end alike. Sparse
+// ones stay, since huge pages would fill their holes.
+Call Executor::pack_for_timing(const Case& subject, Call call) {
+  if (info_.memory == kHostMemory && !has_sparse_operand(subject)) {
+    call = arena_.place(subject, call.rank);
+    release_idle_pages();
+    fill_pattern(call.memory, 1);  // so that no timed call maps a page
+    prepare_inputs(subject, subject.seed, call);
+  }
+  set_outputs(subject, call, Poison::nan);
+  return as_passed(subject, call);
 }
 
 void Executor::add_quickest_time(const Call& call, std::int64_t calls, Verdict& verdict) {
@@ -58,8 +64,8 @@ void Executor::add_quickest_time(const Call& call, std::int64_t calls, Verdict& 
 Verdict Executor::hold_for_samples(const Job& job, const Call& call, Verdict verdict) {
   const SampleRequest& request = job.sample.value();
   std::vector<Call> copies{call};
-  const std::int64_t bytes = std::max<std::int64_t>(std::ssize(call.memory), 1);
-  if (request.rotates && bytes < kRotatedBytes) {
+  const std::int64_t bytes = std::ssize(call.memory);
+  if (request.rotates && bytes > 0 && bytes < kRotatedBytes) {
     copies = rotation_.copy(call, std::min(divide_up(kRotatedBytes, bytes), kMostRotatedCopies));
   }
   Stopwatch stopwatch;

@@ -15,6 +15,25 @@ std::string operand_name(const Call& call, std::size_t turn, const std::string& 
 
 }  // namespace
 
+std::vector<std::pair<std::size_t, std::size_t>> Call::used_memory() const {
+  std::vector<std::pair<std::size_t, std::size_t>> parts;
+  std::size_t first = 0;
+  for (const auto& [offset, size] : holes) {
+    parts.emplace_back(first, offset - first);
+    first = offset + size;
+  }
+  parts.emplace_back(first, memory.size() - first);
+  return parts;
+}
+
+bool Call::is_in_place() const {
+  return std::ranges::any_of(outputs, [&](const std::optional<Tensor>& output) {
+    return output && std::ranges::any_of(inputs, [&](const std::optional<Tensor>& input) {
+             return input && input->address({}) == output->address({});
+           });
+  });
+}
+
 Call Call::moved_to(std::byte* start, const std::shared_ptr<void>& owner) const {
   Call moved = *this;
   moved.memory = {start, memory.size()};

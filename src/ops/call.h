@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ops/signature.h"
@@ -22,8 +23,15 @@ struct Call {
   /// Set in a process that is one rank of a mesh, and holds that rank's operands alone.
   std::optional<std::int64_t> rank;
   /// In a sweep, the stretch of memory that holds every operand and its guard zones. It starts on a
-  /// page. A backend on another device copies it there and back whole.
+  /// page. A backend on another device copies it there and back.
   std::span<std::byte> memory;
+  /// What it need not copy, since sparse operands leave it untouched: offsets, each with a size.
+  std::vector<std::pair<std::size_t, std::size_t>> holes;
+
+  /// The rest of `memory`, in the same form and by rising offset.
+  [[nodiscard]] std::vector<std::pair<std::size_t, std::size_t>> used_memory() const;
+  /// Whether an output starts where an input does, and so is the very same view.
+  [[nodiscard]] bool is_in_place() const;
 
   /// The same call on a copy of `memory` that starts there. `owner` keeps that alive.
   [[nodiscard]] Call moved_to(std::byte* start, const std::shared_ptr<void>& owner = {}) const;

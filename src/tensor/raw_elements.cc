@@ -1,6 +1,9 @@
 #include "tensor/raw_elements.h"
 
+#include <algorithm>
 #include <cstring>
+
+#include "tensor/sparse.h"
 
 namespace opsweep {
 namespace {
@@ -47,13 +50,17 @@ void write_raw(const Tensor& tensor, std::int64_t first, std::int64_t count,
 }
 
 bool has_same_bytes(const Tensor& a, const Tensor& b) {
-  for (std::size_t i = 0; i < a.geometry().buffer_count(); ++i) {
-    const std::span<std::byte> bytes = a.buffer(i);
-    if (!bytes.empty() && std::memcmp(bytes.data(), b.buffer(i).data(), bytes.size()) != 0) {
-      return false;
-    }
+  return std::ranges::equal(used_bytes(a), used_bytes(b), [](auto first, auto second) {
+    return first.empty() || std::memcmp(first.data(), second.data(), first.size()) == 0;
+  });
+}
+
+void copy_bytes(const Tensor& from, const Tensor& to) {
+  const std::vector<std::span<std::byte>> targets = used_bytes(to);
+  auto target = targets.begin();
+  for (const std::span<std::byte> piece : used_bytes(from)) {
+    std::ranges::copy(piece, (target++)->begin());
   }
-  return true;
 }
 
 }  // namespace opsweep

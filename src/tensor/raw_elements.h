@@ -14,7 +14,8 @@ void read_raw(const Tensor& tensor, std::int64_t first, std::int64_t count, std:
 void write_raw(const Tensor& tensor, std::int64_t first, std::int64_t count,
                const std::byte* packed);
 
-/// Padding included. The two must have one geometry.
+// Padding included, but not the holes of a sparse tensor. The two must have one geometry.
 bool has_same_bytes(const Tensor& a, const Tensor& b);
+void copy_bytes(const Tensor& from, const Tensor& to);
 
 }  // namespace opsweep

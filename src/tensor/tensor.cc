@@ -15,6 +15,7 @@
 #include "tensor/exact_values.h"
 #include "tensor/raw_elements.h"
 #include "tensor/retile.h"
+#include "tensor/sparse.h"
 
 namespace opsweep {
 namespace {
@@ -44,6 +45,11 @@ bool converts_in_place(const Geometry& geometry) {
 }  // namespace
 
 Tensor::Tensor(Geometry geometry) {
+  if (is_sparse(geometry)) {
+    const std::shared_ptr<std::byte> pages = map_sparse(geometry.total_bytes());
+    state_ = std::make_shared<State>(State{std::move(geometry), {pages.get()}, pages});
+    return;
+  }
   auto owned = std::make_shared<std::vector<std::unique_ptr<std::byte, FreeAligned>>>();
   owned->reserve(geometry.buffer_count());
   std::vector<std::byte*> buffers;

@@ -48,7 +48,7 @@ std::string write_info(const BackendInfo& info) {
                     {"flushed", info.flushed},
                     {"takes",
                      {takes.strides, takes.tiles, takes.shards, takes.block_floats, takes.meshes,
-                      takes.broadcasts}},
+                      takes.broadcasts, takes.in_place}},
                     {"launch", info.launch},
                     {"memory", info.memory},
                     {"operators", info.operators},
@@ -59,7 +59,7 @@ std::string write_info(const BackendInfo& info) {
 
 BackendInfo read_info(std::string_view line) {
   const Json json = read_reply(line);
-  const auto takes = json.at("takes").get<std::array<bool, 6>>();
+  const auto takes = json.at("takes").get<std::array<bool, 7>>();
   std::vector<Misspelling> misspellings;
   for (const Json& each : json.at("misspellings")) {
     const auto [op, keyword, message] = each.get<std::array<std::string, 3>>();
@@ -68,7 +68,7 @@ BackendInfo read_info(std::string_view line) {
   return {json.at("name").get<std::string>(),
           json.at("version").get<std::string>(),
           json.at("flushed").get<std::vector<DType>>(),
-          {takes[0], takes[1], takes[2], takes[3], takes[4], takes[5]},
+          {takes[0], takes[1], takes[2], takes[3], takes[4], takes[5], takes[6]},
           json.at("launch").get<Launch>(),
           json.at("memory").get<std::string>(),
           json.at("operators").get<std::vector<std::string>>(),

@@ -47,7 +47,8 @@ class Request:
     wanted: tuple[bool, ...]
     """For each output of the signature."""
     out: list[Any] | None
-    """The outputs to write to, if the kernel takes them."""
+    """The outputs to write to, if the kernel takes them or the call is in place. One that is an
+    alias is the same object as its input."""
     rank: int | None = None
     """Set if the arrays are those of one rank of a collective."""
 
@@ -66,10 +67,15 @@ class Kernel:
     """Given the names of a call's optional inputs and attributes, may raise Unsupported."""
     stage: Callable[[Request], Staged] | None = None
     """Does what `bench` should not time, and returns the rest."""
+    works_in_place: bool = False
+    """Whether it takes a call in place, for which it gets the outputs even without `takes_out`."""
 
     @classmethod
-    def staged(cls, stage: Callable[[Request], Staged]) -> Kernel:
-        return cls(lambda request: stage(request)(), stage=stage)
+    def staged(cls, stage: Callable[[Request], Staged], works_in_place: bool = False) -> Kernel:
+        return cls(lambda request: stage(request)(), stage=stage, works_in_place=works_in_place)
+
+    def gets_outputs(self, call: _core.Call) -> bool:
+        return self.takes_out or call.is_in_place
 
 
 @dataclass(frozen=True)
@@ -112,23 +118,35 @@ class Adapter:
             operands = zip(call.signature.inputs, call.inputs, strict=False)
             present = [each.name for each, tensor in operands if tensor is not None]
             kernel.check_keywords([*present, *call.attributes])
-        lent = [*call.inputs, *(call.outputs if kernel.takes_out else ())]
+        if call.is_in_place and not kernel.works_in_place:
+            raise Unclaimed(f"{op} of {self.name} does not work in place", "in-place calls")
+        lent = [*call.inputs, *(call.outputs if kernel.gets_outputs(call) else ())]
         for tensor in lent:
             if tensor is not None and tensor.is_strided:
                 self.framework.check_support(tensor)
-        if not kernel.takes_out:
+        if not kernel.gets_outputs(call):
             _check_outputs_follow_inputs(call)
 
     def run(self, call: _core.Call) -> None:
+        self.run_and_hold(call)()
+
+    def run_and_hold(self, call: _core.Call) -> Callable[[], None]:
+        """Returns the function that reads what the kernel returned, and writes the outputs."""
         kernel = self.kernels[call.signature.name]
         for index, output in _updated(call).items():
             _core.copy(_present(call.inputs[index]), output)
-        with self._explaining(call):
-            with self.framework.session(call) as lend:
-                results = kernel.run(_make_request(call, lend, kernel.takes_out))
-            # Not sooner, since the session's end copies a device's outputs over the host's.
-            if not kernel.takes_out:
+        gets_outputs = kernel.gets_outputs(call)
+        with self._explaining(call), self.framework.session(call) as lend:
+            results = kernel.run(_make_request(call, lend, gets_outputs))
+
+        # Not within the session, whose end copies a device's outputs over the host's.
+        def store() -> None:
+            if gets_outputs:
+                return
+            with self._explaining(call):
                 (self._store_mesh if _holds_mesh(call) else self._store)(results, call)
+
+        return store
 
     def time(self, calls: list[_core.Call]) -> Stopwatch:
         """Gives the engine a stopwatch for copies of a call that has run."""
@@ -137,7 +155,7 @@ class Adapter:
             staged = []
             for call in calls:
                 lend = sessions.enter_context(self.framework.session(call))
-                request = _make_request(call, lend, kernel.takes_out)
+                request = _make_request(call, lend, kernel.gets_outputs(call))
                 staged.append(
                     kernel.stage(request) if kernel.stage else partial(kernel.run, request)
                 )
@@ -278,8 +296,14 @@ def _check_outputs_follow_inputs(call: _core.Call) -> None:
 def _make_request(
     call: _core.Call, lend: Callable[[_core.Tensor], Any], takes_out: bool
 ) -> Request:
+    # Aliases are one object, as they would be in a user's call.
+    arrays: dict[int, Any] = {}
+
     def convert(tensor: _core.Tensor) -> Any:
-        return lend(tensor) if tensor.is_strided else _tensor.Tensor._adopt(tensor)
+        if tensor.address not in arrays:
+            array = lend(tensor) if tensor.is_strided else _tensor.Tensor._adopt(tensor)
+            arrays[tensor.address] = array
+        return arrays[tensor.address]
 
     attributes = call.attributes
     if _holds_mesh(call):

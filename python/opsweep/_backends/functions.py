@@ -98,8 +98,9 @@ class Functions:
         kernels = {
             op: Kernel(
                 partial(_call, function, self._facts_asked_by(function), _spared(function)),
-                "out" in (parameters_of(function) or {}),
+                _takes_out(function),
                 _keyword_check(signatures[op], function),
+                works_in_place=_takes_out(function),
             )
             for op, function in self.by_operator.items()
         }
@@ -210,6 +211,10 @@ def _checked_names(setting: str, names: object, example: str) -> Collection[str]
     if isinstance(names, list | tuple | set | frozenset) and all(isinstance(n, str) for n in names):
         return names
     raise Error(f'{setting} must be a list of names, such as ["{example}"], not {names!r}')
+
+
+def _takes_out(function: Function) -> bool:
+    return "out" in (parameters_of(function) or {})
 
 
 def _spared(function: Function) -> set[str]:

@@ -47,6 +47,8 @@ _LAZY_VIEW_KEYS = reduce(
 )
 # The alignment of PyTorch's own CPU allocator.
 _HOST_ALIGNMENT = 64
+# Poison in the gaps of a tensor with strides as far as a sparse operand's would fill the memory.
+_MOST_GAP_BYTES = 256 << 20
 
 
 def guarding(poison: int) -> AbstractContextManager[object]:
@@ -107,6 +109,8 @@ class _Guarding(TorchDispatchMode):  # type: ignore[misc]
         if tensor.is_cuda and _belongs_to_cuda_graph(tensor):
             return tensor
         usual = tensor.untyped_storage()
+        if usual.nbytes() - tensor.nbytes > _MOST_GAP_BYTES:
+            return tensor
         name = f"a tensor of the kernel's own, from {op.overloadpacket.__name__}"
         storage = allocate(usual.nbytes(), tensor.device, self._poison, name)
         storage.is_guarded = True

@@ -35,6 +35,10 @@ class Arrays:
             raise Unclaimed("PyTorch has no negative strides", "negative strides")
         if self.memory == "host":
             return
+        if tensor.is_sparse and self._device.type != "cuda":
+            raise Unclaimed(
+                f"{self._device} would get all that the strides span", "room for far strides"
+            )
         try:
             torch.empty(0, dtype=torch_dtype(tensor.dtype), device=self._device)
         except TypeError:  # As for f64 on Apple's GPUs.
@@ -55,7 +59,11 @@ class Arrays:
         whole = None
         if self.memory.startswith("cuda") and len(call.memory) > 0:
             whole = torch.frombuffer(call.memory, dtype=torch.uint8)
-            whole_mirror = mirror_of(whole).untyped_storage()
+            on_device = torch.empty_like(whole, device=self._device)
+            for first, size in call.used_memory:
+                part = slice(first, first + size)
+                mirrors.append((whole[part], on_device[part].copy_(whole[part])))
+            whole_mirror = on_device.untyped_storage()
 
         def lend(tensor: _core.Tensor) -> Any:
             dtype = torch_dtype(tensor.dtype)
@@ -68,8 +76,8 @@ class Arrays:
                 mirror = mirror_of(host)
             else:
                 start = host.data_ptr() - whole.data_ptr()
-                part = whole_mirror[start : start + len(storage)]
-                mirror = torch.empty(0, dtype=dtype, device=self._device).set_(part)
+                own = whole_mirror[start : start + len(storage)]
+                mirror = torch.empty(0, dtype=dtype, device=self._device).set_(own)
             offset = first_byte // host.element_size()
             return mirror.as_strided(tensor.shape, tensor.strides, offset).detach()
 

@@ -47,6 +47,10 @@ def _compose(failure: dict[str, Any], dialect: Dialect, arrays: ArrayWriter) -> 
     input_lines = [
         arrays.input(name, operand, failure["zero_padding"])
         for name, operand in failure["inputs"].items()
+        if not operand["alias"]
+    ]
+    input_lines += [
+        f"{name} = {each['alias']}" for name, each in failure["inputs"].items() if each["alias"]
     ]
     settings = dialect.settings([each["dtype"] for each in failure["inputs"].values()])
     if result["kind"] == "timeout":
@@ -100,6 +104,8 @@ def _record_call(
         name: recorder.traced(dialect.inert(namespace[name]) if is_fatal else namespace[name], name)
         for name in failure["inputs"]
     }
+    inputs = {name: inputs[each["alias"] or name] for name, each in failure["inputs"].items()}
+    out = [inputs[each["alias"]] for each in failure["outputs"].values() if each["alias"]] or None
     attributes = {
         name: float(value) if value in ("inf", "-inf") else value
         for name, value in failure["attributes"].items()
@@ -113,7 +119,7 @@ def _record_call(
     wanted = tuple(each.name in failure["outputs"] for each in signature.outputs)
     kernel = open_backend(failure["backend"], failure["device"]).kernels[signature.name]
     try:
-        returned = kernel.run(Request(signature, arguments, optional, attributes, wanted, None))
+        returned = kernel.run(Request(signature, arguments, optional, attributes, wanted, out))
     except Exception as error:
         if result["kind"] != "error":
             raise Error(f"the call cannot be recorded: {error!r}") from None

@@ -12,6 +12,8 @@ import numpy as np
 from opsweep._script.dialects import Dialect
 
 _MOST_LITERALS = 256
+# With more elements between those of an input, the script leaves them as they are.
+_MOST_GAPS = 1 << 24
 
 
 def number(value: Any) -> str:
@@ -64,9 +66,15 @@ class ArrayWriter:
         if array.size == 0 or (strides, offset) == (plain, 0):
             return f"{name} = {self._dialect.array(self.values(name, array), operand['dtype'])}"
         places = offset + np.tensordot(strides, np.indices(shape), 1).astype(np.int64)
+        layout = f"as_strided({tuple(shape)}, {tuple(strides)}, {offset})"
+        if np.max(places) - array.size > _MOST_GAPS:
+            return (
+                f"{name} = {self._dialect.array(self.values(name, array), operand['dtype'])}\n"
+                f"{name} = {name}.new_empty({np.max(places) + 1}).{layout}.copy_({name}).detach()"
+            )
         storage = np.full(np.max(places) + 1, 0 if zero_padding else math.nan).astype(array.dtype)
         storage[places] = array
         return (
             f"{name} = {self._dialect.array(self.values(name, storage), operand['dtype'])}\n"
-            f"{name} = {name}.as_strided({tuple(shape)}, {tuple(strides)}, {offset}).detach()"
+            f"{name} = {name}.{layout}.detach()"
         )

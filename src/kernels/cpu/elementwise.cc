@@ -41,16 +41,6 @@ BlockIterator::Order order_for(const Operands& operands, const Geometry& whole, 
   return is_tiled ? BlockIterator::Order::tiles : BlockIterator::Order::rows;
 }
 
-bool works_in_place(const Call& call) {
-  const auto start = [](const std::optional<Tensor>& tensor) {
-    return tensor && tensor->size() > 0 ? tensor->address(tensor->geometry().run_at(0).start)
-                                        : nullptr;
-  };
-  return std::ranges::any_of(call.outputs, [&](const std::optional<Tensor>& output) {
-    return output && std::ranges::count(call.inputs, start(output), start) > 0;
-  });
-}
-
 // Each operand has an OperandAccessor, unless it is broadcast, a scalar or unused.
 class Loop {
  public:
@@ -59,7 +49,7 @@ class Loop {
       : maths_(maths),
         blocks_(whole, order_for(operands, whole, tiled)),
         input_count_(call.inputs.size()),
-        protects_inputs_(maths.rereads() && works_in_place(call)) {
+        protects_inputs_(maths.rereads() && call.is_in_place()) {
     stripes_ = std::clamp<std::int64_t>(blocks_.block_count() / kBlocksPerThread, 1, kMostStripes);
     for (const std::optional<Tensor>& output : call.outputs) {
       if (!output || output->size() == whole.size()) continue;

@@ -27,6 +27,53 @@ TEST(CaseLine, KeepsTheDocumentedExample) {
   EXPECT_EQ(canonical(line), line);
 }
 
+TEST(CaseLine, SpellsAliasesLastAndByName) {
+  for (const auto& [typed, line] : {
+           std::pair{"silu out.alias=X shape=3", "silu shape=3 dtype=f32 input=uniform y.alias=x"},
+           {"silu shape=3 y.alias=none", "silu shape=3 dtype=f32 input=uniform"},
+           {"add shape=3 y.alias=b b.alias=a b.input=7 later_calls=2 prefill=zero",
+            "add shape=3 dtype=f32 input=uniform b.alias=a y.alias=a prefill=zero later_calls=2"},
+           {"add shape=3x4 b.strides=padded b.offset=1 y.alias=b",
+            "add shape=3x4 dtype=f32 b.strides=padded b.offset=1 input=uniform y.alias=b"},
+           {"add shape=3 b.input=2 b.strides=stepped a.alias=b",
+            "add shape=3 dtype=f32 strides=stepped input=2 a.alias=b"},
+       }) {
+    EXPECT_EQ(canonical(typed), line);
+    EXPECT_EQ(canonical(line), line);
+    EXPECT_EQ(why_invalid(line), "valid");
+  }
+  EXPECT_THAT(refusal("silu y.alias=z"), HasSubstr("y.alias: unknown value 'z'"));
+  EXPECT_THAT(refusal("silu alias=x"), HasSubstr("unknown silu key 'alias'"));
+  EXPECT_THAT(refusal("silu prefill=ones"), HasSubstr("prefill: unknown value 'ones'"));
+}
+
+TEST(CaseLine, SaysWhyTwoOperandsCannotBeOneTensor) {
+  for (const auto& [line, reason] : {
+           std::pair{"silu out.dtype=f16 y.alias=x",
+                     "y cannot be an alias of x: it has dtype=f16, but x has dtype=f32"},
+           {"add shape=2x3 b.shape=3 b.alias=a", "it has shape=3, but a has shape=2x3"},
+           {"silu shape=3 y.offset=1 y.alias=x", "it has strides=1 offset=1, but x has"},
+           {"silu y.layout=tile y.alias=x", "it has layout=tile"},
+           {"silu strides=broadcast y.alias=x", "let elements overlap"},
+           {"add b=2 y.alias=b", "the case has no such tensor"},
+           {"add a.alias=b b.alias=a", "circle"},
+           {"silu x.alias=x", "circle"},
+           {"mul_bw out.alias=grad", "db cannot be an alias of grad: da is written there too"},
+           {"collective_permute y.alias=x", "collective_permute does not work in place"},
+       }) {
+    EXPECT_THAT(why_invalid(line), HasSubstr(reason)) << line;
+  }
+}
+
+TEST(CaseLine, GivesFarStridesToTheOutermostDimensionThatHasRows) {
+  const auto strides = [](const char* line) {
+    return parse_case(line).outputs[0].value().geometry.strides();
+  };
+  EXPECT_EQ(strides("neg shape=1x3x5 strides=past_2g"), (Strides{15, (1 << 30) + 64, 1}));
+  EXPECT_EQ(strides("neg shape=5x7 strides=past_4g"), (Strides{(1 << 30) + 64, 1}));
+  EXPECT_EQ(strides("neg shape=1 strides=past_4g"), Strides{1});
+}
+
 TEST(CaseLine, HasOneSpellingForOneMeaning) {
   const std::string line = "elu_bw shape=4x5 dtype=bf16 alpha=1.5 input=uniform";
   for (const char* typed :

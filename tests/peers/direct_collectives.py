@@ -29,17 +29,25 @@ def torch_rank(rank, ranks, calls, folder):
         sending.wait()
         return y
 
+    def stepped(x):
+        return torch.zeros(*x.shape, 2)[..., 0].copy_(x)
+
+    def scattered(x):
+        pieces = list(x.chunk(ranks))
+        return filled(x.new_empty(pieces[0].shape), dist.reduce_scatter, pieces)
+
     functions = {
         "all_gather": lambda x: filled(x.repeat(ranks, 1), dist.all_gather_into_tensor, x),
         "sum": lambda x: filled(x, dist.all_reduce),
         "min": lambda x: filled(x, dist.all_reduce, dist.ReduceOp.MIN),
         "max": lambda x: filled(x, dist.all_reduce, dist.ReduceOp.MAX),
-        "reduce_scatter": lambda x: filled(
-            x.chunk(ranks)[0].clone(), dist.reduce_scatter, list(x.chunk(ranks))
-        ),
+        "reduce_scatter": scattered,
         "all_to_all": lambda x: filled(torch.empty_like(x), dist.all_to_all_single, x),
         "broadcast": lambda x: filled(x, dist.broadcast, 1),
         "shift": shifted,
+        "stepped broadcast": lambda x: filled(stepped(x), dist.broadcast, 1),
+        "stepped sum": lambda x: filled(stepped(x), dist.all_reduce),
+        "transposed reduce_scatter": lambda x: scattered(x.T.contiguous().T),
     }
     store = dist.FileStore(str(folder / "store"), ranks)
     dist.init_process_group("gloo", store=store, rank=rank, world_size=ranks)

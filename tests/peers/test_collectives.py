@@ -33,10 +33,12 @@ PAYLOADS = np.full((RANKS, RANKS, 1), 0x7FD0, np.uint16).view(ml_dtypes.bfloat16
 NANS = np.full((RANKS, 1, 1), np.nan, np.float32)
 EMPTY = np.zeros((RANKS, 0, 5), np.float32)
 TRUE = np.ones((RANKS, RANKS, 1), bool)
+STRIDED = ("stepped broadcast", "stepped sum", "transposed reduce_scatter")
 # By the peer: the name of a call, and what is special about its x.
 CALLS = {
     "torch": {
         **{(name, "whole"): WHOLE for name in NATIVE},
+        **{(name, "strided"): WHOLE for name in STRIDED},
         **{(name, "true"): TRUE for name in ("sum", "reduce_scatter")},
     },
     "jax": {
@@ -102,6 +104,22 @@ def test_torch_passes_but_for_sums_of_bools(direct):
     assert found == ["pass"] * len(EVERY_OPERATOR) + list(others.values())
     for name in ("sum", "reduce_scatter"):
         assert set(direct("torch")[name, "true"].flat) == {RANKS}
+
+
+def test_gloo_misreads_strides(direct):
+    cases = {
+        "broadcast strides=stepped": "value",
+        "all_reduce strides=padded dtype=i32 y.alias=x": "overrun",
+        "reduce_scatter strides=transposed": "value",
+        "all_reduce y.alias=x": "pass",
+        "all_gather strides=stepped": "pass",
+        "all_to_all strides=stepped split_dim=0": "unsupported",
+        "collective_permute strides=stepped": "unsupported",
+    }
+    assert outcomes("torch", *(f"{case} shape=4x6" for case in cases)) == list(cases.values())
+    y = direct("torch")
+    for name in STRIDED:
+        assert (y[name, "strided"] != y[name.split()[1], "whole"]).any(), name
 
 
 def test_jax_passes_but_for_nans_and_empty_arrays(direct):

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import opsweep
-from opsweep import ops
+from opsweep import _core, ops
 from opsweep._backends import open_backend
 from opsweep._backends.elementwise import CALLS
 from opsweep._backends.torch_collectives import KERNELS as COLLECTIVES
@@ -153,7 +153,55 @@ def test_a_missing_device_is_an_error(backend):
 @pytest.mark.parametrize("backend", ["torch", "jax"])
 def test_a_wide_gradient_is_not_narrowed_on_its_way_in(backend):
     case = "elu_bw shape=9 dtype=f16 grad.dtype=f32 grad.input=1000000 x.input=-5"
-    opsweep.check(case, backend, isolate=False).assert_passed()
+    result = opsweep.check(case, backend, isolate=False)
+    assert (result.status, "wider than the forward" in result.reason) == ("unsupported", True)
+
+
+@pytest.mark.parametrize("case", ["where cond.dtype=f32", "lerp b.dtype=f16"])
+def test_what_pytorch_refuses_is_not_converted(case):
+    assert opsweep.check(f"{case} shape=3", "torch", isolate=False).status == "unsupported"
+
+
+def test_pytorch_works_in_place_wherever_its_adapter_says_so():
+    signatures = _core.signatures()
+    cases = [
+        f"{name} shape=67 y.alias={each.name}"
+        for name in CALLS
+        for each in signatures[name].inputs
+        if not each.is_condition and not each.option
+    ]
+    results = opsweep.sweep(
+        "torch", *cases, "clamp shape=67 min=tensor max=2 y.alias=min", isolate=False
+    )
+    assert results.failures == []
+    assert results.counts["pass"] > 100
+    assert opsweep.check("silu_bw dx.alias=grad", "torch", isolate=False).status == "unsupported"
+
+
+@pytest.mark.parametrize("backend", ["torch", "jax"])
+def test_a_tensor_that_is_passed_twice_gets_a_gradient_for_each_use(backend):
+    cases = [
+        "addcdiv_bw shape=67 b.alias=a c.alias=a grad.alias=a later_calls=1",
+        "batch_norm_bw shape=9x3 activation=relu bias.alias=scale grad.alias=x",
+    ]
+    assert opsweep.sweep(backend, *cases, isolate=False).counts == {"pass": 2}
+
+
+def test_far_strides_reach_pytorch_and_its_functions():
+    cases = [
+        "silu shape=5x33",
+        "mul_bw shape=5x33",
+        "batch_norm_train shape=5x3x4",
+        "eigh shape=5x3x3",
+    ]
+    overrides = {"strides": ["past_2g", "past_4g"]}
+    assert opsweep.sweep("torch", *cases, overrides=overrides, isolate=False).counts == {"pass": 8}
+
+    def neg(x):
+        return torch.neg(x, out=torch.empty_strided(x.shape, x.stride(), dtype=x.dtype))
+
+    case = "neg shape=5x33 dtype=f16 strides=past_2g"
+    opsweep.check(case, neg, framework="torch", isolate=False).assert_passed()
 
 
 def test_torch_compile_passes_beyond_the_recompilation_limit():

@@ -63,6 +63,19 @@ def test_a_fault_that_the_example_hides_is_found(kernel, suite):
     assert verify(kernel, suites=suite).failures
 
 
+def test_a_kernel_that_is_wrong_for_one_tensor_passed_twice_is_found():
+    def distance(a, b):
+        return (a - b).exp()
+
+    def shortcut(a, b):
+        return torch.zeros_like(a) if a is b else distance(a, b)
+
+    args = [torch.randn(5, 7, requires_grad=True) for _ in "ab"]
+    cases = ["distance b.alias=a", "distance_bw b.alias=a"]
+    assert verify(distance, distance, args, cases=cases).counts == {"pass": 2}
+    assert verify(shortcut, distance, args, cases=cases[0]).counts == {"fail": 1}
+
+
 def test_a_failure_names_the_dimension_and_a_way_to_rerun_it():
     with pytest.raises(AssertionError, match=r"Cause: .* when N % \d+ != 0") as raised:
         opsweep.verify(drops_the_tail, rms_norm, example(), dims=("M,N", "N"), isolate=False)

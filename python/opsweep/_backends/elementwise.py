@@ -34,20 +34,12 @@ def _torch_assign(torch: Any, a: Any, b: Any = None) -> Any:
     return torch.clone(torch.broadcast_tensors(a, b)[1].to(a.dtype)).copy_(a)
 
 
-def _torch_clamp(torch: Any, x: Any, min: Any = None, max: Any = None) -> Any:
+def _torch_clamp(torch: Any, x: Any, min: Any = None, max: Any = None, **out: Any) -> Any:
     if min is None and max is None:
-        return torch.clone(x)
+        return out["out"].copy_(x) if out else torch.clone(x)
     if None in (min, max) or isinstance(min, float) == isinstance(max, float):
-        return torch.clamp(x, min=min, max=max)
-    return torch.clamp(torch.clamp(x, min=min), max=max)
-
-
-def _torch_lerp(torch: Any, *operands: Any) -> Any:
-    """torch.lerp does no type promotion, so this promotes the operands first."""
-    dtype = torch.promote_types(operands[0].dtype, operands[1].dtype)
-    if not isinstance(operands[2], float):
-        dtype = torch.promote_types(dtype, operands[2].dtype)
-    return torch.lerp(*(each if isinstance(each, float) else each.to(dtype) for each in operands))
+        return torch.clamp(x, min=min, max=max, **out)
+    return torch.clamp(torch.clamp(x, min=min), max=max, **out)
 
 
 def _jax_divide(jax: Any, a: Any, b: Any, rounding_mode: str | None = None) -> Any:
@@ -92,7 +84,7 @@ CALLS: dict[str, tuple[Call, Call]] = {
     **{name: (name, f"numpy.{name}") for name in _NAMED_ALIKE.split()},
     **{name: (name, _SPECIAL + name) for name in ("digamma", "erf", "erfc", "erfinv", "logit")},
     **{name: (_F + name, f"nn.{name}") for name in ("celu", "elu", "leaky_relu", "relu", "relu6")},
-    **{name: (_F + name, f"nn.{name}") for name in ("selu", "sigmoid", "silu")},
+    **{name: (_F + name, f"nn.{name}") for name in ("selu", "silu")},
     "addalpha": ("add", lambda _, a, b, alpha: a + alpha * b),
     "addcdiv": ("addcdiv", lambda _, a, b, c, value: a + value * b / c),
     "addcmul": ("addcmul", lambda _, a, b, c, value: a + value * b * c),
@@ -117,7 +109,7 @@ CALLS: dict[str, tuple[Call, Call]] = {
     "hardswish": (_F + "hardswish", "nn.hard_swish"),
     "hardtanh": (_F + "hardtanh", _jax_hardtanh),
     "ldexp": ("ldexp", lambda jax, a, b: a * jax.numpy.exp2(b)),
-    "lerp": (_torch_lerp, lambda _, a, b, weight: a + weight * (b - a)),
+    "lerp": ("lerp", lambda _, a, b, weight: a + weight * (b - a)),
     "lgamma": ("lgamma", _SPECIAL + "gammaln"),
     "log_sigmoid": (_F + "logsigmoid", "nn.log_sigmoid"),
     "logiteps": ("logit", _jax_logiteps),
@@ -127,17 +119,18 @@ CALLS: dict[str, tuple[Call, Call]] = {
     "multigammaln": ("mvlgamma", lambda jax, x, p: jax.scipy.special.multigammaln(x, p)),
     "neg": ("neg", "numpy.negative"),
     "polygamma": (
-        lambda torch, x, n: torch.polygamma(n, x),
+        lambda torch, x, n, **out: torch.polygamma(n, x, **out),
         lambda jax, x, n: jax.scipy.special.polygamma(n, x),
     ),
-    "pow": _both(lambda library, x, exponent: library.pow(x, exponent)),
+    "pow": _both(lambda library, x, exponent, **out: library.pow(x, exponent, **out)),
     "rdiv": (
         lambda torch, x, scalar, **mode: torch.div(scalar, x, **mode),
         lambda jax, x, scalar, **mode: _jax_divide(jax, scalar, x, **mode),
     ),
-    "rpow": _both(lambda library, x, exponent: library.pow(exponent, x)),
+    "rpow": _both(lambda library, x, exponent, **out: library.pow(exponent, x, **out)),
     "rsqrt": ("rsqrt", "lax.rsqrt"),
     "rsub": ("rsub", lambda _, a, b: b - a),
+    "sigmoid": ("sigmoid", "nn.sigmoid"),
     "softplus": (_F + "softplus", _jax_softplus),
     "softshrink": (_F + "softshrink", lambda jax, x, lambd: _jax_shrink(jax, x, lambd, lambd)),
     "softsign": (_F + "softsign", "nn.soft_sign"),

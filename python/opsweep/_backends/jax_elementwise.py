@@ -48,19 +48,13 @@ def _compile_forward(program: _Program) -> Any:
 @lru_cache(maxsize=16)
 def _compile_gradient(program: _Program) -> Any:
     def gradients(grad: Any, arrays: dict[str, Any]) -> Any:
-        values = program.values(arrays)
-        # The cotangent must have the forward result's type, so for a wider grad the operands are
-        # widened, as a user would do. Promotion among the operands is left to JAX.
-        dtype = jnp.result_type(grad, *values.values())
-        widens = dtype != jnp.result_type(*values.values())
-
         def function(*differentiated: Any) -> Any:
-            operands = arrays | dict(zip(program.results, differentiated, strict=True))
-            if widens:
-                operands |= {name: operands[name].astype(dtype) for name in values}
-            return program.apply(operands)
+            return program.apply(arrays | dict(zip(program.results, differentiated, strict=True)))
 
         result, pull_back = jax.vjp(function, *(arrays[name] for name in program.results))
+        # JAX wants the forward result's type. Widening to that changes no value.
+        if jnp.promote_types(grad.dtype, result.dtype) != result.dtype:
+            raise NotImplementedError("JAX takes no grad that is wider than the forward result")
         return pull_back(grad.astype(result.dtype))
 
     return jax.jit(gradients)

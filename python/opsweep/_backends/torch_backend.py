@@ -40,7 +40,16 @@ class _Compiled:
             (each.dtype, each.shape, each.stride()) if isinstance(each, torch.Tensor) else each
             for each in (*request.arguments, *request.optional.values())
         ]
-        key = (function, *attributes.items(), *request.optional, *operands, request.wanted)
+        identities = [id(each) for each in request.inputs.values()]
+        aliases = [identities.index(each) for each in identities]
+        key = (
+            function,
+            *attributes.items(),
+            *request.optional,
+            *operands,
+            *aliases,
+            request.wanted,
+        )
         if key == self._key:
             return self._compiled
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch.nn import functional
 
 from opsweep._backends.adapter import Kernel, Request
+from opsweep._backends.torch_elementwise import leaves_of
 
 Function = Callable[..., Any]
 Prepare = Callable[[Function, Request], Function]
@@ -28,6 +30,15 @@ def kernels(prepare: Prepare) -> dict[str, Kernel]:
 def _fold(mode: str | None, tensor: Any, kept: int = 0) -> Any:
     """In per_activation mode, flattens all but the first `kept` dimensions into channels."""
     return tensor.flatten(kept) if mode == "per_activation" and tensor is not None else tensor
+
+
+def _folds_as_view(tensor: Any, kept: int) -> bool:
+    dims = [
+        each
+        for each in zip(tensor.shape[kept:], tensor.stride()[kept:], strict=True)
+        if each[0] > 1
+    ]
+    return all(outer == size * inner for (_, outer), (size, inner) in pairwise(dims))
 
 
 def _activate(
@@ -103,6 +114,12 @@ def _gradients_from_saved(
 
 def _decline_what_pytorch_refuses(request: Request, x: Any, is_native: bool) -> None:
     operands = request.inputs
+    if request.attributes.get("mode") == "per_activation" and not all(
+        _folds_as_view(tensor, int(name in ("x", "grad"))) for name, tensor in operands.items()
+    ):
+        raise NotImplementedError(
+            "PyTorch has no per-activation mode, and these strides do not flatten"
+        )
     if operands.pop("grad", x).dtype != x.dtype:
         raise NotImplementedError("PyTorch's grad has the type of x")
     dtypes = {tensor.dtype for name, tensor in operands.items() if name != "x"}
@@ -114,10 +131,12 @@ def _decline_what_pytorch_refuses(request: Request, x: Any, is_native: bool) -> 
         raise NotImplementedError("F.batch_norm refuses eps=0")
 
 
-def _writable_copy(request: Request, tensor: Any) -> Any:
-    """Keeps the strides, unless elements would overlap or folding would make yet another copy."""
-    if "mode" in request.attributes or 0 in tensor.stride():
-        return tensor.clone(memory_format=torch.contiguous_format)
+def _writable_copy(tensor: Any) -> Any:
+    """With the same strides."""
+    if any(
+        size > 1 and not stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
+    ):
+        raise NotImplementedError("PyTorch cannot update running statistics whose elements overlap")
     return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
 
 
@@ -125,7 +144,7 @@ def _train(prepare: Prepare, request: Request) -> object:
     saves = any(request.wanted[1:3])
     _decline_what_pytorch_refuses(request, request.arguments[0], saves)
     # PyTorch updates these in place.
-    running = [_writable_copy(request, each) for each in request.optional.values()]
+    running = [_writable_copy(each) for each in request.optional.values()]
     if saves:
         return *prepare(_normalise_and_save, request)(*request.arguments, *running), *running
     y = prepare(_with_batch_statistics, request)(*request.arguments, *running)
@@ -152,7 +171,7 @@ def _backward(prepare: Prepare, request: Request) -> object:
     if is_saved:
         function = prepare(_gradients_from_saved, request)
         return function(request.wanted, grad, x, scale, *request.optional.values())
-    operands = [x, scale, request.optional.get("bias", torch.zeros_like(scale))]
+    operands = leaves_of([x, scale, request.optional.get("bias", torch.zeros_like(scale))])
     leaves = [t.requires_grad_() for t, w in zip(operands, request.wanted, strict=True) if w]
     with torch.enable_grad():
         y = prepare(_with_batch_statistics, request)(*operands)

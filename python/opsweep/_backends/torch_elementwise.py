@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache, partial, reduce
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -15,69 +15,96 @@ from opsweep._backends.stopwatch import Staged
 
 Prepare = Callable[[Function, Request], Function]
 
+# In place, these take inplace=True, and the next have no form at all. All others take out=.
+_WITH_INPLACE_FLAG = """
+    celu elu hardsigmoid hardswish hardtanh leaky_relu relu relu6 selu silu threshold
+"""
+_NEVER_IN_PLACE = """
+    assign bias_gelu div_no_nan fill fill_zero rsub softsign squared_difference tanhshrink
+"""
+
 
 def kernels(prepare: Prepare) -> dict[str, Kernel]:
-    return {
-        name + suffix: Kernel.staged(partial(stage, prepare, name))
-        for name in elementwise.CALLS
-        for suffix, stage in (("", _forward), ("_bw", _gradient))
-    }
+    found = {}
+    for name in elementwise.CALLS:
+        works_in_place = name not in _NEVER_IN_PLACE.split()
+        found[name] = Kernel.staged(partial(_forward, prepare, name), works_in_place)
+        found[f"{name}_bw"] = Kernel.staged(partial(_gradient, prepare, name))
+    return found
 
 
-def _is_floating(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and bool(value.is_floating_point())
+def leaves_of(tensors: Sequence[Any]) -> list[Any]:
+    """A tensor that comes again is replaced by another view of its memory. Autograd would give each
+    use of it the sum of their gradients."""
+    return [
+        each.detach()
+        if isinstance(each, torch.Tensor) and any(each is other for other in tensors[:i])
+        else each
+        for i, each in enumerate(tensors)
+    ]
 
 
-def _common_dtype(*values: Any) -> Any:
-    return reduce(torch.promote_types, [value.dtype for value in values if _is_floating(value)])
+def _floating_dtypes(values: Sequence[Any]) -> set[Any]:
+    return {x.dtype for x in values if isinstance(x, torch.Tensor) and x.is_floating_point()}
 
 
 @cache
-def _by_position(name: str, optional: tuple[str, ...]) -> Function:
-    """Cached, so that equal arguments give one function object, whose compilation is reused."""
+def _by_position(name: str, optional: tuple[str, ...], overwritten: int | None = None) -> Function:
+    """Cached, so that equal arguments give one function object, whose compilation is reused.
+    `overwritten` is the place of the operand that takes the result."""
     function = elementwise.bind(torch, elementwise.CALLS[name][0])
+    has_flag = name in _WITH_INPLACE_FLAG.split()
 
     def forward(*operands: Any, **attributes: Any) -> Any:
         required = len(operands) - len(optional)
         named = dict(zip(optional, operands[required:], strict=True))
+        if overwritten is not None and has_flag:
+            named["inplace"] = True
+        elif overwritten is not None:
+            named["out"] = operands[overwritten]
         return function(*operands[:required], **named, **attributes)
 
     return forward
 
 
-def _inputs(request: Request) -> list[Any]:
-    inputs = [*request.arguments, *request.optional.values()]
-    for i, declared in enumerate(request.signature.inputs):
-        if declared.is_condition:
-            inputs[i] = inputs[i].bool()
-    return inputs
+def _inputs(name: str, request: Request) -> list[Any]:
+    """Declines what PyTorch refuses."""
+    named = request.inputs
+    if any(e.is_condition and named[e.name].dtype != torch.bool for e in request.signature.inputs):
+        raise NotImplementedError("PyTorch's conditions are bool")
+    if name == "lerp":
+        # A weight without dimensions counts as a scalar.
+        weights = [named["weight"]] if getattr(named["weight"], "ndim", 0) else []
+        if len(_floating_dtypes([named["a"], named["b"], *weights])) > 1:
+            raise NotImplementedError("torch.lerp takes operands of one type")
+    return list(named.values())
 
 
 def _forward(prepare: Prepare, name: str, request: Request) -> Staged:
-    operands = _inputs(request)
-    call = partial(prepare(_by_position(name, tuple(request.optional)), request), *operands)
-    is_mixed = len({each.dtype for each in operands if _is_floating(each)}) > 1
-    if not is_mixed:
+    operands = _inputs(name, request)
+    overwritten = None
+    if request.out is not None:
+        overwritten = next(i for i, each in enumerate(operands) if each is request.out[0])
+    function = _by_position(name, tuple(request.optional), overwritten)
+    call = partial(prepare(function, request), *operands)
+    if len(_floating_dtypes(operands)) == 1 or overwritten is not None:
         return call
+    # The case's result has the type of one operand, and PyTorch's that of the widest.
     return lambda: call().to(operands[request.signature.outputs[0].like].dtype)
 
 
 def _gradient(prepare: Prepare, name: str, request: Request) -> Staged:
     """Runs the forward pass now, and returns a function that runs the backward pass."""
-    grad, *operands = _inputs(request)
+    grad, *operands = leaves_of(_inputs(name, request))
     leaves = [
         operands[output.like - 1].requires_grad_()
         for output, wanted in zip(request.signature.outputs, request.wanted, strict=True)
         if wanted
     ]
-    # Autograd would narrow grad to the forward result's type. To keep a wider grad, a user
-    # computes in its type. Promotion among the operands is left to PyTorch.
-    dtype = _common_dtype(grad, *operands)
     with torch.enable_grad():
-        if dtype != _common_dtype(*operands):
-            operands = [each.to(dtype) if _is_floating(each) else each for each in operands]
         result = prepare(_by_position(name, tuple(request.optional)), request)(*operands)
-    grad = grad.to(result.dtype)
+    if torch.promote_types(grad.dtype, result.dtype) != result.dtype:
+        raise NotImplementedError("autograd takes no grad that is wider than the forward result")
 
     def backward() -> list[Any]:
         gradients = iter(torch.autograd.grad(result, leaves, grad, retain_graph=True))

@@ -35,6 +35,7 @@ LAYERS = [
     "explain",
     "shrink",
     "known",
+    "experiments",
     "report",
     "cli",
 ]

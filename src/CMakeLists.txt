@@ -43,7 +43,7 @@ set_source_files_properties(kernels/cpu/fast/fast_kernels.cc PROPERTIES COMPILE_
 
 # Everything else but main(), so that the Python package and the tests can link it too.
 file(GLOB engine_sources CONFIGURE_DEPENDS backends/*.cc plan/*.cc execute/*.cc workers/*.cc cluster/*.cc store/*.cc
-     replay/*.cc bench/*.cc evidence/*.cc explain/*.cc shrink/*.cc known/*.cc report/*.cc cli/*.cc)
+     replay/*.cc bench/*.cc evidence/*.cc explain/*.cc shrink/*.cc known/*.cc experiments/*.cc report/*.cc cli/*.cc)
 list(FILTER engine_sources EXCLUDE REGEX "/cli/main\\.cc$")
 add_library(opsweep_engine STATIC ${engine_sources})
 compile_by_folder(opsweep_engine)
@@ -53,6 +53,7 @@ compile_together(diagnosis evidence explain shrink known)
 compile_together(commands cluster bench replay report cli)
 unit_options(opsweep_engine running "$<$<CONFIG:Release>:${less_inlining}>")
 unit_options(opsweep_engine diagnosis $<$<CONFIG:Release>:-O1>)
+unit_options(opsweep_engine src_experiments $<$<CONFIG:Release>:-O1>)
 unit_options(opsweep_engine commands "$<$<CONFIG:Release>:-O1;${less_inlining}>")
 file(GLOB page_parts CONFIGURE_DEPENDS report/page/*)
 add_custom_command(OUTPUT page.cc DEPENDS ${page_parts} ${PROJECT_SOURCE_DIR}/cmake/page.cmake

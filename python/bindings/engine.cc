@@ -6,12 +6,14 @@
 #include "bindings.h"
 #include "case/case.h"
 #include "cli/command_line.h"
+#include "experiments/experiments.h"
 #include "known/known_runner.h"
 #include "python_backend.h"
 #include "report/cause_text.h"
 #include "report/tally.h"
 #include "results.h"
 #include "store/recorded_run.h"
+#include "store/store.h"
 #include "support/text.h"
 
 namespace opsweep::python {
@@ -107,6 +109,7 @@ nb::dict to_dict(const Cause& cause) {
   fields["count"] = cause.count();
   fields["example"] = decode(cause.example);
   fields["fit"] = to_string(cause.fit);
+  fields["confirmed"] = cause.is_confirmed;
   fields["headline"] = decode(headline(cause));
   nb::list lines;
   for (const std::string& line : remarks(cause)) lines.append(decode(line));
@@ -118,7 +121,7 @@ nb::dict to_dict(const Cause& cause) {
 nb::tuple run_plan(const Plan& plan, std::unique_ptr<Runner> runner, std::string_view profile,
                    bool detailed, const nb::bytes& database, const nb::bytes& title,
                    const nb::bytes& backend_spec, const std::vector<nb::bytes>& known_files,
-                   const nb::callable& on_result) {
+                   std::int64_t most_experiments, const nb::callable& on_result) {
   const CaseOptions case_options{.profile = parse_profile(profile), .detailed = detailed};
   RecordOptions record{.database = to_text(database),
                        .title = to_text(title),
@@ -128,22 +131,34 @@ nb::tuple run_plan(const Plan& plan, std::unique_ptr<Runner> runner, std::string
   std::vector<Cause> causes;
   std::vector<RuleReport> reports;
   Tally tally;
+  Experiments done;
   {
     const nb::gil_scoped_release release;
     KnownRunner running(std::move(runner), std::move(rules), plan.operators(), record.backend_spec,
                         case_options.profile);
     record.reconsider = [&](Result& result) { return running.reconsider(result); };
     CauseFinder finder(plan.operators());
+    std::int64_t run = 0;
     run_and_record(
-        plan, running, case_options, record, [](const RunStart& /*start*/) {},
+        plan, running, case_options, record, [&](const RunStart& start) { run = start.id; },
         [&](const Result& result) {
           tally.add(result);
           finder.add(tally.total(), result);
           const nb::gil_scoped_acquire gil;
           on_result(fields_of(result));
         });
-    causes = finder.causes(check_signals);
     reports = running.reports(!detailed);
+    if (tally.count(Status::fail) > 0) {
+      done = run_experiments(finder, running,
+                             {.profile = case_options.profile,
+                              .most = most_experiments,
+                              .check_interrupt = check_signals});
+    }
+    if (!record.database.empty() && !done.results.empty()) {
+      Store store(record.database, false);
+      store.write_together([&] { store.add_experiments(run, done.results); });
+    }
+    causes = finder.causes(check_signals);
   }
   nb::list cause_fields;
   for (const Cause& cause : causes) cause_fields.append(to_dict(cause));
@@ -155,7 +170,7 @@ nb::tuple run_plan(const Plan& plan, std::unique_ptr<Runner> runner, std::string
   for (const std::string& line : tally.coverage()) coverage.append(decode(line));
   nb::list unjudged;
   for (const Unjudged& each : tally.outcome().unjudged()) unjudged.append(decode(each.text));
-  return nb::make_tuple(cause_fields, notes, coverage, unjudged);
+  return nb::make_tuple(cause_fields, notes, coverage, unjudged, decode(done.trouble));
 }
 
 int run_command_line(const std::vector<nb::bytes>& arguments, const std::vector<nb::bytes>& command,
@@ -198,7 +213,9 @@ void bind_engine(nb::module_& module) {
       .def_static("in_process", make_in_process)
       .def_static("of_adapter", make_of_adapter);
   module.def("run_plan", run_plan, "plan"_a, "runner"_a, "profile"_a, "detailed"_a, "database"_a,
-             "title"_a, "backend_spec"_a, "known_files"_a, "on_result"_a);
+             "title"_a, "backend_spec"_a, "known_files"_a, "experiments"_a, "on_result"_a);
+  module.attr("USUAL_EXPERIMENTS") = kUsualExperiments;
+  module.attr("MOST_EXPERIMENTS") = kMostExperiments;
   module.def("canonical_case", [](std::string_view line, const Registry& operators) {
     return parse_case(line, operators).line;
   });

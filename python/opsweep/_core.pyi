@@ -287,6 +287,9 @@ class Runner:
         adapter: object, operators: Registry, arithmetic: Sequence[str], /
     ) -> Runner: ...
 
+USUAL_EXPERIMENTS: int
+MOST_EXPERIMENTS: int
+
 def run_plan(
     plan: Plan,
     runner: Runner,
@@ -296,10 +299,12 @@ def run_plan(
     title: bytes,
     backend_spec: bytes,
     known_files: Sequence[bytes],
+    experiments: int,
     on_result: Callable[[dict[str, Any]], object],
-) -> tuple[list[dict[str, Any]], list[tuple[str, bool]], list[str], list[str]]:
+) -> tuple[list[dict[str, Any]], list[tuple[str, bool]], list[str], list[str], str]:
     """Uses the runner up. Returns the causes, each note on a rule with whether it is stale, lines
-    on how much was judged, and a sentence for whatever should have been and was not."""
+    on how much was judged, a sentence for whatever should have been and was not, and why the
+    experiments ended early, if they did."""
 
 def edit_distance(a: str, b: str, /) -> int: ...
 def canonical_case(line: str, operators: Registry, /) -> str: ...

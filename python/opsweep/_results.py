@@ -89,6 +89,8 @@ class Cause:
     example: str
     fit: str
     """One of "exact", "partial", "tentative" and "none"."""
+    confirmed: bool
+    """Whether experiments failed to refute the condition. Otherwise it only fits the run."""
     headline: str = field(repr=False)
     remarks: tuple[str, ...] = field(repr=False)
 
@@ -143,7 +145,7 @@ class Results:
             shown = _varied(failures)
             rerun = f"Rerun one: {shown[0]._rerun(shown[0].case)}"
             headline = f"{len(failures)} failed ({_tally(self.kinds)}) of {counts}"
-            causes = [f"Cause: {cause.headline}" for cause in self.causes[:_CAUSES_SHOWN]]
+            causes = [_summary(cause) for cause in self.causes[:_CAUSES_SHOWN]]
             return "\n".join([headline, *causes, *_describe(shown), *unjudged, rerun])
         headline = counts if any(self.cases) else f"No case ran to a verdict. {counts}"
         is_whole = all(self.cases)
@@ -160,6 +162,11 @@ class Results:
             share = "All" if all(strict) else f"{sum(strict)} of {len(strict)}"
             text += f" {share} would pass strict too."
         return [text]
+
+
+def _summary(cause: Cause) -> str:
+    standing = "" if cause.fit == "none" else " (confirmed)" if cause.confirmed else " (only fits)"
+    return f"Cause: {cause.headline}{standing}"
 
 
 def _tally(counts: Counter[str]) -> str:

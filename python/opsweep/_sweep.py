@@ -48,6 +48,8 @@ class Options(TypedDict, total=False):
     """A database in which to keep the run, for `opsweep explain` and `opsweep report`."""
     known: PathOrName | Sequence[PathOrName]
     """Files of known failures. A stale rule gives a warning."""
+    experiments: int
+    """The most cases that test the causes of a sweep's failures: 200, or 0 for none."""
     arithmetic: str | Sequence[str]
     """What the hardware does beyond IEEE products and f32 sums, such as "tf32"."""
     # What a backend file says in module variables, for functions that are passed directly.
@@ -140,9 +142,12 @@ def run(
         if options.get("isolate", True):
             _hand_over(subject, definitions, path)
         runner = _runner(subject, request.device, path, registry, options)
-        causes, notes, coverage, unjudged = _core.run_plan(
-            plan, runner, profile, request.is_detailed, database, title, spec, known, collect
+        most = 0 if request.is_detailed else options.get("experiments", _core.USUAL_EXPERIMENTS)
+        causes, notes, coverage, unjudged, trouble = _core.run_plan(
+            plan, runner, profile, request.is_detailed, database, title, spec, known, most, collect
         )
+    if trouble:
+        warnings.warn(f"experiments ended early: {trouble}", stacklevel=4)
     for note, is_stale in notes:
         if is_stale:
             warnings.warn(note, stacklevel=4)
@@ -173,6 +178,9 @@ def check_options(options: Options) -> None:
     max_ranks = options.get("max_ranks", 1)
     if not isinstance(max_ranks, int) or not 1 <= max_ranks <= _MOST_RANKS:
         raise Error(f"max_ranks must be 1 to {_MOST_RANKS}, not {max_ranks!r}")
+    experiments = options.get("experiments", 0)
+    if type(experiments) is not int or not 0 <= experiments <= _core.MOST_EXPERIMENTS:
+        raise Error(f"experiments must be 0 to {_core.MOST_EXPERIMENTS}, not {experiments!r}")
     if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
         raise Error(f"timeout must be a positive number of seconds, not {timeout!r}")
     if not options.get("isolate", True) and (jobs > 1 or "timeout" in options):

@@ -152,6 +152,7 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
   for (CLI::App* command : {&sweep, &pair, &logs, &one, &documents})
     add_junit_option(*command, options);
   add_database(documents, options);
+  for (CLI::App* command : {&sweep, &pair, &logs}) add_experiment_bound(*command, options);
 
   add_database(add("runs", "List the stored runs", list_runs, "--db nightly.db"), options);
   CLI::App& listing = add("ops", "List the operators", list_ops, "'add*'");

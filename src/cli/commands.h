@@ -6,6 +6,7 @@
 
 #include "bench/benchmark.h"
 #include "cluster/cluster.h"
+#include "experiments/experiments.h"
 #include "plan/plan.h"
 #include "store/run_outcome.h"
 #include "store/store.h"
@@ -52,6 +53,7 @@ struct Options {
   std::string script;
   std::int64_t max_runs = 1000;
   double max_seconds = 300;
+  std::int64_t experiments = kUsualExperiments;
   int repeat = 0;
   bool resume = false;
   bool dry_run = false;

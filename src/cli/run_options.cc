@@ -102,6 +102,15 @@ void add_storing_options(CLI::App& command, Options& options) {
                    "Under mpirun or srun, share no cases with other tasks");
 }
 
+void add_experiment_bound(CLI::App& command, Options& options) {
+  command
+      .add_option("--experiments", options.experiments,
+                  "The most cases that test the causes of failures (default " +
+                      std::to_string(kUsualExperiments) + "; 0 for none)")
+      ->check(CLI::Range(std::int64_t{0}, kMostExperiments))
+      ->option_text("N");
+}
+
 void add_database(CLI::App& command, Options& options) {
   command.add_option("--db", options.database, "Read this file (default opsweep.db)")
       ->option_text("FILE");

@@ -13,6 +13,7 @@ void add_running_options(CLI::App& command, Options& options);
 void add_suite_choice(CLI::App& command, Options& options);
 void add_timing_options(CLI::App& command, Options& options);
 void add_storing_options(CLI::App& command, Options& options);
+void add_experiment_bound(CLI::App& command, Options& options);
 void add_database(CLI::App& command, Options& options);
 void add_run_choice(CLI::App& command, Options& options);
 

@@ -70,6 +70,35 @@ void report_rules(const std::vector<RuleReport>& reports, const Options& options
   options.json ? fmt::print(stderr, "{}", text) : print(text);
 }
 
+// The experiments that an earlier process stored are held against the rules of today, as its
+// results were. New ones run only if a case has.
+void test_causes(std::int64_t run, KnownRunner& runner, bool has_new_results,
+                 const Options& options) {
+  Store store = open_store(options);
+  std::vector<Result> kept = store.experiments(run);
+  const bool runs_more = has_new_results && options.experiments > 0;
+  if (kept.empty() && !runs_more) return;
+  std::erase_if(kept, [&](Result& result) { return !runner.reconsider(result); });
+  if (runs_more) {
+    CauseFinder finder(options.operators());
+    finder.add_run(store, run, options.pool.check_interrupt);
+    for (const Result& result : kept) finder.add_experiment(result);
+    // A case that hangs must be waited for, if the device is to be reset after it.
+    Experiments done =
+        run_experiments(finder, runner,
+                        {parse_profile(options.profile), options.experiments,
+                         options.pool.reset_command.empty(), options.pool.check_interrupt});
+    if (!done.trouble.empty())
+      fmt::print(stderr, "opsweep: warning: experiments ended early: {}\n",
+                 printable(done.trouble));
+    std::ranges::move(done.results, std::back_inserter(kept));
+  }
+  store.write_together([&] {
+    store.drop_experiments(run);
+    store.add_experiments(run, kept);
+  });
+}
+
 void report_causes(std::int64_t run, const Options& options) {
   const std::vector<Cause> causes =
       find_causes(open_store(options), run, options.pool.check_interrupt);
@@ -112,6 +141,7 @@ int run_plan(const Plan& plan, const Options& options, RecordOptions record, boo
   Tally tally(record.part.count > 1);
   std::optional<ProgressBar> progress;
   std::int64_t run_id = 0;
+  bool has_new_results = false;
   const auto on_start = [&](const RunStart& start) {
     run_id = start.id;
     junit.start_run(junit_suite(start, record, runner->backend(), case_options.profile));
@@ -121,6 +151,7 @@ int run_plan(const Plan& plan, const Options& options, RecordOptions record, boo
     progress.emplace(start.cases, start.finished).show(0, 0);
   };
   const auto on_result = [&](const Result& result) {
+    has_new_results |= !result.resumed;
     tally.add(result);
     junit.add(result);
     if (options.json) {
@@ -142,7 +173,10 @@ int run_plan(const Plan& plan, const Options& options, RecordOptions record, boo
                       elapsed.count(), printable(record.database)));
   }
   report_rules(runner->reports(true), options);
-  if (!options.json && tally.count(Status::fail) > 0) report_causes(run_id, options);
+  if (tally.count(Status::fail) > 0) {
+    test_causes(run_id, *runner, has_new_results, options);
+    if (!options.json) report_causes(run_id, options);
+  }
   return exit_status(tally.outcome());
 }
 

@@ -97,6 +97,18 @@ ErrorProfile profile_from_json(const Json& json) {
   return profile;
 }
 
+Json reals_to_json(const std::vector<double>& values) {
+  Json json = Json::array();
+  for (const double value : values) json.push_back(real_to_json(value));
+  return json;
+}
+
+std::vector<double> reals_from_json(const Json& json) {
+  std::vector<double> values;
+  for (const Json& value : json) values.push_back(real_from_json(value));
+  return values;
+}
+
 }  // namespace
 
 std::string describe(const Finding& finding) {
@@ -122,6 +134,11 @@ Json to_json(const Evidence& evidence) {
   }
   if (evidence.map) json["map"] = map_to_json(*evidence.map);
   if (evidence.profile) json["profile"] = profile_to_json(*evidence.profile);
+  if (const std::optional<RightValues>& right = evidence.right_values) {
+    json["right_values"] = {{"input", right->input},
+                            {"nearest", reals_to_json(right->nearest)},
+                            {"outermost", reals_to_json(right->outermost)}};
+  }
   return json;
 }
 
@@ -132,6 +149,11 @@ Evidence evidence_from_json(const Json& json) {
   }
   if (json.contains("map")) evidence.map = map_from_json(json.at("map"));
   if (json.contains("profile")) evidence.profile = profile_from_json(json.at("profile"));
+  if (const auto right = json.find("right_values"); right != json.end()) {
+    evidence.right_values = {right->at("input").get<std::string>(),
+                             reals_from_json(right->at("nearest")),
+                             reals_from_json(right->at("outermost"))};
+  }
   return evidence;
 }
 

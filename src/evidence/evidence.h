@@ -79,11 +79,24 @@ struct ErrorProfile {
   std::vector<Bin> bins;
 };
 
+/// Values of one input for which the results are right, from which `explain` takes the ends of a
+/// range.
+struct RightValues {
+  std::string input;
+  /// The nearest on each side of each span of wrong values.
+  std::vector<double> nearest;
+  /// The least and the greatest of each sign. A result that overflows or underflows would be right
+  /// in spite of most faults, so those do not count here.
+  std::vector<double> outermost;
+};
+
 struct Evidence {
   /// Hypotheses first, then places and inputs. Empty if nothing fits.
   std::vector<Finding> findings;
   std::optional<WrongMap> map;
   std::optional<ErrorProfile> profile;
+  /// For the input that a finding blames, or else the first.
+  std::optional<RightValues> right_values;
 };
 
 /// The claim, its detail and its counts, as one sentence.

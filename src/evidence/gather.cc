@@ -132,6 +132,13 @@ class Diagnosis {
 
   [[nodiscard]] bool is_biased() const { return comparison_.kind == Kind::bias; }
 
+  // Such errors are those of rounding, and no sign of another formula.
+  [[nodiscard]] bool is_within_one_ulp() const {
+    const std::optional<WrongErrors>& errors = comparison_.wrong_errors;
+    return errors && errors->ulps > 0 && errors->ulps < 1 && !errors->has_non_finite &&
+           !errors->has_overflow;
+  }
+
   [[nodiscard]] WrongSamples wrong_samples_of(std::size_t index) const {
     const OutputErrors& output = *error_map_.outputs[index];
     return {is_biased() ? output.misrounded : output.wrong, output.tensor.dtype(), !is_biased()};
@@ -200,8 +207,12 @@ class Diagnosis {
     const Passes passes = judge_under(criteria_.profile);
     const std::optional<Finding> blank = find_blank(wrong_samples_of(lead), inputs);
     const bool may_guess = work_of(op_, problem_, call_) <= kMostWorkForGuesses;
-    bool is_explained = may_guess && add_if_found(find_misread_call(op_, call_, passes));
-    if (may_guess && !is_explained && !blank && failing_[0].first >= kLeastForSibling) {
+    // Truncation predicts the very bits, while another call need only come within its bounds.
+    if (auto truncation = blank ? std::nullopt : find_truncation(wrong_samples_of(lead)))
+      return add(*truncation, lead);
+    const bool may_be_other_call = may_guess && !is_within_one_ulp();
+    bool is_explained = may_be_other_call && add_if_found(find_misread_call(op_, call_, passes));
+    if (may_be_other_call && !is_explained && !blank && failing_[0].first >= kLeastForSibling) {
       is_explained = add_if_found(find_sibling(operators_, call_, passes));
     }
     if (blank) return add(*blank, lead);
@@ -277,7 +288,11 @@ class Diagnosis {
     const auto blamed = blame == evidence_.findings.end()
                             ? inputs.end()
                             : std::ranges::find(inputs, blame->subject, &Variable::name);
-    evidence_.profile = profile_errors(output, blamed == inputs.end() ? inputs[0] : *blamed);
+    const Variable& input = blamed == inputs.end() ? inputs[0] : *blamed;
+    evidence_.profile = profile_errors(output, input);
+    if (!comparison_.wrong_errors || !is_floating(output.tensor.dtype())) return;
+    const std::vector<ValueSpan>& wrong = spans_of(comparison_.wrong_errors->inputs, input.name);
+    if (!wrong.empty()) evidence_.right_values = right_values(input, wrong, output);
   }
 
   const Call& call_;

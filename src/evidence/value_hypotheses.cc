@@ -83,17 +83,6 @@ double rounded_to(DType dtype, double value) {
                                                                  : value;
 }
 
-std::optional<Finding> find_truncation(const WrongSamples& wrong) {
-  if (!is_floating(wrong.dtype) || !has_distinct(wrong, &Sample::expected, kLeastTruncated)) {
-    return std::nullopt;
-  }
-  return if_it_fits(
-      wrong, {.label = "truncation", .claim = "results are truncated toward zero, not rounded"},
-      kLeastFit, [&](const Sample& s) {
-        return s.got == s.expected - std::fmod(s.expected, ulp_in(wrong.dtype, s.expected));
-      });
-}
-
 // Whether the result matches `predicted` within the error bound, and also within a small fraction
 // of its actual error.
 bool predicts(const WrongSamples& wrong, const Sample& s, double predicted, double factor) {
@@ -212,6 +201,17 @@ std::optional<Finding> find_blank(const WrongSamples& wrong, std::span<const Var
     }
   }
   return std::nullopt;
+}
+
+std::optional<Finding> find_truncation(const WrongSamples& wrong) {
+  if (!is_floating(wrong.dtype) || !has_distinct(wrong, &Sample::expected, kLeastTruncated)) {
+    return std::nullopt;
+  }
+  return if_it_fits(
+      wrong, {.label = "truncation", .claim = "results are truncated toward zero, not rounded"},
+      kLeastFit, [&](const Sample& s) {
+        return s.got == s.expected - std::fmod(s.expected, ulp_in(wrong.dtype, s.expected));
+      });
 }
 
 std::optional<Finding> find_distortion(const WrongSamples& wrong) {

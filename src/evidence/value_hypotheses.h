@@ -19,6 +19,9 @@ struct WrongSamples {
 /// Finds results that the operator did not compute: zeros, a copy of an input, or one constant.
 std::optional<Finding> find_blank(const WrongSamples& wrong, std::span<const Variable> inputs);
 
+/// Results that are the true values rounded toward zero.
+std::optional<Finding> find_truncation(const WrongSamples& wrong);
+
 /// Truncation, a factor, an offset, or the right values in the wrong places.
 std::optional<Finding> find_distortion(const WrongSamples& wrong);
 

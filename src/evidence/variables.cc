@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace opsweep::evidence {
@@ -168,6 +169,33 @@ std::vector<Variable> input_variables(const Operator& op, const Problem& problem
 
 ClaimSource value_claims(const Variable& variable, const std::string& unit) {
   return [&variable, unit](const Marks& marks) { return ValueSearch(variable, unit, marks).run(); };
+}
+
+RightValues right_values(const Variable& variable, const std::vector<ValueSpan>& wrong,
+                         const ErrorMap::OutputErrors& output) {
+  const std::vector<float> results = output.tensor.values();
+  const double least_normal = float_format(output.tensor.dtype()).min_normal;
+  // Before each span, and after the last.
+  std::vector<Extremes> gaps(wrong.size() + 1);
+  std::array<Extremes, 2> by_sign;
+  for (std::size_t i = 0; i < output.marks.size(); ++i) {
+    const double value = variable.values[i];
+    if (output.marks[i] != Mark::right || !std::isfinite(value)) continue;
+    const auto next = std::ranges::partition_point(
+        wrong, [&](const ValueSpan& span) { return span.high < value; });
+    if (next == wrong.end() || !(next->low <= value)) gaps[next - wrong.begin()].add(value);
+    if (value != 0 && std::isfinite(results[i]) && std::abs(results[i]) >= least_normal)
+      by_sign.at(value > 0 ? 1 : 0).add(value);
+  }
+  const auto ends_of = [](const auto& all) {
+    std::vector<double> ends;
+    for (const Extremes& each : all) {
+      if (each.low <= each.high) ends.push_back(each.low);
+      if (each.low < each.high) ends.push_back(each.high);
+    }
+    return ends;
+  };
+  return {variable.name, ends_of(gaps), ends_of(by_sign)};
 }
 
 }  // namespace opsweep::evidence

@@ -25,4 +25,8 @@ std::vector<Variable> input_variables(const Operator& op, const Problem& problem
 /// The variable must outlive the source.
 ClaimSource value_claims(const Variable& variable, const std::string& unit);
 
+/// `wrong` holds the variable's values at the wrong elements, and the output must be floating.
+RightValues right_values(const Variable& variable, const std::vector<ValueSpan>& wrong,
+                         const ErrorMap::OutputErrors& output);
+
 }  // namespace opsweep::evidence

@@ -68,18 +68,31 @@ Element element_from_json(const Json& json) {
 }
 
 Json errors_to_json(const WrongErrors& errors) {
-  return {{"absolute", real_to_json(errors.absolute)},
-          {"relative", real_to_json(errors.relative)},
-          {"ulps", real_to_json(errors.ulps)},
-          {"unwritten", static_cast<std::int64_t>(errors.unwritten)},
-          {"non_finite", errors.has_non_finite},
-          {"overflow", errors.has_overflow}};
+  Json json{{"absolute", real_to_json(errors.absolute)},
+            {"relative", real_to_json(errors.relative)},
+            {"ulps", real_to_json(errors.ulps)},
+            {"unwritten", static_cast<std::int64_t>(errors.unwritten)},
+            {"non_finite", errors.has_non_finite},
+            {"overflow", errors.has_overflow}};
+  for (const auto& [input, spans] : errors.inputs) {
+    for (const auto [low, high] : spans)
+      json["inputs"][input].push_back(Json::array({real_to_json(low), real_to_json(high)}));
+  }
+  return json;
 }
 
 WrongErrors errors_from_json(const Json& json) {
-  return {real_from_json(json.at("absolute")), real_from_json(json.at("relative")),
-          real_from_json(json.at("ulps")),     json.value("unwritten", 0.0),
-          json.at("non_finite").get<bool>(),   json.value("overflow", false)};
+  WrongErrors errors{real_from_json(json.at("absolute")), real_from_json(json.at("relative")),
+                     real_from_json(json.at("ulps")),     json.value("unwritten", 0.0),
+                     json.at("non_finite").get<bool>(),   json.value("overflow", false)};
+  const Json inputs = json.value("inputs", Json::object());
+  for (const auto& input : inputs.items()) {
+    errors.inputs.push_back({input.key()});
+    for (const Json& span : input.value())
+      errors.inputs.back().spans.push_back(
+          {real_from_json(span.at(0)), real_from_json(span.at(1))});
+  }
+  return errors;
 }
 
 Json timing_to_json(const Timing& timing) {

@@ -46,7 +46,7 @@ double bits_of_fact(const Vocabulary& vocabulary, const std::string& name) {
 }
 
 // Tiles, faces, vectors and pages.
-constexpr std::array<std::pair<std::int64_t, double>, 12> kDivisors{{{32, 1},
+constexpr std::array<std::pair<std::int64_t, double>, 15> kDivisors{{{32, 1},
                                                                      {16, 1.5},
                                                                      {8, 1.75},
                                                                      {4, 2.25},
@@ -55,6 +55,9 @@ constexpr std::array<std::pair<std::int64_t, double>, 12> kDivisors{{{32, 1},
                                                                      {128, 3.5},
                                                                      {1024, 3.6},
                                                                      {256, 3.75},
+                                                                     {512, 4},
+                                                                     {2048, 5},
+                                                                     {4096, 5},
                                                                      {3, 5},
                                                                      {5, 6},
                                                                      {7, 6}}};
@@ -210,6 +213,19 @@ class CandidateLister {
     add_numbers(fact, column, bits);
     if (fact.name != "seed") add_thresholds(fact, column, bits);
     if (is_size(vocabulary_, fact)) add_remainders(fact, column, bits);
+    if (fact.operand.empty()) add_whole_numbers(fact, column, bits);
+  }
+
+  // A kernel may have a path of its own for a whole exponent.
+  void add_whole_numbers(const Fact& fact, const FactColumn& column, double bits) {
+    const Term is_whole{fact, Relation::equal, {{.number = 0}}, {}, 1};
+    const auto count = [&](const Term& side) {
+      return std::ranges::count_if(column.values, [&](const FactValue* value) {
+        return value != nullptr && side.holds(*value);
+      });
+    };
+    if (count(is_whole) < 3 || count(is_whole.opposite()) < 2) return;
+    add({.candidates = {{is_whole, {}, bits + 3, bits + 3.5}}}, column);
   }
 
   // The values that most failures have, and the commonest of all, which a condition may exclude.

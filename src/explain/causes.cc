@@ -7,8 +7,11 @@
 #include <tuple>
 
 #include "evidence/json_numbers.h"
+#include "explain/confirmation.h"
+#include "explain/element_coverage.h"
 #include "explain/grouping.h"
 #include "store/store.h"
+#include "tensor/npy.h"
 
 namespace opsweep {
 namespace {
@@ -23,39 +26,58 @@ std::vector<std::string> texts_of(const std::vector<Term>& terms) {
   return texts;
 }
 
+// How much a reader must take in, and wait for. A short line of a plain shape has the least.
+double intricacy_of(std::string_view line, double rank, double elements) {
+  constexpr double kSmallElements = 1 << 16;
+  constexpr std::size_t kLettersForOneKey = 48;
+  const std::size_t keys = std::ranges::count(line, '=') + line.size() / kLettersForOneKey;
+  return static_cast<double>(keys) + std::max(rank - 2, 0.0) +
+         std::ceil(std::log2(std::max(elements / kSmallElements, 1.0)) / 2);
+}
+
+double largest_operand(const CaseFacts& facts) {
+  double largest = 0;
+  for (const FactValue& value : facts.of({std::string(kAnyOperand), "elements"}))
+    largest = std::max(largest, value.number);
+  return largest;
+}
+
 }  // namespace
 
-// The table's rows are the failures, and then the passing cases.
+// The table has a row for each observation, of the run or of an experiment.
 class CauseFinder::Analysis {
  public:
-  Analysis(const CauseFinder& finder, const std::function<void()>& check_interrupt)
+  Analysis(const CauseFinder& finder, std::vector<const Observation*> observations,
+           const std::function<void()>& check_interrupt)
       : finder_(finder),
+        rows_(std::move(observations)),
         check_interrupt_(check_interrupt),
         failing_(rows()),
         passing_(rows()),
-        vacuous_(rows()) {
+        vacuous_(rows()),
+        experiments_(rows()) {
     for (std::size_t row = 0; row < rows(); ++row) {
       check_interrupt();
-      const std::size_t failures = finder.failures_.size();
-      const std::string& line =
-          row < failures ? finder.failures_[row].line : finder.passing_lines_[row - failures];
-      const CaseFacts facts(line, finder.registry_);
+      const Observation& seen = *rows_[row];
+      const CaseFacts facts(seen.line, finder.registry_);
       if (!facts.is_valid())
-        throw Error("a result is stored for a case that cannot exist: " + line);
+        throw Error("a result is stored for a case that cannot exist: " + seen.line);
       table_.add(facts);
-      (row < failures ? failing_ : passing_).insert(row);
-      if (row >= failures && finder.is_vacuous_[row - failures]) vacuous_.insert(row);
+      sizes_.push_back(seen.kind ? largest_operand(facts) : 0);
+      (seen.kind ? failing_ : passing_).insert(row);
+      if (!seen.kind && seen.elements == 0) vacuous_.insert(row);
+      if (!seen.position) experiments_.insert(row);
     }
     operators_ = table_.column({"", "op"});
-    elements_ = table_.column({"", "elements"});
+    ranks_ = table_.column({"", "rank"});
   }
 
   std::vector<Cause> causes() && {
     const Signs signs = signs_of_failures();
     std::vector<Cause> causes;
-    CaseSet left = failing_;
+    CaseSet left = failing_ - experiments_;
     for (const FailureGroup& group : group_failures(table_, signs, check_interrupt_)) {
-      causes.push_back(cause_of(group));
+      if (!group.members.is_within(experiments_)) causes.push_back(cause_of(group));
       left = std::move(left) - group.members;
     }
     for (const Symptom& symptom : signs.symptoms) {
@@ -68,15 +90,13 @@ class CauseFinder::Analysis {
   }
 
  private:
-  [[nodiscard]] std::size_t rows() const {
-    return finder_.failures_.size() + finder_.passing_lines_.size();
-  }
+  [[nodiscard]] std::size_t rows() const { return rows_.size(); }
 
   [[nodiscard]] Signs signs_of_failures() const {
     std::map<std::string_view, CaseSet> by_output;
     std::map<std::string_view, CaseSet> by_hypothesis;
     failing_.for_each([&](std::size_t row) {
-      const Failure& failure = finder_.failures_[row];
+      const Observation& failure = *rows_[row];
       by_output.try_emplace(failure.worst_output, rows()).first->second.insert(row);
       for (const std::uint32_t index : failure.clues) {
         const Clue& clue = finder_.clues_[index];
@@ -91,16 +111,43 @@ class CauseFinder::Analysis {
     }
     for (auto& [name, cases] : by_output) signs.by_output.push_back(std::move(cases));
     for (auto& [claim, cases] : by_hypothesis) signs.by_hypothesis.push_back(std::move(cases));
+    for (const auto& [name, count] : operators_in(failing_))
+      add_ranges(cases_of({{name, count}}), signs.ranges);
     return signs;
+  }
+
+  // For the cases of one operator.
+  void add_ranges(const CaseSet& cases, std::vector<SuspectRange>& ranges) const {
+    std::vector<std::size_t> failures;
+    std::vector<const ValueEvidence*> evidence;
+    (cases & failing_).for_each([&](std::size_t row) {
+      failures.push_back(row);
+      evidence.push_back(&rows_[row]->values);
+    });
+    const std::size_t before = ranges.size();
+    for (RangeCluster& cluster : cluster_by_values(evidence, table_.vocabulary())) {
+      ranges.push_back({std::move(cluster.range), CaseSet(rows()), CaseSet(rows())});
+      for (const std::size_t member : cluster.members)
+        ranges.back().members.insert(failures[member]);
+    }
+    if (ranges.size() == before) return;
+    (cases & passing_).for_each([&](std::size_t row) {
+      check_interrupt_();
+      // The file may be gone.
+      if (mentions_npy(rows_[row]->line)) return;
+      const Case subject = parse_case(rows_[row]->line, finder_.registry_);
+      for (SuspectRange& suspect : std::span(ranges).subspan(before)) {
+        if (suspect.range.is_reached_by(subject)) suspect.reaching.insert(row);
+      }
+    });
   }
 
   // The commonest first.
   [[nodiscard]] std::vector<Symptom> symptoms() const {
     std::map<Kind, std::map<std::string, std::vector<std::size_t>>> rows_by_message;
-    for (std::size_t row = 0; row < finder_.failures_.size(); ++row) {
-      const Failure& failure = finder_.failures_[row];
-      rows_by_message[failure.kind][failure.symptom].push_back(row);
-    }
+    failing_.for_each([&](std::size_t row) {
+      rows_by_message[rows_[row]->kind.value()][rows_[row]->symptom].push_back(row);
+    });
     std::vector<Symptom> all;
     for (const auto& [kind, messages] : rows_by_message) {
       const std::size_t before = all.size();
@@ -110,7 +157,8 @@ class CauseFinder::Analysis {
         for (const std::size_t row : members) all.back().cases.insert(row);
       }
     }
-    std::ranges::stable_sort(all, {}, [](const Symptom& symptom) { return -symptom.cases.size(); });
+    std::ranges::stable_sort(
+        all, {}, [&](const Symptom& symptom) { return -(symptom.cases - experiments_).size(); });
     return all;
   }
 
@@ -137,59 +185,119 @@ class CauseFinder::Analysis {
     return by_name;
   }
 
+  [[nodiscard]] CaseSet cases_of(const std::map<std::string, std::int64_t>& operators) const {
+    Term term{{"", "op"}};
+    for (const auto& [name, count] : operators) term.values.push_back({name});
+    return operators_.where(term);
+  }
+
   [[nodiscard]] Cause cause_of(const FailureGroup& group) const {
     const Separation& separation = group.separation;
     Cause cause = summary_of(group.members);
-    cause.condition = Condition::all_of(separation.terms);
+    std::vector<Term> terms = separation.terms;
+    CaseSet in_range = CaseSet::all(rows());
+    if (group.suspect != nullptr) {
+      cause.range = group.suspect->range;
+      std::ranges::copy(cause.range->terms, std::back_inserter(terms));
+      in_range = group.suspect->members | group.suspect->reaching;
+    }
+    cause.condition = Condition::all_of(terms);
+    cause.alike = separation.alike;
+    cause.shared = separation.shared;
+
+    const CaseSet matching = separation.cases & in_range;
     const CaseSet passing = passing_despite(cause.kinds.begin()->first);
-    cause.matching = {(failing_ & separation.cases).size(), (passing & separation.cases).size()};
-    cause.others = {(failing_ - separation.cases).size(), (passing - separation.cases).size()};
+    const auto count = [&](const CaseSet& cases) { return (cases - experiments_).size(); };
+    cause.matching = {cause.count(), count(passing & matching)};
+    cause.overlap = count((failing_ & matching) - group.members);
+    cause.others = {count(failing_ - matching), count(passing - matching)};
     cause.fit = cause.matching.passed > 0 ? Fit::partial
                 : separation.is_tentative ? Fit::tentative
                                           : Fit::exact;
-    cause.alike = separation.alike;
-    cause.shared = separation.shared;
+
+    const CaseSet experiments = experiments_ & cases_of(cause.operators);
+    cause.matching_experiments = {(experiments & group.members).size(),
+                                  (experiments & passing & matching).size()};
+    cause.control_experiments = ((experiments & passing) - matching).size();
+    const bool is_range_needed =
+        !cause.range || !((experiments & passing & separation.cases) - in_range).empty();
+    cause.is_confirmed =
+        is_range_needed && !separation.is_tentative &&
+        is_borne_out(table_, separation.terms, {group.members, passing, experiments, in_range});
     return cause;
   }
 
+  // Some members may be experiments.
   [[nodiscard]] Cause summary_of(const CaseSet& members) const {
-    Cause cause{.operators = operators_in(members),
-                .others = {failing_.size(), passing_.size()},
-                .clues = clues_of(members)};
-    members.for_each([&](std::size_t row) {
-      const Failure& failure = finder_.failures_[row];
-      cause.positions.push_back(failure.position);
-      ++cause.kinds[failure.kind];
+    const CaseSet own = members - experiments_;
+    Cause cause{.operators = operators_in(own),
+                .others = {(failing_ - experiments_).size(), (passing_ - experiments_).size()},
+                .clues = clues_of(own)};
+    own.for_each([&](std::size_t row) {
+      const Observation& failure = *rows_[row];
+      cause.positions.push_back(failure.position.value());
+      ++cause.kinds[failure.kind.value()];
       cause.worst_error = std::max(cause.worst_error, failure.worst_error);
     });
     std::ranges::sort(cause.positions);
-    const Failure& example = example_of(members, cause);
+    const Observation& example = simplest_of(members & cases_of(cause.operators), cause);
     cause.example = example.line;
     cause.example_reason = example.reason;
+    cause.example_position = simplest_of(own, cause).position.value();
+    cause.specimen = specimen_of(own, cause).line;
     return cause;
   }
 
-  // A small case that shows the usual kind and the commonest clue.
-  [[nodiscard]] const Failure& example_of(const CaseSet& members, const Cause& cause) const {
-    const auto rank = [&](std::size_t row) {
-      const Failure& failure = finder_.failures_[row];
-      const bool has_clue = std::ranges::any_of(failure.clues, [&](std::uint32_t index) {
-        return !cause.clues.empty() && finder_.clues_[index].claim == cause.clues[0].claim;
-      });
-      return std::tuple(-cause.kinds.at(failure.kind), !has_clue, elements_.at(row)->number,
-                        failure.line.size(), failure.position);
+  // Among those of the cause's usual kind.
+  template <class Order>
+  [[nodiscard]] const Observation& least_of(const CaseSet& members, const Cause& cause,
+                                            const Order& order) const {
+    const auto key_of = [&](std::size_t row) {
+      const auto kind = cause.kinds.find(rows_[row]->kind.value());
+      return std::pair(kind == cause.kinds.end() ? 0 : -kind->second, order(row, *rows_[row]));
     };
     std::optional<std::size_t> best;
     members.for_each([&](std::size_t row) {
-      if (!best || rank(row) < rank(*best)) best = row;
+      if (!best || key_of(row) < key_of(*best)) best = row;
     });
-    return finder_.failures_[best.value()];
+    return *rows_[best.value()];
+  }
+
+  [[nodiscard]] double intricacy_at(std::size_t row) const {
+    return intricacy_of(rows_[row]->line, ranks_.at(row)->number, sizes_[row]);
+  }
+
+  [[nodiscard]] const Observation& simplest_of(const CaseSet& members, const Cause& cause) const {
+    return least_of(members, cause, [&](std::size_t row, const Observation& failure) {
+      const bool has_clue = !cause.clues.empty() && shows(failure, cause.clues[0]);
+      return std::tuple(intricacy_at(row), !failure.position, !has_clue, sizes_[row],
+                        failure.line.size(), failure.position);
+    });
+  }
+
+  // With few elements, or few wrong ones, a variant of it could pass by luck.
+  [[nodiscard]] const Observation& specimen_of(const CaseSet& members, const Cause& cause) const {
+    constexpr double kAmpleElements = 64;
+    constexpr std::int64_t kAmpleWrong = 4;
+    return least_of(members, cause, [&](std::size_t row, const Observation& failure) {
+      const bool is_faint =
+          sizes_[row] < kAmpleElements ||
+          (has_wrong_elements(failure.kind.value()) && failure.wrong < kAmpleWrong);
+      return std::tuple(intricacy_at(row) + (is_faint ? 3 : 0), sizes_[row], failure.line.size(),
+                        failure.position);
+    });
+  }
+
+  [[nodiscard]] bool shows(const Observation& failure, const Clue& clue) const {
+    return std::ranges::any_of(failure.clues, [&](std::uint32_t index) {
+      return finder_.clues_[index].claim == clue.claim;
+    });
   }
 
   [[nodiscard]] std::vector<Clue> clues_of(const CaseSet& members) const {
     std::vector<Clue> clues;
     members.for_each([&](std::size_t row) {
-      for (const std::uint32_t index : finder_.failures_[row].clues) {
+      for (const std::uint32_t index : rows_[row]->clues) {
         const Clue& seen = finder_.clues_[index];
         auto clue = std::ranges::find(clues, seen.claim, &Clue::claim);
         if (clue == clues.end()) clue = clues.insert(clue, seen);
@@ -197,26 +305,43 @@ class CauseFinder::Analysis {
         ++clue->cases;
       }
     });
-    // In many cases, some claim always fits a few by chance.
-    const std::int64_t cases = members.size();
-    std::erase_if(clues, [&](const Clue& clue) {
-      return (clue.topic == Topic::hypothesis ? 4 : 2) * clue.cases < cases;
-    });
     std::ranges::stable_sort(clues, {}, [](const Clue& clue) {
       return std::pair(clue.topic != Topic::hypothesis, -clue.cases);
     });
-    clues.resize(std::min(clues.size(), kMostClues));
-    return clues;
+    // In many cases, some claim always fits a few by chance. A hypothesis earns its place by the
+    // cases that those before it leave unexplained.
+    const std::int64_t cases = members.size();
+    CaseSet unexplained = members;
+    std::vector<Clue> kept;
+    for (Clue& clue : clues) {
+      if (kept.size() == kMostClues) break;
+      if (clue.topic != Topic::hypothesis) {
+        if (2 * clue.cases >= cases) kept.push_back(std::move(clue));
+        continue;
+      }
+      CaseSet explained(rows());
+      unexplained.for_each([&](std::size_t row) {
+        if (shows(*rows_[row], clue)) explained.insert(row);
+      });
+      if (4 * explained.size() < cases) continue;
+      unexplained = std::move(unexplained) - explained;
+      kept.push_back(std::move(clue));
+    }
+    return kept;
   }
 
   const CauseFinder& finder_;
+  std::vector<const Observation*> rows_;
   const std::function<void()>& check_interrupt_;
   FactTable table_{finder_.registry_};
   CaseSet failing_;
   CaseSet passing_;
   CaseSet vacuous_;
+  CaseSet experiments_;
   FactColumn operators_;
-  FactColumn elements_;
+  FactColumn ranks_;
+  /// For a failure, the elements of its largest operand.
+  std::vector<double> sizes_;
 };
 
 std::string_view to_string(Fit fit) {
@@ -228,20 +353,23 @@ std::string Cause::when() const {
   return fit == Fit::none ? "no condition fits" : condition.to_string();
 }
 
-void CauseFinder::add(std::int64_t position, const Result& result) {
+void CauseFinder::observe(std::optional<std::int64_t> position, const Result& result) {
   const Verdict& verdict = result.verdict;
-  if (is_pass(verdict.status)) {
-    passing_lines_.push_back(result.line);
-    is_vacuous_.push_back(verdict.elements == 0);
-  }
+  if (is_pass(verdict.status))
+    observations_.push_back({result.line, position, {}, verdict.elements, verdict.seconds});
   if (verdict.status != Status::fail) return;
-  Failure failure{position,
-                  result.line,
-                  verdict.kind.value_or(Kind::error),
-                  verdict.reason,
-                  verdict.symptom,
-                  verdict.worst_error.value_or(HUGE_VAL),
-                  verdict.worst.empty() ? "" : verdict.worst[0].output};
+  const bool has_chosen_values = !position && result.line.find("input=[") != std::string::npos;
+  Observation failure{.line = result.line,
+                      .position = position,
+                      .kind = verdict.kind.value_or(Kind::error),
+                      .elements = verdict.elements,
+                      .seconds = verdict.seconds,
+                      .wrong = verdict.wrong,
+                      .reason = verdict.reason,
+                      .symptom = verdict.symptom,
+                      .worst_error = verdict.worst_error.value_or(HUGE_VAL),
+                      .worst_output = verdict.worst.empty() ? "" : verdict.worst[0].output,
+                      .values = ValueEvidence::of(verdict, has_chosen_values)};
   for (const Finding& finding : findings_of(verdict)) {
     // It tells nobody where to look.
     if (finding.label == "everywhere") continue;
@@ -256,20 +384,35 @@ void CauseFinder::add(std::int64_t position, const Result& result) {
           {finding.topic, finding.label, finding.subject, finding.claim, finding.detail});
     failure.clues.push_back(entry->second);
   }
-  failures_.push_back(std::move(failure));
+  observations_.push_back(std::move(failure));
 }
 
-std::vector<Cause> CauseFinder::causes(const std::function<void()>& check_interrupt) const {
-  return failures_.empty() ? std::vector<Cause>() : Analysis(*this, check_interrupt).causes();
+void CauseFinder::add_run(const Store& store, std::int64_t run,
+                          const std::function<void()>& check_interrupt) {
+  store.for_each_result(run, [&](std::int64_t position, const Result& result) {
+    check_interrupt();
+    add(position, result);
+  });
+}
+
+std::vector<Cause> CauseFinder::causes(const std::function<void()>& check_interrupt,
+                                       const OperatorNames& only) const {
+  std::vector<const Observation*> chosen;
+  bool has_failure = false;
+  for (const Observation& seen : observations_) {
+    if (!only.empty() && !only.contains(operator_of(seen.line))) continue;
+    chosen.push_back(&seen);
+    has_failure |= seen.kind && seen.position;
+  }
+  if (!has_failure) return {};
+  return Analysis(*this, std::move(chosen), check_interrupt).causes();
 }
 
 std::vector<Cause> find_causes(const Store& store, std::int64_t run,
                                const std::function<void()>& check_interrupt) {
   CauseFinder finder(store.operators(run));
-  store.for_each_result(run, [&](std::int64_t position, const Result& result) {
-    check_interrupt();
-    finder.add(position, result);
-  });
+  finder.add_run(store, run, check_interrupt);
+  for (const Result& experiment : store.experiments(run)) finder.add_experiment(experiment);
   return finder.causes(check_interrupt);
 }
 
@@ -283,7 +426,12 @@ nlohmann::ordered_json to_json(const Cause& cause) {
             {"example", cause.example},
             {"reason", cause.example_reason},
             {"fit", to_string(cause.fit)},
+            {"confirmed", cause.is_confirmed},
+            {"experiments",
+             {{"matching", outcomes(cause.matching_experiments)},
+              {"controls", cause.control_experiments}}},
             {"matching", outcomes(cause.matching)},
+            {"overlap", cause.overlap},
             {"others", outcomes(cause.others)},
             {"ops", cause.operators}};
   for (const auto& [kind, count] : cause.kinds) json["kinds"][std::string(to_string(kind))] = count;

@@ -4,6 +4,8 @@
 #include <functional>
 #include <map>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +13,7 @@
 #include "evidence/evidence.h"
 #include "execute/verdict.h"
 #include "explain/condition.h"
+#include "explain/value_range.h"
 
 namespace opsweep {
 
@@ -47,19 +50,30 @@ struct Clue {
   std::int64_t cases = 0;
 };
 
-/// Failures that belong together, and what sets them apart.
+/// Failures that belong together, and what sets them apart. The counts are of the run's own cases,
+/// unless they say otherwise.
 struct Cause {
   Fit fit = Fit::none;
   /// Means nothing if the fit is `none`.
   Condition condition;
+  /// Set if the condition ends with its terms.
+  std::optional<ValueRange> range;
   /// The failures that are put down to this cause, by their positions in the run. Each failure has
   /// one cause.
   std::vector<std::int64_t> positions;
   std::map<Kind, std::int64_t> kinds;
   std::map<std::string, std::int64_t> operators;
-  /// With the failures of every cause.
+  /// Its own failures, and the passing cases that match.
   Outcomes matching;
+  /// The failures that match too, but are put down to another cause.
+  std::int64_t overlap = 0;
   Outcomes others;
+  /// Whether experiments failed to refute the condition, and each of its terms is needed.
+  bool is_confirmed = false;
+  /// The experiments on its operators that match.
+  Outcomes matching_experiments;
+  /// Those that do not match, and pass.
+  std::int64_t control_experiments = 0;
   /// Terms that the run cannot tell from one in the condition.
   std::vector<Term> alike;
   /// What else all its failures have, and most passing cases do not.
@@ -68,50 +82,75 @@ struct Cause {
   std::vector<Clue> clues;
   /// The largest error as a share of the bound, or infinity if a failure has no such measure.
   double worst_error = 0;
-  /// One of its smallest cases, and why that failed.
+  /// Its simplest case, which may be an experiment, and why that failed.
   std::string example;
   std::string example_reason;
+  /// Of the simplest among the run's own cases.
+  std::int64_t example_position = 0;
+  /// A cheap case that shows it clearly, for experiments to start from.
+  std::string specimen;
 
   [[nodiscard]] std::int64_t count() const { return std::ssize(positions); }
   /// The condition as text, or "no condition fits".
   [[nodiscard]] std::string when() const;
 };
 
+/// What causes need of a case that passed or failed.
+struct Observation {
+  std::string line;
+  /// In the run. Nothing for an experiment.
+  std::optional<std::int64_t> position;
+  /// Nothing for a pass.
+  std::optional<Kind> kind;
+  std::int64_t elements = 0;
+  double seconds = 0;
+
+  // The rest is of a failure.
+  std::int64_t wrong = 0;
+  std::string reason;
+  std::string symptom;
+  double worst_error = 0;
+  std::string worst_output;
+  /// Indices into the finder's clues.
+  std::vector<std::uint32_t> clues;
+  ValueEvidence values;
+};
+
+using OperatorNames = std::set<std::string, std::less<>>;
+
 /// Groups the results of one run into causes.
 class CauseFinder {
  public:
   explicit CauseFinder(Registry operators) : registry_(std::move(operators)) {}
 
-  void add(std::int64_t position, const Result& result);
+  [[nodiscard]] const Registry& operators() const { return registry_; }
+  [[nodiscard]] const std::vector<Observation>& observations() const { return observations_; }
 
-  /// The largest first, and those that no condition fits last. `check_interrupt` may throw.
-  [[nodiscard]] std::vector<Cause> causes(const std::function<void()>& check_interrupt) const;
+  void add(std::int64_t position, const Result& result) { observe(position, result); }
+  /// Conditions are fitted to an experiment too, but it is none of a cause's failures.
+  void add_experiment(const Result& result) { observe(std::nullopt, result); }
+  /// A stored run's own results. Throws Error if the store is damaged.
+  void add_run(const Store& store, std::int64_t run, const std::function<void()>& check_interrupt);
+
+  /// The largest first, and those that no condition fits last. `check_interrupt` may throw. If any
+  /// operators are named, the cases of the others are left out.
+  [[nodiscard]] std::vector<Cause> causes(const std::function<void()>& check_interrupt,
+                                          const OperatorNames& only = {}) const;
 
  private:
-  struct Failure {
-    std::int64_t position;
-    std::string line;
-    Kind kind;
-    std::string reason;
-    std::string symptom;
-    double worst_error;
-    std::string worst_output;
-    /// Indices into `clues_`.
-    std::vector<std::uint32_t> clues;
-  };
   class Analysis;
 
+  void observe(std::optional<std::int64_t> position, const Result& result);
+
   Registry registry_;
-  std::vector<Failure> failures_;
-  std::vector<std::string> passing_lines_;
-  /// For each of those, whether it had no element to judge.
-  std::vector<bool> is_vacuous_;
+  std::vector<Observation> observations_;
   /// One for each distinct claim and detail.
   std::vector<Clue> clues_;
   std::map<std::string, std::uint32_t> clue_indices_;
 };
 
-/// The causes of a stored run's failures. Throws Error if the store is damaged.
+/// The causes of a stored run's failures, given its stored experiments. Throws Error if the store
+/// is damaged.
 std::vector<Cause> find_causes(
     const Store& store, std::int64_t run, const std::function<void()>& check_interrupt = [] {});
 

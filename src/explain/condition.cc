@@ -69,6 +69,10 @@ bool Term::holds(const CaseFacts& facts) const {
   });
 }
 
+bool Term::holds_at(double input) const {
+  return holds(element_value(fact.name == kElementMagnitude ? std::abs(input) : input));
+}
+
 Term Term::opposite() const {
   using enum Relation;
   constexpr std::array kOpposites{unequal, equal, at_least, greater, at_most, less};
@@ -97,29 +101,42 @@ Condition Condition::all_of(const std::vector<Term>& terms) {
   return terms.size() == 1 ? all.parts[0] : all;
 }
 
-bool Condition::holds(const CaseFacts& facts) const {
-  const auto part_holds = [&](const Condition& part) { return part.holds(facts); };
-  switch (form) {
-    case Form::all: return std::ranges::all_of(parts, part_holds);
-    case Form::any: return std::ranges::any_of(parts, part_holds);
-    case Form::negation: return !part_holds(parts[0]);
-    default: return term.holds(facts);
-  }
-}
-
-std::optional<bool> Condition::holds_for_operator(std::string_view op) const {
-  if (form == Form::term) {
-    if (term.fact.name != "op" || term.other) return std::nullopt;
-    return term.holds(FactValue{std::string(op)});
-  }
+std::optional<bool> Condition::decide(
+    const std::function<std::optional<bool>(const Term&)>& of_term) const {
+  if (form == Form::term) return of_term(term);
   std::optional<bool> result = form != Form::any;
   for (const Condition& part : parts) {
-    const std::optional<bool> verdict = part.holds_for_operator(op);
+    const std::optional<bool> verdict = part.decide(of_term);
     if (verdict && form == Form::negation) return !*verdict;
     if (verdict == (form == Form::any)) return verdict;
     if (!verdict) result.reset();
   }
   return result;
+}
+
+bool Condition::holds(const CaseFacts& facts) const {
+  return decide([&](const Term& each) {
+           return each.fact.is_of_element() ? std::nullopt : std::optional(each.holds(facts));
+         })
+      .value_or(true);
+}
+
+std::optional<bool> Condition::holds_for_operator(std::string_view op) const {
+  return decide([&](const Term& each) -> std::optional<bool> {
+    if (each.fact.name != "op" || each.other) return std::nullopt;
+    return each.holds(FactValue{std::string(op)});
+  });
+}
+
+std::vector<Term> Condition::terms() const {
+  if (form == Form::term) return {term};
+  std::vector<Term> all;
+  for (const Condition& part : parts) std::ranges::move(part.terms(), std::back_inserter(all));
+  return all;
+}
+
+bool Condition::names_elements() const {
+  return std::ranges::any_of(facts(), &Fact::is_of_element);
 }
 
 std::vector<Fact> Condition::facts() const {

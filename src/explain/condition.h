@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -33,6 +34,8 @@ struct Term {
   [[nodiscard]] bool holds(const CaseFacts& facts) const;
   /// For a term that names one fact.
   [[nodiscard]] bool holds(const FactValue& value) const;
+  /// For a term about an element, where its input has this value.
+  [[nodiscard]] bool holds_at(double input) const;
   /// For a term that names two facts, with the value of the second.
   [[nodiscard]] bool holds(const FactValue& value, const FactValue& second) const;
 
@@ -54,11 +57,18 @@ struct Condition {
   static Condition parse(std::string_view text, const Vocabulary& vocabulary);
   static Condition all_of(const std::vector<Term>& terms);
 
+  /// `of_term` may leave a term open. Nothing if that leaves the whole open.
+  [[nodiscard]] std::optional<bool> decide(
+      const std::function<std::optional<bool>(const Term&)>& of_term) const;
+  /// Whether it holds for the case, or would for some values of its inputs.
   [[nodiscard]] bool holds(const CaseFacts& facts) const;
   /// Whether it holds for the cases of an operator, if the name alone decides that.
   [[nodiscard]] std::optional<bool> holds_for_operator(std::string_view op) const;
   /// Each fact that it names, once.
   [[nodiscard]] std::vector<Fact> facts() const;
+  [[nodiscard]] std::vector<Term> terms() const;
+  /// Whether it names the values of an input, and so tells some elements of a case from others.
+  [[nodiscard]] bool names_elements() const;
 
   /// Parses to an equal condition.
   [[nodiscard]] std::string to_string() const;

@@ -2,6 +2,7 @@
 //   conjunction := factor {"and" factor}
 //   factor := "not" factor | "(" condition ")" | "always" | term
 //   term := FACT ["%" (NUMBER | FACT)] (SIGN (VALUE | FACT) | ["not"] "in" "{" VALUE,... "}")
+//   FACT := NAME | "abs" "(" INPUT ")"
 
 #include <fmt/format.h>
 
@@ -116,9 +117,21 @@ class ConditionParser {
     return inner;
   }
 
-  Term term() {
+  Fact fact() {
     const std::string name = take_word("a fact such as dtype");
-    Term term{placed([&] { return vocabulary_.parse(name); })};
+    const std::size_t name_start = start_;
+    if (lower_case(name) != kElementMagnitude || !take_sign("(")) {
+      start_ = name_start;
+      return placed([&] { return vocabulary_.parse(name); });
+    }
+    const std::string input = take_word("an input such as x");
+    Fact magnitude = placed([&] { return vocabulary_.element_fact(input, true); });
+    if (!take_sign(")")) fail_expecting("')'");
+    return magnitude;
+  }
+
+  Term term() {
+    Term term{fact()};
     if (take_sign("%")) read_divisor(term);
     const bool is_negated = take_keyword("not");
     if (take_keyword("in")) {
@@ -139,6 +152,7 @@ class ConditionParser {
   }
 
   void read_divisor(Term& term) {
+    if (term.fact.is_of_element()) fail("the values of an input have no remainder; give a range");
     require_number(term.fact);
     const std::string word = take_word("a divisor");
     term.divisor_fact = vocabulary_.find(word);
@@ -178,7 +192,8 @@ class ConditionParser {
   // `height` is a value in `shard = height`, and a fact in `width = height`.
   void read_right_side(Term& term) {
     const std::string text = take_value();
-    const std::optional<Fact> other = has_divisor(term) ? std::nullopt : vocabulary_.find(text);
+    const bool takes_number = has_divisor(term) || term.fact.is_of_element();
+    const std::optional<Fact> other = takes_number ? std::nullopt : vocabulary_.find(text);
     if (other && (other->name == term.fact.name ||
                   (vocabulary_.is_number(term.fact) && vocabulary_.is_number(*other) &&
                    !is_value_of(term.fact, text)))) {

@@ -156,7 +156,10 @@ bool FactValue::operator==(const FactValue& other) const {
   return word.empty() || other.word.empty() ? number == other.number : word == other.word;
 }
 
-std::string Fact::to_string() const { return operand.empty() ? name : operand + "." + name; }
+std::string Fact::to_string() const {
+  if (is_of_element() && name == kElementMagnitude) return fmt::format("{}({})", name, operand);
+  return operand.empty() ? name : is_abridged ? operand : operand + "." + name;
+}
 
 std::span<const OperandFact> operand_facts() {
   static const std::vector<OperandFact> facts = [] {

@@ -30,12 +30,21 @@ struct FactValue {
 inline constexpr std::string_view kAnyOperand = "any";
 inline constexpr std::string_view kAllInputs = "in";
 
+// The names of the facts of one element: an input's value there, and its magnitude.
+inline constexpr std::string_view kElementValue = "value";
+inline constexpr std::string_view kElementMagnitude = "abs";
+
 /// The name of a fact, such as `op`, `width` or `grad.dtype`.
 struct Fact {
   /// An operand or a group of them. Empty for the case, or for the operand that a line describes.
   std::string operand;
   std::string name;
+  /// Whether an input's name alone stands for its value, as `x` does for `x.value`.
+  bool is_abridged = false;
 
+  [[nodiscard]] bool is_of_element() const {
+    return !operand.empty() && (name == kElementValue || name == kElementMagnitude);
+  }
   [[nodiscard]] std::string to_string() const;
   bool operator==(const Fact&) const = default;
 };

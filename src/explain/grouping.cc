@@ -59,6 +59,13 @@ class Grouper {
   }
 
   std::vector<FailureGroup> group() && {
+    std::vector<FailureGroup> in_ranges;
+    for (const SuspectRange& suspect : signs_.ranges) {
+      std::optional<Separation> found = within(suspect);
+      if (!found) continue;
+      left_ = left_ - suspect.members;
+      in_ranges.push_back({std::move(*found), suspect.members, nullptr, &suspect});
+    }
     for (const Symptom& symptom : signs_.symptoms) {
       if ((symptom.cases & left_).empty()) continue;
       for (const Separation& found : refined(symptom.cases & left_, symptom.contrast, 0))
@@ -67,10 +74,29 @@ class Grouper {
     for (FailureGroup& group : groups_) join_relatives(group);
     for (FailureGroup& group : groups_) join_other_operators(group);
     std::erase_if(groups_, [](const FailureGroup& group) { return group.members.empty(); });
+    std::ranges::move(in_ranges, std::back_inserter(groups_));
     return std::move(groups_);
   }
 
  private:
+  // What else it takes to fail within a range. Nothing if the range is not a trigger.
+  [[nodiscard]] std::optional<Separation> within(const SuspectRange& suspect) const {
+    const Portion op = operators_in(suspect.members).at(0);
+    std::optional<Separation> found;
+    if (!suspect.reaching.empty())
+      found = separator_.cover(suspect.members, {suspect.reaching, true});
+    if (!found && suspect.reaching.size() > suspect.members.size()) return std::nullopt;
+    if (!found) found = {.cases = op.cases};
+    const bool has_terms = !beside_operator(*found).empty();
+    const CaseSet others = (signs_.failing & op.cases & found->cases) - suspect.members;
+    // The terms pick more failures outside the range than inside it.
+    if (has_terms && others.size() > suspect.members.size()) return std::nullopt;
+    // Nearly any fault shows only over some range of ordinary values.
+    const bool is_ordinary = suspect.range.contains(1) && suspect.range.contains(-1);
+    if (is_ordinary && (has_terms || op.cases.is_within(signs_.failing))) return std::nullopt;
+    return operators_.size() > 1 ? confined(std::move(*found), op) : found;
+  }
+
   // For a backend with many bugs, the shortest description lumps them together. So if the
   // conditions fit poorly, the search is repeated for each operator, and then for each output.
   [[nodiscard]] Separations refined(const CaseSet& failing, const Contrast& contrast,

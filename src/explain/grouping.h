@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "explain/separation.h"
+#include "explain/value_range.h"
 #include "judge/comparison.h"
 
 /// Groups failures by their likely cause.
@@ -20,6 +21,15 @@ struct Symptom {
   Contrast contrast;
 };
 
+/// A range of one operator's input that may be a trigger.
+struct SuspectRange {
+  ValueRange range;
+  /// The failures that are wrong only within it.
+  CaseSet members;
+  /// The passing cases that hold values in it. The others say nothing about it.
+  CaseSet reaching;
+};
+
 /// A table's failures, indexed by symptom, by output and by hypothesis.
 struct Signs {
   CaseSet failing;
@@ -29,6 +39,7 @@ struct Signs {
   std::vector<CaseSet> by_output;
   /// For each hypothesis, the failures that it fits.
   std::vector<CaseSet> by_hypothesis;
+  std::vector<SuspectRange> ranges;
 };
 
 struct FailureGroup {
@@ -37,6 +48,8 @@ struct FailureGroup {
   CaseSet members;
   /// The symptom of most members. Points into Signs::symptoms.
   const Symptom* symptom = nullptr;
+  /// If set, in place of a symptom, the condition holds within that range. Points into Signs.
+  const SuspectRange* suspect = nullptr;
 };
 
 /// No failure is in two groups, and those that no condition fits are in none.

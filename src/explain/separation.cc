@@ -85,9 +85,12 @@ bool is_restatement(const Fact& fact) {
   return fact.name == "bits" || fact.name.ends_with("bytes") || fact.name == "present";
 }
 
-bool is_power_of_two(double number) {
+// Limits in kernels are mostly powers of two, and otherwise multiples of a tile or of 100.
+int roundness_of(double number) {
   int exponent = 0;
-  return number > 1 && std::frexp(number, &exponent) == 0.5;
+  if (number <= 1) return 0;
+  if (std::frexp(number, &exponent) == 0.5) return 2;
+  return std::fmod(number, 32) == 0 || std::fmod(number, 100) == 0 ? 1 : 0;
 }
 
 }  // namespace
@@ -305,8 +308,9 @@ class Separator::Search {
       best = saving(inside, 0);
       const double last = sign * at->first;
       const double next = std::next(at) == from_failing_end.end() ? 0 : sign * std::next(at)->first;
-      // Limits in kernels are mostly powers of two, so prefer a strict comparison with one.
-      const bool is_strict = is_power_of_two(next) && !is_power_of_two(last);
+      const int least_roundness = std::abs(next - last) <= 1 ? 1 : 2;
+      const bool is_strict =
+          roundness_of(next) >= std::max(least_roundness, roundness_of(last) + 1);
       chosen.term.values = {{.number = is_strict ? next : last}};
       chosen.term.relation = is_upper ? (is_strict ? Relation::greater : Relation::at_least)
                                       : (is_strict ? Relation::less : Relation::at_most);

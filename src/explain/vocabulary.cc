@@ -42,7 +42,7 @@ Vocabulary::Vocabulary(Registry operators) : operators_(std::move(operators)) {
       names_.emplace(is_whole ? key : bare_key(key));
     }
     for (const DimSpec& dim : signature.dims) dimensions_.insert(dim.name);
-    for (const Input& input : signature.inputs) operands_.insert(input.name);
+    for (const Input& input : signature.inputs) operands_.insert(*inputs_.insert(input.name).first);
     for (const Output& output : signature.outputs) operands_.insert(output.name);
     for (const Attribute& attribute : signature.attributes) {
       if (attribute.choices.empty()) may_be_unset_.insert(attribute.name);
@@ -84,6 +84,8 @@ std::optional<Fact> Vocabulary::find(std::string_view name) const {
 Fact Vocabulary::parse(std::string_view name) const {
   if (std::optional<Fact> fact = find(name)) return *fact;
   const Fact typed = split_name(name);
+  if (typed.is_of_element()) return element_fact(typed.operand, typed.name == kElementMagnitude);
+  if (typed.operand.empty() && inputs_.contains(typed.name)) return element_fact(typed.name, false);
   if (typed.operand.empty())
     throw Error(unknown_name("fact", name, std::vector(names_.begin(), names_.end())));
   if (!operands_.contains(typed.operand)) {
@@ -96,8 +98,18 @@ Fact Vocabulary::parse(std::string_view name) const {
   throw Error(unknown_name("fact of an operand", typed.name, names));
 }
 
+// A name such as `b` or `weight` is that of the scalar which may stand for the input.
+Fact Vocabulary::element_fact(std::string_view input, bool is_magnitude) const {
+  const std::string name = lower_case(input);
+  if (!inputs_.contains(name))
+    throw Error(unknown_name("input", input, std::vector(inputs_.begin(), inputs_.end())));
+  if (is_magnitude) return {name, std::string(kElementMagnitude)};
+  return {name, std::string(kElementValue), !find(name)};
+}
+
 bool Vocabulary::is_number(const Fact& fact) const {
-  if (is_dimension(fact) || (fact.operand.empty() && numeric_keys_.contains(fact.name)))
+  if (fact.is_of_element() || is_dimension(fact) ||
+      (fact.operand.empty() && numeric_keys_.contains(fact.name)))
     return true;
   const OperandFact* listed = find_among(operand_facts_, fact.name);
   if (listed == nullptr) listed = find_listed(fact.name);
@@ -125,12 +137,17 @@ std::string_view meaning_of(const Fact& fact) {
   return listed != nullptr ? listed->meaning : "";
 }
 
+FactValue element_value(double number) {
+  return std::isnan(number) ? FactValue{"nan"} : FactValue{.number = number};
+}
+
 bool is_pattern(std::string_view word) {
   return word.find_first_of("*?") != std::string_view::npos;
 }
 
 FactValue Vocabulary::parse_value(const Fact& fact, std::string_view text) const {
   if (text.empty()) throw Error("the value is missing");
+  if (fact.is_of_element()) return element_value(parse_real(text));
   const std::string word = lower_case(text);
   if (fact.name == "op") {
     static_cast<void>(operators_.match(word));

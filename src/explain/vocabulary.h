@@ -23,6 +23,8 @@ class Vocabulary {
   [[nodiscard]] std::optional<Fact> find(std::string_view name) const;
   /// Throws Error, with a suggestion, if no operator has such a fact.
   [[nodiscard]] Fact parse(std::string_view name) const;
+  /// An input's value at one element, or its magnitude. Throws Error if there is no such input.
+  [[nodiscard]] Fact element_fact(std::string_view input, bool is_magnitude) const;
   /// A value of the fact in its one spelling, or a pattern. Throws Error if it has no such value.
   [[nodiscard]] FactValue parse_value(const Fact& fact, std::string_view text) const;
 
@@ -44,6 +46,7 @@ class Vocabulary {
   std::vector<const InputKey*> input_keys_;
   Names names_;
   Names operands_;
+  Names inputs_;
   Names dimensions_;
   Names numeric_keys_{"seed", "warmups", "repeat", "case.seed", "case.warmups", "case.repeat"};
   Names may_be_unset_;
@@ -51,6 +54,9 @@ class Vocabulary {
 
 /// Empty for a key of the case line.
 std::string_view meaning_of(const Fact& fact);
+
+/// The value of a fact of an element. NaN equals itself, and 0 equals -0.
+FactValue element_value(double number);
 
 /// Whether a word has a wildcard, `*` or `?`.
 bool is_pattern(std::string_view word);

@@ -92,6 +92,7 @@ void WrongErrors::add(const WrongErrors& other) {
   unwritten = std::max(unwritten, other.unwritten);
   has_non_finite |= other.has_non_finite;
   has_overflow |= other.has_overflow;
+  if (!inputs.empty()) inputs = joined(inputs, other.inputs);
 }
 
 void Comparison::add_wrong(Kind fault, double got, double expected, DType dtype) {
@@ -138,9 +139,11 @@ std::string describe(const Element& element) {
 void Comparison::add_errors(const Comparison& other) {
   worst_error = std::max(worst_error, other.worst_error);
   worst_ulps = std::max(worst_ulps, other.worst_ulps);
-  if (!other.wrong_errors) return;
-  if (!wrong_errors) wrong_errors.emplace();
-  wrong_errors->add(*other.wrong_errors);
+  if (!wrong_errors) {
+    wrong_errors = other.wrong_errors;
+  } else if (other.wrong_errors) {
+    wrong_errors->add(*other.wrong_errors);
+  }
 }
 
 void Comparison::add_counts(const Comparison& part) {

@@ -11,6 +11,7 @@
 
 #include "judge/arithmetic.h"
 #include "judge/poison.h"
+#include "judge/wrong_inputs.h"
 #include "opsweep/dtype.h"
 #include "opsweep/shape.h"
 
@@ -117,8 +118,9 @@ struct WrongErrors {
   bool has_non_finite = false;
   /// Whether a result is, though its true value is finite.
   bool has_overflow = false;
+  WrongInputs inputs;
 
-  /// Keeps the larger of each figure.
+  /// Keeps the larger of each figure, and the inputs that both have.
   void add(const WrongErrors& other);
 };
 

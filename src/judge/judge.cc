@@ -61,7 +61,11 @@ void OutputJudge::expect(std::int64_t first, std::span<const double> expected,
 }
 
 bool OutputJudge::note(const Sample& sample, double ratio, std::optional<Kind> fault) {
-  if (fault) result_.add_wrong(*fault, sample.got, sample.expected, tensor_.dtype());
+  if (fault) {
+    result_.add_wrong(*fault, sample.got, sample.expected, tensor_.dtype());
+    if (is_wrong_.empty()) is_wrong_.resize(tensor_.size());
+    is_wrong_.at(sample.position) = true;
+  }
   result_.add_error(ratio);
   if (error_map_ != nullptr) error_map_->record(index_, sample, fault);
   return result_.is_among_worst(fault, std::isnan(ratio) ? HUGE_VAL : ratio);
@@ -96,7 +100,7 @@ void OutputJudge::mark(std::int64_t group, ErrorMap::Mark mark, double ratio) {
 }
 
 Judge::Judge(const Call& call, const Criteria& criteria)
-    : criteria_(criteria), outputs_(call.outputs.size()) {
+    : call_(call), criteria_(criteria), outputs_(call.outputs.size()) {
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     if (!call.outputs[i]) continue;
     result_.elements += outputs_[i].emplace(call, i, criteria, result_).tensor().size();
@@ -132,7 +136,19 @@ void Judge::leave_open(std::string reason) {
   if (doubt_.empty()) doubt_ = std::move(reason);
 }
 
+WrongInputs Judge::wrong_inputs() const {
+  std::optional<WrongInputs> all;
+  for (const std::optional<OutputJudge>& output : outputs_) {
+    if (!output || output->is_wrong_.empty()) continue;
+    WrongInputs own = inputs_at(call_, output->index_, output->is_wrong_);
+    all = all ? joined(*all, own) : std::move(own);
+  }
+  return all.value_or(WrongInputs());
+}
+
 Comparison Judge::finish() && {
+  if (result_.wrong_errors && wrong_groups_ == 0 && !criteria_.may_stop_early)
+    result_.wrong_errors->inputs = wrong_inputs();
   for (const std::optional<OutputJudge>& output : outputs_) {
     if (!output) continue;
     result_.skipped += output->skipped_;

@@ -86,6 +86,8 @@ class OutputJudge {
   PoisonTest poison_;
   Moments moments_;
   std::int64_t skipped_ = 0;
+  /// Empty until an element is wrong.
+  std::vector<bool> is_wrong_;
 };
 
 /// The books of one call.
@@ -127,6 +129,9 @@ class Judge {
   Comparison finish() &&;
 
  private:
+  [[nodiscard]] WrongInputs wrong_inputs() const;
+
+  const Call& call_;
   const Criteria& criteria_;
   Comparison result_;
   std::vector<std::optional<OutputJudge>> outputs_;

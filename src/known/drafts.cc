@@ -9,6 +9,7 @@
 #include <sstream>
 #include <utility>
 
+#include "explain/element_coverage.h"
 #include "known/rules.h"
 #include "support/text.h"
 
@@ -96,13 +97,13 @@ std::string draft_rules(const FailuresByMeasure& all, const Condition& when,
 }
 
 // A condition that held for operators with no failure would hide their future ones.
-Condition narrowed(const Cause& cause) {
-  if (std::ranges::count(cause.condition.facts(), Fact{"", "op"}) > 0) return cause.condition;
+Condition narrowed(const Cause& cause, bool has_range) {
+  std::vector<Term> terms = cause.condition.terms();
+  if (!has_range) std::erase_if(terms, [](const Term& term) { return term.fact.is_of_element(); });
+  if (std::ranges::count(terms, Fact{"", "op"}, &Term::fact) > 0) return Condition::all_of(terms);
   Term operators{{"", "op"}};
   for (const auto& [name, count] : cause.operators) operators.values.push_back({name});
-  std::vector<Term> terms{operators};
-  if (cause.condition.form == Condition::Form::term) terms.push_back(cause.condition.term);
-  for (const Condition& part : cause.condition.parts) terms.push_back(part.term);
+  terms.insert(terms.begin(), operators);
   return Condition::all_of(terms);
 }
 
@@ -113,8 +114,10 @@ class CauseDraft {
 
   void add(std::int64_t position, const Result& result) {
     if (!std::ranges::binary_search(cause_->positions, position)) return;
-    for (const Comparison& fault : faults_of(result.verdict))
-      failures_[measure_of(fault)].add(fault);
+    for (const Comparison& fault : faults_of(result.verdict)) {
+      const bool has_range = cause_->range && has_wrong_elements(fault.kind.value_or(Kind::error));
+      (has_range ? in_range_ : failures_)[measure_of(fault)].add(fault);
+    }
     if (cause_->fit != Fit::none || cause_->count() > kMostCasesListed) return;
     const Term is_case{{"", "case"}, Relation::equal, {{result.line}}};
     listing_ += '\n' + draft_rules(std::exchange(failures_, {}), Condition::all_of({is_case}), "");
@@ -132,12 +135,16 @@ class CauseDraft {
     const std::string advice = fmt::format(
         "# sometimes = true  # or narrow it: {} cases that match pass, and would be `fixed`\n",
         cause.matching.passed);
-    return head + draft_rules(failures_, narrowed(cause), cause.fit == Fit::partial ? advice : "");
+    const std::string ranged = draft_rules(in_range_, narrowed(cause, true), "");
+    return head + ranged + (ranged.empty() || failures_.empty() ? "" : "\n") +
+           draft_rules(failures_, narrowed(cause, false), cause.fit == Fit::partial ? advice : "");
   }
 
  private:
   const Cause* cause_;
   FailuresByMeasure failures_;
+  /// Those whose wrong elements lie in the range of values that the cause names.
+  FailuresByMeasure in_range_;
   std::string listing_;
 };
 

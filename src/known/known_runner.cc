@@ -8,6 +8,8 @@
 #include <map>
 #include <utility>
 
+#include "explain/element_coverage.h"
+
 namespace opsweep {
 namespace {
 
@@ -95,7 +97,9 @@ void KnownRunner::apply(const std::string& line, Verdict& verdict) {
   if (entries_.empty() || (!has_passed && verdict.status != Status::fail)) return;
   operators_.emplace(operator_of(line));
   const std::vector<Entry*> matches = matching(line, false);
-  has_passed ? apply_to_pass(matches, verdict) : apply_to_failure(matches, verdict);
+  if (matches.empty()) return;
+  has_passed ? apply_to_pass(matches, verdict)
+             : apply_to_failure(matches, CaseFacts(line, registry_), verdict);
 }
 
 void KnownRunner::apply_to_pass(const std::vector<Entry*>& matches, Verdict& verdict) {
@@ -110,20 +114,30 @@ void KnownRunner::apply_to_pass(const std::vector<Entry*>& matches, Verdict& ver
   }
 }
 
-void KnownRunner::apply_to_failure(const std::vector<Entry*>& matches, Verdict& verdict) {
+void KnownRunner::apply_to_failure(const std::vector<Entry*>& matches, const CaseFacts& facts,
+                                   Verdict& verdict) {
   const std::vector<Comparison> faults = faults_of(verdict);
-  const auto covers = [](const Entry* entry, const Comparison& fault) {
-    return std::ranges::count(entry->rule.kinds, fault.kind) > 0 &&
-           !entry->rule.limits.excess_of(fault);
-  };
+  // Rules with ranges may each cover a part of the wrong elements.
   const auto uncovered = std::ranges::find_if(faults, [&](const Comparison& fault) {
-    return std::ranges::none_of(matches, [&](const Entry* entry) { return covers(entry, fault); });
+    Condition any{Condition::Form::any};
+    for (const Entry* entry : matches) {
+      const KnownRule& rule = entry->rule;
+      if (std::ranges::count(rule.kinds, fault.kind) > 0 && !rule.limits.excess_of(fault))
+        any.parts.push_back(rule.when);
+    }
+    return coverage_of(any, facts, fault) != Coverage::all;
   });
   for (Entry* entry : matches) {
     const KnownRule& rule = entry->rule;
     const auto listed = std::ranges::find_first_of(faults, rule.kinds, {}, &Comparison::kind);
     if (listed == faults.end()) {
       ++entry->other_kind;
+      continue;
+    }
+    const Coverage coverage = coverage_of(rule.when, facts, *listed);
+    if (coverage == Coverage::none && uncovered == faults.end()) continue;
+    if (coverage != Coverage::all && uncovered != faults.end()) {
+      ++entry->too_far["outside its range of values"];
     } else if (std::optional<std::string> excess = rule.limits.excess_of(*listed)) {
       ++entry->too_far[*excess];
     } else if (uncovered != faults.end()) {

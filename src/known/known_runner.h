@@ -65,7 +65,8 @@ class KnownRunner final : public Runner {
   std::optional<Verdict> skip(const std::string& line);
   void apply(const std::string& line, Verdict& verdict);
   static void apply_to_pass(const std::vector<Entry*>& matches, Verdict& verdict);
-  static void apply_to_failure(const std::vector<Entry*>& matches, Verdict& verdict);
+  static void apply_to_failure(const std::vector<Entry*>& matches, const CaseFacts& facts,
+                               Verdict& verdict);
   static RuleReport report_on(const Entry& entry);
 
   std::unique_ptr<Runner> runner_;

@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "explain/element_coverage.h"
 #include "plan/bundled.h"
 #include "plan/toml_file.h"
 #include "support/text.h"
@@ -190,7 +191,18 @@ class RulesReader {
     if (rule.skips && rule.sometimes) {
       fail(table, "a skipped case does not run, so sometimes cannot apply");
     }
+    if (rule.when.names_elements()) check_range(table, rule);
+    // A case that passes may hold no value in the range.
+    rule.sometimes |= rule.when.names_elements();
     return rule;
+  }
+
+  void check_range(const toml::node& table, const KnownRule& rule) const {
+    if (rule.skips) fail(table, "a case is skipped whole, so when cannot name an input's values");
+    if (std::ranges::any_of(rule.kinds, has_wrong_elements)) return;
+    fail(table, fmt::format("a failure of the kind {} has no wrong elements, so when cannot name "
+                            "an input's values",
+                            to_string(rule.kinds[0])));
   }
 
   std::string path_;

@@ -49,8 +49,23 @@ std::string counts_of(const Cause& cause) {
   if (others_failed + others_passed > 0) {
     text += fmt::format(", and {} of the other {}", others_failed, others_failed + others_passed);
   }
+  if (cause.overlap > 0)
+    text += fmt::format(". Besides these, {} that match have another cause", cause.overlap);
   if (cause.fit == Fit::tentative) return text + ". With so few cases, this may be chance.";
   return text + (passed > failed ? ". This is only part of the trigger." : ".");
+}
+
+std::string standing_of(const Cause& cause) {
+  const auto [failed, passed] = cause.matching_experiments;
+  if (failed + passed + cause.control_experiments == 0)
+    return "It only fits: no experiment has tested it.";
+  std::string text = fmt::format("{} of {} experiments that match fail", failed, failed + passed);
+  if (cause.control_experiments > 0)
+    text += fmt::format(", and {} that do not match pass", cause.control_experiments);
+  return fmt::format(
+      fmt::runtime(cause.is_confirmed ? "Confirmed: {}."
+                                      : "It only fits: {}, which does not settle it."),
+      text);
 }
 
 std::string sentence_of(const Clue& clue, std::int64_t cases) {
@@ -95,6 +110,7 @@ std::string headline(const Cause& cause) {
 std::vector<std::string> remarks(const Cause& cause) {
   std::vector<std::string> lines{counts_of(cause)};
   for (const Clue& clue : cause.clues) lines.push_back(sentence_of(clue, cause.count()));
+  if (cause.fit != Fit::none) lines.push_back(standing_of(cause));
   if (cause.operators.size() > 1 && !names_operator(cause)) {
     std::vector<std::string> names;
     names.reserve(cause.operators.size());

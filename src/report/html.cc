@@ -79,7 +79,7 @@ class PageData {
       check_interrupt();
       const auto found = cause_at.find(position);
       const bool has_cause = found != cause_at.end();
-      const bool is_example = has_cause && causes[found->second].example == result.line;
+      const bool is_example = has_cause && causes[found->second].example_position == position;
       if (is_example) examples[found->second] = cases_;
       const std::int64_t cause =
           has_cause ? earlier_causes_ + static_cast<std::int64_t>(found->second) : -1;

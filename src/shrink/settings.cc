@@ -74,16 +74,6 @@ CaseLine without_dimension(const Case& subject, DimId dim, bool merges) {
   return line;
 }
 
-// Whether less of it is simpler, whatever its default is.
-bool holds_sizes(const Key& key) {
-  using enum AttributeType;
-  if (key.attribute != nullptr)
-    return std::ranges::count(std::array{size, sizes, mesh}, key.attribute->type) > 0;
-  constexpr std::array<std::string_view, 6> kKeys{"grid",   "banks",   "shard_shape",
-                                                  "offset", "warmups", "repeat"};
-  return key.sort >= Key::Sort::whole_case && std::ranges::count(kKeys, bare_key(key.name)) > 0;
-}
-
 void add_smaller_sizes(const CaseLine& line, const std::string& key, Candidates& candidates) {
   const std::string value = value_of(line, key);
   if (std::isdigit(static_cast<unsigned char>(value[0])) == 0) return;
@@ -182,6 +172,23 @@ CaseLine with_extent(const Case& subject, DimId dim, std::int64_t extent) {
       if (input.axes[d] == dim && input.shape[d] == before) input.shape[d] = extent;
     }
   });
+}
+
+CaseLine with_leading_dimension(const Case& subject, std::int64_t extent) {
+  const std::size_t rank =
+      subject.problem.inputs[subject.op->signature().lead()].value().shape.size();
+  return with_shapes(subject, subject.problem.dims, [&](OperandSpec& input) {
+    if (input.shape.size() == rank) input.shape.insert(input.shape.begin(), extent);
+  });
+}
+
+bool holds_sizes(const Key& key) {
+  using enum AttributeType;
+  if (key.attribute != nullptr)
+    return std::ranges::count(std::array{size, sizes, mesh}, key.attribute->type) > 0;
+  constexpr std::array<std::string_view, 6> kKeys{"grid",   "banks",   "shard_shape",
+                                                  "offset", "warmups", "repeat"};
+  return key.sort >= Key::Sort::whole_case && std::ranges::count(kKeys, bare_key(key.name)) > 0;
 }
 
 Candidates shorter_dimension(const Case& subject, DimId dim) {

@@ -33,6 +33,12 @@ bool is_free(const Problem& problem, DimId dim);
 /// With another extent of one dimension, in every input that has it in full.
 CaseLine with_extent(const Case& subject, DimId dim, std::int64_t extent);
 
+/// With a new first dimension, in every input that has all the others.
+CaseLine with_leading_dimension(const Case& subject, std::int64_t extent);
+
+/// Whether less of it is simpler, whatever its default is.
+bool holds_sizes(const Key& key);
+
 /// The one call of an exhaustive case that its verdict names.
 Candidates failing_slice(const Case& subject, const Verdict& verdict);
 Candidates fewer_dimensions(const Case& subject);

@@ -63,7 +63,7 @@ class Search {
 
   Verdict run(const std::string& text) {
     ++runs_;
-    return run_one_case(*runner_, text, {options_.profile});
+    return run_one_job(*runner_, {.line = text}, {options_.profile});
   }
 
   [[nodiscard]] bool is_spent() const {
@@ -180,11 +180,11 @@ Shrunk shrink_case(const std::string& line, const Registry& operators,
   return shrinking::Search(parse_case(line, operators), start_runner, options).finish();
 }
 
-Verdict run_one_case(Runner& runner, const std::string& line, const CaseOptions& options) {
-  std::optional<Job> job = Job{.line = line};
+Verdict run_one_job(Runner& runner, Job job, const CaseOptions& options) {
+  std::optional<Job> waiting = std::move(job);
   Verdict result;
   runner.run(
-      options, [&] { return std::exchange(job, std::nullopt); },
+      options, [&] { return std::exchange(waiting, std::nullopt); },
       [&](const Job& /*job*/, Verdict verdict) { result = std::move(verdict); });
   return result;
 }

@@ -33,6 +33,6 @@ using RunnerFactory = std::function<std::unique_ptr<Runner>()>;
 Shrunk shrink_case(const std::string& line, const Registry& operators,
                    const RunnerFactory& start_runner, const ShrinkOptions& options);
 
-Verdict run_one_case(Runner& runner, const std::string& line, const CaseOptions& options);
+Verdict run_one_job(Runner& runner, Job job, const CaseOptions& options);
 
 }  // namespace opsweep

@@ -205,6 +205,17 @@ Candidates pinned_to_worst(const Case& subject, const Verdict& verdict) {
   return {pinned};
 }
 
+CaseLine with_values(const Case& subject, const std::string& input,
+                     std::span<const double> values) {
+  Values literals;
+  for (const std::optional<Operand>& operand : subject.inputs) {
+    if (!operand || operand->name != input) continue;
+    for (const double value : values)
+      literals.emplace_back(shortest(value, operand->geometry.dtype()));
+  }
+  return with_literals(line_of(subject), input, literals);
+}
+
 Candidates neutral_parameter(const Case& subject, const std::string& input) {
   const CaseLine line = line_of(subject);
   const std::vector<Input>& inputs = subject.op->signature().inputs;

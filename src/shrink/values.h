@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string>
 
 #include "execute/verdict.h"
@@ -11,6 +12,9 @@ namespace opsweep::shrinking {
 
 /// Every element has the inputs of the verdict's worst one, if that shows them all.
 Candidates pinned_to_worst(const Case& subject, const Verdict& verdict);
+
+/// With these values of one input, which must have a floating type that holds them.
+CaseLine with_values(const Case& subject, const std::string& input, std::span<const double> values);
 
 /// One for the operator's first parameter, which scales, and zero or else one for the others.
 Candidates neutral_parameter(const Case& subject, const std::string& input);

@@ -109,6 +109,7 @@ std::int64_t copy_part(const std::vector<StoredPart>& copies, Store& target, std
     const auto source = copy.is_in_target ? nullptr : std::make_unique<Store>(copy.file, false);
     const Store& holder = source ? *source : target;
     target.add_loaded_files(run, holder.loaded_files(copy.run.id));
+    target.add_experiments(run, holder.experiments(copy.run.id));
     holder.for_each_result(copy.run.id, [&](std::int64_t at, const Result& result) {
       const std::string ours = outcome(result.verdict);
       const auto [entry, is_new] = outcomes.try_emplace(at, ours, &copy);

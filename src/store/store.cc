@@ -54,6 +54,12 @@ constexpr const char* kLaterTables = R"(
     run INTEGER PRIMARY KEY REFERENCES runs (id),
     definitions TEXT NOT NULL
   );
+  CREATE TABLE IF NOT EXISTS experiments (
+    run INTEGER NOT NULL REFERENCES runs (id),
+    line TEXT NOT NULL,
+    verdict TEXT NOT NULL,
+    UNIQUE (run, line)
+  );
 )";
 
 constexpr const char* kSelectRuns = R"(
@@ -69,6 +75,17 @@ RunRecord read_run(const sqlite::Statement& row) {
           row.text(4),     row.text(5),     row.text(6),     row.text(7),
           row.text(8),     row.integer(9),  row.text(10),    {row.integer(11), row.integer(12)},
           row.integer(13), row.integer(14), row.integer(15), row.integer(16)};
+}
+
+// From a row of a number, a line and a verdict.
+Result read_result(const sqlite::Statement& row, const std::string& path, std::string_view what,
+                   std::int64_t run) {
+  try {
+    return {row.text(1), verdict_from_json(nlohmann::ordered_json::parse(row.text(2)))};
+  } catch (const std::exception& error) {
+    throw Error(fmt::format("{}: {} {} of run {} is damaged: {}", path, what, row.integer(0), run,
+                            error.what()));
+  }
 }
 
 bool is_blank(const sqlite::Connection& connection) {
@@ -194,6 +211,7 @@ std::int64_t Store::drop_if_repeated(std::int64_t run) {
   connection_.prepare("DELETE FROM results WHERE run = ?").with(run).step();
   connection_.prepare("DELETE FROM loaded_files WHERE run = ?").with(run).step();
   connection_.prepare("DELETE FROM operators WHERE run = ?").with(run).step();
+  drop_experiments(run);
   connection_.prepare("DELETE FROM runs WHERE id = ?").with(run).step();
   return earlier;
 }
@@ -218,6 +236,29 @@ void Store::replace_result(std::int64_t run, std::int64_t position,
   if (result) add_result(run, position, *result);
 }
 
+void Store::add_experiments(std::int64_t run, const std::vector<Result>& results) {
+  connection_.execute(kLaterTables);
+  sqlite::Statement insert =
+      connection_.prepare("INSERT INTO experiments VALUES (?, ?, ?) ON CONFLICT DO NOTHING");
+  for (const Result& result : results)
+    insert.with(run, result.line, json_line(to_json(result.verdict))).step();
+}
+
+void Store::drop_experiments(std::int64_t run) {
+  if (has_table("experiments"))
+    connection_.prepare("DELETE FROM experiments WHERE run = ?").with(run).step();
+}
+
+std::vector<Result> Store::experiments(std::int64_t run) const {
+  std::vector<Result> results;
+  if (!has_table("experiments")) return results;
+  sqlite::Statement query = connection_.prepare(
+      "SELECT rowid, line, verdict FROM experiments WHERE run = ? ORDER BY rowid");
+  for (query.with(run); query.step();)
+    results.push_back(read_result(query, connection_.path(), "experiment", run));
+  return results;
+}
+
 void Store::write_together(const std::function<void()>& action) {
   connection_.execute("BEGIN IMMEDIATE");
   try {
@@ -239,13 +280,7 @@ void Store::for_each_result(std::int64_t run,
     std::vector<std::pair<std::int64_t, Result>> page;
     for (query.with(run, last); query.step();) {
       last = query.integer(0);
-      Result& result = page.emplace_back(last, Result{query.text(1)}).second;
-      try {
-        result.verdict = verdict_from_json(nlohmann::ordered_json::parse(query.text(2)));
-      } catch (const std::exception& error) {
-        throw Error(fmt::format("{}: result {} of run {} is damaged: {}", connection_.path(), last,
-                                run, error.what()));
-      }
+      page.emplace_back(last, read_result(query, connection_.path(), "result", run));
     }
     if (page.empty()) return;
     for (const auto& [position, result] : page) visit(position, result);

@@ -72,6 +72,13 @@ class Store {
   void add_result(std::int64_t run, std::int64_t position, const Result& result);
   /// Stores another verdict for a case that has one, or drops its result if there is none.
   void replace_result(std::int64_t run, std::int64_t position, const std::optional<Result>& result);
+
+  /// Experiments test the causes of a run's failures, and are none of its results. Of two with the
+  /// same line, the first stays.
+  void add_experiments(std::int64_t run, const std::vector<Result>& results);
+  void drop_experiments(std::int64_t run);
+  [[nodiscard]] std::vector<Result> experiments(std::int64_t run) const;
+
   /// Keeps all that the action writes, or none of it if it throws. Outside it, each statement is a
   /// commit of its own, which waits for the disk.
   void write_together(const std::function<void()>& action);

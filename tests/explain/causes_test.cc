@@ -31,6 +31,13 @@ Lines planned_lines(const PlanRequest& request) {
   return lines;
 }
 
+Lines lengths_up_to(int most) {
+  Lines lines;
+  for (int n = 1; n <= most; ++n)
+    lines.push_back(parse_case(fmt::format("floor_bw shape={}", n)).line);
+  return lines;
+}
+
 const Lines& gradient_lines() {
   static const Lines lines = planned_lines({.targets = {"elu_bw", "floor_bw"}});
   return lines;
@@ -114,9 +121,7 @@ TEST(Causes, CountBothSidesAndGiveASmallExample) {
 }
 
 TEST(Causes, FindALimitAmongManySizes) {
-  Lines lines;
-  for (int n = 1; n <= 700; ++n)
-    lines.push_back(parse_case(fmt::format("floor_bw shape={}", n)).line);
+  const Lines lines = lengths_up_to(700);
   EXPECT_THAT(whens_of(causes_of_triggers(lines, {{"elements > 433"}})),
               testing::ElementsAre("elements >= 434"));
   EXPECT_THAT(whens_of(causes_of_triggers(lines, {{"elements > 256"}})),
@@ -167,9 +172,7 @@ TEST(Causes, StandOutFromRandomFailures) {
 }
 
 TEST(Causes, LeaveOutKnownFailuresAndSumUpEvidence) {
-  Lines lines;
-  for (int n = 1; n <= 40; ++n)
-    lines.push_back(parse_case(fmt::format("floor_bw shape={}", n)).line);
+  const Lines lines = lengths_up_to(40);
   int n = 0;
   const std::vector<Cause> causes = causes_among(lines, [&](const std::string& /*line*/) {
     if (++n <= 20) return n <= 4 ? Verdict::of(Status::known, "a rule") : passed();
@@ -185,7 +188,44 @@ TEST(Causes, LeaveOutKnownFailuresAndSumUpEvidence) {
   EXPECT_THAT(remarks(causes[0]),
               testing::ElementsAre("20 of the 20 cases that match fail, and 0 of the other 16.",
                                    "In every case, it is doubled (2).",
-                                   "In 15 of 20 cases, the tail is wrong."));
+                                   "In 15 of 20 cases, the tail is wrong.",
+                                   "It only fits: no experiment has tested it."));
+}
+
+TEST(Causes, OfferAHypothesisOnlyForWhatIsLeftUnexplained) {
+  int n = 0;
+  const auto hypothesis = [](const char* claim) {
+    return Finding{.topic = Topic::hypothesis, .claim = claim};
+  };
+  const std::vector<Cause> causes =
+      causes_among(lengths_up_to(20), [&](const std::string& /*line*/) {
+        Evidence evidence{{hypothesis(++n <= 12 ? "leading" : "for the rest")}};
+        if (n <= 10) evidence.findings.push_back(hypothesis("nothing new"));
+        Verdict verdict = Verdict::failure(Kind::value, "planted");
+        verdict.evidence = std::make_shared<Evidence>(evidence);
+        return verdict;
+      });
+  EXPECT_THAT(causes.at(0).clues,
+              testing::ElementsAre(testing::Field(&Clue::claim, "leading"),
+                                   testing::Field(&Clue::claim, "for the rest")));
+}
+
+TEST(Causes, HaveCountsThatAgree) {
+  const std::vector<Cause> causes = causes_of_triggers(
+      lengths_up_to(200), {{"elements % 8 = 0", Kind::crash}, {"elements > 128"}});
+  ASSERT_THAT(whens_of(causes), testing::ElementsAre("elements >= 129", "elements % 8 = 0"));
+  EXPECT_THAT(headline(causes[0]), testing::StartsWith("63 failures"));
+  EXPECT_EQ(remarks(causes[0]).at(0),
+            "63 of the 63 cases that match fail, and 16 of the other 128. Besides these, 9 that "
+            "match have another cause.");
+}
+
+TEST(Causes, HaveAPlainExampleBeforeASmallOne) {
+  const Lines lines = planned_lines(
+      {.targets = {"floor_bw shape=1x1x1x2x1x1x1x1", "floor_bw shape=3 strides=stepped offset=1",
+                   "floor_bw shape=33x65", "floor_bw shape=2000x2000"}});
+  EXPECT_EQ(causes_of_triggers(lines, {{"always"}}).at(0).example,
+            "floor_bw shape=33x65 dtype=f32 input=uniform");
 }
 
 }  // namespace

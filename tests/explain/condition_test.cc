@@ -81,6 +81,19 @@ TEST(Condition, IsReadAsPeopleTypeIt) {
   }
 }
 
+TEST(Condition, NamesTheValuesOfAnInput) {
+  const std::string clean = "x >= 60 or abs(grad) < 0.001 or b.value in {nan, -inf} or x = 0";
+  for (const char* typed :
+       {clean.c_str(), "X.value>=6e1 or ABS ( grad )<1e-3 or b.value in (NaN,-Inf) or x==0"}) {
+    EXPECT_EQ(parse_condition(typed).to_string(), clean);
+  }
+  // These have always been the scalars that stand for an input.
+  for (const char* scalar : {"b >= 60", "weight < 0.3", "scale < 1e-6", "mean > 0"})
+    EXPECT_FALSE(parse_condition(scalar).names_elements()) << scalar;
+  EXPECT_TRUE(holds_for("x >= 60 and not x >= 70", "exp"));
+  EXPECT_FALSE(holds_for("x >= 60 and dtype = f16", "exp"));
+}
+
 TEST(Condition, NamesTheMistakeAndItsColumn) {
   const std::vector<std::pair<std::string, std::string>> table{
       {"", "column 1: expected a fact such as dtype, but the condition ends"},
@@ -98,6 +111,11 @@ TEST(Condition, NamesTheMistakeAndItsColumn) {
       {"rank = 2 width = 3", "expected 'and', 'or' or the end, but found 'width'"},
       {"(rank = 2", "expected 'and', 'or' or ')'"},
       {"rank in {2, 3", "expected ',' or '}'"},
+      {"abs(z) < 1", "column 5: unknown input 'z'"},
+      {"abs(x < 1", "expected ')'"},
+      {"dx.value < 1", "unknown input 'dx'"},
+      {"x % 2 = 0", "have no remainder"},
+      {"x > width", "'width' is not a number"},
       {"rank in {}", "expected a value"},
       {"input = 'a", "the quote is not closed"},
       {"layout = nhwc", "write this as strides = channels_last"},

@@ -6,8 +6,10 @@
 #include <utility>
 
 #include "known/known_runner.h"
+#include "shrink/shrink.h"
 #include "testing/built_in.h"
 #include "testing/errors.h"
+#include "testing/meddling_backend.h"
 
 namespace opsweep {
 namespace {
@@ -140,6 +142,63 @@ TEST(KnownFailures, LimitTheErrorsOfTheWrongElements) {
   }
 }
 
+// Every result of the case is wrong, unless it should be zero.
+Verdict all_wrong(const std::string& line) {
+  const auto spoil = [](const Call& call) {
+    std::vector<float> values = call.outputs[0]->values();
+    for (float& value : values) value = std::isfinite(value) ? value / 2 : 1;
+    call.outputs[0]->write(0, values);
+  };
+  const Abilities takes{.broadcasts = true};
+  const auto runner =
+      run_in_process(std::make_unique<test::MeddlingBackend>(spoil, takes), built_in());
+  return verdict_from_json(to_json(run_one_job(*runner, {.line = parse_case(line).line}, {})));
+}
+
+TEST(KnownFailures, ExcuseOnlyTheElementsInARange) {
+  const std::vector<std::tuple<std::string, std::vector<std::string>, bool>> table{
+      {"neg shape=9 input=[60,0,88]", {"x >= 60"}, true},
+      {"neg shape=9 input=[60,0,88]", {"x > 60"}, false},
+      {"neg shape=9 input=[60,3,88]", {"x >= 60"}, false},
+      {"neg shape=9 input=[60,nan,88]", {"x >= 60"}, false},
+      {"neg shape=9 input=[60,nan,88]", {"x >= 60 or x = nan"}, true},
+      {"neg shape=9 input=[60,-3,88]", {"x >= 60", "x < 0"}, true},
+      {"neg shape=9 input=[60,-3,88]", {"x >= 60", "x < 0 and dtype = f16"}, false},
+      {"neg shape=9 input=[1e-4,-1e-9,0]", {"abs(x) < 0.001"}, true},
+      {"neg shape=9 input=[1e-4,-2,0]", {"abs(x) < 0.001"}, false},
+      {"neg shape=999 low=1 high=9", {"x < 4", "x >= 4"}, true},
+      {"neg shape=999 low=1 high=9", {"x < 4", "x >= 4.1"}, false},
+      {"neg shape=999 low=1 high=9", {"not (x >= 4 and x < 4.1)"}, false},
+      {"mul shape=3x2 a.input=[1,0,2,0,3,0] b.shape=2 b.input=[5,7]", {"b.value = 5"}, true},
+      {"mul shape=3x2 a.input=[1,0,2,0,3,1] b.shape=2 b.input=[5,7]", {"b.value = 5"}, false},
+      {"mul shape=2 a.input=1 b.input=5", {"b = 5"}, false},
+      {"mul shape=2 a.input=1 b=5", {"b = 5"}, true},
+      {"mul shape=2 a.input=1 b=5", {"not b.value = 4"}, false},
+      // Its calls count together.
+      {"neg shape=4096 dtype=bf16 input=exhaustive", {"x != 1"}, false},
+      {"neg shape=4096 dtype=bf16 input=exhaustive", {"x != 0"}, true}};
+  for (const auto& [line, whens, is_known] : table) {
+    std::string rules = "backend = 'mine'\n";
+    for (const std::string& when : whens)
+      rules += "[[rule]]\nkind = ['value', 'special']\nreason = 'x'\nwhen = '" + when + "'\n";
+    EXPECT_EQ((Ruling{rules, all_wrong(line), line}.outcome().first.status),
+              is_known ? Status::known : Status::fail)
+        << line << '\n'
+        << rules;
+  }
+}
+
+TEST(KnownFailures, WithARangeNeedTheValuesAndCallNothingFixed) {
+  const std::string rule =
+      "[[rule]]\nbackend = 'mine'\nwhen = 'x >= 60'\nkind = ['range', 'bias']\nreason = 'x'\n";
+  for (const Kind kind : {Kind::range, Kind::bias}) {
+    const auto [verdict, report] = Ruling{rule, failure_by(kind)}.outcome();
+    EXPECT_EQ(verdict.status, Status::fail);
+    EXPECT_THAT(report, testing::HasSubstr("1 failed outside its range of values"));
+  }
+  EXPECT_EQ((Ruling{rule, pass_of(1)}.outcome().first.status), Status::pass);
+}
+
 TEST(KnownFailures, NameABackendByItsNameOrItsFile) {
   const std::map<std::string, bool> table{
       {"mine", true}, {"MINE:gpu", true},  {"libmine.so", true}, {"elsewhere/libmine.so:gpu", true},
@@ -198,6 +257,9 @@ TEST(KnownRules, NameTheMistakeAndItsLine) {
       {rule + "skip = true\nmax_error = 2", "a skipped case does not run"},
       {std::string(kHalfRule) + "kind = 'crash'\nmax_error = 2", "has no error to hold"},
       {"[rule]\nwhen = 'always'", "each rule starts with a line [[rule]]"},
+      {"[[rule]]\nbackend = 'a'\nwhen = 'x > 1'\nskip = true\nreason = 'x'", "skipped whole"},
+      {"[[rule]]\nbackend = 'a'\nwhen = 'x > 1'\nkind = 'crash'\nreason = 'x'",
+       "no wrong elements"},
       {"format = 2", "reads format 1"},
       {"when = ", "k.toml:1: "},
   };

@@ -239,7 +239,8 @@ INSTANTIATE_TEST_SUITE_P(Runners, AddedOperator,
 using WorkerWithoutTheOperator = AddedOperator;
 
 TEST_F(WorkerWithoutTheOperator, StopsTheRun) {
-  EXPECT_ERROR(Error, run_one_case(*workers(1, kForgetfulWorkerFlag), "gather_matmul K=1", {}),
+  EXPECT_ERROR(Error,
+               run_one_job(*workers(1, kForgetfulWorkerFlag), {.line = "gather_matmul K=1"}, {}),
                "has the signature of gather_matmul, but cannot run its cases");
 }
 

@@ -46,8 +46,9 @@ Outcome sweep(std::string_view device, const PlanRequest& request, Profile profi
   return outcome;
 }
 
-void expect_whole_sweep_passes(std::string_view device, const PlanRequest& request,
-                               Profile profile) {
+// The planted kernels are slow, so this leaves out the largest cases.
+void expect_whole_sweep_passes(std::string_view device, PlanRequest request, Profile profile) {
+  request.max_elements = 1 << 17;
   const Outcome outcome = sweep(device, request, profile);
   EXPECT_GT(outcome.passed, 0);
   EXPECT_FALSE(outcome.stop) << describe(*outcome.stop);

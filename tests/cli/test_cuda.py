@@ -45,6 +45,22 @@ def test_indices_and_reductions_pass_a_share_of_the_default_sweeps(opsweep, argu
     assert set(Counter(each["status"] for each in sweep(opsweep, CUDA, *arguments))) == {"pass"}
 
 
+@pytest.mark.parametrize("strides", ["contiguous", "past_2g", "past_4g"])
+def test_every_family_passes_in_place_and_at_far_strides(opsweep, strides):
+    cases = {
+        "mul_bw shape=5x300 dtype=bf16": "da.alias=grad",
+        "batch_norm_train shape=5x3x40 running=yes": "y.alias=x new_running_var.alias=running_var",
+        "batch_norm_bw shape=40x8": "dx.alias=grad",
+        "eigh shape=9x3x3": "v.alias=a",
+        "eigh shape=5x20x20": "v.alias=a",
+        "eigh shape=70x70": "v.alias=a",
+        "all_reduce shape=5x33 mesh=3": "y.alias=x",
+        "broadcast shape=5x33 mesh=3 root=1": "y.alias=x",
+    }
+    lines = [f"{case} strides={strides} {alias}" for case in cases for alias in ("", cases[case])]
+    assert passes_by_operator(sweep(opsweep, CUDA, *lines)).total() == len(lines)
+
+
 def test_nccl_takes_the_meshes_for_which_there_are_gpus(opsweep, monkeypatch):
     monkeypatch.setenv("OPSWEEP_EMULATED_GPUS", "4")
     results = sweep(opsweep, NCCL, *COLLECTIVES, "--part", "1/7")

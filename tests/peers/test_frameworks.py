@@ -157,7 +157,9 @@ def test_a_wide_gradient_is_not_narrowed_on_its_way_in(backend):
     assert (result.status, "wider than the forward" in result.reason) == ("unsupported", True)
 
 
-@pytest.mark.parametrize("case", ["where cond.dtype=f32", "lerp b.dtype=f16"])
+@pytest.mark.parametrize(
+    "case", ["where cond.dtype=f32", "where dtype=f16 b.dtype=f32 y.alias=a", "lerp b.dtype=f16"]
+)
 def test_what_pytorch_refuses_is_not_converted(case):
     assert opsweep.check(f"{case} shape=3", "torch", isolate=False).status == "unsupported"
 

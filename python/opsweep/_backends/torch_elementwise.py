@@ -72,6 +72,8 @@ def _inputs(name: str, request: Request) -> list[Any]:
     named = request.inputs
     if any(e.is_condition and named[e.name].dtype != torch.bool for e in request.signature.inputs):
         raise NotImplementedError("PyTorch's conditions are bool")
+    if name == "where" and request.out and len(_floating_dtypes([named["a"], named["b"]])) > 1:
+        raise NotImplementedError("torch.where writes to out only in the type of both operands")
     if name == "lerp":
         # A weight without dimensions counts as a scalar.
         weights = [named["weight"]] if getattr(named["weight"], "ndim", 0) else []

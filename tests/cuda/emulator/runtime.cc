@@ -50,19 +50,22 @@ void protect(int access) {
 
 cudaError_t allocate(void** data, std::size_t bytes) {
   constexpr std::int64_t kAlignment = 256;
+  // Only sparse operands take more, and their holes must take none of the host's memory.
+  constexpr std::size_t kMostPoisonedBytes = 1 << 30;
   if (reason_for_loss != nullptr) return health();
-  if (std::cmp_greater(bytes, setting("OPSWEEP_EMULATED_BYTES", 1LL << 34))) {
+  if (std::cmp_greater(bytes, setting("OPSWEEP_EMULATED_BYTES", 1LL << 42))) {
     return report(cudaErrorMemoryAllocation);
   }
   const std::size_t page = getpagesize();
   const std::size_t page_bytes = round_up(bytes, page);
-  void* const mapping =
-      mmap(nullptr, page_bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* const mapping = mmap(nullptr, page_bytes + 2 * page, PROT_NONE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping == MAP_FAILED) return report(cudaErrorMemoryAllocation);
   std::byte* const pages = static_cast<std::byte*>(mapping) + page;
   std::byte* const first = pages + page_bytes - round_up(bytes, kAlignment);
   allocations[first] = {bytes, pages, page_bytes};
   *data = first;
+  if (bytes > kMostPoisonedBytes) return cudaSuccess;
   return on_device([&] { std::memset(pages, 0xFF, page_bytes); });
 }
 

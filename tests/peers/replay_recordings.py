@@ -32,7 +32,9 @@ for op in operators:
     }
     namespace = {}
     exec("\n".join(dialect.imports("F.")), namespace)
-    namespace |= {k: eval(dialect.array(v.tolist(), "f32"), namespace) for k, v in arrays.items()}
+    for each in signature.inputs:
+        dtype = "bool" if each.is_condition else "f32"
+        namespace[each.name] = eval(dialect.array(arrays[each.name].tolist(), dtype), namespace)
 
     def split(values, inputs=signature.inputs):
         optional = {each.name: values[each.name] for each in inputs if each.option}

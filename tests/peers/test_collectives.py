@@ -93,30 +93,24 @@ def test_the_native_results_are_the_peers(direct, peer):
         np.testing.assert_array_equal(NATIVE[name](list(WHOLE)), y, err_msg=name, strict=True)
 
 
-def test_torch_passes_but_for_sums_of_bools(direct):
+def test_torch_passes_but_for_sums_of_bools_and_strides(direct):
     others = {
         "all_reduce mesh=4 dtype=bool": "value",
         "reduce_scatter mesh=4 dtype=bool": "value",
         "all_gather mesh=4 dtype=i16": "unsupported",
         "all_gather mesh=4 dtype=bf16 input=bits": "pass",
+        "broadcast mesh=4 shape=4x6 strides=stepped": "value",
+        "all_reduce mesh=4 shape=4x6 strides=padded dtype=i32 y.alias=x": "overrun",
+        "reduce_scatter mesh=4 shape=8x6 strides=transposed": "value",
+        "all_reduce mesh=4 y.alias=x later_calls=1": "pass",
+        "all_gather mesh=4 strides=stepped": "pass",
+        "all_to_all mesh=4 shape=4x6 strides=stepped split_dim=0": "unsupported",
+        "collective_permute mesh=4 strides=stepped": "unsupported",
     }
     found = outcomes("torch", *EVERY_OPERATOR, *others)
     assert found == ["pass"] * len(EVERY_OPERATOR) + list(others.values())
     for name in ("sum", "reduce_scatter"):
         assert set(direct("torch")[name, "true"].flat) == {RANKS}
-
-
-def test_gloo_misreads_strides(direct):
-    cases = {
-        "broadcast strides=stepped": "value",
-        "all_reduce strides=padded dtype=i32 y.alias=x": "overrun",
-        "reduce_scatter strides=transposed": "value",
-        "all_reduce y.alias=x": "pass",
-        "all_gather strides=stepped": "pass",
-        "all_to_all strides=stepped split_dim=0": "unsupported",
-        "collective_permute strides=stepped": "unsupported",
-    }
-    assert outcomes("torch", *(f"{case} shape=4x6" for case in cases)) == list(cases.values())
     y = direct("torch")
     for name in STRIDED:
         assert (y[name, "strided"] != y[name.split()[1], "whole"]).any(), name

@@ -14,6 +14,7 @@
 #include "execute/saved_tensors.h"
 #include "inputs/fill.h"
 #include "judge/poison.h"
+#include "opsweep/error.h"
 #include "support/machine.h"
 
 namespace opsweep {

@@ -58,7 +58,7 @@ class CaseProbe {
   void run() && {
     failing_ = with_less_size(laboratory_, failing_);
     drop_needless_settings();
-    probe_sizes(laboratory_, failing_);
+    probe_sizes(laboratory_, failing_, terms_);
     vary_settings(true);
     probe_counts();
     for (const Term& term : terms_) probe_number(term);

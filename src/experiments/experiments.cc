@@ -18,7 +18,7 @@ constexpr std::size_t kLeadingCauses = 3;
 constexpr int kMostTurns = 8;
 
 void test_cause(Laboratory& laboratory, const Cause& cause) {
-  std::optional<Case> specimen = laboratory.take_up(cause.specimen);
+  std::optional<Case> specimen = laboratory.take_up(cause);
   if (!specimen) return;
   if (cause.range) specimen = probe_values(laboratory, *specimen, *cause.range);
   probe_case(laboratory, std::move(*specimen), cause);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "explain/element_coverage.h"
 #include "explain/grouping.h"
 #include "shrink/settings.h"
 #include "shrink/shrink.h"
@@ -22,7 +21,8 @@ constexpr double kCheapWork = 1 << 19;
 constexpr double kMostGrowth = 2.5;
 // Evidence takes several times as long as the case.
 constexpr double kMostWorkDiagnosed = 1 << 17;
-constexpr std::int64_t kClearlyWrong = 4;
+// The wrong elements that a case must promise, where they are scattered, for its pass to count.
+constexpr std::int64_t kLeastExpectedWrong = 8;
 constexpr int kOtherSeeds = 3;
 
 double work_in(const Case& subject) {
@@ -61,7 +61,8 @@ void Laboratory::check_time() const {
   if (Clock::now() >= deadline_) throw BudgetSpent();
 }
 
-std::optional<Case> Laboratory::take_up(const std::string& line) {
+std::optional<Case> Laboratory::take_up(const Cause& cause) {
+  const std::string& line = cause.specimen;
   in_hand_ = finder_.observations().at(seen_.at(line).value());
   // A few such cases would settle nothing.
   constexpr double kLeastRuns = 4;
@@ -72,6 +73,9 @@ std::optional<Case> Laboratory::take_up(const std::string& line) {
   std::optional<Case> subject = shrinking::valid_case(*op_, CaseLine::parse(line));
   if (!subject) return std::nullopt;
   most_work_ = std::max(kCheapWork, kMostGrowth * work_in(*subject));
+  const bool is_scattered =
+      !cause.range && !in_hand_.has_place && in_hand_.wrong >= kLeastExpectedWrong;
+  least_size_ = is_scattered ? largest_size(*subject) * kLeastExpectedWrong / in_hand_.wrong : 0;
   passing_.clear();
   failing_.clear();
   for (const Observation& seen : finder_.observations()) {
@@ -84,7 +88,8 @@ std::optional<Case> Laboratory::take_up(const std::string& line) {
 std::optional<Case> Laboratory::affordable(const CaseLine& line) const {
   check_time();
   std::optional<Case> subject = shrinking::valid_case(*op_, line);
-  return subject && work_in(*subject) <= most_work_ ? std::move(subject) : std::nullopt;
+  if (!subject || work_in(*subject) > most_work_) return std::nullopt;
+  return largest_size(*subject) < least_size_ ? std::nullopt : std::move(subject);
 }
 
 Verdict Laboratory::execute(const Case& subject) {
@@ -117,8 +122,7 @@ Trial Laboratory::trial_of(Case subject) const {
   } else if (is_wrong_number(kind) ? is_wrong_number(*seen.kind)
                                    : seen.kind == kind && seen.symptom == in_hand_.symptom) {
     trial.outcome = Outcome::fails;
-    trial.is_faint =
-        has_wrong_elements(*seen.kind) && seen.wrong < std::min(kClearlyWrong, in_hand_.wrong);
+    trial.is_faint = seen.is_faint() && seen.wrong < in_hand_.wrong;
   }
   return trial;
 }

@@ -45,15 +45,16 @@ class Laboratory {
   void start_clock();
   void check_time() const;
 
-  /// Turns to a failure that the finder has. Nothing if the time left is too short for its like.
-  std::optional<Case> take_up(const std::string& line);
+  /// Turns to a cause's specimen. Nothing if the time left is too short for its like.
+  std::optional<Case> take_up(const Cause& cause);
 
   Trial run(const CaseLine& line);
   /// For a case in which the fault would touch few elements, which may be right by luck. A pass is
   /// tried with other seeds, and is dropped if one of those fails.
   Trial run_insistently(const CaseLine& line);
 
-  /// Nothing for a line that is invalid, or much dearer than the failure in hand.
+  /// Nothing for a line that is invalid, much dearer than the failure in hand, or too small to show
+  /// it.
   [[nodiscard]] std::optional<Case> affordable(const CaseLine& line) const;
   [[nodiscard]] bool has_run(const std::string& line) const { return seen_.contains(line); }
   /// The run's own cases of the operator in hand, which passed or failed.
@@ -78,6 +79,7 @@ class Laboratory {
   const Operator* op_ = nullptr;
   Observation in_hand_;
   double most_work_ = 0;
+  std::int64_t least_size_ = 0;
   std::vector<CaseLine> passing_;
   std::vector<CaseLine> failing_;
 };

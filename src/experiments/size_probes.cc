@@ -39,8 +39,9 @@ bool has_unnamed_dimensions(const Case& subject) { return subject.op->signature(
 
 class SizeProbe {
  public:
-  SizeProbe(Laboratory& laboratory, Case failing)
+  SizeProbe(Laboratory& laboratory, Case failing, const std::vector<Term>& terms)
       : laboratory_(laboratory),
+        terms_(terms),
         failing_(std::move(failing)),
         dims_(movable_dimensions(laboratory, failing_)) {}
 
@@ -87,9 +88,25 @@ class SizeProbe {
       if (trial.outcome != Outcome::unknown) break;
     }
     if (!passing) return;
-    const Edge edge = bisect(laboratory_, along(dim), {*passing, extent});
+    const auto line_at = [&](std::int64_t tried) {
+      return along(dim)(with_same_remainders(tried, extent));
+    };
+    const Edge edge = bisect(laboratory_, line_at, {*passing, extent});
+    laboratory_.run(along(dim)(edge.failing));
     // At such an edge, the dimension merely has to be there.
     if (edge.failing > 2) find_whose_limit(dim, edge);
+  }
+
+  // The next extent that the cause's remainders do not tell from the failing one. Round extents
+  // would otherwise pass on both sides of a limit.
+  [[nodiscard]] std::int64_t with_same_remainders(std::int64_t extent, std::int64_t failing) const {
+    for (const Term& term : terms_) {
+      if (term.divisor < 2 || !term.holds(FactValue{.number = static_cast<double>(failing)}))
+        continue;
+      if (failing % term.divisor == 0) return round_up(extent, term.divisor);
+      if (extent % term.divisor == 0) return extent + 1;
+    }
+    return extent;
   }
 
   Trial try_short(DimId dim, std::int64_t extent) {
@@ -134,6 +151,7 @@ class SizeProbe {
   }
 
   Laboratory& laboratory_;
+  const std::vector<Term>& terms_;
   Case failing_;
   std::vector<DimId> dims_;
 };
@@ -188,8 +206,8 @@ Case with_less_size(Laboratory& laboratory, Case failing) {
   return failing;
 }
 
-void probe_sizes(Laboratory& laboratory, const Case& failing) {
-  SizeProbe(laboratory, failing).run();
+void probe_sizes(Laboratory& laboratory, const Case& failing, const std::vector<Term>& terms) {
+  SizeProbe(laboratory, failing, terms).run();
 }
 
 Edge bisect(Laboratory& laboratory, const std::function<CaseLine(std::int64_t)>& line_at,

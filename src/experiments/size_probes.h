@@ -18,8 +18,8 @@ std::vector<DimId> movable_dimensions(const Laboratory& laboratory, const Case& 
 Case with_less_size(Laboratory& laboratory, Case failing);
 
 /// Finds the limits of each dimension, whether they are its own or its product's with the others,
-/// and the multiples at which the outcome changes.
-void probe_sizes(Laboratory& laboratory, const Case& failing);
+/// and the multiples at which the outcome changes. `terms` are those of the cause so far.
+void probe_sizes(Laboratory& laboratory, const Case& failing, const std::vector<Term>& terms);
 
 /// Neighbouring numbers, of which one passes and the other fails.
 struct Edge {

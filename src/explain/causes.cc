@@ -35,6 +35,21 @@ double intricacy_of(std::string_view line, double rank, double elements) {
          std::ceil(std::log2(std::max(elements / kSmallElements, 1.0)) / 2);
 }
 
+// The values of `input` in a canonical line, which are words unless they name a file.
+std::vector<std::string_view> inputs_in(std::string_view line) {
+  constexpr std::string_view kKey = "input=";
+  std::vector<std::string_view> sources;
+  for (std::size_t at = line.find(kKey); at != std::string_view::npos; at = line.find(kKey, at)) {
+    at += kKey.size();
+    sources.push_back(line.substr(at, line.find(' ', at) - at));
+  }
+  return sources;
+}
+
+bool is_literal_source(std::string_view source) {
+  return source.find_first_of("[-0123456789") == 0 || source == "nan" || source == "inf";
+}
+
 double largest_operand(const CaseFacts& facts) {
   double largest = 0;
   for (const FactValue& value : facts.of({std::string(kAnyOperand), "elements"}))
@@ -55,7 +70,8 @@ class CauseFinder::Analysis {
         failing_(rows()),
         passing_(rows()),
         vacuous_(rows()),
-        experiments_(rows()) {
+        experiments_(rows()),
+        chosen_(rows()) {
     for (std::size_t row = 0; row < rows(); ++row) {
       check_interrupt();
       const Observation& seen = *rows_[row];
@@ -67,6 +83,7 @@ class CauseFinder::Analysis {
       (seen.kind ? failing_ : passing_).insert(row);
       if (!seen.kind && seen.elements == 0) vacuous_.insert(row);
       if (!seen.position) experiments_.insert(row);
+      if (seen.has_chosen_values) chosen_.insert(row);
     }
     operators_ = table_.column({"", "op"});
     ranks_ = table_.column({"", "rank"});
@@ -107,13 +124,22 @@ class CauseFinder::Analysis {
     Signs signs{failing_, symptoms()};
     for (Symptom& symptom : signs.symptoms) {
       symptom.contrast = {free_of(symptom, signs.symptoms),
-                          symptom.kind == Kind::range || symptom.kind == Kind::special};
+                          symptom.kind == Kind::range || symptom.kind == Kind::special,
+                          is_mostly_faint(symptom.cases)};
     }
     for (auto& [name, cases] : by_output) signs.by_output.push_back(std::move(cases));
     for (auto& [claim, cases] : by_hypothesis) signs.by_hypothesis.push_back(std::move(cases));
     for (const auto& [name, count] : operators_in(failing_))
       add_ranges(cases_of({{name, count}}), signs.ranges);
     return signs;
+  }
+
+  [[nodiscard]] bool is_mostly_faint(const CaseSet& failures) const {
+    std::int64_t faint = 0;
+    failures.for_each([&](std::size_t row) {
+      faint += rows_[row]->is_faint() && is_wrong_number(rows_[row]->kind.value()) ? 1 : 0;
+    });
+    return 2 * faint > failures.size();
   }
 
   // For the cases of one operator.
@@ -140,6 +166,13 @@ class CauseFinder::Analysis {
         if (suspect.range.is_reached_by(subject)) suspect.reaching.insert(row);
       }
     });
+    for (SuspectRange& suspect : std::span(ranges).subspan(before)) {
+      suspect.refuting = suspect.reaching & chosen_;
+      suspect.controls = (suspect.members & chosen_).empty() ? suspect.reaching : suspect.refuting;
+      (suspect.members & chosen_).for_each([&](std::size_t row) {
+        if (rows_[row]->wrong == rows_[row]->elements) suspect.refuting = CaseSet(rows());
+      });
+    }
   }
 
   // The commonest first.
@@ -169,7 +202,7 @@ class CauseFinder::Analysis {
   // A case shows only its gravest kind of failure. So one with a wrong value did not crash, but
   // one that crashed might have had a wrong value too.
   [[nodiscard]] CaseSet free_of(const Symptom& symptom, const std::vector<Symptom>& all) const {
-    CaseSet free = passing_despite(symptom.kind);
+    CaseSet free = passing_despite(symptom.kind) - chosen_;
     for (const Symptom& other : all) {
       if (other.kind > symptom.kind && !is_wrong_number(symptom.kind)) free = free | other.cases;
     }
@@ -206,7 +239,8 @@ class CauseFinder::Analysis {
     cause.shared = separation.shared;
 
     const CaseSet matching = separation.cases & in_range;
-    const CaseSet passing = passing_despite(cause.kinds.begin()->first);
+    CaseSet passing = passing_despite(cause.kinds.begin()->first);
+    if (!cause.range) passing = std::move(passing) - chosen_;
     const auto count = [&](const CaseSet& cases) { return (cases - experiments_).size(); };
     cause.matching = {cause.count(), count(passing & matching)};
     cause.overlap = count((failing_ & matching) - group.members);
@@ -278,11 +312,8 @@ class CauseFinder::Analysis {
   // With few elements, or few wrong ones, a variant of it could pass by luck.
   [[nodiscard]] const Observation& specimen_of(const CaseSet& members, const Cause& cause) const {
     constexpr double kAmpleElements = 64;
-    constexpr std::int64_t kAmpleWrong = 4;
     return least_of(members, cause, [&](std::size_t row, const Observation& failure) {
-      const bool is_faint =
-          sizes_[row] < kAmpleElements ||
-          (has_wrong_elements(failure.kind.value()) && failure.wrong < kAmpleWrong);
+      const bool is_faint = sizes_[row] < kAmpleElements || failure.is_faint();
       return std::tuple(intricacy_at(row) + (is_faint ? 3 : 0), sizes_[row], failure.line.size(),
                         failure.position);
     });
@@ -338,6 +369,8 @@ class CauseFinder::Analysis {
   CaseSet passing_;
   CaseSet vacuous_;
   CaseSet experiments_;
+  /// Experiments whose values were chosen for a range. Their passes bear on nothing else.
+  CaseSet chosen_;
   FactColumn operators_;
   FactColumn ranks_;
   /// For a failure, the elements of its largest operand.
@@ -349,21 +382,33 @@ std::string_view to_string(Fit fit) {
   return kNames.at(static_cast<std::size_t>(fit));
 }
 
+bool Observation::is_faint() const {
+  constexpr std::int64_t kAmpleWrong = 4;
+  return kind && has_wrong_elements(*kind) && wrong < kAmpleWrong;
+}
+
 std::string Cause::when() const {
   return fit == Fit::none ? "no condition fits" : condition.to_string();
 }
 
 void CauseFinder::observe(std::optional<std::int64_t> position, const Result& result) {
   const Verdict& verdict = result.verdict;
-  if (is_pass(verdict.status))
-    observations_.push_back({result.line, position, {}, verdict.elements, verdict.seconds});
+  bool has_chosen_values = false;
+  for (const std::string_view source : inputs_in(result.line)) {
+    if (position && !swept_inputs_.contains(source)) swept_inputs_.emplace(source);
+    has_chosen_values |= is_literal_source(source) && !swept_inputs_.contains(source);
+  }
+  if (is_pass(verdict.status)) {
+    observations_.push_back(
+        {result.line, position, {}, verdict.elements, verdict.seconds, has_chosen_values});
+  }
   if (verdict.status != Status::fail) return;
-  const bool has_chosen_values = !position && result.line.find("input=[") != std::string::npos;
   Observation failure{.line = result.line,
                       .position = position,
                       .kind = verdict.kind.value_or(Kind::error),
                       .elements = verdict.elements,
                       .seconds = verdict.seconds,
+                      .has_chosen_values = has_chosen_values,
                       .wrong = verdict.wrong,
                       .reason = verdict.reason,
                       .symptom = verdict.symptom,
@@ -373,6 +418,7 @@ void CauseFinder::observe(std::optional<std::int64_t> position, const Result& re
   for (const Finding& finding : findings_of(verdict)) {
     // It tells nobody where to look.
     if (finding.label == "everywhere") continue;
+    failure.has_place |= finding.topic == Topic::place && finding.label != "outputs";
     const auto has_claim = [&](std::uint32_t index) {
       return clues_[index].claim == finding.claim;
     };

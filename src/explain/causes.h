@@ -104,6 +104,8 @@ struct Observation {
   std::optional<Kind> kind;
   std::int64_t elements = 0;
   double seconds = 0;
+  /// For an experiment: whether it has literal values that none of the run's cases has.
+  bool has_chosen_values = false;
 
   // The rest is of a failure.
   std::int64_t wrong = 0;
@@ -114,6 +116,11 @@ struct Observation {
   /// Indices into the finder's clues.
   std::vector<std::uint32_t> clues;
   ValueEvidence values;
+  /// Whether the evidence says where in an output the wrong elements lie.
+  bool has_place = false;
+
+  /// Whether it has so few wrong elements that a case like it could pass by luck.
+  [[nodiscard]] bool is_faint() const;
 };
 
 using OperatorNames = std::set<std::string, std::less<>>;
@@ -144,6 +151,8 @@ class CauseFinder {
 
   Registry registry_;
   std::vector<Observation> observations_;
+  /// The values of `input` in the run's own cases.
+  std::set<std::string, std::less<>> swept_inputs_;
   /// One for each distinct claim and detail.
   std::vector<Clue> clues_;
   std::map<std::string, std::uint32_t> clue_indices_;

@@ -49,7 +49,10 @@ struct Portion {
 class Grouper {
  public:
   Grouper(const FactTable& table, const Signs& signs, const std::function<void()>& check_interrupt)
-      : signs_(signs), separator_(table, signs.failing, check_interrupt), left_(signs.failing) {
+      : table_(table),
+        signs_(signs),
+        separator_(table, signs.failing, check_interrupt),
+        left_(signs.failing) {
     const FactColumn column = table.column({"", "op"});
     for (const FactValue* name : std::span(column.values).subspan(1)) {
       const Term term{{"", "op"}, Relation::equal, {*name}};
@@ -79,14 +82,34 @@ class Grouper {
   }
 
  private:
+  // Where an error fades towards the ends of its range, cases that hold few such values pass, and
+  // terms would be found to excuse them.
+  [[nodiscard]] Separation with_needed_terms(Separation found, const CaseSet& controls,
+                                             const Portion& op) const {
+    const auto is_needless = [&](const Term& term) {
+      const bool excludes_a_size = term.relation == Relation::unequal && term.divisor == 0 &&
+                                   !term.other && !term.divisor_fact &&
+                                   table_.vocabulary().is_number(term.fact) &&
+                                   term.values[0].number > 1;
+      return excludes_a_size || term.fact.name == "input" || controls.is_within(table_.where(term));
+    };
+    if (std::erase_if(found.terms, is_needless) > 0) found.alike.clear();
+    found.cases = op.cases;
+    for (const Term& term : found.terms) found.cases = std::move(found.cases) & table_.where(term);
+    return found;
+  }
+
   // What else it takes to fail within a range. Nothing if the range is not a trigger.
   [[nodiscard]] std::optional<Separation> within(const SuspectRange& suspect) const {
     const Portion op = operators_in(suspect.members).at(0);
     std::optional<Separation> found;
     if (!suspect.reaching.empty())
       found = separator_.cover(suspect.members, {suspect.reaching, true});
-    if (!found && suspect.reaching.size() > suspect.members.size()) return std::nullopt;
-    if (!found) found = {.cases = op.cases};
+    if (!found && suspect.controls.size() > suspect.members.size()) return std::nullopt;
+    found = found ? with_needed_terms(std::move(*found), suspect.controls, op)
+                  : Separation{.cases = op.cases};
+    // The values fail only beside others, as in a block with a shared exponent.
+    if (!(suspect.refuting & found->cases).empty()) return std::nullopt;
     const bool has_terms = !beside_operator(*found).empty();
     const CaseSet others = (signs_.failing & op.cases & found->cases) - suspect.members;
     // The terms pick more failures outside the range than inside it.
@@ -252,6 +275,7 @@ class Grouper {
     }
   }
 
+  const FactTable& table_;
   const Signs& signs_;
   Separator separator_;
   std::vector<Portion> operators_;

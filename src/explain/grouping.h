@@ -28,6 +28,12 @@ struct SuspectRange {
   CaseSet members;
   /// The passing cases that hold values in it. The others say nothing about it.
   CaseSet reaching;
+  /// Those of them into which the wrong values were moved, unless those values were all wrong in
+  /// some other case.
+  CaseSet refuting;
+  /// The passing cases that can show a further term to be needed: those into which the wrong values
+  /// were moved or, if no experiment has moved them, all that reach the range.
+  CaseSet controls;
 };
 
 /// A table's failures, indexed by symptom, by output and by hypothesis.

@@ -24,6 +24,8 @@ constexpr double kTentativeBits = -5;
 constexpr double kUnlikelyShapeBits = 4;
 // The share of its cases that must fail for a condition to be called nearly exact.
 constexpr double kNearlyAll = 0.75;
+// One wrong element goes unseen about half the time, as when it should be zero anyway.
+constexpr double kNearlyAllIfFaint = 0.4;
 
 struct Sides {
   std::int64_t failing = 0;
@@ -32,8 +34,9 @@ struct Sides {
   Sides operator+(Sides other) const { return {failing + other.failing, passing + other.passing}; }
   Sides operator-(Sides other) const { return {failing - other.failing, passing - other.passing}; }
   bool operator==(const Sides&) const = default;
-  [[nodiscard]] bool nearly_all_fail() const {
-    return static_cast<double>(failing) >= kNearlyAll * static_cast<double>(failing + passing);
+  [[nodiscard]] bool nearly_all_fail(bool is_faint) const {
+    return static_cast<double>(failing) >=
+           (is_faint ? kNearlyAllIfFaint : kNearlyAll) * static_cast<double>(failing + passing);
   }
 };
 
@@ -102,6 +105,7 @@ class Separator::Search {
   Search(const Separator& owner, CaseSet failing, Contrast contrast, bool covers = false)
       : owner_(owner),
         covers_(covers),
+        is_faint_(contrast.is_faint),
         shape_bits_(contrast.is_about_values ? kUnlikelyShapeBits : 0),
         failing_(std::move(failing)),
         passing_(std::move(contrast.passing)),
@@ -319,17 +323,19 @@ class Separator::Search {
     return chosen;
   }
 
-  // Drops terms such as `input != special` or `width != 67`, which exclude inputs that mask a bug
-  // and say nothing of its trigger. They are kept only where they make the condition exact.
+  // Drops terms such as `input != nan` or `width != 67`, which exclude inputs that mask a bug and
+  // say nothing of its trigger. One about a size is kept where it makes the condition exact.
   [[nodiscard]] Conjunction without_excuses(Conjunction found) const {
-    for (std::size_t i = found.terms.size(); i-- > 0 && found.inside.passing > 0;) {
+    const bool is_exact = found.inside.passing == 0;
+    for (std::size_t i = found.terms.size(); i-- > 0;) {
       const Term& term = found.terms[i].term;
       if (term.relation != Relation::unequal || term.other || term.divisor != 0 ||
           term.divisor_fact || found.terms.size() == 1)
         continue;
-      const bool names_size = !is_key(term.fact) && term.values[0].number > 1;
+      const bool names_size = !is_exact && !is_key(term.fact) && term.values[0].number > 1;
       const Conjunction rest = without(found, i);
-      if ((term.fact.name == "input" || names_size) && rest.inside.nearly_all_fail()) found = rest;
+      if ((term.fact.name == "input" || names_size) && rest.inside.nearly_all_fail(is_faint_))
+        found = rest;
     }
     return found;
   }
@@ -423,6 +429,7 @@ class Separator::Search {
 
   const Separator& owner_;
   bool covers_;
+  bool is_faint_;
   double shape_bits_;
   CaseSet failing_;
   CaseSet passing_;
@@ -443,7 +450,8 @@ Separator::Separator(const FactTable& table, const CaseSet& all_failing,
 std::optional<Separation> Separator::cover(const CaseSet& failing, const Contrast& contrast) const {
   const Search search(*this, failing, contrast, true);
   const Conjunction found = search.find().overall;
-  if (found.saving < kBelievedBits || !found.inside.nearly_all_fail()) return std::nullopt;
+  if (found.saving < kBelievedBits || !found.inside.nearly_all_fail(contrast.is_faint))
+    return std::nullopt;
   return search.describe(found);
 }
 

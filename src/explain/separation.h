@@ -27,6 +27,8 @@ struct Contrast {
   CaseSet passing;
   /// Whether the kind of failure depends on values, which makes a shape a less likely trigger.
   bool is_about_values = false;
+  /// Whether most failures have so few wrong elements that many cases like them pass by luck.
+  bool is_faint = false;
 };
 
 /// Finds the conditions that give the shortest description of which cases fail (minimum description

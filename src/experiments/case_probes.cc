@@ -129,8 +129,7 @@ class CaseProbe {
     for (const auto& [setting, count] : counts) {
       const auto& [key, value] = setting;
       if (!is_movable(key) || value == value_of(own, key)) continue;
-      if (is_about_values(key) && !is_named(key) && value != "normal" && value != "uniform")
-        continue;
+      if (is_about_values(key) && value != "normal" && value != "uniform") continue;
       settings.push_back(setting);
     }
     std::ranges::stable_sort(settings, std::greater(),

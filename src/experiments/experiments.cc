@@ -19,9 +19,8 @@ constexpr int kMostTurns = 8;
 
 void test_cause(Laboratory& laboratory, const Cause& cause) {
   std::optional<Case> specimen = laboratory.take_up(cause);
-  if (!specimen) return;
-  if (cause.range) specimen = probe_values(laboratory, *specimen, *cause.range);
-  probe_case(laboratory, std::move(*specimen), cause);
+  if (specimen && cause.range) specimen = probe_values(laboratory, *specimen, *cause.range);
+  if (specimen) probe_case(laboratory, std::move(*specimen), cause);
 }
 
 void test_leading_causes(Laboratory& laboratory, const CauseFinder& finder,

@@ -127,20 +127,16 @@ Trial Laboratory::trial_of(Case subject) const {
   return trial;
 }
 
-Trial Laboratory::run(const CaseLine& line) {
+Trial Laboratory::run(const CaseLine& line, bool may_pass_by_luck) {
   std::optional<Case> subject = affordable(line);
   if (!subject) return {};
-  if (!has_run(subject->line)) record({subject->line, execute(*subject)});
-  return trial_of(std::move(*subject));
-}
-
-Trial Laboratory::run_insistently(const CaseLine& line) {
-  const std::optional<Case> subject = affordable(line);
-  if (!subject || has_run(subject->line) || !is_wrong_number(in_hand_.kind.value()))
-    return run(line);
+  if (has_run(subject->line)) return trial_of(std::move(*subject));
+  may_pass_by_luck |= in_hand_.is_faint() && work_in(*subject) <= kMostWorkDiagnosed;
+  const int other_seeds =
+      may_pass_by_luck && is_wrong_number(in_hand_.kind.value()) ? kOtherSeeds : 0;
   Case chosen = *subject;
   Verdict verdict = execute(chosen);
-  for (int turn = 1; turn <= kOtherSeeds && is_pass(verdict.status); ++turn) {
+  for (int turn = 1; turn <= other_seeds && is_pass(verdict.status); ++turn) {
     std::optional<Case> twin = affordable(shrinking::with(line, case_key(op_->signature(), "seed"),
                                                           std::to_string(subject->seed + turn)));
     if (!twin) break;

@@ -48,10 +48,9 @@ class Laboratory {
   /// Turns to a cause's specimen. Nothing if the time left is too short for its like.
   std::optional<Case> take_up(const Cause& cause);
 
-  Trial run(const CaseLine& line);
-  /// For a case in which the fault would touch few elements, which may be right by luck. A pass is
-  /// tried with other seeds, and is dropped if one of those fails.
-  Trial run_insistently(const CaseLine& line);
+  /// Where a fault touches few elements, those may be right by luck. Such a pass is tried with
+  /// other seeds, and is dropped if one of them fails.
+  Trial run(const CaseLine& line, bool may_pass_by_luck = false);
 
   /// Nothing for a line that is invalid, much dearer than the failure in hand, or too small to show
   /// it.

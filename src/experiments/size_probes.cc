@@ -112,7 +112,7 @@ class SizeProbe {
   Trial try_short(DimId dim, std::int64_t extent) {
     const CaseLine line = with_extent(failing_, dim, extent);
     const std::int64_t elements = largest_size(failing_) / extent_of(failing_, dim) * extent;
-    return elements < kLeastElements ? laboratory_.run_insistently(line) : laboratory_.run(line);
+    return laboratory_.run(line, elements < kLeastElements);
   }
 
   // A limit of the product moves when the other dimensions do.
@@ -125,7 +125,7 @@ class SizeProbe {
     }
     if (has_unnamed_dimensions(*before))
       laboratory_.run(shrinking::with_leading_dimension(*before, 2));
-    if (!laboratory_.run_insistently(shrinking::line_of(alone(*past, dim, false))).passes()) return;
+    if (!laboratory_.run(shrinking::line_of(alone(*past, dim, false)), true).passes()) return;
     Trial folded = laboratory_.run(shrinking::line_of(alone(failing_, dim, true)));
     if (!folded.fails()) return;
     failing_ = std::move(folded.subject).value();
@@ -228,9 +228,7 @@ Edge bisect(Laboratory& laboratory, const std::function<CaseLine(std::int64_t)>&
       if (next <= low || next >= high) continue;
     }
     // Just past a limit, few elements are wrong.
-    const Trial trial = next == gap.passing + 1 && next > 2
-                            ? laboratory.run_insistently(line_at(next))
-                            : laboratory.run(line_at(next));
+    const Trial trial = laboratory.run(line_at(next), next == gap.passing + 1 && next > 2);
     if (trial.outcome != Outcome::unknown) {
       (trial.fails() ? gap.failing : gap.passing) = next;
     } else if (next == roundest_between(low, high)) {

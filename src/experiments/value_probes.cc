@@ -39,7 +39,7 @@ class ValueProbe {
     }
   }
 
-  Case run() && {
+  std::optional<Case> run() && {
     if (!is_floating(dtype_)) return specimen_;
     for (const Term& term : range_.terms) {
       if (term.relation >= Relation::less) try_limit(term);
@@ -47,6 +47,7 @@ class ValueProbe {
     try_far_values();
     try_values(spread(range_.right));
     Trial moved = try_values(spread(wrong_values()));
+    if (moved.passes()) return std::nullopt;
     return moved.fails() ? std::move(moved.subject).value() : specimen_;
   }
 
@@ -141,7 +142,8 @@ class ValueProbe {
 
 }  // namespace
 
-Case probe_values(Laboratory& laboratory, const Case& specimen, const ValueRange& range) {
+std::optional<Case> probe_values(Laboratory& laboratory, const Case& specimen,
+                                 const ValueRange& range) {
   return ValueProbe(laboratory, specimen, range).run();
 }
 

@@ -224,6 +224,16 @@ class CauseFinder::Analysis {
     return operators_.where(term);
   }
 
+  [[nodiscard]] CaseSet failing_alike(const Cause& cause) const {
+    const Kind kind = cause.kinds.begin()->first;
+    CaseSet alike(rows());
+    failing_.for_each([&](std::size_t row) {
+      const Kind other = rows_[row]->kind.value();
+      if (other == kind || (is_wrong_number(other) && is_wrong_number(kind))) alike.insert(row);
+    });
+    return alike;
+  }
+
   [[nodiscard]] Cause cause_of(const FailureGroup& group) const {
     const Separation& separation = group.separation;
     Cause cause = summary_of(group.members);
@@ -257,7 +267,8 @@ class CauseFinder::Analysis {
         !cause.range || !((experiments & passing & separation.cases) - in_range).empty();
     cause.is_confirmed =
         is_range_needed && !separation.is_tentative &&
-        is_borne_out(table_, separation.terms, {group.members, passing, experiments, in_range});
+        is_borne_out(table_, separation.terms,
+                     {group.members, passing, experiments, in_range, failing_alike(cause)});
     return cause;
   }
 
@@ -384,7 +395,7 @@ std::string_view to_string(Fit fit) {
 
 bool Observation::is_faint() const {
   constexpr std::int64_t kAmpleWrong = 4;
-  return kind && has_wrong_elements(*kind) && wrong < kAmpleWrong;
+  return kind && has_wrong_elements(*kind) && wrong < kAmpleWrong && 2 * wrong < elements;
 }
 
 std::string Cause::when() const {

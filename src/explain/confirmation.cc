@@ -9,6 +9,8 @@ namespace {
 constexpr std::int64_t kLeastFailedExperiments = 3;
 // A case with few elements may have none for which the fault shows.
 constexpr std::int64_t kFailuresPerLuckyPass = 10;
+// An experiment that should pass may run into another fault.
+constexpr std::int64_t kPassesPerSurprise = 4;
 // As a share of the limit. Sizes move in steps where several dimensions make them.
 constexpr double kWidestGap = 0.125;
 
@@ -51,7 +53,11 @@ bool is_borne_out(const FactTable& table, std::span<const Term> terms, const Tri
   if ((matching & trials.passing).size() > (matching & trials.failing).size()) return false;
   for (std::size_t i = 0; i < terms.size(); ++i) {
     if (terms[i].fact.name == "op") continue;
-    const CaseSet controls = (matching_but(i) - holding[i]) & trials.passing;
+    const CaseSet breaking = matching_but(i) - holding[i];
+    const CaseSet controls = breaking & trials.passing;
+    const CaseSet surprises = breaking & trials.failing_alike & trials.experiments;
+    if (kPassesPerSurprise * surprises.size() > (controls & trials.experiments).size())
+      return false;
     if (controls.empty() || !is_pinned_down(table, terms[i], matching & trials.failing, controls))
       return false;
   }

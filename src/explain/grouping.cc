@@ -71,8 +71,9 @@ class Grouper {
     }
     for (const Symptom& symptom : signs_.symptoms) {
       if ((symptom.cases & left_).empty()) continue;
-      for (const Separation& found : refined(symptom.cases & left_, symptom.contrast, 0))
-        claim(found, symptom);
+      const Separations list = refined(symptom.cases & left_, symptom.contrast, 0);
+      if (symptom.contrast.is_faint && claim_despite_luck(list, symptom)) continue;
+      for (const Separation& found : list) claim(found, symptom);
     }
     for (FailureGroup& group : groups_) join_relatives(group);
     for (FailureGroup& group : groups_) join_other_operators(group);
@@ -105,7 +106,9 @@ class Grouper {
     std::optional<Separation> found;
     if (!suspect.reaching.empty())
       found = separator_.cover(suspect.members, {suspect.reaching, true});
-    if (!found && suspect.controls.size() > suspect.members.size()) return std::nullopt;
+    const bool is_marginal = 2 * suspect.members.size() < (signs_.failing & op.cases).size();
+    if (!found && is_marginal && suspect.controls.size() > suspect.members.size())
+      return std::nullopt;
     found = found ? with_needed_terms(std::move(*found), suspect.controls, op)
                   : Separation{.cases = op.cases};
     // The values fail only beside others, as in a block with a shared exponent.
@@ -182,6 +185,26 @@ class Grouper {
       return add({found, members, &symptom});
     }
     for (const Portion& op : operators) add({confined(found, op), members & op.cases, &symptom});
+  }
+
+  // Where many cases pass by luck, exact conditions list the inputs and shapes that were unlucky.
+  // One loose condition for all wrong numbers is then nearer the truth.
+  bool claim_despite_luck(const Separations& list, const Symptom& symptom) {
+    const auto lists_cases = [](const Separation& found) {
+      return std::ranges::any_of(found.terms, [](const Term& term) {
+        return term.fact.name == "input" || term.fact.name == "shape";
+      });
+    };
+    CaseSet uncovered = symptom.cases & left_;
+    for (const Separation& found : list) uncovered = std::move(uncovered) - found.cases;
+    if (uncovered.empty() && std::ranges::none_of(list, lists_cases)) return false;
+    CaseSet members = symptom.cases & left_;
+    for (const Symptom& other : signs_.symptoms) {
+      if (are_akin(symptom, other)) members = std::move(members) | (other.cases & left_);
+    }
+    const std::optional<Separation> cover = separator_.cover(members, symptom.contrast);
+    if (cover) claim(*cover, symptom);
+    return cover.has_value();
   }
 
   // Groups whose conditions select the same cases are merged, even if their symptoms differ.

@@ -311,7 +311,12 @@ class Separator::Search {
       if (at->second.failing == 0 || saving(inside, 0) <= best) continue;
       best = saving(inside, 0);
       const double last = sign * at->first;
-      const double next = std::next(at) == from_failing_end.end() ? 0 : sign * std::next(at)->first;
+      double next = std::next(at) == from_failing_end.end() ? 0 : sign * std::next(at)->first;
+      // A size of 257 is past 256, whether or not a case has that.
+      constexpr double kLeastLimit = 32;
+      if (chosen.family->is_about_shape && last + sign >= kLeastLimit &&
+          roundness_of(last + sign) == 2)
+        next = last + sign;
       const int least_roundness = std::abs(next - last) <= 1 ? 1 : 2;
       const bool is_strict =
           roundness_of(next) >= std::max(least_roundness, roundness_of(last) + 1);

@@ -57,8 +57,7 @@ std::string counts_of(const Cause& cause) {
 
 std::string standing_of(const Cause& cause) {
   const auto [failed, passed] = cause.matching_experiments;
-  if (failed + passed + cause.control_experiments == 0)
-    return "It only fits: no experiment has tested it.";
+  if (failed + passed == 0) return "It only fits: no experiment has tested it.";
   std::string text = fmt::format("{} of {} experiments that match fail", failed, failed + passed);
   if (cause.control_experiments > 0)
     text += fmt::format(", and {} that do not match pass", cause.control_experiments);

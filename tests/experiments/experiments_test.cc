@@ -211,6 +211,21 @@ TEST(Experiments, FindTheTriggerOfALoneCase) {
   EXPECT_EQ(found.causes.at(0).when(), "width > 1024") << text_of(found);
 }
 
+TEST(Experiments, AreNotMisledByPassesThatAreLuck) {
+  // Half of the results in the tail are zero anyway.
+  Lines lines = coarse_sweep("relu");
+  std::ranges::copy(
+      crossed({"relu input=normal"},
+              {"shape=9,17,33,65,129,130,257,1025,3x11,48,64,96,128,512", "dtype=f32,bf16"}),
+      std::back_inserter(lines));
+  const Explained found =
+      explain(lines, spoiling([](const Spot& spot) {
+                return spot.position < spot.input.size() / 4 * 4 ? spot.right : 0;
+              }));
+  ASSERT_EQ(found.causes.size(), 1) << text_of(found);
+  EXPECT_EQ(found.causes[0].when(), "elements % 4 != 0") << text_of(found);
+}
+
 TEST(Experiments, BisectAnAttribute) {
   const Lines lines =
       crossed({"elu input=normal"}, {"alpha=0.5,1,2,7,9", "shape=67,8x33,32x32", "dtype=f32,bf16"});

@@ -213,7 +213,7 @@ TEST(Causes, OfferAHypothesisOnlyForWhatIsLeftUnexplained) {
 TEST(Causes, HaveCountsThatAgree) {
   const std::vector<Cause> causes = causes_of_triggers(
       lengths_up_to(200), {{"elements % 8 = 0", Kind::crash}, {"elements > 128"}});
-  ASSERT_THAT(whens_of(causes), testing::ElementsAre("elements >= 129", "elements % 8 = 0"));
+  ASSERT_THAT(whens_of(causes), testing::ElementsAre("elements > 128", "elements % 8 = 0"));
   EXPECT_THAT(headline(causes[0]), testing::StartsWith("63 failures"));
   EXPECT_EQ(remarks(causes[0]).at(0),
             "63 of the 63 cases that match fail, and 16 of the other 128. Besides these, 9 that "

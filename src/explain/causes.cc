@@ -121,7 +121,7 @@ class CauseFinder::Analysis {
           by_hypothesis.try_emplace(clue.claim, rows()).first->second.insert(row);
       }
     });
-    Signs signs{failing_, symptoms()};
+    Signs signs{failing_ - chosen_, experiments_, symptoms()};
     for (Symptom& symptom : signs.symptoms) {
       symptom.contrast = {free_of(symptom, signs.symptoms),
                           symptom.kind == Kind::range || symptom.kind == Kind::special,
@@ -167,10 +167,13 @@ class CauseFinder::Analysis {
       }
     });
     for (SuspectRange& suspect : std::span(ranges).subspan(before)) {
-      suspect.refuting = suspect.reaching & chosen_;
-      suspect.controls = (suspect.members & chosen_).empty() ? suspect.reaching : suspect.refuting;
-      (suspect.members & chosen_).for_each([&](std::size_t row) {
-        if (rows_[row]->wrong == rows_[row]->elements) suspect.refuting = CaseSet(rows());
+      const CaseSet moved = suspect.reaching & chosen_;
+      suspect.controls = (suspect.members & chosen_).empty() ? suspect.reaching : moved;
+      const FactColumn inputs = table_.column({suspect.range.input, "input"});
+      const std::vector<std::int64_t> failures_with = inputs.count(suspect.members);
+      suspect.refuting = CaseSet(rows());
+      moved.for_each([&](std::size_t row) {
+        if (failures_with[inputs.codes[row]] == 0) suspect.refuting.insert(row);
       });
     }
   }
@@ -178,7 +181,7 @@ class CauseFinder::Analysis {
   // The commonest first.
   [[nodiscard]] std::vector<Symptom> symptoms() const {
     std::map<Kind, std::map<std::string, std::vector<std::size_t>>> rows_by_message;
-    failing_.for_each([&](std::size_t row) {
+    (failing_ - chosen_).for_each([&](std::size_t row) {
       rows_by_message[rows_[row]->kind.value()][rows_[row]->symptom].push_back(row);
     });
     std::vector<Symptom> all;
@@ -380,7 +383,7 @@ class CauseFinder::Analysis {
   CaseSet passing_;
   CaseSet vacuous_;
   CaseSet experiments_;
-  /// Experiments whose values were chosen for a range. Their passes bear on nothing else.
+  /// Experiments whose values were chosen for a range. They bear on nothing else.
   CaseSet chosen_;
   FactColumn operators_;
   FactColumn ranks_;

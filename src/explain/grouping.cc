@@ -83,20 +83,28 @@ class Grouper {
   }
 
  private:
-  // Where an error fades towards the ends of its range, cases that hold few such values pass, and
-  // terms would be found to excuse them.
-  [[nodiscard]] Separation with_needed_terms(Separation found, const CaseSet& controls,
-                                             const Portion& op) const {
-    const auto is_needless = [&](const Term& term) {
+  // Drops the terms that only excuse cases which pass by luck, as where an error fades towards the
+  // ends of its range. A term is needed if one of the controls breaks it and no other.
+  [[nodiscard]] Separation with_needed_terms(Separation found, const CaseSet& controls) const {
+    const auto cases_of = [&](const std::vector<Term>& terms) {
+      CaseSet cases = CaseSet::all(table_.rows());
+      for (const Term& term : terms) cases = std::move(cases) & table_.where(term);
+      return cases;
+    };
+    for (std::size_t i = found.terms.size(); i-- > 0;) {
+      const Term term = found.terms[i];
+      if (is_about_operator(term)) continue;
+      std::vector<Term> rest = found.terms;
+      rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(i));
       const bool excludes_a_size = term.relation == Relation::unequal && term.divisor == 0 &&
                                    !term.other && !term.divisor_fact &&
-                                   table_.vocabulary().is_number(term.fact) &&
-                                   term.values[0].number > 1;
-      return excludes_a_size || term.fact.name == "input" || controls.is_within(table_.where(term));
-    };
-    if (std::erase_if(found.terms, is_needless) > 0) found.alike.clear();
-    found.cases = op.cases;
-    for (const Term& term : found.terms) found.cases = std::move(found.cases) & table_.where(term);
+                                   !meaning_of(term.fact).empty() && term.values[0].number > 1;
+      const bool is_excuse = excludes_a_size || term.fact.name == "input";
+      if (!is_excuse && !(controls & cases_of(rest)).is_within(table_.where(term))) continue;
+      found.terms = std::move(rest);
+      found.alike.clear();
+    }
+    found.cases = cases_of(found.terms);
     return found;
   }
 
@@ -106,11 +114,12 @@ class Grouper {
     std::optional<Separation> found;
     if (!suspect.reaching.empty())
       found = separator_.cover(suspect.members, {suspect.reaching, true});
-    const bool is_marginal = 2 * suspect.members.size() < (signs_.failing & op.cases).size();
+    const bool is_marginal =
+        2 * (suspect.members & signs_.failing).size() < (signs_.failing & op.cases).size();
     if (!found && is_marginal && suspect.controls.size() > suspect.members.size())
       return std::nullopt;
-    found = found ? with_needed_terms(std::move(*found), suspect.controls, op)
-                  : Separation{.cases = op.cases};
+    found = found ? with_needed_terms(std::move(*found), suspect.controls)
+                  : Separation{.cases = CaseSet::all(table_.rows())};
     // The values fail only beside others, as in a block with a shared exponent.
     if (!(suspect.refuting & found->cases).empty()) return std::nullopt;
     const bool has_terms = !beside_operator(*found).empty();
@@ -202,9 +211,13 @@ class Grouper {
     for (const Symptom& other : signs_.symptoms) {
       if (are_akin(symptom, other)) members = std::move(members) | (other.cases & left_);
     }
-    const std::optional<Separation> cover = separator_.cover(members, symptom.contrast);
-    if (cover) claim(*cover, symptom);
-    return cover.has_value();
+    std::optional<Separation> cover = separator_.cover(members, symptom.contrast);
+    // Experiments try several seeds, so theirs are no lucky passes.
+    const CaseSet controls = symptom.contrast.passing & signs_.experiments;
+    if (cover && !controls.empty()) cover = with_needed_terms(std::move(*cover), controls);
+    if (!cover || beside_operator(*cover).empty()) return false;
+    claim(*cover, symptom);
+    return true;
   }
 
   // Groups whose conditions select the same cases are merged, even if their symptoms differ.

@@ -28,8 +28,7 @@ struct SuspectRange {
   CaseSet members;
   /// The passing cases that hold values in it. The others say nothing about it.
   CaseSet reaching;
-  /// Those of them into which the wrong values were moved, unless those values were all wrong in
-  /// some other case.
+  /// Those of them into which wrong values were moved that no failing case has on their own.
   CaseSet refuting;
   /// The passing cases that can show a further term to be needed: those into which the wrong values
   /// were moved or, if no experiment has moved them, all that reach the range.
@@ -39,6 +38,7 @@ struct SuspectRange {
 /// A table's failures, indexed by symptom, by output and by hypothesis.
 struct Signs {
   CaseSet failing;
+  CaseSet experiments;
   /// The commonest first.
   std::vector<Symptom> symptoms;
   /// For each output, the failures whose worst element is in that output.

@@ -219,11 +219,18 @@ class CaseProbe {
 
   // Each takes one thing at a time from the other. The sizes count as one.
   void cross_with_nearest_pass() {
-    const std::optional<CaseLine> passing = nearest_pass();
+    std::optional<CaseLine> passing = nearest_pass();
     if (!passing) return;
     const CaseLine failing = line_of(failing_);
-    const std::set<std::string> keys = differing_keys(failing, *passing);
-    for (const auto& [taker, giver] : {std::pair(&failing, &*passing), {&*passing, &failing}}) {
+    // It takes the values of a range at once, since it may pass merely for lack of them.
+    for (const std::string& key : differing_keys(failing, *passing)) {
+      if (cause_.range && is_about_values(key))
+        passing = with(*passing, key, value_of(failing, key));
+    }
+    if (!laboratory_.run(*passing).passes()) return;
+    const CaseLine* const other = &*passing;
+    const std::set<std::string> keys = differing_keys(failing, *other);
+    for (const auto& [taker, giver] : {std::pair(&failing, other), {other, &failing}}) {
       CaseLine resized = *taker;
       for (const std::string& key : keys) {
         if (is_size(key)) resized = with(resized, key, value_of(*giver, key));

@@ -143,8 +143,10 @@ class CandidateLister {
       // A size of an operand that only repeats a dimension is left out.
       if (vocabulary_.is_dimension({"", name})) sizes_.push_back(table_.column({"", name}));
       // Options and `present` say the same in fewer words.
-      if (name != "outputs")
-        add_fact({"", name}, table_.column({"", name}), bits_of_fact(vocabulary_, name));
+      if (name == "outputs") continue;
+      const FactColumn column = table_.column({"", name});
+      add_fact({"", name}, column, bits_of_fact(vocabulary_, name));
+      add_whole_numbers({"", name}, column, bits_of_fact(vocabulary_, name));
     }
     for (const OperandFact& fact : vocabulary_.operand_facts()) add_operand_fact(fact);
     for (const auto& [condition, bits] : kCoincidences)
@@ -213,7 +215,6 @@ class CandidateLister {
     add_numbers(fact, column, bits);
     if (fact.name != "seed") add_thresholds(fact, column, bits);
     if (is_size(vocabulary_, fact)) add_remainders(fact, column, bits);
-    if (fact.operand.empty()) add_whole_numbers(fact, column, bits);
   }
 
   // A kernel may have a path of its own for a whole exponent.
@@ -225,7 +226,7 @@ class CandidateLister {
       });
     };
     if (count(is_whole) < 3 || count(is_whole.opposite()) < 2) return;
-    add({.candidates = {{is_whole, {}, bits + 3, bits + 3.5}}}, column);
+    add({.candidates = {{is_whole, {}, bits + 3, HUGE_VAL}}}, column);
   }
 
   // The values that most failures have, and the commonest of all, which a condition may exclude.

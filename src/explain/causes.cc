@@ -227,6 +227,17 @@ class CauseFinder::Analysis {
     return operators_.where(term);
   }
 
+  // A key needs no operand's name merely because experiments have set it for single operands.
+  void abridge(Term& term) const {
+    Fact& fact = term.fact;
+    if (fact.operand != table_.lead_name() || term.other || !meaning_of(fact).empty()) return;
+    const std::string own_key = '.' + fact.name + '=';
+    const auto sets_it = [&](const Observation* seen) {
+      return seen->position && seen->line.find(own_key) != std::string::npos;
+    };
+    if (std::ranges::none_of(rows_, sets_it)) fact.operand.clear();
+  }
+
   [[nodiscard]] CaseSet failing_alike(const Cause& cause) const {
     const Kind kind = cause.kinds.begin()->first;
     CaseSet alike(rows());
@@ -241,6 +252,7 @@ class CauseFinder::Analysis {
     const Separation& separation = group.separation;
     Cause cause = summary_of(group.members);
     std::vector<Term> terms = separation.terms;
+    std::ranges::for_each(terms, [&](Term& term) { abridge(term); });
     CaseSet in_range = CaseSet::all(rows());
     if (group.suspect != nullptr) {
       cause.range = group.suspect->range;
@@ -252,7 +264,7 @@ class CauseFinder::Analysis {
     cause.shared = separation.shared;
 
     const CaseSet matching = separation.cases & in_range;
-    CaseSet passing = passing_despite(cause.kinds.begin()->first);
+    CaseSet passing = passing_despite(cause.kinds.begin()->first) - group.too_small;
     if (!cause.range) passing = std::move(passing) - chosen_;
     const auto count = [&](const CaseSet& cases) { return (cases - experiments_).size(); };
     cause.matching = {cause.count(), count(passing & matching)};

@@ -15,6 +15,8 @@ constexpr std::size_t kMostSeparateOperators = 3;
 constexpr std::size_t kMostPlainTerms = 4;
 // Conditions that misclassify at most one case per this many failures are not refined.
 constexpr std::int64_t kFailuresPerMisfit = 10;
+// Up to this, a lower limit on a size may say only that a fault needs room to show.
+constexpr double kLargestLeastSize = 16;
 
 using Separations = std::vector<Separation>;
 
@@ -79,18 +81,51 @@ class Grouper {
     for (FailureGroup& group : groups_) join_other_operators(group);
     std::erase_if(groups_, [](const FailureGroup& group) { return group.members.empty(); });
     std::ranges::move(in_ranges, std::back_inserter(groups_));
+    for (FailureGroup& group : groups_) drop_least_sizes(group);
     return std::move(groups_);
   }
 
  private:
+  [[nodiscard]] CaseSet cases_of(const std::vector<Term>& terms) const {
+    CaseSet cases = CaseSet::all(table_.rows());
+    for (const Term& term : terms) cases = std::move(cases) & table_.where(term);
+    return cases;
+  }
+
+  [[nodiscard]] bool is_least_size(const Term& term) const {
+    const bool is_size =
+        table_.vocabulary().is_dimension(term.fact) ||
+        (!meaning_of(term.fact).empty() && table_.vocabulary().is_number(term.fact));
+    if (!is_size || term.other || term.divisor != 0 || term.divisor_fact) return false;
+    const double limit = term.values[0].number;
+    return term.relation == Relation::unequal
+               ? limit == 1
+               : term.relation >= Relation::greater && limit <= kLargestLeastSize;
+  }
+
+  // Many faults take a few rows or channels to show. A term such as `batch != 1` is left out if it
+  // rules out only experiments, and is not the whole trigger.
+  void drop_least_sizes(FailureGroup& group) const {
+    Separation& found = group.separation;
+    group.too_small = CaseSet(table_.rows());
+    for (std::size_t i = found.terms.size(); i-- > 0;) {
+      const bool is_alone = beside_operator(found).size() == 1 && group.suspect == nullptr;
+      if (is_alone || !is_least_size(found.terms[i])) continue;
+      std::vector<Term> rest = found.terms;
+      rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(i));
+      const CaseSet added = cases_of(rest) - found.cases;
+      if (!added.is_within(signs_.experiments)) continue;
+      found = {.terms = rest,
+               .cases = found.cases | added,
+               .is_tentative = found.is_tentative,
+               .shared = found.shared};
+      group.too_small = std::move(group.too_small) | added;
+    }
+  }
+
   // Drops the terms that only excuse cases which pass by luck, as where an error fades towards the
   // ends of its range. A term is needed if one of the controls breaks it and no other.
   [[nodiscard]] Separation with_needed_terms(Separation found, const CaseSet& controls) const {
-    const auto cases_of = [&](const std::vector<Term>& terms) {
-      CaseSet cases = CaseSet::all(table_.rows());
-      for (const Term& term : terms) cases = std::move(cases) & table_.where(term);
-      return cases;
-    };
     for (std::size_t i = found.terms.size(); i-- > 0;) {
       const Term term = found.terms[i];
       if (is_about_operator(term)) continue;

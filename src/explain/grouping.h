@@ -56,6 +56,8 @@ struct FailureGroup {
   const Symptom* symptom = nullptr;
   /// If set, in place of a symptom, the condition holds within that range. Points into Signs.
   const SuspectRange* suspect = nullptr;
+  /// Experiments that match, but are too small to show the fault.
+  CaseSet too_small;
 };
 
 /// No failure is in two groups, and those that no condition fits are in none.

@@ -149,6 +149,7 @@ class CandidateLister {
       add_whole_numbers({"", name}, column, bits_of_fact(vocabulary_, name));
     }
     for (const OperandFact& fact : vocabulary_.operand_facts()) add_operand_fact(fact);
+    add_element_counts();
     for (const auto& [condition, bits] : kCoincidences)
       add_alone(Condition::parse(condition, vocabulary_).term, bits);
     share_out_chances();
@@ -185,6 +186,17 @@ class CandidateLister {
         if (name != "dtype" && !has_lead_size(differing[j].first.operand)) continue;
         add_alone({differing[j].first, Relation::unequal, {}, other}, bits + 2 * kOtherOperandBits);
       }
+    }
+  }
+
+  // A kernel's grid may go by the elements of a result, such as the M * N of a matrix product.
+  void add_element_counts() {
+    const FactColumn lead = table_.column({"", "elements"});
+    for (const std::string& operand : table_.operand_names()) {
+      const Fact fact{operand, "elements"};
+      const FactColumn column = table_.column(fact);
+      if (follows_from(column, lead) || is_repeated_size(fact, column)) continue;
+      add_thresholds(fact, column, kUsualBits + kOtherOperandBits);
     }
   }
 

@@ -1,5 +1,7 @@
 #include "explain/separation.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <map>
@@ -94,6 +96,13 @@ int roundness_of(double number) {
   if (number <= 1) return 0;
   if (std::frexp(number, &exponent) == 0.5) return 2;
   return std::fmod(number, 32) == 0 || std::fmod(number, 100) == 0 ? 1 : 0;
+}
+
+// As 0.5 is beside 0.501, where a bisection has ended.
+bool is_plainer_neighbour(double number, double other) {
+  constexpr double kNear = 0.02;
+  return std::abs(number - other) <= kNear * std::abs(other) &&
+         fmt::format("{}", number).size() < fmt::format("{}", other).size();
 }
 
 }  // namespace
@@ -319,7 +328,8 @@ class Separator::Search {
         next = last + sign;
       const int least_roundness = std::abs(next - last) <= 1 ? 1 : 2;
       const bool is_strict =
-          roundness_of(next) >= std::max(least_roundness, roundness_of(last) + 1);
+          roundness_of(next) >= std::max(least_roundness, roundness_of(last) + 1) ||
+          (!chosen.family->is_about_shape && is_plainer_neighbour(next, last));
       chosen.term.values = {{.number = is_strict ? next : last}};
       chosen.term.relation = is_upper ? (is_strict ? Relation::greater : Relation::at_least)
                                       : (is_strict ? Relation::less : Relation::at_most);

@@ -23,7 +23,7 @@ TRIGGERS = {
     "celu_ignores_alpha": ("celu_bw --suite attributes,special", "alpha != 1"),
     "input_strides_ignored": ("elu_bw --suite strides", "in.contiguous = no"),
     "stride_signs_dropped": ("elu_bw --suite strides", "in.least_stride < 0"),
-    "address_aligned_down": ("elu_bw --suite strides", "x.offset != 0"),
+    "address_aligned_down": ("elu_bw --suite strides", "x.offset != 0 and x.contiguous = yes"),
     "uneven_shard_dropped": ("elu_bw --suite shards", "padded_height % shard_height != 0"),
     "divides_by_size": ("elu_bw --suite shapes", "elements = 0"),
     "null_output_followed": ("addcmul_bw --suite outputs,constant", "da.present = no"),
@@ -71,7 +71,8 @@ def test_shards_sized_from_the_unpadded_height(opsweep):
     ran = opsweep.text("run", *sweep, "--set", "dtype=bf16", "--backend", backend)
     _, [cause] = opsweep.json("explain")
     assert (cause["when"], cause["fit"]) == ("logical_height < padded_height", "exact")
-    assert cause["shared"] == ["shard = block"]
+    # The run's failures all have block shards, but experiments fail with others too.
+    assert (cause["confirmed"], cause["shared"]) == (True, [])
     assert f"1. {cause['count']} failures (unwritten) when {cause['when']}\n" in ran.stdout
     _, [example] = opsweep.json("check", cause["example"], "--backend", backend)
     assert example["kind"] == "unwritten"

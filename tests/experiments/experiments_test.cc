@@ -229,11 +229,13 @@ TEST(Experiments, AreNotMisledByPassesThatAreLuck) {
 TEST(Experiments, BisectAnAttribute) {
   const Lines lines =
       crossed({"elu input=normal"}, {"alpha=0.5,1,2,7,9", "shape=67,8x33,32x32", "dtype=f32,bf16"});
-  const Explained found =
-      explain(lines, spoiling([](const Spot& spot) {
-                return spot.spoilt_if(number(spot.call.attributes, "alpha") >= 4);
-              }));
-  EXPECT_EQ(found.causes.at(0).when(), "alpha >= 4") << text_of(found);
+  for (const double limit : {4.0, 0.75}) {
+    const Explained found =
+        explain(lines, spoiling([=](const Spot& spot) {
+                  return spot.spoilt_if(number(spot.call.attributes, "alpha") > limit);
+                }));
+    EXPECT_EQ(found.causes.at(0).when(), fmt::format("alpha > {}", limit)) << text_of(found);
+  }
 }
 
 TEST(Experiments, TellARangeOfValuesFromALimitInOneKernel) {

@@ -18,10 +18,9 @@ constexpr std::size_t kLeadingCauses = 3;
 constexpr int kMostTurns = 8;
 
 void test_cause(Laboratory& laboratory, const Cause& cause) {
-  std::optional<Case> specimen = laboratory.take_up(cause.specimen);
-  if (!specimen) return;
-  if (cause.range) specimen = probe_values(laboratory, *specimen, *cause.range);
-  probe_case(laboratory, std::move(*specimen), cause);
+  std::optional<Case> specimen = laboratory.take_up(cause);
+  if (specimen && cause.range) specimen = probe_values(laboratory, *specimen, *cause.range);
+  if (specimen) probe_case(laboratory, std::move(*specimen), cause);
 }
 
 void test_leading_causes(Laboratory& laboratory, const CauseFinder& finder,

@@ -39,8 +39,9 @@ bool has_unnamed_dimensions(const Case& subject) { return subject.op->signature(
 
 class SizeProbe {
  public:
-  SizeProbe(Laboratory& laboratory, Case failing)
+  SizeProbe(Laboratory& laboratory, Case failing, const std::vector<Term>& terms)
       : laboratory_(laboratory),
+        terms_(terms),
         failing_(std::move(failing)),
         dims_(movable_dimensions(laboratory, failing_)) {}
 
@@ -87,15 +88,31 @@ class SizeProbe {
       if (trial.outcome != Outcome::unknown) break;
     }
     if (!passing) return;
-    const Edge edge = bisect(laboratory_, along(dim), {*passing, extent});
+    const auto line_at = [&](std::int64_t tried) {
+      return along(dim)(with_same_remainders(tried, extent));
+    };
+    const Edge edge = bisect(laboratory_, line_at, {*passing, extent});
+    laboratory_.run(along(dim)(edge.failing));
     // At such an edge, the dimension merely has to be there.
     if (edge.failing > 2) find_whose_limit(dim, edge);
+  }
+
+  // The next extent that the cause's remainders do not tell from the failing one. Round extents
+  // would otherwise pass on both sides of a limit.
+  [[nodiscard]] std::int64_t with_same_remainders(std::int64_t extent, std::int64_t failing) const {
+    for (const Term& term : terms_) {
+      if (term.divisor < 2 || !term.holds(FactValue{.number = static_cast<double>(failing)}))
+        continue;
+      if (failing % term.divisor == 0) return round_up(extent, term.divisor);
+      if (extent % term.divisor == 0) return extent + 1;
+    }
+    return extent;
   }
 
   Trial try_short(DimId dim, std::int64_t extent) {
     const CaseLine line = with_extent(failing_, dim, extent);
     const std::int64_t elements = largest_size(failing_) / extent_of(failing_, dim) * extent;
-    return elements < kLeastElements ? laboratory_.run_insistently(line) : laboratory_.run(line);
+    return laboratory_.run(line, elements < kLeastElements);
   }
 
   // A limit of the product moves when the other dimensions do.
@@ -108,7 +125,7 @@ class SizeProbe {
     }
     if (has_unnamed_dimensions(*before))
       laboratory_.run(shrinking::with_leading_dimension(*before, 2));
-    if (!laboratory_.run_insistently(shrinking::line_of(alone(*past, dim, false))).passes()) return;
+    if (!laboratory_.run(shrinking::line_of(alone(*past, dim, false)), true).passes()) return;
     Trial folded = laboratory_.run(shrinking::line_of(alone(failing_, dim, true)));
     if (!folded.fails()) return;
     failing_ = std::move(folded.subject).value();
@@ -134,6 +151,7 @@ class SizeProbe {
   }
 
   Laboratory& laboratory_;
+  const std::vector<Term>& terms_;
   Case failing_;
   std::vector<DimId> dims_;
 };
@@ -188,8 +206,8 @@ Case with_less_size(Laboratory& laboratory, Case failing) {
   return failing;
 }
 
-void probe_sizes(Laboratory& laboratory, const Case& failing) {
-  SizeProbe(laboratory, failing).run();
+void probe_sizes(Laboratory& laboratory, const Case& failing, const std::vector<Term>& terms) {
+  SizeProbe(laboratory, failing, terms).run();
 }
 
 Edge bisect(Laboratory& laboratory, const std::function<CaseLine(std::int64_t)>& line_at,
@@ -210,9 +228,7 @@ Edge bisect(Laboratory& laboratory, const std::function<CaseLine(std::int64_t)>&
       if (next <= low || next >= high) continue;
     }
     // Just past a limit, few elements are wrong.
-    const Trial trial = next == gap.passing + 1 && next > 2
-                            ? laboratory.run_insistently(line_at(next))
-                            : laboratory.run(line_at(next));
+    const Trial trial = laboratory.run(line_at(next), next == gap.passing + 1 && next > 2);
     if (trial.outcome != Outcome::unknown) {
       (trial.fails() ? gap.failing : gap.passing) = next;
     } else if (next == roundest_between(low, high)) {

@@ -15,6 +15,8 @@ constexpr std::size_t kMostSeparateOperators = 3;
 constexpr std::size_t kMostPlainTerms = 4;
 // Conditions that misclassify at most one case per this many failures are not refined.
 constexpr std::int64_t kFailuresPerMisfit = 10;
+// Up to this, a lower limit on a size may say only that a fault needs room to show.
+constexpr double kLargestLeastSize = 16;
 
 using Separations = std::vector<Separation>;
 
@@ -49,7 +51,10 @@ struct Portion {
 class Grouper {
  public:
   Grouper(const FactTable& table, const Signs& signs, const std::function<void()>& check_interrupt)
-      : signs_(signs), separator_(table, signs.failing, check_interrupt), left_(signs.failing) {
+      : table_(table),
+        signs_(signs),
+        separator_(table, signs.failing, check_interrupt),
+        left_(signs.failing) {
     const FactColumn column = table.column({"", "op"});
     for (const FactValue* name : std::span(column.values).subspan(1)) {
       const Term term{{"", "op"}, Relation::equal, {*name}};
@@ -68,25 +73,90 @@ class Grouper {
     }
     for (const Symptom& symptom : signs_.symptoms) {
       if ((symptom.cases & left_).empty()) continue;
-      for (const Separation& found : refined(symptom.cases & left_, symptom.contrast, 0))
-        claim(found, symptom);
+      const Separations list = refined(symptom.cases & left_, symptom.contrast, 0);
+      if (symptom.contrast.is_faint && claim_despite_luck(list, symptom)) continue;
+      for (const Separation& found : list) claim(found, symptom);
     }
     for (FailureGroup& group : groups_) join_relatives(group);
     for (FailureGroup& group : groups_) join_other_operators(group);
     std::erase_if(groups_, [](const FailureGroup& group) { return group.members.empty(); });
     std::ranges::move(in_ranges, std::back_inserter(groups_));
+    for (FailureGroup& group : groups_) drop_least_sizes(group);
     return std::move(groups_);
   }
 
  private:
+  [[nodiscard]] CaseSet cases_of(const std::vector<Term>& terms) const {
+    CaseSet cases = CaseSet::all(table_.rows());
+    for (const Term& term : terms) cases = std::move(cases) & table_.where(term);
+    return cases;
+  }
+
+  [[nodiscard]] bool is_least_size(const Term& term) const {
+    const bool is_size =
+        table_.vocabulary().is_dimension(term.fact) ||
+        (!meaning_of(term.fact).empty() && table_.vocabulary().is_number(term.fact));
+    if (!is_size || term.other || term.divisor != 0 || term.divisor_fact) return false;
+    const double limit = term.values[0].number;
+    return term.relation == Relation::unequal
+               ? limit == 1
+               : term.relation >= Relation::greater && limit <= kLargestLeastSize;
+  }
+
+  // Many faults take a few rows or channels to show. A term such as `batch != 1` is left out if it
+  // rules out only experiments, and is not the whole trigger.
+  void drop_least_sizes(FailureGroup& group) const {
+    Separation& found = group.separation;
+    group.too_small = CaseSet(table_.rows());
+    for (std::size_t i = found.terms.size(); i-- > 0;) {
+      const bool is_alone = beside_operator(found).size() == 1 && group.suspect == nullptr;
+      if (is_alone || !is_least_size(found.terms[i])) continue;
+      std::vector<Term> rest = found.terms;
+      rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(i));
+      const CaseSet added = cases_of(rest) - found.cases;
+      if (!added.is_within(signs_.experiments)) continue;
+      found = {.terms = rest,
+               .cases = found.cases | added,
+               .is_tentative = found.is_tentative,
+               .shared = found.shared};
+      group.too_small = std::move(group.too_small) | added;
+    }
+  }
+
+  // Drops the terms that only excuse cases which pass by luck, as where an error fades towards the
+  // ends of its range. A term is needed if one of the controls breaks it and no other.
+  [[nodiscard]] Separation with_needed_terms(Separation found, const CaseSet& controls) const {
+    for (std::size_t i = found.terms.size(); i-- > 0;) {
+      const Term term = found.terms[i];
+      if (is_about_operator(term)) continue;
+      std::vector<Term> rest = found.terms;
+      rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(i));
+      const bool excludes_a_size = term.relation == Relation::unequal && term.divisor == 0 &&
+                                   !term.other && !term.divisor_fact &&
+                                   !meaning_of(term.fact).empty() && term.values[0].number > 1;
+      const bool is_excuse = excludes_a_size || term.fact.name == "input";
+      if (!is_excuse && !(controls & cases_of(rest)).is_within(table_.where(term))) continue;
+      found.terms = std::move(rest);
+      found.alike.clear();
+    }
+    found.cases = cases_of(found.terms);
+    return found;
+  }
+
   // What else it takes to fail within a range. Nothing if the range is not a trigger.
   [[nodiscard]] std::optional<Separation> within(const SuspectRange& suspect) const {
     const Portion op = operators_in(suspect.members).at(0);
     std::optional<Separation> found;
     if (!suspect.reaching.empty())
       found = separator_.cover(suspect.members, {suspect.reaching, true});
-    if (!found && suspect.reaching.size() > suspect.members.size()) return std::nullopt;
-    if (!found) found = {.cases = op.cases};
+    const bool is_marginal =
+        2 * (suspect.members & signs_.failing).size() < (signs_.failing & op.cases).size();
+    if (!found && is_marginal && suspect.controls.size() > suspect.members.size())
+      return std::nullopt;
+    found = found ? with_needed_terms(std::move(*found), suspect.controls)
+                  : Separation{.cases = CaseSet::all(table_.rows())};
+    // The values fail only beside others, as in a block with a shared exponent.
+    if (!(suspect.refuting & found->cases).empty()) return std::nullopt;
     const bool has_terms = !beside_operator(*found).empty();
     const CaseSet others = (signs_.failing & op.cases & found->cases) - suspect.members;
     // The terms pick more failures outside the range than inside it.
@@ -159,6 +229,30 @@ class Grouper {
       return add({found, members, &symptom});
     }
     for (const Portion& op : operators) add({confined(found, op), members & op.cases, &symptom});
+  }
+
+  // Where many cases pass by luck, exact conditions list the inputs and shapes that were unlucky.
+  // One loose condition for all wrong numbers is then nearer the truth.
+  bool claim_despite_luck(const Separations& list, const Symptom& symptom) {
+    const auto lists_cases = [](const Separation& found) {
+      return std::ranges::any_of(found.terms, [](const Term& term) {
+        return term.fact.name == "input" || term.fact.name == "shape";
+      });
+    };
+    CaseSet uncovered = symptom.cases & left_;
+    for (const Separation& found : list) uncovered = std::move(uncovered) - found.cases;
+    if (uncovered.empty() && std::ranges::none_of(list, lists_cases)) return false;
+    CaseSet members = symptom.cases & left_;
+    for (const Symptom& other : signs_.symptoms) {
+      if (are_akin(symptom, other)) members = std::move(members) | (other.cases & left_);
+    }
+    std::optional<Separation> cover = separator_.cover(members, symptom.contrast);
+    // Experiments try several seeds, so theirs are no lucky passes.
+    const CaseSet controls = symptom.contrast.passing & signs_.experiments;
+    if (cover && !controls.empty()) cover = with_needed_terms(std::move(*cover), controls);
+    if (!cover || beside_operator(*cover).empty()) return false;
+    claim(*cover, symptom);
+    return true;
   }
 
   // Groups whose conditions select the same cases are merged, even if their symptoms differ.
@@ -252,6 +346,7 @@ class Grouper {
     }
   }
 
+  const FactTable& table_;
   const Signs& signs_;
   Separator separator_;
   std::vector<Portion> operators_;

@@ -28,11 +28,17 @@ struct SuspectRange {
   CaseSet members;
   /// The passing cases that hold values in it. The others say nothing about it.
   CaseSet reaching;
+  /// Those of them into which wrong values were moved that no failing case has on their own.
+  CaseSet refuting;
+  /// The passing cases that can show a further term to be needed: those into which the wrong values
+  /// were moved or, if no experiment has moved them, all that reach the range.
+  CaseSet controls;
 };
 
 /// A table's failures, indexed by symptom, by output and by hypothesis.
 struct Signs {
   CaseSet failing;
+  CaseSet experiments;
   /// The commonest first.
   std::vector<Symptom> symptoms;
   /// For each output, the failures whose worst element is in that output.
@@ -50,6 +56,8 @@ struct FailureGroup {
   const Symptom* symptom = nullptr;
   /// If set, in place of a symptom, the condition holds within that range. Points into Signs.
   const SuspectRange* suspect = nullptr;
+  /// Experiments that match, but are too small to show the fault.
+  CaseSet too_small;
 };
 
 /// No failure is in two groups, and those that no condition fits are in none.

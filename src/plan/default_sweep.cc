@@ -102,7 +102,7 @@ class SweepGenerator {
       for (const std::string& earlier : reals) {
         for (const auto& [first, second] : {std::pair("-1.5", "0.5"),
                                             {"0.5", "-1.5"},
-                                            {"0.5", "0.5"},
+                                            {"0.3", "0.3"},
                                             {"2", "0.5"},
                                             {"0.5", "2"}}) {
           add_scalars({{earlier, first}, {name, second}});

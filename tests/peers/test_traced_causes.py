@@ -28,7 +28,13 @@ def has_a_short_grid(a, b):
 def verify(kernel, **options):
     example = torch.randn(16, 96), torch.randn(96, 24)
     return opsweep.verify(
-        kernel, matmul, example, dims=("M,K", "K,N"), raise_exception=False, isolate=False, **options
+        kernel,
+        matmul,
+        example,
+        dims=("M,K", "K,N"),
+        raise_exception=False,
+        isolate=False,
+        **options,
     )
 
 

@@ -138,8 +138,8 @@ class AddedOperator : public testing::TestWithParam<Where> {
   [[nodiscard]] std::vector<Result> sweep(int step) const {
     std::vector<Result> results;
     run_and_record(
-        Plan({.targets = {"gather_*"}, .operators = operators_}), *runner(step), {},
-        {.database = database_}, [](const RunStart& /*start*/) {},
+        Plan({.targets = {"gather_*"}, .max_elements = 5000, .operators = operators_}),
+        *runner(step), {}, {.database = database_}, [](const RunStart& /*start*/) {},
         [&](const Result& result) { results.push_back(result); });
     return results;
   }

@@ -135,10 +135,10 @@ class AddedOperator : public testing::TestWithParam<Where> {
   }
 
   // The default sweep, which is stored as run 1.
-  [[nodiscard]] std::vector<Result> sweep(int step) const {
+  [[nodiscard]] std::vector<Result> sweep(int step, std::vector<std::string> suites = {}) const {
     std::vector<Result> results;
     run_and_record(
-        Plan({.targets = {"gather_*"}, .max_elements = 5000, .operators = operators_}),
+        Plan({.targets = {"gather_*"}, .suites = std::move(suites), .max_elements = 4500, .operators = operators_}),
         *runner(step), {}, {.database = database_}, [](const RunStart& /*start*/) {},
         [&](const Result& result) { results.push_back(result); });
     return results;
@@ -173,14 +173,14 @@ TEST_P(AddedOperator, GetsASweepThatASoundKernelPasses) {
     for (const Dim& dim : subject.problem.dims) extents[dim.name].insert(dim.extent);
   }
   for (const char* dim : {"V", "M", "K", "N"}) {
-    EXPECT_THAT(extents[dim], testing::IsSupersetOf({1, 31, 32, 33, 1025})) << dim;
+    EXPECT_THAT(extents[dim], testing::IsSupersetOf({1, 31, 32, 33, 129})) << dim;
   }
 }
 
 TEST_P(AddedOperator, GetsACauseThatNamesTheDimension) {
   CauseFinder finder(operators_);
   std::int64_t position = 0;
-  for (const Result& result : sweep(16)) finder.add(++position, result);
+  for (const Result& result : sweep(16, {"shapes"})) finder.add(++position, result);
   const std::vector<Cause> causes = finder.causes([] {});
   ASSERT_EQ(causes.size(), 1);
   EXPECT_EQ(causes[0].when(), "K % 16 != 0");

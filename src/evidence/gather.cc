@@ -290,7 +290,8 @@ class Diagnosis {
                             : std::ranges::find(inputs, blame->subject, &Variable::name);
     const Variable& input = blamed == inputs.end() ? inputs[0] : *blamed;
     evidence_.profile = profile_errors(output, input);
-    if (!comparison_.wrong_errors || !is_floating(output.tensor.dtype())) return;
+    const DType dtype = output.tensor.dtype();
+    if (!comparison_.wrong_errors || !is_floating(dtype) || dtype == DType::f64) return;
     const std::vector<ValueSpan>& wrong = spans_of(comparison_.wrong_errors->inputs, input.name);
     if (!wrong.empty()) evidence_.right_values = right_values(input, wrong, output);
   }

@@ -25,7 +25,7 @@ std::vector<Variable> input_variables(const Operator& op, const Problem& problem
 /// The variable must outlive the source.
 ClaimSource value_claims(const Variable& variable, const std::string& unit);
 
-/// `wrong` holds the variable's values at the wrong elements, and the output must be floating.
+/// `wrong` holds the variable's values at the wrong elements, and f32 must hold the output's.
 RightValues right_values(const Variable& variable, const std::vector<ValueSpan>& wrong,
                          const ErrorMap::OutputErrors& output);
 

@@ -25,6 +25,7 @@ constexpr std::size_t kMostOtherSettings = 16;
 constexpr std::size_t kValuesOfNamedKey = 6;
 constexpr int kRunsForEachRival = 3;
 constexpr int kMostRealSteps = 10;
+constexpr std::uint64_t kOtherSeedsTried = 3;
 
 std::set<std::string> differing_keys(const CaseLine& a, const CaseLine& b) {
   std::set<std::string> keys;
@@ -65,6 +66,7 @@ class CaseProbe {
     cross_with_nearest_pass();
     for (const Term& rival : cause_.alike) tell_apart(rival);
     vary_settings(false);
+    vary_seed();
   }
 
  private:
@@ -148,6 +150,14 @@ class CaseProbe {
       if (is_first != named || turns[key]++ >= (named ? kValuesOfNamedKey : 1)) continue;
       if (!named && others++ == kMostOtherSettings) return;
       laboratory_.run(with(line_of(failing_), key, value));
+    }
+  }
+
+  // Where nothing else can change, these alone show that the failure is no accident.
+  void vary_seed() {
+    for (std::uint64_t step = 1; step <= kOtherSeedsTried; ++step) {
+      laboratory_.run(with(line_of(failing_), case_key(op().signature(), "seed"),
+                           std::to_string(failing_.seed + step)));
     }
   }
 

@@ -139,6 +139,9 @@ class CandidateLister {
         all_(CaseSet::all(table.rows())) {}
 
   std::vector<CandidateFamily> list() && {
+    const bool has_named_dimensions = std::ranges::any_of(
+        table_.whole_case_names(),
+        [&](const std::string& name) { return vocabulary_.is_dimension({"", name}); });
     for (const std::string& name : table_.whole_case_names()) {
       // A size of an operand that only repeats a dimension is left out.
       if (vocabulary_.is_dimension({"", name})) sizes_.push_back(table_.column({"", name}));
@@ -149,7 +152,7 @@ class CandidateLister {
       add_whole_numbers({"", name}, column, bits_of_fact(vocabulary_, name));
     }
     for (const OperandFact& fact : vocabulary_.operand_facts()) add_operand_fact(fact);
-    add_element_counts();
+    if (has_named_dimensions) add_element_counts();
     for (const auto& [condition, bits] : kCoincidences)
       add_alone(Condition::parse(condition, vocabulary_).term, bits);
     share_out_chances();

@@ -270,9 +270,6 @@ class CauseFinder::Analysis {
     cause.matching = {cause.count(), count(passing & matching)};
     cause.overlap = count((failing_ & matching) - group.members);
     cause.others = {count(failing_ - matching), count(passing - matching)};
-    cause.fit = cause.matching.passed > 0 ? Fit::partial
-                : separation.is_tentative ? Fit::tentative
-                                          : Fit::exact;
 
     const CaseSet experiments = experiments_ & cases_of(cause.operators);
     cause.matching_experiments = {(experiments & group.members).size(),
@@ -280,10 +277,13 @@ class CauseFinder::Analysis {
     cause.control_experiments = ((experiments & passing) - matching).size();
     const bool is_range_needed =
         !cause.range || !((experiments & passing & separation.cases) - in_range).empty();
-    cause.is_confirmed =
-        is_range_needed && !separation.is_tentative &&
-        is_borne_out(table_, separation.terms,
-                     {group.members, passing, experiments, in_range, failing_alike(cause)});
+    cause.is_confirmed = is_range_needed && is_borne_out(table_, separation.terms,
+                                                         {group.members, passing, experiments,
+                                                          in_range, failing_alike(cause)});
+    const bool may_be_chance = separation.is_tentative && !cause.is_confirmed;
+    cause.fit = cause.matching.passed > 0 ? Fit::partial
+                : may_be_chance           ? Fit::tentative
+                                          : Fit::exact;
     return cause;
   }
 

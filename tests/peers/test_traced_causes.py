@@ -28,7 +28,13 @@ def has_a_short_grid(a, b):
 def verify(kernel, **options):
     example = torch.randn(16, 96), torch.randn(96, 24)
     return opsweep.verify(
-        kernel, matmul, example, dims=("M,K", "K,N"), raise_exception=False, isolate=False, **options
+        kernel,
+        matmul,
+        example,
+        dims=("M,K", "K,N"),
+        raise_exception=False,
+        isolate=False,
+        **options,
     )
 
 
@@ -53,3 +59,18 @@ def test_fixed_sizes_stay_fixed():
 
     assert verify(doubles, sizes="fixed").causes[0].confirmed
     assert shapes == {(16, 96, 96, 24)}
+
+
+def test_a_result_may_be_wider_than_its_input():
+    def widened(x):
+        return x.double().exp()
+
+    results = opsweep.verify(
+        lambda x: 2 * widened(x),
+        widened,
+        (torch.randn(8, 33),),
+        raise_exception=False,
+        isolate=False,
+    )
+    assert "value" in results.kinds
+    assert "error" not in results.kinds

@@ -91,7 +91,9 @@ def test_a_skipped_case_is_no_experiment(opsweep_json, backend_file, tmp_path):
     (tmp_path / "k.toml").write_text(
         "[[rule]]\nbackend = '*'\nwhen = 'width = 1024'\nskip = true\nreason = 'it hangs'"
     )
-    opsweep_json("run", "tanh dtype=f32", SHAPES, "--backend", backend_file(source), "--known=k.toml")
+    opsweep_json(
+        "run", "tanh dtype=f32", SHAPES, "--backend", backend_file(source), "--known=k.toml"
+    )
     widths = (tmp_path / "widths").read_text().split()
     assert len(set(widths)) > 6
     assert "1024" not in widths

@@ -91,7 +91,7 @@ def test_the_assertion_is_short_and_says_how_to_rerun():
     headline, cause, case, reason, *_, rerun = lines = str(raised.value).splitlines()
     assert len(lines) == 11
     assert headline == "20 failed (20 value) of 20 cases: 20 fail"
-    assert cause == "Cause: 20 failures (value): every case of elu_bw fails"
+    assert cause == "Cause: 20 failures (value) when alpha != 1 (confirmed)"
     assert case.strip() == results.failures[0].case
     assert "elements are wrong: dx[" in reason
     assert "the results are right if alpha is ignored" in lines[4]

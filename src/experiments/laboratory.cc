@@ -23,6 +23,8 @@ constexpr double kMostGrowth = 2.5;
 constexpr double kMostWorkDiagnosed = 1 << 17;
 // The wrong elements that a case must promise, where they are scattered, for its pass to count.
 constexpr std::int64_t kLeastExpectedWrong = 8;
+// A bias shows only among many results.
+constexpr std::int64_t kLeastForBias = 1 << 14;
 constexpr int kOtherSeeds = 3;
 
 double work_in(const Case& subject) {
@@ -76,6 +78,7 @@ std::optional<Case> Laboratory::take_up(const Cause& cause) {
   const bool is_scattered =
       !cause.range && !in_hand_.has_place && in_hand_.wrong >= kLeastExpectedWrong;
   least_size_ = is_scattered ? largest_size(*subject) * kLeastExpectedWrong / in_hand_.wrong : 0;
+  if (in_hand_.kind == Kind::bias) least_size_ = std::min(largest_size(*subject), kLeastForBias);
   passing_.clear();
   failing_.clear();
   for (const Observation& seen : finder_.observations()) {
@@ -122,7 +125,8 @@ Trial Laboratory::trial_of(Case subject) const {
   } else if (is_wrong_number(kind) ? is_wrong_number(*seen.kind)
                                    : seen.kind == kind && seen.symptom == in_hand_.symptom) {
     trial.outcome = Outcome::fails;
-    trial.is_faint = seen.is_faint() && seen.wrong < in_hand_.wrong;
+    trial.is_faint = (seen.is_faint() && seen.wrong < in_hand_.wrong) ||
+                     (seen.is_marginal() && !in_hand_.is_marginal());
   }
   return trial;
 }

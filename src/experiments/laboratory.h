@@ -27,7 +27,7 @@ struct Trial {
   Outcome outcome = Outcome::unknown;
   /// Set unless the line is invalid.
   std::optional<Case> subject;
-  /// Whether it fails with so few wrong elements that a variant could pass by luck.
+  /// Whether it fails so much more narrowly than the specimen that a variant could pass by luck.
   bool is_faint = false;
 
   [[nodiscard]] bool fails() const { return outcome == Outcome::fails; }

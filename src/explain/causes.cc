@@ -335,11 +335,12 @@ class CauseFinder::Analysis {
     });
   }
 
-  // With few elements, or few wrong ones, a variant of it could pass by luck.
+  // With few elements, few wrong ones or small errors, a variant of it could pass by luck.
   [[nodiscard]] const Observation& specimen_of(const CaseSet& members, const Cause& cause) const {
     constexpr double kAmpleElements = 64;
     return least_of(members, cause, [&](std::size_t row, const Observation& failure) {
-      const bool is_faint = sizes_[row] < kAmpleElements || failure.is_faint();
+      const bool is_faint =
+          sizes_[row] < kAmpleElements || failure.is_faint() || failure.is_marginal();
       return std::tuple(intricacy_at(row) + (is_faint ? 3 : 0), sizes_[row], failure.line.size(),
                         failure.position);
     });
@@ -411,6 +412,11 @@ std::string_view to_string(Fit fit) {
 bool Observation::is_faint() const {
   constexpr std::int64_t kAmpleWrong = 4;
   return kind && has_wrong_elements(*kind) && wrong < kAmpleWrong && 2 * wrong < elements;
+}
+
+bool Observation::is_marginal() const {
+  constexpr double kClearError = 4;
+  return kind && worst_error < kClearError;
 }
 
 std::string Cause::when() const {

@@ -121,6 +121,8 @@ struct Observation {
 
   /// Whether it has so few wrong elements that a case like it could pass by luck.
   [[nodiscard]] bool is_faint() const;
+  /// Whether its errors are so near their bounds that a case like it could stay within them.
+  [[nodiscard]] bool is_marginal() const;
 };
 
 using OperatorNames = std::set<std::string, std::less<>>;

@@ -303,6 +303,7 @@ TEST(Hypotheses, OfTruncationStandAlone) {
     const Explained found = explain(lines, truncate_bf16);
     ASSERT_FALSE(found.causes.empty());
     EXPECT_THAT(found.causes[0].when(), HasSubstr("dtype = bf16")) << text_of(found);
+    EXPECT_THAT(found.causes[0].when(), testing::Not(HasSubstr("elements"))) << text_of(found);
     for (const Cause& cause : found.causes) {
       std::vector<std::string> labels;
       for (const Clue& clue : cause.clues) {

@@ -10,8 +10,9 @@ HANGS, DIES, RAISES, STALE, DECLINES, SKIPS, OVERRUNS, ABORTS, BACKS_OUT = range
 
 
 def replay(opsweep, lines, *options):
-    backend = opsweep.plugin("unruly_ranks")
-    return opsweep.json("replay", "-", "--backend", backend, *options, given="\n".join(lines))
+    """Without experiments, since the tests count the workers that make each call."""
+    backend = ["--backend", opsweep.plugin("unruly_ranks"), "--experiments=0"]
+    return opsweep.json("replay", "-", *backend, *options, given="\n".join(lines))
 
 
 def workers_by_length(opsweep):

@@ -270,9 +270,6 @@ class CauseFinder::Analysis {
     cause.matching = {cause.count(), count(passing & matching)};
     cause.overlap = count((failing_ & matching) - group.members);
     cause.others = {count(failing_ - matching), count(passing - matching)};
-    cause.fit = cause.matching.passed > 0 ? Fit::partial
-                : separation.is_tentative ? Fit::tentative
-                                          : Fit::exact;
 
     const CaseSet experiments = experiments_ & cases_of(cause.operators);
     cause.matching_experiments = {(experiments & group.members).size(),
@@ -280,10 +277,13 @@ class CauseFinder::Analysis {
     cause.control_experiments = ((experiments & passing) - matching).size();
     const bool is_range_needed =
         !cause.range || !((experiments & passing & separation.cases) - in_range).empty();
-    cause.is_confirmed =
-        is_range_needed && !separation.is_tentative &&
-        is_borne_out(table_, separation.terms,
-                     {group.members, passing, experiments, in_range, failing_alike(cause)});
+    cause.is_confirmed = is_range_needed && is_borne_out(table_, separation.terms,
+                                                         {group.members, passing, experiments,
+                                                          in_range, failing_alike(cause)});
+    const bool may_be_chance = separation.is_tentative && !cause.is_confirmed;
+    cause.fit = cause.matching.passed > 0 ? Fit::partial
+                : may_be_chance           ? Fit::tentative
+                                          : Fit::exact;
     return cause;
   }
 
@@ -335,11 +335,12 @@ class CauseFinder::Analysis {
     });
   }
 
-  // With few elements, or few wrong ones, a variant of it could pass by luck.
+  // With few elements, few wrong ones or small errors, a variant of it could pass by luck.
   [[nodiscard]] const Observation& specimen_of(const CaseSet& members, const Cause& cause) const {
     constexpr double kAmpleElements = 64;
     return least_of(members, cause, [&](std::size_t row, const Observation& failure) {
-      const bool is_faint = sizes_[row] < kAmpleElements || failure.is_faint();
+      const bool is_faint =
+          sizes_[row] < kAmpleElements || failure.is_faint() || failure.is_marginal();
       return std::tuple(intricacy_at(row) + (is_faint ? 3 : 0), sizes_[row], failure.line.size(),
                         failure.position);
     });
@@ -411,6 +412,11 @@ std::string_view to_string(Fit fit) {
 bool Observation::is_faint() const {
   constexpr std::int64_t kAmpleWrong = 4;
   return kind && has_wrong_elements(*kind) && wrong < kAmpleWrong && 2 * wrong < elements;
+}
+
+bool Observation::is_marginal() const {
+  constexpr double kClearError = 4;
+  return kind && worst_error < kClearError;
 }
 
 std::string Cause::when() const {

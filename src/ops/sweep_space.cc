@@ -57,6 +57,7 @@ SweepSpace Operator::sweep_space() const {
   for (const Attribute& attribute : signature_.attributes) {
     if (attribute.type == AttributeType::real || attribute.is_integer()) {
       space.scalars.push_back(attribute.name);
+      if (!attribute.is_integer()) space.wide_scalars.push_back(attribute.name);
     } else if (attribute.type == AttributeType::flag) {
       space.modes.push_back(alternatives(attribute.name, {"no", "yes"}));
     } else if (attribute.type == AttributeType::choice) {

@@ -58,7 +58,9 @@ struct SweepSpace {
   std::vector<Alternatives> inputs;
   /// The numeric attributes that take any value for which the case is valid.
   std::vector<std::string> scalars;
-  /// Inputs that can cancel a scalar which is beyond the range of their dtype.
+  /// Those of them that may lie beyond the range of the tensors' dtype, and inputs that can cancel
+  /// such a value.
+  std::vector<std::string> wide_scalars;
   Settings wide_inputs;
   /// Inputs for large cases, which are quick to fill.
   Settings large_inputs;

@@ -96,8 +96,6 @@ class SweepGenerator {
       for (const std::string_view value : scalars_of(attribute))
         add_scalars({{name, std::string(value)}});
       if (attribute.is_integer()) continue;
-      for (const std::string_view value : wide_scalars())
-        add_scalars(overlay(space_.wide_inputs, {{name, std::string(value)}}));
       // Two limits in either order, and equal.
       for (const std::string& earlier : reals) {
         for (const auto& [first, second] : {std::pair("-1.5", "0.5"),
@@ -109,6 +107,10 @@ class SweepGenerator {
         }
       }
       reals.push_back(name);
+    }
+    for (const std::string& name : space_.wide_scalars) {
+      for (const std::string_view value : wide_scalars())
+        add_scalars(overlay(space_.wide_inputs, {{name, std::string(value)}}));
     }
   }
 

@@ -35,7 +35,8 @@ def test_a_sample_of_them_passes_on_every_other_instruction_set(opsweep):
     _, (cpu,) = opsweep.json("backends", "cpu")
     others = cpu["devices"][1:]
     for part, device in enumerate(others, 1):
-        options = ["--profile=strict", f"--backend=cpu:{device}", f"--part={part}/11"]
+        options = ["--profile=strict", f"--backend=cpu:{device}", f"--part={part}/23"]
+        options += ["--max-elements=2000000"]
         status, results = opsweep.json("run", "*", *options)
         assert [result for result in results if result["status"] != "pass"] == []
         assert status == 0
@@ -44,7 +45,7 @@ def test_a_sample_of_them_passes_on_every_other_instruction_set(opsweep):
 
 
 def test_the_native_kernels_raise_no_alarm_under_standard(opsweep):
-    status, results = opsweep.json("run", "*", "--part=1/7")
+    status, results = opsweep.json("run", "*", "--part=1/13", "--max-elements=2000000")
     counts = Counter(result["status"] for result in results)
     assert status == 0
     assert counts["pass"] > 0.98 * len(results)

@@ -37,7 +37,7 @@ TRIGGERS = {
     "eigh_single_precision": ("eigh --suite triangles", "dtype in {c128, f64}"),
     "eigh_nan_vanishes": ("eigh --suite non_finite", "non_finite = nan"),
     "all_gather_unaligned_zeros": (CROSSED_GATHER, "layout = tile and width % 32 != 0"),
-    "all_gather_stale_rank": ("all_gather --suite state,dims", "warmups != 0"),
+    "all_gather_stale_rank": ("all_gather --suite state,dims --set later_calls=0", "warmups != 0"),
     "all_reduce_ninth_rank_dropped": (
         "all_reduce --suite dims --set mesh=2,5,8,9,12",
         "group_size > 8",

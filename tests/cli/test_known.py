@@ -22,6 +22,7 @@ def run(opsweep):
         (opsweep.folder / "k.toml").write_text(RULE.format(when=when, more=more))
         backend = opsweep.fault(fault)
         sweep = ["elu_bw", "--suite", "shapes", "--set", "dtype=f32", "--backend", backend]
+        sweep += ["--max-elements=1100"]
         status, under.results = opsweep.json("run", *sweep, "--known", "k.toml", *options)
         return status, Counter(result["status"] for result in under.results)
 

@@ -23,7 +23,9 @@ SUITES = {"torch": [], "jax": ["values", "range"]}
 
 @cache
 def results_of(peer):
-    results = opsweep.sweep(peer, *OPS, suites=SUITES[peer], jobs=2, known=rules_of(peer))
+    results = opsweep.sweep(
+        peer, *OPS, suites=SUITES[peer], jobs=2, max_elements=1 << 21, known=rules_of(peer)
+    )
     assert_all_known(results.failures, results.rule_notes, is_partial=bool(SUITES[peer]))
     return results.cases
 

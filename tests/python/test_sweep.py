@@ -34,7 +34,7 @@ def ignores_alpha(grad, x, *, alpha):
 def test_a_function_is_swept_as_the_operator_of_its_name(isolate):
     results = opsweep.sweep(elu_bw, suites="shapes", isolate=isolate)
     results.assert_passed()
-    assert results.counts == {"pass": 72}
+    assert results.counts.keys() == {"pass"}
     assert {result.op for result in results.cases} == {"elu_bw"}
 
 

@@ -47,7 +47,10 @@ class SweepBuilder {
     for (const auto& [key, values] : contract_.swept_attributes) {
       space_.usual.emplace_back(key, values[0]);
       space_.modes.push_back(alternatives(key, values));
-      if (signature_.find_attribute(key)->choices.empty()) space_.scalars.push_back(key);
+      const Attribute& attribute = *signature_.find_attribute(key);
+      if (attribute.choices.empty()) space_.scalars.push_back(key);
+      if (attribute.type == AttributeType::real && !shapes_a_curve(key))
+        space_.wide_scalars.push_back(key);
     }
     using enum Limits;
     space_.forms = {shape_form({{3, rows}, {17, row}}), shape_form({{67, rows}}),
@@ -69,6 +72,12 @@ class SweepBuilder {
       if (input.role == Role::value)
         settings.emplace_back(input.name + ".input", ordinary("moderate"));
     }
+  }
+
+  // Such as elu's alpha. Operands, limits and factors may have any size, but these are near 1 or 0.
+  [[nodiscard]] bool shapes_a_curve(const std::string& key) const {
+    return is_unary() &&
+           (key == "alpha" || key == "beta" || key == "negative_slope" || key == "eps");
   }
 
   [[nodiscard]] Settings with_values(const char* family) const {

@@ -28,7 +28,9 @@ std::vector<std::pair<std::size_t, std::size_t>> Call::used_memory() const {
 
 bool Call::is_in_place() const {
   return std::ranges::any_of(outputs, [&](const std::optional<Tensor>& output) {
-    return output && std::ranges::any_of(inputs, [&](const std::optional<Tensor>& input) {
+    // An outline has no memory, and tensors without elements may all have one address.
+    const bool has_memory = output && output->size() > 0 && output->buffer(0).data() != nullptr;
+    return has_memory && std::ranges::any_of(inputs, [&](const std::optional<Tensor>& input) {
              return input && input->address({}) == output->address({});
            });
   });

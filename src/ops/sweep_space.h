@@ -62,6 +62,8 @@ struct SweepSpace {
   /// such a value.
   std::vector<std::string> wide_scalars;
   Settings wide_inputs;
+  /// Zeros, infinities and the like, which meet each value of a scalar. Empty if there are none.
+  Settings special_inputs;
   /// Inputs for large cases, which are quick to fill.
   Settings large_inputs;
   /// The operands whose strides, offsets and aliases vary, and the stride patterns that they take.

@@ -48,6 +48,7 @@ class SweepGenerator {
       is_crossed ? add_in_all_dtypes(sizes) : add_twice(sizes);
     });
     for (const ShapeForm& form : space_.forms) add_tiled_sizes(form);
+    add_short_beside_long(space_.forms.at(0));
   }
 
   void large() {
@@ -93,8 +94,11 @@ class SweepGenerator {
     std::vector<std::string> reals;
     for (const std::string& name : space_.scalars) {
       const Attribute& attribute = *cases_.op().signature().find_attribute(name);
-      for (const std::string_view value : scalars_of(attribute))
-        add_scalars({{name, std::string(value)}});
+      for (const std::string_view value : scalars_of(attribute)) {
+        const Settings scalar{{name, std::string(value)}};
+        add_scalars(scalar);
+        if (!space_.special_inputs.empty()) add(overlay(space_.special_inputs, scalar));
+      }
       if (attribute.is_integer()) continue;
       // Two limits in either order, and equal.
       for (const std::string& earlier : reals) {
@@ -233,6 +237,22 @@ class SweepGenerator {
         Shape one = whole;
         one[d] = past[d];
         if (one != whole && one != past) add(form.spell(one));
+      }
+    }
+  }
+
+  // A dimension of 1, as in decoding or a lone rank, takes another kernel with limits of its own.
+  void add_short_beside_long(const ShapeForm& form) {
+    for (std::size_t one = 0; one < form.dims.size(); ++one) {
+      if (std::ranges::count(sizes_of(form.dims[one]), 1) == 0) continue;
+      for (std::size_t d = 0; d < form.dims.size(); ++d) {
+        if (d == one || !is_stretchable(form.dims[d])) continue;
+        for (const std::int64_t size : {129, 2048, 16385}) {
+          Shape extents = CaseSpace::usual_extents(form);
+          extents[one] = 1;
+          extents[d] = size;
+          if (cases_.work(form.spell(extents)) <= kLargeWork) add(form.spell(extents));
+        }
       }
     }
   }

@@ -13,8 +13,8 @@ std::span<const std::int64_t> sizes_of(const SweptDim& dim) {
       127, 128, 129, 192, 255, 256, 257, 320, 384, 511, 512, 513, 768, 1000, 1023, 1024, 1025,
       // Hidden sizes, and rows that outgrow registers or shared memory.
       1536, 2047, 2048, 2049, 3072, 4095, 4096, 4097, 5120, 8192, 8193, 11008, 14336, 16384, 16385,
-      // Vocabularies, and what 16 bits can count.
-      32000, 32767, 32768, 32769, 50257, 65535, 65536, 65537, 128256});
+      // Vocabularies, what 16 bits can count, and a block of blocks.
+      32000, 32767, 32768, 32769, 50257, 65535, 65536, 65537, 128256, 1048583});
   static constexpr auto kRows = std::to_array<std::int64_t>({
       1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 256, 257, 513,
       1023, 1024, 1025, 2049, 4096, 4097, 32769, 65536, 65537});

@@ -68,4 +68,4 @@ def test_a_drafted_rule_does_not_hide_a_larger_error(tmp_path):
     assert run(slightly_off, "--known=known.toml").returncode == 0
     done = run("(1 + np.tanh(1.702 * x / 2)) / 2", "--known=known.toml")
     assert done.returncode == 1
-    assert "failed beyond max_abs_error" in done.stdout
+    assert "6 failed outside its range of values" in done.stdout

@@ -149,6 +149,7 @@ class SweepWriter {
          {"out.layout", layouts.second},
          {"out.shard", {"none", "width"}}});
     add("strides", {kPair}, {{{2, 3, 5}, {2}}}, {{"strides", space_.stride_patterns}});
+    add("strides", {kPair}, {{{2, 3, 4, 5}, {0, 1}}}, {{"x.strides", {"channels_last"}}});
     add("strides", {kPair}, {{{2, 3, 5}, {0, 2}}}, {{"offset", {"1"}}, {"dtype", {"u8"}}});
   }
 

@@ -56,6 +56,7 @@ class SweepBuilder {
     space_.forms = {shape_form({{3, rows}, {17, row}}), shape_form({{67, rows}}),
                     shape_form({{2, batch}, {1, batch}, {2, batch}, {3, batch}})};
     space_.wide_inputs = with_values("wide");
+    space_.special_inputs = with_values("special");
     space_.large_inputs = {{"input", "uniform"}};
     if (!signature_.usual_range)
       space_.large_inputs.insert(space_.large_inputs.end(), {{"low", "-4"}, {"high", "4"}});
@@ -245,6 +246,7 @@ class SweepBuilder {
     add("mixed", {{"shape", {"33x65"}}, {"dtype", plain_dtypes()}, {"grad.dtype", plain_dtypes()}});
     add("mixed",
         {{"shape", {"33x65"}}, {"dtype", {"f32"}}, {last_input("dtype"), {"f16", "bf16"}}});
+    add("mixed", {{"shape", {"33x65"}}, {"dtype", {"f32", "bf16"}}, {"out.dtype", plain_dtypes()}});
     add("mixed", {{"shape", {"33x65"}},
                   {"layout", {"tile"}},
                   {"dtype", {"f32", "bfp8", "bfp4"}},
@@ -372,6 +374,14 @@ class SweepBuilder {
       add("broadcast",
           {{"shape", {"33x33"}}, {own, {"33", "33x1"}}, {"layout", {"row_major", "tile"}}});
       add("broadcast", {{"shape", {"0x5"}}, {own, {"5"}}});
+    }
+    // Libraries collapse or unroll a few axes, and have other code for the rest.
+    const Shape deep{2, 3, 2, 2, 3, 2, 2, 3};
+    for (std::size_t d = 0; d < deep.size(); ++d) {
+      Shape repeated = deep;
+      repeated[d] = 1;
+      add("broadcast", {{"shape", {format_dims(deep)}},
+                        {operands[d % operands.size()], {format_dims(repeated)}}});
     }
     const std::string& first = operands.front();
     const std::string& last = operands.back();

@@ -91,6 +91,8 @@ ElementRule::ElementRule(const Contract& contract, const Call& call, std::size_t
                            : coarser(use == Use::stored ? stored_ : value_format(own),
                                      coarsest_format(call.inputs));
 
+  const DType lead = call.inputs[contract.signature.lead()].value().dtype();
+  is_widened_ = own == DType::f32 && lead != DType::f32;
   underflow_ = working_.min_normal * (criteria.flushes(own) ? kFactorAfterFlush : 1);
 
   const auto budget_in = [&](const FloatFormat& format) -> double {
@@ -166,9 +168,11 @@ void ElementRule::add_other_constants(const Call& call) {
 }
 
 // Special functions in f32 are exempt: their approximations are off by a few ULPs in one direction
-// over wide ranges.
+// over wide ranges. So are f32 results of narrow inputs, whose steps are exact but for a rounded
+// constant such as 1/6, which errs the same way in every element.
 bool ElementRule::forbids_bias() const {
-  return !exact_ && !(is_standard_ && contract_.has_f32_terms && working_.precision > 16);
+  return !exact_ && !is_widened_ &&
+         !(is_standard_ && contract_.has_f32_terms && working_.precision > 16);
 }
 
 ReferenceValue ElementRule::truth_at(const Point& point) const {

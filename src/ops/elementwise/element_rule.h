@@ -126,6 +126,7 @@ class ElementRule {
   bool is_standard_;
   bool is_gradient_;
   bool exact_;
+  bool is_widened_ = false;
   bool flushes_output_;
   // An infinite scalar that stands for an operand counts as an infinite input.
   bool has_infinite_scalar_ = false;

@@ -200,6 +200,8 @@ class SweepMaker {
     }
     // Those that PyTorch can make of a fresh tensor.
     space_.stride_patterns = {"transposed", "padded", "stepped"};
+    if (signature_.inputs[signature_.lead()].dims.size() >= 4)
+      space_.stride_patterns.emplace_back("channels_last");
     // Atomic adds are sound.
     space_.is_deterministic = false;
     space_.is_in_domain = [&op = op_](const Settings& settings) {

@@ -222,7 +222,7 @@ class CaseProbe {
       by_distance.emplace(differing_keys(own, line).size(), &line);
     for (const auto& [distance, line] : by_distance) {
       const std::optional<Case> subject = laboratory_.affordable(*line);
-      if (subject && 2 * largest_size(*subject) >= largest_size(failing_)) return *line;
+      if (subject && 2 * most_elements(*subject) >= most_elements(failing_)) return *line;
     }
     return std::nullopt;
   }

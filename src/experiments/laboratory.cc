@@ -31,21 +31,11 @@ double work_in(const Case& subject) {
   constexpr double kFlopsPerElement = 32;
   const auto copies = static_cast<double>(std::max<std::int64_t>(subject.problem.ranks(), 1) *
                                           (subject.calls.end - subject.calls.first));
-  return copies * std::max(static_cast<double>(largest_size(subject)),
+  return copies * std::max(static_cast<double>(most_elements(subject)),
                            subject.op->cost(subject.problem).flops / kFlopsPerElement);
 }
 
 }  // namespace
-
-std::int64_t largest_size(const Case& subject) {
-  std::int64_t largest = 0;
-  for (const auto* operands : {&subject.inputs, &subject.outputs}) {
-    for (const std::optional<Operand>& operand : *operands) {
-      if (operand) largest = std::max(largest, operand->geometry.size());
-    }
-  }
-  return largest;
-}
 
 Laboratory::Laboratory(CauseFinder& finder, Runner& runner, const ExperimentOptions& options,
                        std::vector<Result>& results)
@@ -74,11 +64,19 @@ std::optional<Case> Laboratory::take_up(const Cause& cause) {
   op_ = &operators().find(operator_of(line));
   std::optional<Case> subject = shrinking::valid_case(*op_, CaseLine::parse(line));
   if (!subject) return std::nullopt;
+  allowed_sizes_.clear();
+  if (const std::size_t named = op_->signature().dims.size(); named > 0) {
+    const std::vector<SweptDim> dims = op_->sweep_space().forms.at(0).dims;
+    for (DimId dim = 0; dim < std::min(named, dims.size()); ++dim) {
+      if (dims[dim].limits != Limits::listed) continue;
+      (allowed_sizes_[dim] = dims[dim].listed).push_back(subject->problem.dims[dim].extent);
+    }
+  }
   most_work_ = std::max(kCheapWork, kMostGrowth * work_in(*subject));
   const bool is_scattered =
       !cause.range && !in_hand_.has_place && in_hand_.wrong >= kLeastExpectedWrong;
-  least_size_ = is_scattered ? largest_size(*subject) * kLeastExpectedWrong / in_hand_.wrong : 0;
-  if (in_hand_.kind == Kind::bias) least_size_ = std::min(largest_size(*subject), kLeastForBias);
+  least_size_ = is_scattered ? most_elements(*subject) * kLeastExpectedWrong / in_hand_.wrong : 0;
+  if (in_hand_.kind == Kind::bias) least_size_ = std::min(most_elements(*subject), kLeastForBias);
   passing_.clear();
   failing_.clear();
   for (const Observation& seen : finder_.observations()) {
@@ -92,7 +90,10 @@ std::optional<Case> Laboratory::affordable(const CaseLine& line) const {
   check_time();
   std::optional<Case> subject = shrinking::valid_case(*op_, line);
   if (!subject || work_in(*subject) > most_work_) return std::nullopt;
-  return largest_size(*subject) < least_size_ ? std::nullopt : std::move(subject);
+  for (const auto& [dim, sizes] : allowed_sizes_) {
+    if (std::ranges::count(sizes, subject->problem.dims[dim].extent) == 0) return std::nullopt;
+  }
+  return most_elements(*subject) < least_size_ ? std::nullopt : std::move(subject);
 }
 
 Verdict Laboratory::execute(const Case& subject) {

@@ -10,6 +10,7 @@
 #include "case/case.h"
 #include "case/case_line.h"
 #include "experiments/experiments.h"
+#include "plan/case_space.h"
 
 namespace opsweep::experiments {
 
@@ -52,8 +53,8 @@ class Laboratory {
   /// other seeds, and is dropped if one of them fails.
   Trial run(const CaseLine& line, bool may_pass_by_luck = false);
 
-  /// Nothing for a line that is invalid, much dearer than the failure in hand, or too small to show
-  /// it.
+  /// Nothing for a line that is invalid, has sizes that its operator's user ruled out, or is much
+  /// dearer than the failure in hand or too small to show it.
   [[nodiscard]] std::optional<Case> affordable(const CaseLine& line) const;
   [[nodiscard]] bool has_run(const std::string& line) const { return seen_.contains(line); }
   /// The run's own cases of the operator in hand, which passed or failed.
@@ -77,13 +78,12 @@ class Laboratory {
 
   const Operator* op_ = nullptr;
   Observation in_hand_;
+  /// For the dimensions that may take only some sizes.
+  std::map<DimId, std::vector<std::int64_t>> allowed_sizes_;
   double most_work_ = 0;
   std::int64_t least_size_ = 0;
   std::vector<CaseLine> passing_;
   std::vector<CaseLine> failing_;
 };
-
-/// The elements of a valid case's largest operand.
-std::int64_t largest_size(const Case& subject);
 
 }  // namespace opsweep::experiments

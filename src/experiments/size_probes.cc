@@ -111,7 +111,7 @@ class SizeProbe {
 
   Trial try_short(DimId dim, std::int64_t extent) {
     const CaseLine line = with_extent(failing_, dim, extent);
-    const std::int64_t elements = largest_size(failing_) / extent_of(failing_, dim) * extent;
+    const std::int64_t elements = most_elements(failing_) / extent_of(failing_, dim) * extent;
     return laboratory_.run(line, elements < kLeastElements);
   }
 
@@ -184,7 +184,7 @@ std::vector<DimId> movable_dimensions(const Laboratory& laboratory, const Case& 
 Case with_less_size(Laboratory& laboratory, Case failing) {
   const auto take = [&](const CaseLine& line) {
     const std::optional<Case> smaller = laboratory.affordable(line);
-    if (!smaller || largest_size(*smaller) < std::min(kLeastElements, largest_size(failing)))
+    if (!smaller || most_elements(*smaller) < std::min(kLeastElements, most_elements(failing)))
       return false;
     Trial trial = laboratory.run(line);
     if (!trial.fails() || trial.is_faint) return false;
@@ -199,7 +199,7 @@ Case with_less_size(Laboratory& laboratory, Case failing) {
   for (const DimId dim : movable_dimensions(laboratory, failing)) {
     const std::int64_t extent = extent_of(failing, dim);
     if (extent <= kShortExtent) continue;
-    const std::int64_t others = std::max<std::int64_t>(largest_size(failing) / extent, 1);
+    const std::int64_t others = std::max<std::int64_t>(most_elements(failing) / extent, 1);
     const std::int64_t shorter = std::max(kShortExtent, divide_up(kLeastElements, others)) | 1;
     if (shorter < extent) take(with_extent(failing, dim, shorter));
   }

@@ -181,6 +181,30 @@ def test_a_kernel_may_make_the_cast_that_the_reference_leaves_out():
     assert verify(fused, lambda x, w: rms_norm(x.float(), w.float()), suites="values")
 
 
+def test_a_masked_block_of_logits_is_tried():
+    def in_two_blocks(x):
+        parts = x.chunk(2, -1)
+        tops = torch.cat([part.amax(-1, True) for part in parts], -1)
+        sums = torch.cat([(part - part.amax(-1, True)).exp().sum(-1, True) for part in parts], -1)
+        top = tops.amax(-1, True)
+        return (x - top).exp() / (sums * (tops - top).exp()).sum(-1, True)
+
+    results = verify(in_two_blocks, lambda x: x.softmax(-1), (torch.randn(8, 64),), suites="values")
+    assert [each.case.split()[-1] for each in results.failures] == ["input=masked"]
+
+
+def test_experiments_keep_to_the_sizes_that_were_given():
+    widths = set()
+
+    def wrong_when_wide(x, w):
+        widths.add(len(w))
+        return fused(x, w) * (1 if len(w) < 200 else 2)
+
+    sizes = {"M": "fixed", "N": [64, 128, 256, 512]}
+    assert verify(wrong_when_wide, dims=("M,N", "N"), sizes=sizes).causes
+    assert widths == set(sizes["N"])
+
+
 def test_arithmetic_must_be_declared():
     def tf32(a, b):
         return (a.view(torch.int32) & -8192).view(a.dtype) @ b

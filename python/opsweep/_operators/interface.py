@@ -42,7 +42,7 @@ def verify(
     sizes: those that dimensions may take, as in {"K": [64, 128]}, or "fixed".
     dtypes: more than the example's.
     cases: case lines to run instead of the sweep.
-    suites: some of "example", "values", "shapes" and "strides".
+    suites: such as "example", "values", "shapes" and "strides".
 
     The other keywords are those of sweep(). Raises AssertionError for anything but a pass, unless
     `raise_exception` is False, and Error for bad arguments or a reference that cannot be traced.

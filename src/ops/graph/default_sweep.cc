@@ -36,10 +36,10 @@ bool has_domain(const Graph& graph) {
 }
 
 // Whether the case is valid, and the reference gives no NaN for its inputs.
-bool is_defined(const GraphOperator& op, const Case& subject) {
+bool is_defined(const GraphOperator& op, const Case& subject, bool has_finite_inputs = true) {
   if (subject.invalid) return false;
   const Reference reference = op.instance_of(subject.problem)->references[0];
-  if (!has_domain(*reference.graph)) return true;
+  if (has_finite_inputs && !has_domain(*reference.graph)) return true;
   Call call = outline_of(subject);
   for (std::optional<Tensor>& input : call.inputs)
     input.emplace(Geometry(input->shape(), input->dtype()));
@@ -229,6 +229,17 @@ class SweepMaker {
     }
   }
 
+  // As a softmax does, for which -inf is an ordinary value.
+  [[nodiscard]] bool takes_logits(const Choices& masked) const {
+    const Case subject = make_case(masked);
+    if (subject.invalid) return false;
+    const Reference reference = op_.instance_of(subject.problem)->references[0];
+    const auto has = [&](Primitive primitive) {
+      return std::ranges::count(reference.graph->nodes, primitive, &Node::primitive) > 0;
+    };
+    return has(Primitive::max) && has(Primitive::exp) && is_defined(op_, subject, false);
+  }
+
   void declare_values(const Choices& usual) {
     Alternatives& families = space_.inputs.emplace_back(1);
     for (const char* family : {"large", "small", "constant"}) {
@@ -243,6 +254,10 @@ class SweepMaker {
     for (const char* family : {"negative_mean", "spike"}) {
       if (is_in_domain(with(usual, {{lead_key(), family}})))
         beside_tails.push_back({{lead_key(), family}});
+    }
+    if (const Choices masked = with(usual, {{lead_key(), "masked"}}); takes_logits(masked)) {
+      add("values", masked);
+      beside_tails.push_back({{lead_key(), "masked"}});
     }
     if (beside_tails.empty()) return;
     beside_tails.emplace_back();

@@ -22,6 +22,7 @@ enum class InputFamily : std::uint8_t {
   large_mean,
   spike,
   row_scales,
+  masked,
   constant,
   unit_uniform,
 };
@@ -37,9 +38,15 @@ const NameTable<InputFamily>& family_names() {
                                                              {"large_mean", large_mean},
                                                              {"spike", spike},
                                                              {"row_scales", row_scales},
+                                                             {"masked", masked},
                                                              {"constant", constant},
                                                              {"unit_uniform", unit_uniform}});
   return names;
+}
+
+// In turn: the start of a row, its end, none of it, and all but its middle element.
+bool is_masked(std::int64_t row, std::int64_t column, std::int64_t width) {
+  return std::array{column<width * 3 / 4, column> width / 2, false, column != width / 2}[row % 4];
 }
 
 class Example {
@@ -171,9 +178,10 @@ class Filler {
     std::array<float, kChunkElements> values{};
     for_each_chunk(tensor_.geometry(), [&](std::int64_t first, std::int64_t count) {
       make(first, std::span(values).first(count));
-      for (std::int64_t i = 0; i < count && (family == spike || family == row_scales); ++i) {
+      for (std::int64_t i = 0; i < count && family >= spike && family <= masked; ++i) {
         const std::int64_t row = (first + i) / width;
         if (family == spike && (first + i + 1) % width == 0) values[i] += 30;
+        if (family == masked && is_masked(row, (first + i) % width, width)) values[i] = -INFINITY;
         // From 1/64 to 64, by factors whose roundings differ.
         if (family == row_scales)
           values[i] *= std::ldexp(1 + static_cast<float>(row * 7 % 16) / 16,

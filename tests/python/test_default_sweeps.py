@@ -78,6 +78,15 @@ def test_a_scalar_beyond_the_dtype_may_be_refused():
     assert status("dtype=f16 value=60000") == status("dtype=f32 value=70000") == "fail"
 
 
+def test_hardware_that_flushes_may_copy_a_subnormal_that_it_took_for_zero():
+    def leaky_relu(x, *, negative_slope):
+        return np.where(x > -np.finfo(x.dtype).tiny, x, negative_slope * x)
+
+    case = "leaky_relu shape=5 negative_slope=0 input=-subnormal"
+    assert opsweep.check(case, leaky_relu, isolate=False, flushes=["f32"])
+    assert not opsweep.check(case, leaky_relu, isolate=False)
+
+
 def test_fuzzing_adds_cases_to_the_run(tmp_path):
     def relu(x):
         return np.maximum(x, 0) if x.size == 9 else np.abs(x)

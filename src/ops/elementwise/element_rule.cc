@@ -366,7 +366,9 @@ void ElementRule::add_allowances(double grad, const Point& point, const Referenc
                   (is_infinite(grad) || has_infinite_scalar_ || any_operand(point, is_infinite));
   const double result = grad * truth.value;
   if (!std::isfinite(result)) return;
-  if (result != 0 && std::min(abs(result), abs(truth.value)) < underflow_) {
+  const bool may_be_copied =
+      !is_gradient_ && underflow_ > working_.min_normal && is_subnormal(1, point[0]);
+  if ((result != 0 || may_be_copied) && std::min(abs(result), abs(truth.value)) < underflow_) {
     add_underflow(grad, point, truth, accepted);
   }
   if (abs(truth.value) + tolerance_.at(truth.value, 0) > working_.max_finite) {

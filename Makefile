@@ -80,7 +80,7 @@ demo-verify: .venv/ready $(DEMO_PYTHON)/ready
 docs: test-build
 	.venv/bin/python -m opsweep._stubs > python/opsweep/ops.pyi
 	rm -f build/docs.db*
-	build/opsweep run '*' --profile strict --db build/docs.db
+	build/opsweep run '*' --profile strict --max-elements 1000000 --db build/docs.db
 	build/opsweep support --db build/docs.db --contracts --no-figures \
 	  --update docs/operators.md --update python/opsweep/ops.rst
 

@@ -104,6 +104,7 @@ class Rows:
         options = [f"--backend={backend}", f"--jobs={max(jobs, 1)}", "--format=json"]
         options += [f"--db={self.folder / log}.db", *(["--profile=strict"] if is_ours else [])]
         options += [f"--part=1/{part * (23 if self.is_rehearsal else 1)}"]
+        options += ["--max-elements=10000"] if self.is_rehearsal else []
         done = self.run(log, *OPSWEEP, "run", *targets, *options)
         results = [json.loads(line) for line in done.output.split("\n")[:-1]]
         if not results and done.status is not None:

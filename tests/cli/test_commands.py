@@ -20,7 +20,7 @@ def test_the_sharded_backward_sweep_passes_under_strict(opsweep):
 
 
 def test_default_sweeps_pass_under_strict_and_the_reference_pages_say_so(opsweep):
-    status, results = opsweep.json("run", "*", "--profile=strict")
+    status, results = opsweep.json("run", "*", "--profile=strict", "--max-elements=1000000")
     assert [result for result in results if result["status"] != "pass"] == []
     names = {op["name"] for op in opsweep.json("ops")[1]}
     assert (status, {result["op"] for result in results}) == (0, names)
@@ -28,6 +28,12 @@ def test_default_sweeps_pass_under_strict_and_the_reference_pages_say_so(opsweep
         options = ["--contracts", "--no-figures", "--check", opsweep.sweeps.parent / document]
         done = opsweep.text("support", *options)
         assert done.returncode == 0, f"run `make docs`: {done.stderr}"
+
+
+def test_a_sample_of_the_large_cases_passes_under_strict(opsweep):
+    status, results = opsweep.json("run", "*", "--suite=large", "--part=1/13", "--profile=strict")
+    assert (status, {result["status"] for result in results}) == (0, {"pass"})
+    assert max(result["elements"] for result in results) > 2**24
 
 
 def test_a_sample_of_them_passes_on_every_other_instruction_set(opsweep):

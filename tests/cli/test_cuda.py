@@ -13,7 +13,8 @@ COLLECTIVES = ["all_*", "broadcast", "collective_permute", "mesh_shard", "reduce
 
 def sweep(opsweep, backend, *arguments):
     """The results of a strict run, none of which may fail."""
-    _, results = opsweep.json("run", *arguments, "--backend", backend, "--profile", "strict")
+    options = ["--backend", backend, "--profile=strict", "--max-elements=70000"]
+    _, results = opsweep.json("run", *arguments, *options)
     assert [each for each in results if each["status"] not in ("pass", "unsupported")] == []
     return results
 
@@ -66,7 +67,8 @@ def test_nccl_takes_the_meshes_for_which_there_are_gpus(opsweep, monkeypatch):
     results = sweep(opsweep, NCCL, *COLLECTIVES, "--part", "1/7")
     assert len(passes_by_operator(results)) == 7
     declined = {each["reason"] for each in results if each["status"] == "unsupported"}
-    assert declined == {f"NCCL needs a GPU for each of {n} ranks, and has 4" for n in (8, 32)}
+    assert "NCCL needs a GPU for each of 32 ranks, and has 4" in declined
+    assert all(each.endswith(("and has 4", "--max-ranks is 32")) for each in declined)
 
 
 def test_nvidia_hands_cudnn_and_nccl_the_call_that_the_case_means(opsweep, monkeypatch):

@@ -6,6 +6,7 @@ built beside it.
 
 import json
 import os
+import re
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -76,8 +77,13 @@ def test_most_of_what_onednn_takes_passes(results):
         assert counts["pass"] > 10 * counts["fail"], counts
 
 
-def test_every_finding_is_an_overflow_of_f32_sums(results, opsweep_on_onednn, tmp_path):
-    failures = [each for each in results if each["status"] == "fail"]
+def has_relu_over_gaps(line):
+    """Those overrun oneDNN's workspace, which may or may not end in a crash."""
+    return "activation=relu" in line and re.search("strides=(padded|stepped|past)", line)
+
+
+def test_every_other_finding_is_an_overflow_of_f32_sums(results, opsweep_on_onednn, tmp_path):
+    failures = [r for r in results if r["status"] == "fail" and not has_relu_over_gaps(r["case"])]
     assert {(each["op"], each["kind"]) for each in failures} == {(op, "range") for op in OPERATORS}
     for number, failure in enumerate(failures):
         line, folder = failure["case"], tmp_path / str(number)

@@ -1,4 +1,4 @@
-from manual import ROOT, blocks, follow, needs_a_peer, shell
+from manual import ROOT, assert_shows, blocks, follow, needs_a_peer, shell
 
 
 def test_the_commands_for_peers(tmp_path):
@@ -13,7 +13,7 @@ def test_the_demo_catches_and_explains_the_same_kernel(tmp_path):
     [cause] = [
         x for x in blocks("README.md", "console")[0][1].splitlines() if x.startswith("Cause")
     ]
-    assert cause in demo.stdout
+    assert_shows(demo.stdout, cause)
 
 
 def test_the_page_on_verifying(tmp_path):

@@ -57,7 +57,7 @@ def test_fixed_sizes_stay_fixed():
         shapes.add((*a.shape, *b.shape))
         return 2 * a @ b
 
-    assert verify(doubles, sizes="fixed").causes[0].confirmed
+    assert verify(doubles, sizes="fixed").causes[0].fit == "exact"
     assert shapes == {(16, 96, 96, 24)}
 
 

@@ -138,7 +138,10 @@ class AddedOperator : public testing::TestWithParam<Where> {
   [[nodiscard]] std::vector<Result> sweep(int step, std::vector<std::string> suites = {}) const {
     std::vector<Result> results;
     run_and_record(
-        Plan({.targets = {"gather_*"}, .suites = std::move(suites), .max_elements = 4500, .operators = operators_}),
+        Plan({.targets = {"gather_*"},
+              .suites = std::move(suites),
+              .max_elements = 4500,
+              .operators = operators_}),
         *runner(step), {}, {.database = database_}, [](const RunStart& /*start*/) {},
         [&](const Result& result) { results.push_back(result); });
     return results;

@@ -47,6 +47,7 @@ SweepSpace Operator::sweep_space() const {
   SweepSpace space = space_of(signature_);
   space.forms = {named_form(signature_)};
   std::vector<std::string> dtypes;
+  dtypes.reserve(space.dtypes.size());
   for (const DType dtype : space.dtypes) dtypes.emplace_back(to_string(dtype));
   const std::vector<std::string> families{"normal", "moderate", "fractions", "special"};
   space.suites.push_back({"values", {{"dtype", dtypes}, {"input", families}}});

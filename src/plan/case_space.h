@@ -5,16 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "case/case.h"
+#include "case/case_size.h"
 #include "ops/sweep_space.h"
 #include "plan/suite.h"
 
 namespace opsweep {
-
-/// The elements of a valid case's largest operand.
-std::int64_t most_elements(const Case& subject);
-/// What a valid case costs: its operands' elements on all ranks, and one for every 32 flops.
-double work_of(const Case& subject);
 
 /// Builds an operator's cases from its SweepSpace. The settings that it takes and gives are those
 /// that differ from the usual case.

@@ -180,7 +180,7 @@ class SweepGenerator {
     for (const Settings& dtype : dtypes_) add(overlay(settings, dtype));
   }
 
-  // As it is, and with the other dtypes in turn and drawn modes.
+  // As it is, and again with drawn modes in one of the other dtypes.
   void add_twice(const Settings& settings) {
     if (!add(settings)) return;
     const std::size_t others = dtypes_.size() - 1;

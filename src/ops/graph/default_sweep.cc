@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "case/case.h"
+#include "case/case_size.h"
 #include "graph/model.h"
 #include "inputs/fill.h"
 
@@ -70,7 +70,7 @@ class SweepMaker {
     }
     const Choices small = reduced_sizes();
     find_domains(small);
-    const Choices usual = with(work_of(make_case({})) <= kMostWork ? Choices() : small, values_);
+    const Choices usual = with(work_at({}) <= kMostWork ? Choices() : small, values_);
     add("values", usual, !choices_.example);
     add_values(usual);
     for (const auto& [key, value] : choices_.attributes) {
@@ -87,16 +87,9 @@ class SweepMaker {
     return opsweep::make_case(op_, {choices.begin(), choices.end()});
   }
 
-  [[nodiscard]] double work_of(const Case& subject) const {
-    constexpr double kFlopsPerElement = 32;
-    if (subject.invalid) return HUGE_VAL;
-    double work = op_.cost(subject.problem).flops / kFlopsPerElement;
-    for (const auto* operands : {&subject.inputs, &subject.outputs}) {
-      for (const std::optional<Operand>& operand : *operands) {
-        work += static_cast<double>(operand.value().geometry.size());
-      }
-    }
-    return work;
+  [[nodiscard]] double work_at(const Choices& choices) const {
+    const Case subject = make_case(choices);
+    return subject.invalid ? HUGE_VAL : work_of(subject);
   }
 
   // `is_due` keeps a case that is invalid, so that the run says why.
@@ -169,7 +162,7 @@ class SweepMaker {
     Choices sizes;
     std::vector<DimSpec> dims = signature_.dims;
     std::erase_if(dims, [&](const DimSpec& dim) { return !is_free(dim); });
-    while (!dims.empty() && work_of(make_case(sizes)) > kUsualWork) {
+    while (!dims.empty() && work_at(sizes) > kUsualWork) {
       const auto largest =
           std::ranges::max_element(dims, {}, [&](const auto& dim) { return size_in(sizes, dim); });
       const std::int64_t size = size_in(sizes, *largest);

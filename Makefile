@@ -82,7 +82,7 @@ docs: test-build
 	rm -f build/docs.db*
 	build/opsweep run '*' --profile strict --max-elements 1000000 --db build/docs.db
 	build/opsweep support --db build/docs.db --contracts --no-figures \
-	  --update docs/operators.md --update python/opsweep/ops.rst
+	  --update docs/operators/contracts.md --update python/opsweep/ops.rst
 
 test: test-build
 	ctest --preset test --parallel 2
@@ -164,7 +164,7 @@ test-ttnn: .ttnn/ready
 	.ttnn/bin/pip install --quiet --config-settings build-dir=build-ttnn .
 	.ttnn/bin/pytest --quiet tests/ttnn
 
-# For a machine that has a GPU but no network: see docs/cuda.md.
+# For a machine that has a GPU but no network: see docs/guides/cuda.md.
 GPU_PYTHON ?= 3.12
 GPU_ARCHITECTURES ?= 80-real;90-real;100-real;120
 .gpu/$(GPU_PYTHON)/ready:

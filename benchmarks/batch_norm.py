@@ -2,7 +2,7 @@
 
     python benchmarks/batch_norm.py build/batch_norm_calls.so
 
-docs/performance-batch-norm.md describes the method.
+docs/operators/batch-norm.md describes the method.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
     python benchmarks/collectives.py build
 
-docs/performance-collectives.md describes the method.
+docs/operators/collectives.md describes the method.
 """
 
 from __future__ import annotations

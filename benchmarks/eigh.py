@@ -4,7 +4,7 @@
     python benchmarks/eigh.py build/eigh_calls.so --overhead   # one large matrix
     python benchmarks/eigh.py build/eigh_calls.so --crossover  # the two native solvers
 
-docs/performance-eigh.md describes the method.
+docs/operators/eigh.md describes the method.
 """
 
 from __future__ import annotations

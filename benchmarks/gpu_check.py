@@ -1,4 +1,4 @@
-"""Checks all that needs a GPU within ten minutes, and prints one table. See docs/cuda.md."""
+"""Checks all that needs a GPU within ten minutes, and prints one table. See docs/guides/cuda.md."""
 
 from __future__ import annotations
 

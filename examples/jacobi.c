@@ -1,5 +1,5 @@
 /* A backend with a Jacobi eigensolver for f32, and a mistake that only a small norm shows.
- * docs/tiny-norm.md follows it from the first failure to the fix.
+ * docs/guides/debug-a-failure.md follows it from the first failure to the fix.
  *
  *   cc -shared -fPIC -O2 -Iinclude examples/jacobi.c -lm -o jacobi.so
  *   opsweep run eigh --backend jacobi.so

@@ -1,4 +1,5 @@
-/* A backend that runs once a rank and calls MPI itself. docs/ranks.md walks through it.
+/* A backend that runs once a rank and calls MPI itself. docs/operators/collectives.md walks through
+ * it.
  *
  *   mpicc -shared -fPIC -O2 -Iinclude examples/mpi_plugin.c -o mpi_plugin.so
  *   opsweep run all_gather --backend mpi_plugin.so

@@ -1,4 +1,4 @@
-"""A backend that runs once a rank, on torch.distributed. docs/ranks.md walks through it.
+"""A backend that runs once a rank, on torch.distributed: see docs/operators/collectives.md.
 
 opsweep run all_gather --backend examples/torch_ranks.py
 """

@@ -1,4 +1,4 @@
-"""A right and a wrong autotuned matmul in Triton: see docs/triton.md.
+"""A right and a wrong autotuned matmul in Triton: see docs/guides/triton.md.
 
 TRITON_INTERPRET=1 python examples/triton_matmul.py
 """

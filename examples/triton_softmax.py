@@ -1,4 +1,4 @@
-"""A right and a wrong softmax in Triton: see docs/triton.md.
+"""A right and a wrong softmax in Triton: see docs/guides/triton.md.
 
 TRITON_INTERPRET=1 python examples/triton_softmax.py
 """

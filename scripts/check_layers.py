@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # A part may include itself and the layers before it. "ops/*" is any other family, so those cannot
-# include each other. docs/architecture.md says what each is for.
+# include each other. docs/internals/architecture.md says what each is for.
 LAYERS = [
     "support",
     "tensor",

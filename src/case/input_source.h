@@ -10,7 +10,7 @@
 
 namespace opsweep {
 
-/// docs/cases.md says what each holds.
+/// docs/reference/cases.md says what each holds.
 enum class Distribution : std::uint8_t {
   uniform,
   normal,

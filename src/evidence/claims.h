@@ -31,7 +31,8 @@ struct Claim {
 using ClaimSource = std::function<std::vector<Claim>(const Marks&)>;
 
 /// Chooses the claim that best separates wrong elements from right ones. It then repeats with the
-/// other sources, on the elements inside that claim's set. docs/evidence.md gives the test.
+/// other sources, on the elements inside that claim's set. docs/reference/evidence.md gives the
+/// test.
 std::vector<Finding> choose_claims(const Marks& marks, std::vector<ClaimSource> sources);
 
 /// The natural logarithm of n choose k.

@@ -8,7 +8,8 @@
 
 #include "opsweep/placement.h"
 
-/// What a worker learns from one failing case while it has the tensors: see docs/evidence.md.
+/// What a worker learns from one failing case while it has the tensors: see
+/// docs/reference/evidence.md.
 namespace opsweep {
 
 /// The question that a finding answers.

@@ -8,7 +8,7 @@
 #include "execute/runner.h"
 #include "explain/causes.h"
 
-/// Cases that are made to refute the causes of a run's failures: see docs/explain.md.
+/// Cases that are made to refute the causes of a run's failures: see docs/reference/explain.md.
 namespace opsweep {
 
 inline constexpr std::int64_t kUsualExperiments = 200;

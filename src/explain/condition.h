@@ -10,7 +10,8 @@
 
 #include "explain/vocabulary.h"
 
-/// The language in which `explain` prints causes and rules name cases. docs/explain.md has it.
+/// The language in which `explain` prints causes and rules name cases. docs/reference/explain.md
+/// has it.
 namespace opsweep {
 
 inline constexpr std::size_t kLongestCondition = 16384;

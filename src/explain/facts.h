@@ -13,7 +13,7 @@
 #include "case/operand_settings.h"
 
 /// What can be said about a case without running it: its keys, and what follows from them.
-/// docs/explain.md lists them.
+/// docs/reference/explain.md lists them.
 namespace opsweep {
 
 /// A word, a number, or both, as `alpha=1.5` and `scale=tiny` are.

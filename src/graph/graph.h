@@ -9,8 +9,8 @@
 #include "opsweep/shape.h"
 #include "support/text.h"
 
-/// A reference as a graph of primitives, with fixed shapes. docs/graphs.md gives the rule by which
-/// a result is judged against one.
+/// A reference as a graph of primitives, with fixed shapes. docs/reference/graphs.md gives the rule
+/// by which a result is judged against one.
 namespace opsweep::graph {
 
 using NodeId = std::int32_t;

@@ -1,4 +1,4 @@
-// The JSON form of a graph. "The JSON form" in docs/graphs.md describes it.
+// The JSON form of a graph. "The JSON form" in docs/reference/graphs.md describes it.
 
 #include <fmt/format.h>
 

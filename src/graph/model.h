@@ -8,7 +8,7 @@
 #include "graph/graph.h"
 #include "judge/comparison.h"
 
-/// Where a sound kernel may round, and by how much. docs/graphs.md derives each figure.
+/// Where a sound kernel may round, and by how much. docs/reference/graphs.md derives each figure.
 namespace opsweep::graph {
 
 /// How many deviations an error may reach.

@@ -9,7 +9,7 @@
 namespace opsweep {
 
 /// A way in which hardware or a library departs from IEEE products and f32 sums. It is allowed for
-/// only where it is declared. docs/graphs.md gives each one's error.
+/// only where it is declared. docs/reference/graphs.md gives each one's error.
 enum class Arithmetic : std::uint8_t {
   truncating_accumulator,
   tf32,

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <cstdint>
 
-/// The error of a long sum in f32, from what its terms are like. "Long sums" in docs/judging.md
-/// derives the bound.
+/// The error of a long sum in f32, from what its terms are like. "Long sums" in
+/// docs/reference/judging.md derives the bound.
 namespace opsweep {
 
 /// Up to this many terms, the worst case of an f32 sum is far below one term, and serves as it is.

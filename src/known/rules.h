@@ -10,7 +10,7 @@
 #include "known/limits.h"
 #include "known/version_range.h"
 
-/// Files of known failures; docs/known-failures.md has the format.
+/// Files of known failures; docs/reference/known-failures.md has the format.
 namespace opsweep {
 
 /// The reason of a drafted rule starts with this, and is refused.

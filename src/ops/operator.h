@@ -38,8 +38,8 @@ struct RankTwins {
 
 /// An operator's contract. The engine knows operators through this class alone.
 ///
-/// One whose signature names its dimensions need only override `expect`. docs/architecture.md has
-/// an example.
+/// One whose signature names its dimensions need only override `expect`.
+/// docs/internals/architecture.md has an example.
 class Operator {
  public:
   explicit Operator(Signature signature);

@@ -14,7 +14,7 @@ inline constexpr std::string_view kHugeSuite = "huge";
 inline constexpr double kLargeWork = 1 << 22;
 
 /// The operator's own suites, and those that are generated from its SweepSpace. The latter make
-/// their cases only when they are asked for. docs/sweeps.md says what each holds.
+/// their cases only when they are asked for. docs/reference/sweeps.md says what each holds.
 std::vector<Suite> default_sweep(const Operator& op);
 
 }  // namespace opsweep

@@ -8,8 +8,8 @@
 
 namespace opsweep {
 
-/// The suites of a sweep file's text; docs/sweeps.md has the format. Throws Error, with the path
-/// and the line.
+/// The suites of a sweep file's text; docs/reference/sweeps.md has the format. Throws Error, with
+/// the path and the line.
 std::vector<Suite> parse_sweep(std::string_view text, const std::string& path,
                                const Registry& operators);
 

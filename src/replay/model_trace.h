@@ -8,7 +8,7 @@
 #include "backends/backend.h"
 #include "ops/registry.h"
 
-/// A model's calls, as `opsweep trace` records them: see docs/trace.md.
+/// A model's calls, as `opsweep trace` records them: see docs/guides/models.md.
 namespace opsweep::replay {
 
 /// Calls of an ATen operator that differ only in the values of their tensors.

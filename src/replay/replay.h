@@ -10,7 +10,7 @@
 
 namespace opsweep::replay {
 
-/// The cases in logs. docs/replay.md says what is read.
+/// The cases in logs. docs/reference/replay.md says what is read.
 struct Replay {
   /// Those that a case line may name.
   Registry operators;

@@ -11,7 +11,7 @@
 
 namespace opsweep {
 
-/// What became of a case between an old run and a new one; docs/reports.md has the table.
+/// What became of a case between an old run and a new one; docs/reference/reports.md has the table.
 enum class Change : std::uint8_t {
   new_failure,
   no_longer_known,

@@ -7,7 +7,7 @@
 
 #include "execute/runner.h"
 
-/// Finds the smallest case that fails as a given one does: see docs/shrink.md.
+/// Finds the smallest case that fails as a given one does: see docs/reference/shrink.md.
 namespace opsweep {
 
 struct ShrinkOptions {

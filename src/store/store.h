@@ -43,8 +43,8 @@ struct LoadedFile {
   std::string digest;
 };
 
-/// Runs and their results in one SQLite file; docs/results.md has the schema. Several processes
-/// may use one file at once. Every function throws Error, naming the file.
+/// Runs and their results in one SQLite file; docs/reference/results.md has the schema. Several
+/// processes may use one file at once. Every function throws Error, naming the file.
 class Store {
  public:
   static constexpr std::int64_t kFormatVersion = 1;

@@ -8,7 +8,8 @@
 /// Tensors of the types that have scales: mxfp8, mxfp4 and nvfp4.
 namespace opsweep {
 
-/// How a block's scale follows from its largest magnitude. docs/narrow-formats.md defines them.
+/// How a block's scale follows from its largest magnitude. docs/operators/narrow-formats.md defines
+/// them.
 enum class ScaleRule : std::uint8_t { floor, rceil, ceil, even, nearest };
 
 struct Quantizing {

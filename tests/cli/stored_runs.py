@@ -1,4 +1,4 @@
-"""Runs with chosen verdicts, written into a database as docs/results.md describes it."""
+"""Runs with chosen verdicts, written into a database as docs/reference/results.md describes it."""
 
 import contextlib
 import json

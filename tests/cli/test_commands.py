@@ -25,7 +25,7 @@ def test_default_sweeps_pass_under_strict_and_the_reference_pages_say_so(opsweep
     assert [result for result in results if result["status"] != "pass"] == []
     names = {op["name"] for op in opsweep.json("ops")[1]}
     assert (status, {result["op"] for result in results}) == (0, names)
-    for document in ("docs/operators.md", "python/opsweep/ops.rst"):
+    for document in ("docs/operators/contracts.md", "python/opsweep/ops.rst"):
         options = ["--contracts", "--no-figures", "--check", opsweep.sweeps.parent / document]
         done = opsweep.text("support", *options)
         assert done.returncode == 0, f"run `make docs`: {done.stderr}"

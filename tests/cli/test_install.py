@@ -27,7 +27,9 @@ def test_the_command_the_kernels_and_the_header(opsweep, tmp_path):
     assert str(root) not in "".join(each.read_text() for each in prefix.rglob("*.cmake"))
 
     (tmp_path / "CMakeLists.txt").write_text(PROJECT.format(root=root))
-    program = re.search(r"```cpp\n(.*?)```", (root / "docs/tensors.md").read_text(), re.DOTALL)
+    program = re.search(
+        r"```cpp\n(.*?)```", (root / "docs/reference/tensors.md").read_text(), re.DOTALL
+    )
     (tmp_path / "program.cc").write_text(program[1])
     run("cmake", "-GNinja", "-Bbuild", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
     run("cmake", "--build", tmp_path / "build")

@@ -76,7 +76,7 @@ def test_a_bad_file_stops_the_run_before_it_starts(opsweep):
 
 
 def test_the_tiny_norm_story(opsweep):
-    """As docs/tiny-norm.md tells it."""
+    """As docs/guides/debug-a-failure.md tells it."""
     root = opsweep.sweeps.parent
     source = (root / "examples" / "jacobi.c").read_text()
 

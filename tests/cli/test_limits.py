@@ -1,4 +1,4 @@
-"""Input past a limit of docs/limits.md is refused, under a cap on memory."""
+"""Input past a limit of docs/reference/limits.md is refused, under a cap on memory."""
 
 import resource
 

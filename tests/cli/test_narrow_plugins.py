@@ -38,7 +38,7 @@ def test_a_plugin_that_claims_none_is_never_called_with_one(opsweep, headers):
 
 
 def test_the_plugin_in_the_manual(opsweep):
-    page = (ROOT / "docs/narrow-formats.md").read_text()
+    page = (ROOT / "docs/operators/narrow-formats.md").read_text()
     build(opsweep, page.split("```c\n")[1].split("```")[0], ROOT / "include")
     assert outcome(opsweep, "dequantize dtype=mxfp4 input=codes shape=256x256")[0] == "pass"
     assert outcome(opsweep, "dequantize dtype=mxfp8")[0] == "unsupported"

@@ -198,7 +198,7 @@ TEST(FactTable, AgreesWithTheFactsOfEachCase) {
 }
 
 TEST(Facts, AreAllInTheManual) {
-  const std::string manual = read_file(OPSWEEP_SWEEPS "/../docs/explain.md", 1 << 20);
+  const std::string manual = read_file(OPSWEEP_SWEEPS "/../docs/reference/explain.md", 1 << 20);
   for (const auto facts : {operand_facts(), whole_case_facts()}) {
     for (const OperandFact& fact : facts) {
       if (fact.meaning.empty()) continue;

@@ -115,7 +115,7 @@ void expect_bound(const BatchNormCall& form, Profile profile, const char* output
   }
 }
 
-// The formulas are those of docs/batch-norm.md, with its letters.
+// The formulas are those of docs/operators/batch-norm.md, with its letters.
 TEST(BatchNormJudge, HasTheDocumentedBounds) {
   constexpr std::int64_t kCount = 64;
   const BatchNormCall train = one_channel(kOps[0], kCount);

@@ -17,8 +17,8 @@ def test_the_demo_catches_and_explains_the_same_kernel(tmp_path):
 
 
 def test_the_page_on_models(tmp_path):
-    assert follow("docs/trace.md", tmp_path) == 2
+    assert follow("docs/guides/models.md", tmp_path) == 2
 
 
 def test_the_page_on_verifying(tmp_path):
-    assert follow("docs/verify.md", tmp_path) == 3
+    assert follow("docs/guides/verify.md", tmp_path) == 3

@@ -78,4 +78,4 @@ def test_the_interpreter_and_the_autotuner(monkeypatch):
 
 def test_the_guide(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    assert follow("docs/triton.md", tmp_path) == 3
+    assert follow("docs/guides/triton.md", tmp_path) == 3

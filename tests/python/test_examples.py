@@ -1,4 +1,4 @@
-"""The examples do what docs/backends.md says of them."""
+"""The examples do what docs/reference/backends.md says of them."""
 
 import subprocess
 from pathlib import Path

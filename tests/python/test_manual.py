@@ -37,7 +37,7 @@ def test_the_readme_shows_what_the_demo_prints(tmp_path):
 
 
 def test_the_tutorial(tmp_path):
-    assert follow("docs/tutorial.md", tmp_path) >= 6
+    assert follow("docs/guides/port-a-backend.md", tmp_path) >= 6
 
 
 def test_the_example_of_ci(tmp_path):
@@ -55,7 +55,7 @@ def test_the_example_of_ci(tmp_path):
 
 
 def test_the_operator_in_the_architecture_is_the_one_that_is_tested():
-    [(_, shown)] = blocks("docs/architecture.md", "cpp")
+    [(_, shown)] = blocks("docs/internals/architecture.md", "cpp")
     assert shown in (ROOT / "tests/workers/added_operator_test.cc").read_text()
 
 
@@ -64,7 +64,7 @@ def test_every_link_leads_somewhere():
         titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
         return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in titles}
 
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md")]:
         prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / path if path else page

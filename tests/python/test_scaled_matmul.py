@@ -137,5 +137,5 @@ def test_a_line_keeps_the_shape_that_makes_it_invalid():
 
 
 def test_the_example_in_the_manual():
-    [(_, code)] = blocks("docs/narrow-formats.md", "python")
+    [(_, code)] = blocks("docs/operators/narrow-formats.md", "python")
     exec(code, {})

@@ -24,7 +24,7 @@
 namespace opsweep::test {
 namespace {
 
-// docs/architecture.md shows this class.
+// docs/internals/architecture.md shows this class.
 class GatherMatmul final : public Operator {
  public:
   GatherMatmul()

@@ -15,7 +15,7 @@ from opsweep._script.dialects import Dialect
 
 _OVERFLOWS_FROM = {"f16": 65520.0, "bf16": 2.0**128 - 2.0**119, "f32": 2.0**128 - 2.0**103}
 
-# What eigh's judge measures, in the units in which it states its limits: see docs/eigh.md.
+# What the eigh judge measures, in the units of its limits: see docs/operators/eigh.md.
 _MATRIX_NORMS = {
     "residual": "norm1(full @ v - v * w) / (n * eps * norm1(full))",
     "orthogonality": "norm1(v.conj().T @ v - np.eye(v.shape[1])) / (n * eps)",

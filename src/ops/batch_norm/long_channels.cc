@@ -1,5 +1,5 @@
 // Narrows the standard profile's bounds for long channels, whose worst case admits nearly anything.
-// "Long channels" in docs/batch-norm.md derives them.
+// "Long channels" in docs/operators/batch-norm.md derives them.
 
 #include <cmath>
 

@@ -11,7 +11,7 @@
 #include "tensor/chunks.h"
 
 /// True values in float64, and the error that f32 arithmetic may add to each. "The error bound" in
-/// docs/batch-norm.md derives the bounds, with the same letters.
+/// docs/operators/batch-norm.md derives the bounds, with the same letters.
 namespace opsweep::batch_norm {
 
 enum class Quantity : std::uint8_t {

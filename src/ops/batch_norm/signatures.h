@@ -5,7 +5,7 @@
 
 #include "ops/call.h"
 
-/// What the batch norm operators take and give. docs/batch-norm.md has the formulas.
+/// What the batch norm operators take and give. docs/operators/batch-norm.md has the formulas.
 namespace opsweep::batch_norm {
 
 enum class Direction : std::uint8_t { train, infer, backward };

@@ -8,8 +8,8 @@
 #include "judge/comparison.h"
 #include "ops/collectives/collective.h"
 
-/// Error bounds for collective results that have more than one right value. docs/collectives.md
-/// derives them.
+/// Error bounds for collective results that have more than one right value.
+/// docs/operators/collectives.md derives them.
 namespace opsweep::collectives {
 
 /// A summary of the values that the ranks of a group hold at one position.

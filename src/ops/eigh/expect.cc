@@ -1,4 +1,5 @@
-// Judges an eigensolver by the properties of its results. docs/eigh.md derives each bound.
+// Judges an eigensolver by the properties of its results. docs/operators/eigh.md derives each
+// bound.
 
 #include <fmt/format.h>
 

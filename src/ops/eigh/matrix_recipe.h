@@ -6,7 +6,8 @@
 #include <string_view>
 #include <vector>
 
-/// The words in which a case describes Hermitian matrices. docs/eigh.md says what each means.
+/// The words in which a case describes Hermitian matrices. docs/operators/eigh.md says what each
+/// means.
 namespace opsweep::eigh {
 
 enum class MatrixBase : std::uint8_t {

@@ -5,7 +5,7 @@
 
 #include "ops/call.h"
 
-/// What eigh and eigvalsh take and give. docs/eigh.md has the contract.
+/// What eigh and eigvalsh take and give. docs/operators/eigh.md has the contract.
 namespace opsweep::eigh {
 
 /// eigh, or without vectors eigvalsh.

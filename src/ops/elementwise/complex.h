@@ -11,7 +11,7 @@
 
 /// The elementwise functions of complex numbers. A gradient is PyTorch's: `grad` times the
 /// conjugate of the derivative, of which a real operand takes the real part.
-/// docs/elementwise-dtypes.md derives the bounds.
+/// docs/operators/elementwise-dtypes.md derives the bounds.
 namespace opsweep::elementwise {
 
 using Complex = std::complex<long double>;

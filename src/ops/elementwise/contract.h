@@ -15,7 +15,7 @@ namespace opsweep::elementwise::inline OPSWEEP_PRECISION {
 /// The budget of an output that only selects or copies.
 inline constexpr int kExact = 0;
 /// The budgets of formulas that round up to four and up to eight times: see "The standard profile"
-/// in docs/judging.md.
+/// in docs/reference/judging.md.
 inline constexpr int kShortFormula = 4;
 inline constexpr int kLongFormula = 8;
 

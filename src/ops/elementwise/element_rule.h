@@ -6,7 +6,7 @@
 
 #include "ops/elementwise/contract.h"
 
-/// The rule for one element. docs/judging.md derives each bound and allowance.
+/// The rule for one element. docs/reference/judging.md derives each bound and allowance.
 namespace opsweep::elementwise::inline OPSWEEP_PRECISION {
 
 /// A bf16 ULP and the rounding in packing are each half a bfp8 step. A tolerance just under one ULP

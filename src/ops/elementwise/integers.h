@@ -9,7 +9,7 @@
 #include "tensor/promotion.h"
 
 /// The elementwise functions on integers and bool, where PyTorch has them.
-/// docs/elementwise-dtypes.md has the contract.
+/// docs/operators/elementwise-dtypes.md has the contract.
 namespace opsweep::elementwise {
 
 /// Holds a product of two i64 values.

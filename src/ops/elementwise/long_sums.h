@@ -9,7 +9,7 @@
 namespace opsweep::elementwise::inline OPSWEEP_PRECISION {
 
 /// Statistical bounds for the elements of a broadcast gradient, which the worst case would leave
-/// too wide to judge. "Long sums" in docs/judging.md derives them.
+/// too wide to judge. "Long sums" in docs/reference/judging.md derives them.
 class LongSums {
  public:
   /// With fewer terms, random ones cannot be told from patterned ones.

@@ -9,7 +9,7 @@
 
 namespace opsweep::elementwise {
 
-/// The error that packing into a block float adds: see "Block floats" in docs/judging.md.
+/// The error that packing into a block float adds: see "Block floats" in docs/reference/judging.md.
 class PackingError {
  public:
   /// Under the exponent 255, magnitudes from this one up stand for infinity and NaN.

@@ -1,6 +1,6 @@
 // Judges the gradient of an operand that is broadcast: each element is a sum of terms, and each
-// term is accepted by the rule for one element. "Broadcast sums" in docs/judging.md derives the
-// bound.
+// term is accepted by the rule for one element. "Broadcast sums" in docs/reference/judging.md
+// derives the bound.
 
 #include <algorithm>
 #include <cmath>

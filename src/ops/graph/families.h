@@ -8,7 +8,7 @@
 
 namespace opsweep::graph {
 
-/// The input families of "What is swept" in docs/verify.md. The operator must outlive it.
+/// The input families of "What is swept" in docs/guides/verify.md. The operator must outlive it.
 std::unique_ptr<const InputGenerator> make_generator(const GraphOperator& op);
 
 /// Those of its families that need no example, and how an input takes one.

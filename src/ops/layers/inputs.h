@@ -5,7 +5,7 @@
 namespace opsweep::layers {
 
 /// The families of a traced operator's inputs, and those for indices, masks, ties and factors.
-/// docs/layers.md says what each holds.
+/// docs/operators/layers.md says what each holds.
 const InputGenerator& input_generator();
 
 }  // namespace opsweep::layers

@@ -3,7 +3,8 @@
 #include "ops/call.h"
 #include "tensor/scaled_blocks.h"
 
-/// Conversions and products of the narrow formats. docs/narrow-formats.md has their contracts.
+/// Conversions and products of the narrow formats. docs/operators/narrow-formats.md has their
+/// contracts.
 namespace opsweep::quantization {
 
 Signature cast_signature();

@@ -1,4 +1,4 @@
-"""Watches the Triton kernels that a user's function launches: see docs/triton.md.
+"""Watches the Triton kernels that a user's function launches: see docs/guides/triton.md.
 
 Importing this needs no Triton.
 """

@@ -10,7 +10,7 @@
 #include "ops/elementwise/contract.h"
 
 /// The elementwise functions, each defined once for its operator and that of its gradient.
-/// docs/adding-an-operator.md explains a definition.
+/// docs/internals/adding-an-operator.md explains a definition.
 namespace opsweep::elementwise::inline OPSWEEP_PRECISION::catalogue {
 
 /// An attribute. One that is named after an operand lets a scalar stand for that tensor.

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -46,9 +48,15 @@ struct FloatFormat {
   bool has_negative_zero = true;
 
   /// The gap between 1 and the next value.
-  [[nodiscard]] double epsilon() const;
+  [[nodiscard]] double epsilon() const {
+    return std::bit_cast<double>(static_cast<std::uint64_t>(1024 - precision) << 52);
+  }
   /// The gap between neighbouring values at `value`. It keeps growing past `max_finite`.
-  [[nodiscard]] double ulp(double value) const;
+  [[nodiscard]] double ulp(double value) const {
+    constexpr std::uint64_t kExponentField = 0x7FF0000000000000;
+    const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) & kExponentField);
+    return std::max(binade, min_normal) * epsilon();
+  }
   /// Rounds to nearest, ties to even.
   [[nodiscard]] double round(double value) const;
 };

@@ -35,14 +35,6 @@ std::optional<DType> find_dtype(std::string_view text) { return dtype_names().fi
 
 int element_bits(DType dtype) { return info_of(dtype).bits; }
 
-double FloatFormat::epsilon() const { return 1 / static_cast<double>(1ULL << (precision - 1)); }
-
-double FloatFormat::ulp(double value) const {
-  constexpr std::uint64_t kExponentField = 0x7FF0000000000000;
-  const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) & kExponentField);
-  return std::max(binade, min_normal) * epsilon();
-}
-
 double FloatFormat::round(double value) const {
   if (std::isnan(value)) return value;
   const double step = ulp(value);

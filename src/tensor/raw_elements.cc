@@ -51,16 +51,23 @@ void transpose_square(const std::byte* from, std::int64_t from_step, std::byte* 
   (std::memcpy(to + std::int64_t{kLanes} * to_step * kWidth<Word>, &now.lines[kLanes], 16), ...);
 }
 
-// Takes `rows` rows of a transposed matrix together, so that each cache line is fetched once.
 template <class Word>
-void read_transposed(const std::byte* from, std::int64_t step, std::int64_t rows,
+void transpose_words(const std::byte* from, std::int64_t step, std::int64_t rows,
                      std::int64_t width, std::byte* packed) {
   constexpr std::int64_t kSide = 16 / sizeof(Word);
+  constexpr std::int64_t kAhead = 16;
+  constexpr std::int64_t kLine = 64;
   const auto move = [&](std::int64_t row, std::int64_t column) {
     std::memcpy(packed + (row * width + column) * kWidth<Word>,
                 from + (column * step + row) * kWidth<Word>, sizeof(Word));
   };
   for (std::int64_t column = 0; column < width; column += kSide) {
+    // Columns lie too far apart for the processor to fetch the next ones by itself.
+    for (std::int64_t c = column + kAhead; c < std::min(column + kAhead + kSide, width); ++c) {
+      for (std::int64_t byte = 0; byte < rows * kWidth<Word> + kLine - 1; byte += kLine)
+        __builtin_prefetch(from + c * step * kWidth<Word> +
+                           std::min(byte, rows * kWidth<Word> - 1));
+    }
     std::int64_t row = 0;
     for (; row + kSide <= rows && column + kSide <= width; row += kSide) {
       transpose_square<Word>(from + (column * step + row) * kWidth<Word>, step,
@@ -96,6 +103,13 @@ std::int64_t transposed_rows(const Geometry& geometry, std::int64_t position, co
 
 }  // namespace
 
+void read_transposed(std::int64_t bytes, const std::byte* from, std::int64_t step,
+                     std::int64_t rows, std::int64_t columns, std::byte* packed) {
+  const auto transpose =
+      bytes == 2 ? transpose_words<std::uint16_t> : transpose_words<std::uint32_t>;
+  transpose(from, step, rows, columns, packed);
+}
+
 void read_raw(const Tensor& tensor, std::int64_t first, std::int64_t count, std::byte* packed) {
   const std::int64_t bytes = element_bits(tensor.dtype()) / 8;
   const auto move = mover_for(bytes);
@@ -108,9 +122,7 @@ void read_raw(const Tensor& tensor, std::int64_t first, std::int64_t count, std:
                                                               (count - done) / run.length)
                                             : 1;
     if (rows == 1) return move(from, run.step, packed + done * bytes, 1, run.length);
-    (bytes == 2
-         ? read_transposed<std::uint16_t>
-         : read_transposed<std::uint32_t>)(from, run.step, rows, run.length, packed + done * bytes);
+    read_transposed(bytes, from, run.step, rows, run.length, packed + done * bytes);
     read_until = done + rows * run.length;
   });
 }

@@ -89,6 +89,27 @@ TEST(Broadcast, LongRowsOfOneDtypeAreRight) {
   }
 }
 
+TEST(Transposed, InputsWithLongRowsAreRight) {
+  Random random(4);
+  const std::vector<Shape> shapes{{2, 128}, {33, 513}, {70, 1031}, {3, 35, 140}, {2, 2, 9, 129}};
+  for (const char* op : {"exp", "add", "div_bw"}) {
+    for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
+      for (const Shape& shape : shapes) {
+        const std::int64_t rows = shape.end()[-2];
+        Strides strides = Geometry(shape, dtype).strides();
+        strides.end()[-2] = 1;
+        strides.back() = rows;
+        const Call call = generate_call(Variant{op}, [&](std::size_t input) {
+          const Floats values = uniform(element_count(shape), 0.5, 2, random);
+          if (input == 1) return tensor_of(values, {shape, random() % 2 == 0 ? dtype : DType::f32});
+          return tensor_of(values, {shape, dtype, Placement{.strides = strides}});
+        });
+        ASSERT_TRUE(passes(with_native_results(call))) << op << " " << format_dims(shape);
+      }
+    }
+  }
+}
+
 TEST(Broadcast, SumsHaveTheSameBitsOnAnyThreads) {
   Random random(2);
   const Shape whole{700, 301};

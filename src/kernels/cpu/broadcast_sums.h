@@ -2,6 +2,9 @@
 
 #include <hwy/aligned_allocator.h>
 
+#include <functional>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "kernels/cpu/block_iterator.h"
@@ -9,8 +12,6 @@
 #include "tensor/broadcast.h"
 
 namespace opsweep::cpu {
-
-inline constexpr std::int64_t kRowsTogether = 4;
 
 /// Accumulates the gradient of a broadcast operand in f64. The call's blocks are split into ranges
 /// (stripes), each with its own accumulators. Those are added in order, so the result does not
@@ -21,6 +22,12 @@ class BroadcastSums {
 
   /// For a call of that size. Their accumulators take at most two bytes for each of its elements.
   static std::int64_t stripes_for(const Operands& outputs, std::int64_t call_size);
+
+  /// Divides `count` pieces of a call among the stripes, calls `run(begin, end, stripe)` for each,
+  /// and then writes the outputs.
+  static void run_stripes(std::span<std::optional<BroadcastSums>> sums, std::int64_t stripes,
+                          std::int64_t count,
+                          const std::function<void(std::int64_t, std::int64_t, std::int64_t)>& run);
 
   /// Adds the terms of `count` row-major positions of the call. Real is float or double.
   template <class Real>

@@ -6,11 +6,13 @@
 #include <hwy/cache_control.h>
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <utility>
 
 #include "kernels/cpu/block_maths.h"
 #include "kernels/cpu/broadcast_sums.h"
+#include "kernels/cpu/direct_kernel.h"
 #include "kernels/cpu/operand_accessor.h"
 #include "kernels/cpu/repeated_operand.h"
 #include "kernels/cpu/row_loop.h"
@@ -69,42 +71,26 @@ class Loop {
   void run() {
     const std::int64_t blocks = blocks_.block_count();
     if (!has_sums_) {
-      return parallel_ranges(blocks, kElementsPerThread / kBlockSize,
-                             [&](std::int64_t begin, std::int64_t end) { run_blocks(begin, end); });
+      return parallel_ranges(
+          blocks, kElementsPerThread / kBlockSize,
+          [&](std::int64_t begin, std::int64_t end) { run_blocks(begin, end, 0); });
     }
-    parallel_ranges(stripes_, 1, [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t stripe = begin; stripe < end; ++stripe) {
-        run_blocks(blocks * stripe / stripes_, blocks * (stripe + 1) / stripes_, stripe);
-      }
-    });
-    for (std::optional<BroadcastSums>& sums : sums_) {
-      if (sums) sums->write_output();
-    }
+    BroadcastSums::run_stripes(sums_, stripes_, blocks, std::bind_front(&Loop::run_blocks, this));
   }
 
  private:
   void choose_direct_kernel(const Operands& operands, const Shape& whole) {
     const auto is_set = [](const auto& each) { return each.has_value(); };
-    if (!maths_.fast() || protects_inputs_ || has_sums_ || element_count(whole) == 0) return;
+    if (protects_inputs_ || has_sums_ || element_count(whole) == 0) return;
     if (blocks_.is_tiled() && std::ranges::any_of(repeated_, is_set)) return;
-    const DType dtype = std::ranges::find_if(accessors_, is_set)->value().tensor().dtype();
-    std::size_t bytes = 0;
-    for (const std::optional<OperandAccessor>& accessor : accessors_) {
-      if (!accessor) continue;
-      if (accessor->tensor().dtype() != dtype) return;
-      bytes += storage_bytes(dtype, accessor->tensor().size());
-    }
-    const FastKernel::Run run = maths_.fast()->on(dtype);
-    if (run == nullptr) return;
-    for (std::size_t i = 0; i < input_count_; ++i) {
-      if (scalars_[i] && !stored_scalars_[i].hold(*scalars_[i], dtype)) return;
+    std::array<const Tensor*, kMaxInputs + kMaxOutputs> tensors{};
+    std::ranges::transform(operands, tensors.begin(), [](auto& x) { return x ? &*x : nullptr; });
+    direct_ = DirectKernel::of(maths_, tensors, scalars_);
+    for (std::size_t i = 0; direct_ && i < input_count_; ++i) {
       if (!repeated_[i]) continue;
-      if (operands[i].value().dtype() != dtype) return;
-      stored_repeats_[i].emplace(*operands[i], whole, kRepeatedBlocks * kBlockSize);
+      stored_repeats_[i].emplace(operands[i].value(), whole, kRepeatedBlocks * kBlockSize);
       blocks_per_stretch_ = kRepeatedBlocks;
     }
-    direct_ = run;
-    streams_ = bytes >= kStreamedBytes;
   }
 
   // Room for a stretch of one input, on this thread.
@@ -115,7 +101,7 @@ class Loop {
 
   // Runs the fast path directly on the operands' storage. Returns false if the blocks must go
   // through run_through_floats instead.
-  [[nodiscard]] bool run_direct(const Block& blocks) const {
+  [[nodiscard]] bool run_direct(const DirectKernel& direct, const Block& blocks) const {
     Stretch stretch{.count = blocks.rows * blocks.length};
     if (stretch.count % (blocks_.is_tiled() ? kTileElements : kFastStep) != 0) return false;
     std::uintptr_t starts = 0;
@@ -126,7 +112,7 @@ class Loop {
         stretch.inputs[i] = accessors_[i]->gather(blocks, staging(i));
         if (stretch.inputs[i] == nullptr) return false;
       } else {
-        stretch.repeat(i, stored_scalars_[i]);
+        stretch.repeat(i, direct.scalars[i]);
       }
     }
     for (std::size_t i = input_count_; i < accessors_.size(); ++i) {
@@ -136,8 +122,8 @@ class Loop {
       stretch.outputs[i - input_count_] = stored;
       starts |= reinterpret_cast<std::uintptr_t>(stored);
     }
-    if (streams_) stretch.stores = streaming_stores_for(starts);
-    return direct_(*maths_.fast(), stretch);
+    if (direct.streams) stretch.stores = streaming_stores_for(starts);
+    return direct.run(maths_.fast().value(), stretch);
   }
 
   const float* load(std::size_t input, const Block& block, Scratch& scratch) const {
@@ -150,7 +136,7 @@ class Loop {
     return scratch.data();
   }
 
-  void run_blocks(std::int64_t begin, std::int64_t end, std::int64_t stripe = 0) {
+  void run_blocks(std::int64_t begin, std::int64_t end, std::int64_t stripe) {
     // Lanes that no operand fills compute on zeros or stale values, and are then dropped.
     static thread_local std::array<Scratch, kMaxInputs + kMaxOutputs> scratch{};
     static thread_local std::array<std::array<double, kBlockSize>, kMaxOutputs> wide{};
@@ -167,12 +153,12 @@ class Loop {
       // A last, partial block goes alone.
       if (blocks.length > kBlockSize) blocks.length -= blocks.length % kBlockSize;
       const std::int64_t next = begin + divide_up(blocks.length, kBlockSize);
-      if (direct_ == nullptr || !run_direct(blocks)) {
+      if (!direct_ || !run_direct(*direct_, blocks)) {
         for (; begin < next; ++begin) run_through_floats(blocks_.block(begin), lanes, at, stripe);
       }
       begin = next;
     }
-    if (streams_) hwy::FlushStream();
+    if (direct_ && direct_->streams) hwy::FlushStream();
   }
 
   void run_through_floats(const Block& block, Scratch* lanes, BlockPointers& at,
@@ -201,22 +187,20 @@ class Loop {
   std::size_t input_count_;
   bool protects_inputs_;
   std::int64_t stripes_;
-  FastKernel::Run direct_ = nullptr;
-  bool streams_ = false;
+  std::optional<DirectKernel> direct_;
   std::int64_t blocks_per_stretch_ = kBlocksPerStretch;
   bool has_sums_ = false;
   // The inputs first, then the outputs.
   std::array<std::optional<OperandAccessor>, kMaxInputs + kMaxOutputs> accessors_;
   std::array<std::optional<BroadcastReader<float>>, kMaxInputs> repeated_;
   std::array<std::optional<RepeatedOperand>, kMaxInputs> stored_repeats_;
-  std::array<std::optional<float>, kMaxInputs> scalars_;
-  std::array<Copies, kMaxInputs> stored_scalars_{};
+  Scalars scalars_;
   std::array<std::optional<BroadcastSums>, kMaxOutputs> sums_;
 };
 
 void run_on_floats(const Call& call) {
-  if (const std::optional<RowLoop> rows = RowLoop::of(call)) return rows->run(call);
   const BlockMaths maths(call);
+  if (const std::optional<RowLoop> rows = RowLoop::of(call, maths)) return rows->run(call);
   auto [operands, outputs, whole, is_tiled] = arrange(call, maths.full().reads);
   operands.insert(operands.end(), outputs.begin(), outputs.end());
   Loop(call, maths, operands, whole, is_tiled).run();

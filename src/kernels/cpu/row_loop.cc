@@ -5,11 +5,13 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "kernels/elementwise_call.h"
 #include "ops/built_in.h"
 #include "support/float_environment.h"
 #include "support/threads.h"
+#include "tensor/raw_elements.h"
 
 namespace opsweep::cpu {
 namespace {
@@ -18,6 +20,10 @@ namespace {
 constexpr std::int64_t kShortestRow = 4 * kFastStep;
 constexpr std::int64_t kLongestPiece = kBlocksPerStretch * kBlockSize;
 
+// A transposed input is copied a patch at a time. Its rows use whole cache lines of that input.
+constexpr std::int64_t kPatchRows = 32;
+constexpr std::int64_t kPatchColumns = 512;
+
 std::int64_t width_of(const Tensor& tensor) { return element_bits(tensor.dtype()) / 8; }
 
 bool is_plain_float(const std::optional<Tensor>& tensor) {
@@ -25,6 +31,11 @@ bool is_plain_float(const std::optional<Tensor>& tensor) {
   const DType dtype = tensor->dtype();
   return tensor->geometry().placement().is_strided() &&
          (dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16);
+}
+
+bool has_plain_floats(const Call& call) {
+  return std::ranges::all_of(call.inputs, is_plain_float) &&
+         std::ranges::all_of(call.outputs, is_plain_float);
 }
 
 }  // namespace
@@ -40,12 +51,14 @@ struct RowLoop::Walk {
 };
 
 std::optional<RowLoop> RowLoop::of(const Call& call) {
-  if (family_of(call.signature->name) != Family::elementwise ||
-      !std::ranges::all_of(call.inputs, is_plain_float) ||
-      !std::ranges::all_of(call.outputs, is_plain_float)) {
+  if (family_of(call.signature->name) != Family::elementwise || !has_plain_floats(call))
     return std::nullopt;
-  }
-  RowLoop loop(call);
+  return of(call, BlockMaths(call));
+}
+
+std::optional<RowLoop> RowLoop::of(const Call& call, const BlockMaths& maths) {
+  if (!has_plain_floats(call)) return std::nullopt;
+  RowLoop loop(call, maths);
   ByOperand<const Tensor*> tensors{};
   for (std::size_t i = 0; i < call.inputs.size(); ++i) {
     if ((loop.maths_.full().reads >> i & 1) == 0) continue;
@@ -77,12 +90,12 @@ std::optional<RowLoop> RowLoop::of(const Call& call) {
     loop.codecs_[i] = codec_for(tensors[i]->dtype());
     loop.is_f32_[i] = tensors[i]->dtype() == DType::f32;
   }
-  if (loop.maths_.fast() && !loop.has_sums_) loop.choose_direct_kernel(tensors);
+  if (!loop.has_sums_) loop.direct_ = DirectKernel::of(maths, tensors, loop.scalars_);
   return loop;
 }
 
-RowLoop::RowLoop(const Call& call)
-    : maths_(call),
+RowLoop::RowLoop(const Call& call, BlockMaths maths)
+    : maths_(std::move(maths)),
       target_(hwy::GetChosenTarget().GetIndex()),
       shape_(broadcast_shape(call.inputs)),
       size_(element_count(shape_)) {}
@@ -117,7 +130,8 @@ bool RowLoop::find_axes(const ByOperand<const Tensor*>& tensors) {
   // Sums go by row-major positions. Otherwise the outputs are walked in the order of their memory.
   if (!has_sums_) {
     std::ranges::stable_sort(axes, {}, [](const Axis& axis) {
-      return std::abs(std::ranges::max(std::span(axis.steps).subspan(kMaxInputs)));
+      const auto [least, most] = std::ranges::minmax(std::span(axis.steps).subspan(kMaxInputs));
+      return std::max(-least, most);
     });
   }
   for (const Axis& axis : axes) {
@@ -129,29 +143,22 @@ bool RowLoop::find_axes(const ByOperand<const Tensor*>& tensors) {
     }
   }
   if (axes_.empty()) axes_.push_back({1, {}});
-  const Axis& row = axes_[0];
-  for (std::size_t i = 0; i < kOperands; ++i) {
-    if (tensors[i] != nullptr && row.steps[i] != 0 && row.steps[i] != width_of(*tensors[i]))
-      return false;
-  }
-  pieces_in_row_ = divide_up(row.size, kLongestPiece);
-  return row.size >= kShortestRow || axes_.size() == 1;
+  pieces_in_row_ = divide_up(axes_[0].size, kLongestPiece);
+  return (axes_[0].size >= kShortestRow || axes_.size() == 1) && find_transposed(tensors);
 }
 
-void RowLoop::choose_direct_kernel(const ByOperand<const Tensor*>& tensors) {
-  const Tensor& first = **std::ranges::find_if(tensors, std::identity());
-  std::size_t bytes = 0;
-  for (const Tensor* tensor : tensors) {
-    if (tensor == nullptr) continue;
-    if (tensor->dtype() != first.dtype()) return;
-    bytes += storage_bytes(tensor->dtype(), tensor->size());
+// False if a row has gaps for any other reason.
+bool RowLoop::find_transposed(const ByOperand<const Tensor*>& tensors) {
+  for (std::size_t i = 0; i < kOperands; ++i) {
+    if (tensors[i] == nullptr) continue;
+    std::int64_t& step = axes_[0].steps[i];
+    const std::int64_t width = width_of(*tensors[i]);
+    if (step == 0 || step == width) continue;
+    if (i >= kMaxInputs || has_sums_ || axes_.size() == 1 || axes_[1].steps[i] != width)
+      return false;
+    transposed_steps_[i] = std::exchange(step, width) / width;
   }
-  for (std::size_t i = 0; i < kMaxInputs; ++i) {
-    if (scalars_[i] && !stored_scalars_[i].hold(*scalars_[i], first.dtype())) return;
-  }
-  direct_ = maths_.fast()->on(first.dtype());
-  width_ = width_of(first);
-  streams_ = bytes >= kStreamedBytes;
+  return true;
 }
 
 bool RowLoop::is_current() const { return target_ == hwy::GetChosenTarget().GetIndex(); }
@@ -184,9 +191,18 @@ void RowLoop::run(std::span<void* const> inputs, std::span<void* const> outputs)
   const std::int64_t pieces = size_ / axes_[0].size * pieces_in_row_;
   if (has_sums_) return run_with_sums(walk, outputs, pieces);
   if (std::ranges::none_of(std::span(walk.starts).subspan(kMaxInputs), std::identity())) return;
-  if (size_ < 2 * kElementsPerThread) return run_pieces(walk, 0, pieces);
-  parallel_ranges(pieces, std::max<std::int64_t>(pieces / (size_ / kElementsPerThread), 1),
-                  [&](auto begin, auto end) { run_pieces(walk, begin, end); });
+  const auto share = [&](std::int64_t count, const auto& run_some) {
+    if (size_ < 2 * kElementsPerThread) return run_some(0, count);
+    parallel_ranges(count, std::max<std::int64_t>(count / (size_ / kElementsPerThread), 1),
+                    run_some);
+  };
+  if (std::ranges::none_of(transposed_steps_, std::identity()))
+    return share(pieces,
+                 [&](std::int64_t begin, std::int64_t end) { run_pieces(walk, begin, end); });
+  const std::int64_t columns = axes_[0].size;
+  const std::int64_t rows = axes_[1].size;
+  share(size_ / (rows * columns) * divide_up(rows, kPatchRows) * divide_up(columns, kPatchColumns),
+        [&](std::int64_t begin, std::int64_t end) { run_patches(walk, begin, end); });
 }
 
 void RowLoop::run_with_sums(Walk walk, std::span<void* const> outputs, std::int64_t pieces) const {
@@ -195,14 +211,47 @@ void RowLoop::run_with_sums(Walk walk, std::span<void* const> outputs, std::int6
     if (summed_[k]) sums[k].emplace(Tensor::view(outputs[k], *summed_[k]), shape_, stripes_);
   }
   walk.sums = sums;
-  parallel_ranges(stripes_, 1, [&](std::int64_t begin, std::int64_t end) {
+  BroadcastSums::run_stripes(sums, stripes_, pieces, [&](auto begin, auto end, auto stripe) {
     Walk own = walk;
-    for (own.stripe = begin; own.stripe < end; ++own.stripe)
-      run_pieces(own, pieces * own.stripe / stripes_, pieces * (own.stripe + 1) / stripes_);
+    own.stripe = stripe;
+    run_pieces(own, begin, end);
   });
-  for (std::optional<BroadcastSums>& each : sums) {
-    if (each) each->write_output();
+}
+
+void RowLoop::run_patches(const Walk& start, std::int64_t begin, std::int64_t end) const {
+  constexpr std::int64_t kPatchSize = kPatchRows * kPatchColumns;
+  static thread_local std::vector<Scratch> copies(kMaxInputs * kPatchSize / kBlockSize);
+  const std::int64_t across = divide_up(axes_[0].size, kPatchColumns);
+  const std::int64_t down = divide_up(axes_[1].size, kPatchRows);
+  for (std::int64_t patch = begin; patch < end; ++patch) {
+    // Equal widths, so that no last patch is too narrow for the fast path.
+    const std::int64_t column = axes_[0].size * (patch % across) / across;
+    const std::int64_t columns = axes_[0].size * (patch % across + 1) / across - column;
+    const std::int64_t row = patch / across % down * kPatchRows;
+    const std::int64_t rows = std::min(kPatchRows, axes_[1].size - row);
+    Walk walk = start;
+    ByOperand<std::int64_t> row_steps = axes_[1].steps;
+    for (std::size_t i = 0; i < kOperands; ++i) {
+      walk.starts[i] += row * row_steps[i];
+      for (std::int64_t d = 2, rest = patch / across / down; rest > 0; rest /= axes_[d++].size)
+        walk.starts[i] += rest % axes_[d].size * axes_[d].steps[i];
+      const std::int64_t width = axes_[0].steps[i];
+      if (i >= kMaxInputs || transposed_steps_[i] == 0) {
+        walk.starts[i] += column * width;
+        continue;
+      }
+      auto* const copy = reinterpret_cast<std::byte*>(&copies[i * kPatchSize / kBlockSize]);
+      read_transposed(width, walk.starts[i] + column * transposed_steps_[i] * width,
+                      transposed_steps_[i], rows, columns, copy);
+      walk.starts[i] = copy;
+      row_steps[i] = columns * width;
+    }
+    for (std::int64_t done = 0; done < rows; ++done) {
+      run_piece(walk, 0, columns);
+      for (std::size_t i = 0; i < kOperands; ++i) walk.starts[i] += row_steps[i];
+    }
   }
+  if (direct_ && direct_->streams) hwy::FlushStream();
 }
 
 void RowLoop::run_pieces(Walk walk, std::int64_t begin, std::int64_t end) const {
@@ -227,16 +276,18 @@ void RowLoop::run_pieces(Walk walk, std::int64_t begin, std::int64_t end) const 
       index[d] = 0;
     }
   }
-  if (streams_) hwy::FlushStream();
+  if (direct_ && direct_->streams) hwy::FlushStream();
 }
 
 void RowLoop::run_piece(const Walk& walk, std::int64_t first, std::int64_t end) const {
   const std::int64_t whole = (end - first) / kFastStep * kFastStep;
-  if (direct_ != nullptr && whole > 0 && !(walk.is_in_place && maths_.rereads()) &&
-      run_direct(walk, first, whole)) {
+  if (direct_ && whole > 0 && !(walk.is_in_place && maths_.rereads()) &&
+      run_direct(*direct_, walk, first, whole)) {
     first += whole;
     // The last step overlaps the one before, which is harmless unless it reads what that wrote.
-    if (first == end || (!walk.is_in_place && run_direct(walk, end - kFastStep, kFastStep))) return;
+    if (first == end ||
+        (!walk.is_in_place && run_direct(*direct_, walk, end - kFastStep, kFastStep)))
+      return;
   }
   while (first < end) {
     const std::int64_t left = end - first;
@@ -247,25 +298,26 @@ void RowLoop::run_piece(const Walk& walk, std::int64_t first, std::int64_t end) 
   }
 }
 
-bool RowLoop::run_direct(const Walk& walk, std::int64_t first, std::int64_t count) const {
+bool RowLoop::run_direct(const DirectKernel& direct, const Walk& walk, std::int64_t first,
+                         std::int64_t count) const {
   Stretch stretch{.count = count};
   std::array<Copies, kMaxInputs> repeated;
   for (std::size_t i = 0; i < kMaxInputs; ++i) {
     if (axes_[0].steps[i] != 0) {
-      stretch.inputs[i] = walk.starts[i] + first * width_;
+      stretch.inputs[i] = walk.starts[i] + first * direct.width;
     } else {
-      if (codecs_[i]) repeated[i].repeat(walk.starts[i], width_);
-      stretch.repeat(i, codecs_[i] ? repeated[i] : stored_scalars_[i]);
+      if (codecs_[i]) repeated[i].repeat(walk.starts[i], direct.width);
+      stretch.repeat(i, codecs_[i] ? repeated[i] : direct.scalars[i]);
     }
   }
   std::uintptr_t starts = 0;
   for (std::size_t k = 0; k < kMaxOutputs; ++k) {
     if (!codecs_[kMaxInputs + k]) continue;
-    stretch.outputs[k] = walk.starts[kMaxInputs + k] + first * width_;
+    stretch.outputs[k] = walk.starts[kMaxInputs + k] + first * direct.width;
     starts |= reinterpret_cast<std::uintptr_t>(stretch.outputs[k]);
   }
-  if (streams_) stretch.stores = streaming_stores_for(starts);
-  return direct_(*maths_.fast(), stretch);
+  if (direct.streams) stretch.stores = streaming_stores_for(starts);
+  return direct.run(maths_.fast().value(), stretch);
 }
 
 void RowLoop::run_through_floats(const Walk& walk, std::int64_t first, std::int64_t count) const {

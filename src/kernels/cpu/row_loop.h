@@ -4,19 +4,21 @@
 #include <optional>
 #include <span>
 
-#include "kernels/cpu/block_maths.h"
 #include "kernels/cpu/broadcast_sums.h"
+#include "kernels/cpu/direct_kernel.h"
 #include "tensor/codec.h"
 
 namespace opsweep::cpu {
 
-/// An elementwise call on f32, f16 and bf16 whose rows are long, and in each operand either
-/// contiguous or one repeated element. It holds no address, and so can be repeated on other memory:
-/// preparing a small call takes longer than running it.
+/// An elementwise call on f32, f16 and bf16 whose rows are long. In each operand a row is
+/// contiguous or one repeated element, or else the operand is a transposed input. The loop holds no
+/// address, and so can be repeated on other memory: preparing a small call takes longer than
+/// running it.
 class RowLoop {
  public:
   /// Nothing for any other call. It must be one that checked_call would give, with an output.
   static std::optional<RowLoop> of(const Call& call);
+  static std::optional<RowLoop> of(const Call& call, const BlockMaths& maths);
 
   /// False once another instruction set has been chosen.
   [[nodiscard]] bool is_current() const;
@@ -37,15 +39,17 @@ class RowLoop {
   };
   struct Walk;
 
-  explicit RowLoop(const Call& call);
+  RowLoop(const Call& call, BlockMaths maths);
   [[nodiscard]] bool is_bias_gradient(const Call& call, std::size_t output) const;
   bool find_axes(const ByOperand<const Tensor*>& tensors);
-  void choose_direct_kernel(const ByOperand<const Tensor*>& tensors);
+  bool find_transposed(const ByOperand<const Tensor*>& tensors);
 
   void run_with_sums(Walk walk, std::span<void* const> outputs, std::int64_t pieces) const;
+  void run_patches(const Walk& start, std::int64_t begin, std::int64_t end) const;
   void run_pieces(Walk walk, std::int64_t begin, std::int64_t end) const;
   void run_piece(const Walk& walk, std::int64_t first, std::int64_t end) const;
-  [[nodiscard]] bool run_direct(const Walk& walk, std::int64_t first, std::int64_t count) const;
+  [[nodiscard]] bool run_direct(const DirectKernel& direct, const Walk& walk, std::int64_t first,
+                                std::int64_t count) const;
   void run_through_floats(const Walk& walk, std::int64_t first, std::int64_t count) const;
 
   BlockMaths maths_;
@@ -58,18 +62,17 @@ class RowLoop {
   std::int64_t pieces_in_row_ = 1;
   ByOperand<std::optional<Codec>> codecs_;
   ByOperand<bool> is_f32_{};
-  std::array<std::optional<float>, kMaxInputs> scalars_;
+  // For a transposed input, the elements between neighbours in a row. `axes_` has the steps of its
+  // copy.
+  std::array<std::int64_t, kMaxInputs> transposed_steps_{};
+  Scalars scalars_;
   std::array<std::optional<Geometry>, kMaxOutputs> summed_;
   // Those that only add up the rows of `grad`, which needs no maths.
   std::array<std::optional<Geometry>, kMaxOutputs> bias_gradients_;
   DType grad_dtype_ = DType::f32;
   bool has_sums_ = false;
   std::int64_t stripes_ = 1;
-  // Set if the fast path can load and store the operands as they are.
-  FastKernel::Run direct_ = nullptr;
-  std::int64_t width_ = 0;
-  std::array<Copies, kMaxInputs> stored_scalars_{};
-  bool streams_ = false;
+  std::optional<DirectKernel> direct_;
 };
 
 }  // namespace opsweep::cpu

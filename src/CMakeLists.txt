@@ -43,7 +43,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND hwy_VERSION VERSION_LESS 1.1)
   target_compile_options(opsweep_kernels PRIVATE -march=armv8-a+crypto)
 endif()
 # Without these, a loop with a root or a choice in it is not vectorised.
-set_source_files_properties(graph/loops.cc PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(graph/loops.cc graph/error_sums.cc PROPERTIES COMPILE_OPTIONS
   "-fno-trapping-math;-fno-math-errno;$<$<CONFIG:Release>:-O2>")
 # GCC's scheduler then interleaves the two vectors of a step, which hides their latency.
 set_source_files_properties(kernels/cpu/fast/fast_kernels.cc PROPERTIES COMPILE_OPTIONS

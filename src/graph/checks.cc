@@ -253,7 +253,7 @@ void OutputCheck::conclude(const std::function<double()>& input_size) {
   if (2 * (sums_.open + vague) > errors.count + sums_.open + sums_.special) {
     judge_.leave_open(fmt::format(
         sums_.open > vague
-            ? fmt::runtime("nothing can be said of most elements of {}: the reference "
+            ? fmt::runtime("most elements of {} have no error bound: the reference "
                            "overflows, or rounding may take it to a pole")
             : fmt::runtime("rounding could explain nearly any value of most elements of {}"),
         name));

@@ -3,6 +3,7 @@
 #include <array>
 #include <vector>
 
+#include "graph/error_sums.h"
 #include "graph/evaluate.h"
 #include "judge/judge.h"
 

@@ -21,9 +21,8 @@ HWY_BEFORE_NAMESPACE();
 namespace opsweep::graph::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr hn::ScalableTag<double> kDouble{};
-constexpr std::int64_t kLanes = hn::MaxLanes(kDouble);
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+#include "graph/lanes-inl.h"
+
 constexpr double kSquaredDeviations = kDeviations * kDeviations;
 // That of a flag which may be either way.
 constexpr double kUndecided = 1.0 / 9;
@@ -31,7 +30,6 @@ constexpr double kUndecided = 1.0 / 9;
 HWY_INLINE double larger(double a, double b) { return a > b ? a : b; }
 HWY_INLINE double smaller(double a, double b) { return a < b ? a : b; }
 HWY_INLINE double squared(double x) { return x * x; }
-HWY_INLINE bool is_finite(double x) { return std::abs(x) < kInfinity; }
 HWY_INLINE double or_infinite(double variance) {
   return variance < kInfinity ? variance : kInfinity;
 }
@@ -39,25 +37,6 @@ HWY_INLINE double or_infinite(double variance) {
 HWY_INLINE double none_or_infinite(double variance) { return variance < kInfinity ? 0 : kInfinity; }
 HWY_INLINE bool may_meet(double x, double y, double variance) {
   return (x == y ? 0 : squared(x - y)) <= kSquaredDeviations * variance;
-}
-
-// For a vector of which only `count` elements may exist. The others read as zero.
-HWY_INLINE auto load_some(const double* from, std::int64_t count) {
-  if (count >= kLanes) [[likely]]
-    return hn::LoadU(kDouble, from);
-  std::array<double, kLanes> lanes{};
-  for (std::int64_t i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : 0;
-  return hn::LoadU(kDouble, lanes.data());
-}
-
-HWY_INLINE void store_some(hn::Vec<decltype(kDouble)> vector, double* to, std::int64_t count) {
-  if (count >= kLanes) [[likely]]
-    return hn::StoreU(vector, kDouble, to);
-  std::array<double, kLanes> lanes;
-  hn::StoreU(vector, kDouble, lanes.data());
-  for (std::int64_t i = 0; i < kLanes; ++i) {
-    if (i < count) to[i] = lanes[i];
-  }
 }
 
 template <class Body>
@@ -430,104 +409,6 @@ double dot_lanes(const double* a, const double* b, std::int64_t count) {
   return sum;
 }
 
-// Raises each lane to `value / bound`. That is seldom needed, which saves most divisions.
-template <class Vector>
-HWY_INLINE void raise_to_share(Vector& largest, Vector value, Vector bound) {
-  const auto exceeds = value > largest * bound * hn::Set(kDouble, 1 - 0x1p-50);
-  if (!hn::AllFalse(kDouble, exceeds)) [[unlikely]]
-    largest = hn::Max(largest, hn::IfThenElseZero(exceeds, value / bound));
-}
-
-ErrorSums measure_lanes(const Tolerance& tolerance, std::int64_t count, Uncertain truth,
-                        const double* results, double* bounds, double* precisions) {
-  const auto set = [](double value) { return hn::Set(kDouble, value); };
-  const auto zero = set(0);
-  const auto one = set(1);
-  const auto infinity = set(kInfinity);
-  const auto deviations = set(tolerance.deviations);
-  const auto floor = set(tolerance.floor);
-  // The bits of infinity are the exponent field.
-  const auto ulp = [&, least = set(tolerance.min_normal), unit = set(tolerance.epsilon)](auto of) {
-    return hn::Max(hn::And(of, infinity), least) * unit;
-  };
-  struct {
-    hn::Vec<decltype(kDouble)> plain, x, y, xx, yy, xy, counted, rr, rs, ss, vague, vague_squares,
-        worst, sharpest, clearest, widest;
-  } all{};
-  for (std::int64_t i = 0; i < count; i += kLanes) {
-    const auto is_inside = hn::FirstN(kDouble, std::min(count - i, kLanes));
-    const auto load = [&](const double* from) { return load_some(from + i, count - i); };
-    const auto variance = load(truth.variance);
-    auto value = load(truth.value);
-    auto got = load(results);
-    const auto reach = deviations * hn::Sqrt(variance);
-    const auto farthest = hn::Abs(value) + reach;
-    // A power of two has the finer spacing of the values below it.
-    auto bound = reach + ulp(farthest * set(1 - 0x1p-52)) * set(0.5) + floor;
-    const auto spread = variance + ulp(value) * ulp(value) * set(1.0 / 12) + floor * floor;
-    const auto is_finite = hn::And(is_inside, farthest + hn::Abs(got) < infinity);
-    const auto precision = hn::IfThenElseZero(is_finite, one / spread);
-    store_some(bound, bounds + i, count - i);
-    store_some(precision, precisions + i, count - i);
-    value = hn::IfThenElseZero(is_finite, value);
-    got = hn::IfThenElseZero(is_finite, got);
-    all.plain += hn::IfThenElseZero(is_finite, one);
-    all.x += got;
-    all.y += value;
-    all.xx += got * got;
-    all.yy += value * value;
-    all.xy += got * value;
-
-    const auto is_weighed = precision > zero;
-    value = hn::IfThenElseZero(is_weighed, value);
-    bound = hn::IfThenElseZero(is_weighed, bound);
-    const auto error = hn::IfThenElseZero(is_weighed, got) - value;
-    const auto is_counted = hn::And(is_weighed, hn::Or(hn::Abs(value) > zero, variance > zero));
-    const auto is_vague = hn::And(is_counted, bound > set(4) * hn::Abs(value));
-    all.counted += hn::IfThenElseZero(is_counted, one);
-    all.rr += error * precision * error;
-    all.rs += error * precision * value;
-    all.ss += value * precision * value;
-    all.vague += hn::IfThenElseZero(is_vague, one);
-    all.vague_squares += hn::IfThenElseZero(is_vague, bound * bound);
-    raise_to_share(all.worst, hn::Abs(error), bound);
-    raise_to_share(all.sharpest, hn::Abs(value), bound);
-    all.clearest = hn::Max(all.clearest, value * precision * value);
-    all.widest = hn::Max(all.widest, bound);
-  }
-  const auto sum = [](auto lanes) { return hn::GetLane(hn::SumOfLanes(kDouble, lanes)); };
-  const auto most = [](auto lanes) { return hn::GetLane(hn::MaxOfLanes(kDouble, lanes)); };
-  const auto elements = static_cast<double>(count);
-  return {.count = sum(all.counted),
-          .rr = sum(all.rr),
-          .rx = sum(all.rs),
-          .xx = sum(all.ss),
-          .worst = most(all.worst),
-          .sharpest = most(all.sharpest),
-          .clearest = std::sqrt(most(all.clearest)),
-          .widest = most(all.widest),
-          .vague = sum(all.vague),
-          .vague_squares = sum(all.vague_squares),
-          .non_finite = elements - sum(all.plain),
-          .moments = {elements, sum(all.x), sum(all.y), sum(all.xx), sum(all.yy), sum(all.xy)}};
-}
-
-std::int64_t find_suspect_lanes(const double* got, const double* values, const double* bounds,
-                                double share, std::int64_t first, std::int64_t count) {
-  for (; first + kLanes <= count; first += kLanes) {
-    const auto error =
-        hn::Abs(hn::LoadU(kDouble, got + first) - hn::LoadU(kDouble, values + first));
-    const auto most = hn::Set(kDouble, share) * hn::LoadU(kDouble, bounds + first);
-    if (!hn::AllTrue(kDouble, hn::And(error <= most, most < hn::Set(kDouble, kInfinity)))) break;
-  }
-  for (; first < count; ++first) {
-    if (!(std::abs(got[first] - values[first]) <= share * bounds[first] &&
-          is_finite(bounds[first])))
-      break;
-  }
-  return first;
-}
-
 }  // namespace opsweep::graph::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -544,8 +425,6 @@ HWY_EXPORT(sum_errors_lanes);
 HWY_EXPORT(max_rows_lanes);
 HWY_EXPORT(narrow_scaled_lanes);
 HWY_EXPORT(dot_lanes);
-HWY_EXPORT(measure_lanes);
-HWY_EXPORT(find_suspect_lanes);
 
 void widen_rows(DType dtype, const std::byte* from, double* to, CopyLoop inner, CopyLoop outer) {
   HWY_DYNAMIC_DISPATCH(widen_rows_lanes)(dtype, from, to, inner, outer);
@@ -593,31 +472,6 @@ double narrow_scaled(Uncertain x, std::int64_t count, double share, float* scale
 
 double dot(const double* a, const double* b, std::int64_t count) {
   return HWY_DYNAMIC_DISPATCH(dot_lanes)(a, b, count);
-}
-
-ErrorSums measure(const Tolerance& tolerance, std::int64_t count, Uncertain truth,
-                  const double* got, double* bounds, double* precisions) {
-  return HWY_DYNAMIC_DISPATCH(measure_lanes)(tolerance, count, truth, got, bounds, precisions);
-}
-
-std::int64_t find_suspect(const double* got, const double* values, const double* bounds,
-                          double share, std::int64_t first, std::int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(find_suspect_lanes)(got, values, bounds, share, first, count);
-}
-
-void ErrorSums::add(const ErrorSums& other) {
-  count += other.count;
-  rr += other.rr;
-  rx += other.rx;
-  xx += other.xx;
-  worst = std::max(worst, other.worst);
-  sharpest = std::max(sharpest, other.sharpest);
-  clearest = std::max(clearest, other.clearest);
-  widest = std::max(widest, other.widest);
-  vague += other.vague;
-  vague_squares += other.vague_squares;
-  non_finite += other.non_finite;
-  moments.add(other.moments);
 }
 
 }  // namespace opsweep::graph

@@ -52,6 +52,7 @@ struct Slot {
   double seconds = 0;  // of starting, or of its job
   std::deque<Job> queued;
   bool has_short_cases = false;
+  bool may_queue = false;
 };
 
 bool is_out_of_use(const Slot& slot) {
@@ -201,7 +202,7 @@ class WorkerPool final : public Runner {
 
   void fill_queue(Slot& slot, const CaseOptions& options, const JobSource& next,
                   const VerdictSink& done) {
-    if (!slot.job || !slot.has_short_cases || needs_reset_ || options.detailed) return;
+    if (!slot.job || !slot.may_queue || needs_reset_ || options.detailed) return;
     while (slot.queued.size() < kMostQueued) {
       if (postponed_.empty()) draw(next, done);
       const auto entry = postponed_.find(slot.ranks);
@@ -263,8 +264,9 @@ class WorkerPool final : public Runner {
       std::ranges::copy(process->events(), std::back_inserter(events));
     }
     const bool has_spare_processor = std::ssize(processes) < options_.processors;
-    const bool is_awaited =
-        std::ranges::all_of(slots_, [](auto& slot) { return slot.queued.empty(); });
+    // A long case needs that processor for its threads.
+    const bool is_awaited = std::ranges::all_of(
+        slots_, [](const Slot& slot) { return slot.has_short_cases && slot.queued.empty(); });
     if (!has_spare_processor || !is_awaited || !await_briefly(events))
       poll(events.data(), events.size(), kTickMilliseconds);
     for (WorkerProcess* process : processes) process->receive();
@@ -284,8 +286,8 @@ class WorkerPool final : public Runner {
       if (!verdict) return;
       const Job job = std::exchange(slot.job, std::nullopt).value();
       needs_reset_ |= verdict->kind == Kind::timeout && !options_.reset_command.empty();
-      slot.has_short_cases =
-          slot.ranks == 0 && !protocol::halts(*verdict) && verdict->seconds < kShortCaseSeconds;
+      slot.has_short_cases = verdict->seconds < kShortCaseSeconds;
+      slot.may_queue = slot.has_short_cases && !protocol::halts(*verdict);
       if (protocol::halts(*verdict)) {
         for (; !slot.queued.empty(); slot.queued.pop_back())
           postponed_[slot.ranks].push_front(std::move(slot.queued.back()));

@@ -30,8 +30,8 @@ struct PoolOptions {
   double timeout_seconds = 120;
   /// A shell command that is run after a hang, while no worker is alive, or empty.
   std::string reset_command;
-  /// For a backend that runs once a rank, the most workers alive at once, and so the largest mesh.
-  /// Zero means 32, or 20 for a backend in Python.
+  /// For a backend that runs one process per rank, the most workers alive at once, and so the
+  /// largest mesh. Zero means 32, or 20 for a backend in Python.
   int max_ranks = 0;
   /// For the workers, as NAME=VALUE. They give way to this process's own.
   std::vector<std::string> variables;

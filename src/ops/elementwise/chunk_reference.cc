@@ -71,7 +71,7 @@ void ChunkReference::load(std::int64_t first, std::int64_t count) {
   if (has_one_answer && count <= filled_alike_) return;
   filled_alike_ = has_one_answer ? count : 0;
   order_by_sign(std::span(operands_[0]).first(count), order_);
-  evaluate(std::span(order_).first(count), are_all_finite);
+  evaluate(std::span(order_).first(count), are_all_finite, may_meet_kinks(count));
 }
 
 bool ChunkReference::are_finite(std::int64_t count) const {
@@ -80,6 +80,19 @@ bool ChunkReference::are_finite(std::int64_t count) const {
     for (std::int64_t i = 0; i < count; ++i) not_finite += !std::isfinite(operands_[k][i]);
   }
   return not_finite == 0;
+}
+
+// Kinks at fixed places are ruled out for a whole chunk by a loop that is vectorised.
+bool ChunkReference::may_meet_kinks(std::int64_t count) const {
+  if (!kink_format_ || !contract_.kinks.is_constant()) return kink_format_.has_value();
+  int near = 0;
+  contract_.for_each_kink(batch_.constants, [&, format = *kink_format_](Real kink) {
+    // Twice the distance that counts, which covers the rounding of this test.
+    const auto reach = static_cast<Stored>(2 * format.ulp(kink));
+    const auto place = static_cast<Stored>(kink);
+    for (std::int64_t i = 0; i < count; ++i) near += std::abs(operands_[0][i] - place) <= reach;
+  });
+  return near > 0;
 }
 
 Stored ChunkReference::input(std::size_t index, std::int64_t i) const {
@@ -110,9 +123,9 @@ void ChunkReference::find_kinks(Places places) {
 }
 
 // Evaluates the reference at these indices, and may reorder them.
-void ChunkReference::evaluate(std::span<std::int32_t> places, bool are_all_finite) {
+void ChunkReference::evaluate(std::span<std::int32_t> places, bool are_all_finite, bool has_kinks) {
   ambiguous_.clear();
-  if (kink_format_) find_kinks(places);
+  if (has_kinks) find_kinks(places);
   if (!are_all_finite) {
     for (const std::size_t k : tensor_operands_) {
       std::ranges::copy_if(places, std::back_inserter(ambiguous_),
@@ -156,7 +169,7 @@ void ChunkReference::look_up(std::int64_t count) {
     factors_[0][i] = entries[slot].factor;
     terms_[0][i] = entries[slot].terms;
   }
-  evaluate(std::span(order_).first(missing), false);
+  evaluate(std::span(order_).first(missing), false, kink_format_.has_value());
   for (const std::int32_t i : std::span(order_).first(missing)) {
     const std::uint32_t slot = slot_of(key_at(i));
     keys[slot] = key_at(i);

@@ -44,8 +44,9 @@ class ChunkReference {
   };
 
   [[nodiscard]] bool are_finite(std::int64_t count) const;
+  [[nodiscard]] bool may_meet_kinks(std::int64_t count) const;
   void find_kinks(Places places);
-  void evaluate(std::span<std::int32_t> places, bool are_all_finite);
+  void evaluate(std::span<std::int32_t> places, bool are_all_finite, bool has_kinks);
   void look_up(std::int64_t count);
 
   const Contract& contract_;

@@ -7,6 +7,7 @@
 
 #include "ops/elementwise/output_rule.h"
 #include "support/threads.h"
+#include "tensor/exact_values.h"
 
 namespace opsweep::elementwise::inline OPSWEEP_PRECISION {
 namespace {
@@ -108,9 +109,44 @@ class ChunkWalk {
   std::vector<std::unique_ptr<Rules>> others_;
 };
 
+// A guess at another operator is nearly always wrong at one end of the first output, and those two
+// elements cost far less than a chunk. They are the ends of a broadcast input too.
+bool fail_at_an_end(const Contract& contract, const Call& call, Judge& judge) {
+  const auto is_packed = [](const auto& tensor) {
+    return tensor && is_block_float(tensor->dtype());
+  };
+  const std::optional<Tensor>& output = call.outputs[0];
+  if (!output || output->size() == 0 || output->shape() != broadcast_shape(call.inputs) ||
+      is_packed(output) || std::ranges::any_of(call.inputs, is_packed)) {
+    return false;
+  }
+  const ElementRule rule(contract, call, 0, judge.criteria());
+  Point point = contract.constants(call);
+  Accepted accepted;
+  for (const bool is_last : {false, true}) {
+    const auto end_of = [&](const Tensor& tensor) {
+      Stored value = 0;
+      read_values(tensor, is_last ? tensor.size() - 1 : 0, std::span(&value, 1));
+      return value;
+    };
+    for (const std::size_t k : contract.tensor_operands(call))
+      point[k] = end_of(call.inputs[contract.first_operand() + k].value());
+    rule.accept(contract.is_gradient() ? end_of(call.inputs[0].value()) : 1, point, accepted);
+    const Stored got = end_of(*output);
+    if (accepted.contains(got, 0)) continue;
+    judge.output(0)->record(
+        {is_last ? output->size() - 1 : 0, got, static_cast<double>(accepted.expected),
+         static_cast<double>(accepted.bound)},
+        HUGE_VAL, Kind::value, [] { return NamedValues(); });
+    return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 void expect(const Contract& contract, const Call& call, Judge& judge) {
+  if (judge.criteria().may_stop_early && fail_at_an_end(contract, call, judge)) return;
   const auto rules = std::make_unique<Rules>(contract, call, judge);
   ChunkWalk(*rules).run();
   for (const auto& rule : rules->all) {

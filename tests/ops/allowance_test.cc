@@ -294,6 +294,18 @@ TEST(Allowances, ForNanInputsAreThePiecewiseOperatorsStraightSlopes) {
   EXPECT_EQ((Probe{elu(), f32, {kNan, 1}}(0)), "special/special");
 }
 
+TEST(Allowances, ForANanLetASelectionPassGradWhateverItsLimits) {
+  // !(x < min) && !(x > max) holds for each of these.
+  for (const Floats& inputs : {Floats{2, 1, 0.7F, kNan}, {2, kNan, 3, -3}, {2, kNan, kInf, 1}}) {
+    const Probe probe{{"clamp_bw"}, f32, inputs};
+    EXPECT_EQ(probe(2), "pass/pass");
+    EXPECT_EQ(probe(0), "pass/pass");
+    EXPECT_EQ(probe(-2), "special/special");
+  }
+  EXPECT_EQ((Probe{{"clamp_bw"}, f32, {2, 0, 3, -3}}(2)), "value/value");
+  EXPECT_EQ((Probe{{"floor_bw"}, f32, {2, kNan}}(2)), "special/special");
+}
+
 TEST(Allowances, LetAProductWithAZeroSlopeBeNan) {
   const Probe probe{{"hardswish_bw"}, f32, {kInf, -4}};
   EXPECT_EQ(probe(0), "pass/pass");
@@ -314,6 +326,17 @@ TEST(Allowances, ForFlushingNeedADeclarationOfThatType) {
   EXPECT_EQ(output(0), "pass/pass");
   output.inputs[0] = 0x1p-126F;
   EXPECT_EQ(output(0), "range/range");
+}
+
+TEST(Allowances, ForFlushingLetASelectionCopyASubnormalThatComparesAsZero) {
+  constexpr float kTiny = 0x1p-130F;
+  Probe probe{{"max"}, bf16, {0, -kTiny}};
+  EXPECT_NE(probe(-kTiny), "pass/pass");
+  probe.flushed = {bf16};
+  EXPECT_EQ(probe(-kTiny), "pass/pass");
+  EXPECT_THAT(probe(-2 * kTiny), testing::Not(testing::HasSubstr("pass")));
+  probe.inputs[0] = 0x1p-126F;
+  EXPECT_THAT(probe(-kTiny), testing::Not(testing::HasSubstr("pass")));
 }
 
 TEST(Skipped, ElementsOfOneOutputKeepTheCaseFromPassing) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "tensor/exact_values.h"
 
@@ -291,9 +292,22 @@ void ElementRule::add_straight_branches(Real grad, Point point, Accepted& accept
   add_branch(point[0]);
   // Every comparison may fail, so that nothing is selected.
   if (exact_ && contract_.kinks.size() > 0) add_product(grad, 0, 0, accepted);
+  // If a kernel negates them, as in !(x < min) && !(x > max), they all succeed instead.
+  if (exact_ && contract_.kinks.size() > 0 && may_select(point)) add_product(grad, 1, 0, accepted);
   contract_.for_each_kink(point, [&](Real kink) {
     for (const Real side : {-1, 0, 1}) add_branch(beside(kink, side));
   });
+}
+
+// Whether this output gets `grad` for some order of several operands.
+bool ElementRule::may_select(Point point) const {
+  const std::span operands = std::span(point).first(contract_.operand_count());
+  if (operands.size() == 1) return false;
+  std::iota(operands.begin(), operands.end(), 1);
+  while (truth_at(point).value != 1) {
+    if (!std::ranges::next_permutation(operands).found) return false;
+  }
+  return true;
 }
 
 ElementRule::Side ElementRule::side_of(const Point& point, Real kink) const {
@@ -460,6 +474,11 @@ void ElementRule::add_flushed_answers(Real grad, const Point& point, Accepted& a
     const ReferenceValue truth = truth_at(zeroed);
     accepted.anything |= truth.form == ReferenceValue::Form::undefined && excuses_domain();
     add_answers((subset & 1U) != 0 ? grad * 0 : grad, zeroed, truth, accepted);
+    if (is_gradient_ || contract_.kinks.size() == 0 || truth.value != 0) continue;
+    // A piecewise function compares them as zeros, and may then copy any of them unchanged.
+    for (std::size_t k = 0; k < kMaxOperands; ++k) {
+      if ((subset & 2U << k) != 0) add_interval(point[k], point[k], accepted);
+    }
   }
 }
 

@@ -102,6 +102,7 @@ class ElementRule {
   [[nodiscard]] bool any_operand(const Point& point, const Predicate& is_met) const;
   [[nodiscard]] bool holds(Real value) const;
   [[nodiscard]] bool is_exact_at(const ReferenceValue& truth) const;
+  [[nodiscard]] bool may_select(Point point) const;
   [[nodiscard]] Side side_of(const Point& point, Real kink) const;
   [[nodiscard]] bool jumps_at(Point point, Real kink) const;
   [[nodiscard]] bool has_sure_sign(const Point& point, const ReferenceValue& truth) const;

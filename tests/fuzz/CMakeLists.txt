@@ -1,5 +1,5 @@
 # Every build compiles the fuzzers, so that they keep up with the parsers. scripts/fuzz runs them.
-foreach(name case_line condition driver_command)
+foreach(name case_line condition graph log)
   if(OPSWEEP_FUZZ)
     add_executable(fuzz_${name} ${name}.cc)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
@@ -15,6 +15,7 @@ if(OPSWEEP_FUZZ)
   set(coverage -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp)
   target_compile_options(opsweep_engine PRIVATE ${coverage})
   unit_options(opsweep_kernels cases ${coverage})
+  unit_options(opsweep_kernels graphs ${coverage})
   set_source_files_properties(${PROJECT_SOURCE_DIR}/src/support/text.cc TARGET_DIRECTORY opsweep_kernels
                               PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON)
 endif()

@@ -17,7 +17,7 @@ inline void require(bool holds) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* bytes, std::size_t size) {
   const std::string text(bytes, bytes + size);
   // These would have a parser open whatever file the text names.
-  if (text.find(".npy") != std::string::npos || text.find("batch=") != std::string::npos) return -1;
+  if (text.find(".npy") != std::string::npos || text.find("-batch") != std::string::npos) return -1;
   try {
     try_text(text);
   } catch (const opsweep::Error&) {

@@ -171,7 +171,7 @@ class Rows:
             for backend, result in contest.items()
             if (case := result["case"]) in ratios
         ]
-        header = ("Case", "Backend", "us a call", "Ratio")
+        header = ("Case", "Backend", "us/call", "Ratio")
         (self.folder / f"speed-{suite}.md").write_text(markdown_table(header, times))
         outcome = f"mean {figure.mean:.2f}, least {figure.least:.2f}, aim {target}"
         if not figure.is_met:

@@ -1,5 +1,5 @@
 # Sweeps kernels.py in four parts, joins them, and publishes the report.
-# Set the repository variable OPSWEEP_WHEEL to the address of a wheel from `make wheel`.
+# Set the repository variable OPSWEEP_WHEEL to the address of a wheel from `make wheels`.
 name: kernels
 on: [push, pull_request]
 env:

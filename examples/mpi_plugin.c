@@ -1,5 +1,5 @@
-/* A backend that runs once a rank and calls MPI itself. docs/operators/collectives.md walks through
- * it.
+/* A backend that runs one process per rank and calls MPI itself. docs/operators/collectives.md
+ * walks through it.
  *
  *   mpicc -shared -fPIC -O2 -Iinclude examples/mpi_plugin.c -o mpi_plugin.so
  *   opsweep run all_gather --backend mpi_plugin.so

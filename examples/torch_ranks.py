@@ -1,4 +1,4 @@
-"""A backend that runs once a rank, on torch.distributed: see docs/operators/collectives.md.
+"""One process per rank, on torch.distributed: see docs/operators/collectives.md.
 
 opsweep run all_gather --backend examples/torch_ranks.py
 """

@@ -31,27 +31,27 @@ std::filesystem::path path_of(nb::handle name) {
 }
 
 // "exec" comes with the code of every module, however it is imported.
-int on_audit_event(const char* event, PyObject* arguments, void* /*data*/) {
+void on_audit_event(const char* event, nb::handle values) {
   using namespace std::string_view_literals;
-  const nb::handle values(arguments);
   std::filesystem::path path;
   if (event == "exec"sv) {
     path = path_of(nb::getattr(values[0], "co_filename", nb::none()));
   } else if (event == "open"sv && (nb::cast<int>(values[2]) & O_ACCMODE) == O_RDONLY) {
     path = path_of(values[0]);
-    if (std::ranges::count(kSourceEndings, path.extension()) == 0) return 0;
+    if (std::ranges::count(kSourceEndings, path.extension()) == 0) return;
   }
   // A name such as "<string>" is no file's.
-  if (path.empty() || path.native().starts_with('<')) return 0;
+  if (path.empty() || path.native().starts_with('<')) return;
   std::error_code ignored;
   note_loaded_file(std::filesystem::absolute(path, ignored).native());
-  return 0;
 }
 
 }  // namespace
 
 void bind_loaded_sources(nb::module_& module) {
-  module.def("note_loaded_sources", [] { PySys_AddAuditHook(on_audit_event, nullptr); });
+  module.def("note_loaded_sources", [] {
+    nb::module_::import_("sys").attr("addaudithook")(nb::cpp_function(on_audit_event));
+  });
   module.def("note_environment_variable", [](const nb::bytes& name) {
     note_loaded_file(std::string(kEnvironmentVariable) + name.c_str());
   });

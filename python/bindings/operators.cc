@@ -67,7 +67,7 @@ void bind_signatures(nb::module_& module) {
       .def_ro("attributes", &Signature::attributes)
       .def_prop_ro("has_mesh", &Signature::has_mesh)
       .def_prop_ro("promotes", [](const Signature& self) { return !self.extra_dtypes.empty(); })
-      .def("__str__", &Signature::to_string);
+      .def("__str__", [](const Signature& signature) { return signature.to_string(); });
 
   module.def("signatures", [] {
     std::map<std::string, Signature> by_name;

@@ -168,7 +168,9 @@ class Results:
 
 
 def _summary(cause: Cause) -> str:
-    standing = "" if cause.fit == "none" else " (confirmed)" if cause.confirmed else " (only fits)"
+    standing = (
+        "" if cause.fit == "none" else " (confirmed)" if cause.confirmed else " (not confirmed)"
+    )
     return f"Cause: {cause.headline}{standing}"
 
 

@@ -43,7 +43,7 @@ class Options(TypedDict, total=False):
     timeout: float
     """Seconds for each case."""
     max_ranks: int
-    """The most processes for a backend that runs once a rank, and so its largest mesh."""
+    """The most processes for a backend that runs one process per rank, and so its largest mesh."""
     db: PathOrName
     """A database in which to keep the run, for `opsweep explain` and `opsweep report`."""
     known: PathOrName | Sequence[PathOrName]

@@ -69,7 +69,7 @@ void check_abilities(const BackendInfo& backend, const Problem& problem, const C
   if (problem.mesh) {
     if (!backend.takes.meshes) decline_for_lack_of("meshes");
     if (backend.launch != Launch::single && !call.rank) {
-      throw Unsupported("the backend runs once a rank, which takes worker processes");
+      throw Unsupported("the backend runs one process per rank, which takes worker processes");
     }
   }
   if (!backend.takes.extra_dtypes && call.has_extra_dtype()) decline_for_lack_of("extra dtypes");

@@ -17,7 +17,7 @@ namespace {
 
 const NameTable<Distribution>& distribution_names() {
   using enum Distribution;
-  static const NameTable<Distribution> table("input family",
+  static const NameTable<Distribution> table("input distribution",
                                              {{"uniform", uniform},
                                               {"normal", normal},
                                               {"near_one", near_one},

@@ -71,7 +71,9 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
   add_running_options(sweep, options);
   add_suite_choice(sweep, options);
   add_fuzzing_options(sweep, options);
-  sweep.add_option("--max-elements", options.max_elements, "Leave out larger default cases")
+  sweep
+      .add_option("--max-elements", options.max_elements,
+                  "Leave out default cases that have a tensor of more elements")
       ->check(CLI::PositiveNumber)
       ->option_text("N");
   add_storing_options(sweep, options);
@@ -119,7 +121,9 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
   CLI::App& timing =
       add("bench", "Check cases, then time them on backends side by side", bench,
           "'elu_bw shape=512x512' --backend cpu --backend torch --set dtype=f32,bf16");
-  timing.add_option("CASE|FILE.toml|OP", options.targets, "As for run")->required();
+  timing
+      .add_option("CASE|FILE.toml|OP", options.targets, "Case lines, or anything that `run` takes")
+      ->required();
   add_running_options(timing, options);
   add_suite_choice(timing, options);
   add_storing_options(timing, options);
@@ -143,7 +147,8 @@ void define_commands(CLI::App& app, Options& options, Command& chosen) {
                   "For a backend in Python: write a script that shows the failure")
       ->option_text("FILE.py");
   smaller
-      .add_option("--max-runs", options.max_runs, "End the search after this many (default 1000)")
+      .add_option("--max-runs", options.max_runs,
+                  "End the search after this many cases (default 1000)")
       ->option_text("N");
   smaller
       .add_option("--max-seconds", options.max_seconds,
@@ -240,7 +245,10 @@ int parse_and_run(const std::vector<std::string>& arguments, const WorkerCommand
   app.set_version_flag("--version", "opsweep " OPSWEEP_VERSION);
   app.require_subcommand(0, 1);
   define_commands(app, options, chosen);
-  app.footer("Exit status: 0 nothing unexpected; 1 findings; 2 bad input, or no case could run.");
+  app.footer(
+      "Exit status:\n  0  nothing unexpected happened\n  1  a case failed, `diff` found a "
+      "regression, or `support --check` a difference\n  2  the input is bad, no case could run, or "
+      "a required operator was not judged");
   check_spelling(app, arguments);
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));

@@ -9,6 +9,7 @@
 #include "opsweep/error.h"
 #include "opsweep/kernels.h"
 #include "plan/bundled.h"
+#include "report/operator_text.h"
 #include "report/table.h"
 #include "store/case_queue.h"
 #include "store/store.h"
@@ -22,8 +23,12 @@ Json describe_op(const Signature& signature) {
   Json object{{"name", signature.name},
               {"signature", signature.to_string()},
               {"summary", signature.summary},
-              {"attributes", Json::object()}};
-  for (const Input& input : signature.inputs) object["inputs"].push_back(input.name);
+              {"attributes", Json::object()},
+              {"scalars", Json::array()}};
+  for (const Input& input : signature.inputs) {
+    object["inputs"].push_back(input.name);
+    if (input.may_be_scalar) object["scalars"].push_back(input.name);
+  }
   for (const Output& output : signature.outputs) object["outputs"].push_back(output.name);
   for (const Attribute& attribute : signature.attributes) {
     Json& value = object["attributes"][attribute.name];
@@ -142,14 +147,14 @@ int list_runs(const Options& options) {
 }
 
 int list_ops(const Options& options) {
-  std::vector<Row> rows;
+  std::vector<const Operator*> chosen;
   for (const auto& pattern : options.targets.empty() ? Row{"*"} : options.targets) {
     for (const Operator* op : options.operators().match(pattern)) {
       if (options.json) print_json(describe_op(op->signature()));
-      rows.push_back({op->signature().to_string(), op->signature().summary});
+      chosen.push_back(op);
     }
   }
-  if (!options.json) print(format_table({"operator", "computes"}, rows));
+  if (!options.json) print(format_operators(options.operators(), chosen));
   return kNothingUnexpected;
 }
 

@@ -29,7 +29,7 @@ void add_support_options(CLI::App& command, Options& options) {
       ->option_text("NAME");
   add_repeatable(command, "--backend", "NAME", given.backends,
                  "The backend to show (default: that of the last run)");
-  add_repeatable(command, "--run", "RUN", given.runs, "Use only this run; may be given again");
+  add_repeatable(command, "--run", "RUN", given.runs, "Use only this run (repeatable)");
   add_repeatable(command, "--check", "FILE", given.check, "Exit with 1 if this is out of date");
   add_repeatable(command, "--update", "FILE", given.update, "Write the tables into this document");
   command.add_option("--name", given.backend_name, "What the tables call the backend")
@@ -44,7 +44,7 @@ void add_report_options(CLI::App& command, Options& options) {
       ->option_text("FILE");
   add_repeatable(command, "--backend", "NAME", given.backends, "Show only this backend's last run");
   add_repeatable(command, "--run", "RUN", given.runs,
-                 "Show this run; may be given again (default: each backend's last)");
+                 "Show this run (repeatable) (default: each backend's last)");
 }
 
 void add_junit_option(CLI::App& command, Options& options) {

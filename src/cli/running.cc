@@ -106,8 +106,9 @@ void report_causes(std::int64_t run, const Options& options) {
       find_causes(open_store(options), run, options.pool.check_interrupt);
   const std::string database =
       options.database.empty() ? "" : " --db " + shell_word(options.database);
-  print(fmt::format("{}\nFor commands to go on with: opsweep explain --run {}{}\n",
-                    format_causes(causes, kCausesShown, std::nullopt), run, printable(database)));
+  print(fmt::format(
+      "{}\nFor the commands that reproduce and shrink them: opsweep explain --run {}{}\n",
+      format_causes(causes, kCausesShown, std::nullopt), run, printable(database)));
 }
 
 std::string describe_start(const RunStart& start, const BackendInfo& backend, Profile profile,

@@ -41,7 +41,7 @@ std::string scope_of(const KnownRule& rule, const BackendInfo& backend, const st
   if (std::ranges::none_of(rule.backends, names_it))
     return "for another backend than " + backend.name;
   if (rule.versions && !rule.versions->contains(backend.version)) {
-    return fmt::format("for another version than {}, and perhaps stale", backend.version);
+    return fmt::format("for another version than {}", backend.version);
   }
   if (rule.profile && rule.profile != profile) {
     return fmt::format("for the {} profile", to_string(*rule.profile));
@@ -200,7 +200,7 @@ RuleReport KnownRunner::report_on(const Entry& entry) {
   std::string text = fmt::format("{}", fmt::join(counts, ", "));
   const bool is_stale = entry.known + entry.skipped == 0 && entry.too_far.empty();
   if (is_stale) {
-    text = "stale, since no case failed as it says: " + text;
+    text = "stale, since no case has the failure that it lists: " + text;
   } else if (entry.passed > 0 && !entry.rule.sometimes) {
     text += "; narrow the rule, or set sometimes = true";
   }

@@ -14,7 +14,7 @@ std::optional<std::string> ErrorLimits::excess_of(const Comparison& failure) con
   if (!limits_elements() || failure.kind == Kind::position || failure.kind == Kind::bias) {
     return std::nullopt;
   }
-  if (!failure.wrong_errors) return "without the figures that the limits need";
+  if (!failure.wrong_errors) return "with no measured errors to compare with the limits";
   for (const ElementLimit& each : kElementLimits) {
     const std::optional<double>& limit = this->*each.limit;
     if (limit && !(*failure.wrong_errors.*each.error <= *limit)) {

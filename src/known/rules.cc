@@ -139,7 +139,7 @@ class RulesReader {
         const auto lacking =
             std::ranges::find_if(rule.kinds, [&](Kind kind) { return kind < first; });
         if (lacking == rule.kinds.end()) return;
-        throw Error(fmt::format("a failure of the kind {} has no error to hold against a limit",
+        throw Error(fmt::format("a failure of the kind {} has no error to compare with a limit",
                                 to_string(*lacking)));
       });
     };
@@ -198,7 +198,8 @@ class RulesReader {
   }
 
   void check_range(const toml::node& table, const KnownRule& rule) const {
-    if (rule.skips) fail(table, "a case is skipped whole, so when cannot name an input's values");
+    if (rule.skips)
+      fail(table, "a rule skips whole cases, so its 'when' cannot name an input's values");
     if (std::ranges::any_of(rule.kinds, has_wrong_elements)) return;
     fail(table, fmt::format("a failure of the kind {} has no wrong elements, so when cannot name "
                             "an input's values",

@@ -43,6 +43,19 @@ const BuiltIn& built_in() {
 
 Registry::Registry() : all_(built_in().operators) {}
 
+std::string_view Registry::heading_of(const Operator& op) const {
+  if (std::ranges::count(added_, op.name(), &Operator::name) > 0) return "Your operators";
+  switch (family_of(op.name()).value()) {
+    case Family::elementwise: return "Elementwise";
+    case Family::batch_norm: return "Batch norm";
+    case Family::eigh: return "Eigensolvers";
+    case Family::collectives: return "Collectives";
+    case Family::layers: return "Layers";
+    case Family::quantization: return "Narrow formats";
+  }
+  return {};
+}
+
 std::optional<Family> family_of(std::string_view op) {
   const auto found = built_in().families.find(op);
   return found == built_in().families.end() ? std::nullopt : std::optional(found->second);

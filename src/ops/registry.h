@@ -25,6 +25,9 @@ class Registry {
   [[nodiscard]] const OperatorList& all() const { return *all_; }
   [[nodiscard]] const OperatorList& added() const { return added_; }
 
+  /// The heading under which a listing shows it, such as "Layers".
+  [[nodiscard]] std::string_view heading_of(const Operator& op) const;
+
   /// In any letter case. Null if there is none.
   [[nodiscard]] const Operator* search(std::string_view name) const;
   /// Throws Error, with a suggestion, if there is none.

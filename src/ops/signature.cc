@@ -143,7 +143,7 @@ std::string Signature::why_absent(std::size_t output) const {
                      like.may_be_scalar && like.option.empty() ? "a scalar" : "not given");
 }
 
-std::string Signature::to_string() const {
+std::string Signature::to_string(bool marks_scalars) const {
   std::vector<std::string> parameters;
   std::vector<std::string> keywords;
   for (const Input& input : inputs) {
@@ -152,8 +152,8 @@ std::string Signature::to_string() const {
       parameters.push_back(input.name + ", ...");
       continue;
     }
-    input.option.empty() ? parameters.push_back(input.name)
-                         : keywords.push_back(input.name + "=None");
+    const std::string shown = input.name + (marks_scalars && input.may_be_scalar ? "|scalar" : "");
+    input.option.empty() ? parameters.push_back(shown) : keywords.push_back(shown + "=None");
   }
   for (const Attribute& attribute : attributes) {
     if (std::ranges::count(inputs, attribute.name, &Input::name) > 0) continue;

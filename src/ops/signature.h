@@ -160,8 +160,9 @@ struct Signature {
 
   /// For an output whose input is not a tensor in some call.
   [[nodiscard]] std::string why_absent(std::size_t output) const;
-  /// As Python spells it: "elu_bw(grad, x, *, alpha=1) -> dx".
-  [[nodiscard]] std::string to_string() const;
+  /// As Python spells it: "elu_bw(grad, x, *, alpha=1) -> dx". An operand that may be a scalar is
+  /// "b|scalar" if those are marked.
+  [[nodiscard]] std::string to_string(bool marks_scalars = false) const;
 };
 
 }  // namespace opsweep

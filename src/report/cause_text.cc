@@ -57,13 +57,13 @@ std::string counts_of(const Cause& cause) {
 
 std::string standing_of(const Cause& cause) {
   const auto [failed, passed] = cause.matching_experiments;
-  if (failed + passed == 0) return "It only fits: no experiment has tested it.";
-  std::string text = fmt::format("{} of {} experiments that match fail", failed, failed + passed);
+  if (failed + passed == 0) return "Not confirmed: no experiment has tested it.";
+  std::string text = fmt::format("{} of {} matching experiments failed", failed, failed + passed);
   if (cause.control_experiments > 0)
-    text += fmt::format(", and {} that do not match pass", cause.control_experiments);
+    text += fmt::format(", and {} outside the condition passed", cause.control_experiments);
   return fmt::format(
       fmt::runtime(cause.is_confirmed ? "Confirmed: {}."
-                                      : "It only fits: {}, which does not settle it."),
+                                      : "Not confirmed: {}, which does not settle it."),
       text);
 }
 
@@ -119,7 +119,7 @@ std::vector<std::string> remarks(const Cause& cause) {
                         : fmt::format("They are in {}.", fmt::join(names, ", ")));
   }
   if (!cause.shared.empty())
-    lines.push_back("All have " + joined_terms(cause.shared, " and ") + '.');
+    lines.push_back("All these failures have " + joined_terms(cause.shared, " and ") + '.');
   if (!cause.alike.empty())
     lines.push_back("In this run, " + joined_terms(cause.alike, " or ") + " would fit as well.");
   return lines;

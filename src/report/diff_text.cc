@@ -131,7 +131,7 @@ std::string DiffSummary::text(const StoredRun& before, const StoredRun& after,
   for (const auto& [change, group] : groups_) text += '\n' + describe(change, group);
   if (totals.timed_in_both > 0) {
     text +=
-        fmt::format("\nOver {} timed in both, a call takes {:.2f} times as long (geometric mean).",
+        fmt::format("\nOver {} timed in both, a call takes {:#.3g} times as long (geometric mean).",
                     counted(totals.timed_in_both, "case"),
                     std::exp(totals.log_slowdown / static_cast<double>(totals.timed_in_both)));
   }

@@ -99,7 +99,7 @@ std::vector<std::string> Tally::coverage() const {
     abilities.push_back(fmt::format("{} ({})", ability, count));
   }
   if (unclaimed > 0) {
-    lines.push_back(fmt::format("{} need what the backend does not claim: {}", unclaimed,
+    lines.push_back(fmt::format("{} need features that the backend does not declare: {}", unclaimed,
                                 fmt::join(abilities, ", ")));
   }
   std::int64_t others = total() - judged_ - unclaimed;

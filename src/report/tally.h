@@ -23,8 +23,8 @@ class Tally {
   /// How many cases of that result's operator have failed with its kind.
   [[nodiscard]] std::int64_t failures_like(const Result& result) const;
 
-  /// Lines that say how many cases were judged, how many need what the backend does not claim, the
-  /// commonest reasons for the rest, and past which sizes nothing was judged.
+  /// Lines that say how many cases were judged, how many need features that the backend does not
+  /// declare, the commonest reasons for the rest, and past which sizes nothing was judged.
   [[nodiscard]] std::vector<std::string> coverage() const;
   /// Pass rates by operator, and the coverage.
   [[nodiscard]] std::string summary() const;

@@ -11,7 +11,9 @@
 namespace opsweep {
 namespace {
 
+// Significant digits, so that no positive value shows as zero.
 std::string three_digits(double value) {
+  if (value > 0 && value < 0.09995) return fmt::format("{:#.3g}", value);
   return fmt::format("{:.{}f}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0);
 }
 
@@ -23,7 +25,7 @@ std::string remark_on(const Verdict& verdict) {
     status = fmt::format("{} ({})", verdict.status == Status::known ? "WRONG, known" : "WRONG",
                          to_string(*verdict.kind));
   }
-  if (verdict.timing && verdict.timing->maps_pages) status += ", but waits for fresh pages";
+  if (verdict.timing && verdict.timing->maps_pages) status += ", but takes page faults";
   if (verdict.timing && verdict.status != Status::inconclusive) return status;
   return verdict.reason.empty() ? status : status + ": " + verdict.reason;
 }
@@ -58,7 +60,7 @@ std::string TimingText::add(const std::string& line, const std::vector<Verdict>&
       ratios_[i].push_back(seconds / *first.call_seconds);
     }
   }
-  Row header{"  backend", "us a call", "spread", "GB/s", "of ceiling", "relative", "result"};
+  Row header{"  backend", "us/call", "spread", "GB/s", "of ceiling", "relative", "result"};
   const auto has_flops = [](const Verdict& each) {
     return each.timing && each.call_seconds && each.timing->flops > 0;
   };

@@ -168,7 +168,7 @@ def test_an_unjudged_operator_and_the_share_of_judged_cases_are_shown(opsweep, o
     page = open_report()
     assert page.locator(".coverage li").all_text_contents() == [
         "1 of 3 cases were judged.",
-        "1 need what the backend does not claim: tiles (1)",
+        "1 need features that the backend does not declare: tiles (1)",
         "1 unsupported: no such kernel",
     ]
     expect(page.locator("#cause-list li")).to_have_text(

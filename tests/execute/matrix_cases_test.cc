@@ -76,7 +76,7 @@ TEST(MatrixCases, RefuseMistakes) {
   EXPECT_ERROR(Error, parse_case("eigh input=wilkinsen"), "did you mean 'wilkinson'?");
   EXPECT_ERROR(Error, parse_case("eigh input=ones+glue"), "did you mean 'glued'?");
   EXPECT_ERROR(Error, parse_case("eigh first=1.5"), "first");
-  EXPECT_ERROR(Error, parse_case("elu_bw input=wilkinson"), "unknown input family");
+  EXPECT_ERROR(Error, parse_case("elu_bw input=wilkinson"), "unknown input distribution");
   EXPECT_ERROR(Error, parse_case("batch_norm_train scale=2"), "unknown batch_norm_train key");
   const auto why = [](const char* line) { return parse_case(line).invalid.value_or("valid"); };
   EXPECT_THAT(why("eigh shape=3x4"), HasSubstr("square"));

@@ -196,7 +196,7 @@ TEST(Experiments, AreBoundedAndNeverRepeatACase) {
     const Explained found = explain(lines, spoiling(planted_faults()[0].spoil), most);
     EXPECT_LE(std::ssize(found.experiments), most);
     EXPECT_EQ(found.causes.at(0).is_confirmed, most == 200) << text_of(found);
-    EXPECT_EQ(text_of(found).find("It only fits") == std::string::npos, most == 200);
+    EXPECT_EQ(text_of(found).find("Not confirmed") == std::string::npos, most == 200);
     std::set<std::string> distinct(lines.begin(), lines.end());
     for (const Result& result : found.experiments) {
       EXPECT_TRUE(distinct.insert(result.line).second) << result.line;

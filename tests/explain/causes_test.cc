@@ -189,7 +189,7 @@ TEST(Causes, LeaveOutKnownFailuresAndSumUpEvidence) {
               testing::ElementsAre("20 of the 20 cases that match fail, and 0 of the other 16.",
                                    "In every case, it is doubled (2).",
                                    "In 15 of 20 cases, the tail is wrong.",
-                                   "It only fits: no experiment has tested it."));
+                                   "Not confirmed: no experiment has tested it."));
 }
 
 TEST(Causes, OfferAHypothesisOnlyForWhatIsLeftUnexplained) {

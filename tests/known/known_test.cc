@@ -81,7 +81,9 @@ TEST(KnownFailures, CoverOnlyWhatARuleSays) {
       {{rule}, known, "k.toml:1: 1 known\n"},
       {{rule, pass_of(0)}, pass, "matched no case"},
       {{std::string(kHalfRule) + "kind = 'crash'", pass_of(0)}, fixed, "1 fixed"},
-      {{rule, pass_of(1)}, fixed, "k.toml:1: stale, since no case failed as it says: 1 fixed"},
+      {{rule, pass_of(1)},
+       fixed,
+       "k.toml:1: stale, since no case has the failure that it lists: 1 fixed"},
       {{rule + "sometimes = true", pass_of(1)}, pass, "stale"},
       {{rule, failure_by(Kind::crash)}, fail, "1 failed with another kind"},
       {{rule, failure_by(Kind::range), "elu_bw"}, fail, "k.toml:1: matched no case"},
@@ -132,7 +134,7 @@ TEST(KnownFailures, LimitTheErrorsOfTheWrongElements) {
       {"max_unwritten = 1", failure({{NAN, 1}}, Kind::unwritten), "1 known"},
       {"max_unwritten = 1", failure({{NAN, 1}, {NAN, 1}}, Kind::unwritten), "beyond"},
       {"max_abs_error = 0", failure_by(Kind::bias), "1 known"},
-      {"max_abs_error = 1e30", failure_by(Kind::value, 2), "1 failed without the figures"}};
+      {"max_abs_error = 1e30", failure_by(Kind::value, 2), "1 failed with no measured errors"}};
   for (const auto& [limits, given, report] : table) {
     const std::string kinds = "kind = ['unwritten', 'value', 'bias']\n";
     const auto [verdict, reports] =
@@ -252,12 +254,12 @@ TEST(KnownRules, NameTheMistakeAndItsLine) {
       {rule + "max_abs_error = inf", "expected a finite number"},
       {rule + "max_rel_error = true", "expected a finite number"},
       {rule + "allow_non_finite = true", "it needs max_abs_error"},
-      {std::string(kHalfRule) + "kind = 'overrun'\nmax_ulps = 2", "has no error to hold"},
+      {std::string(kHalfRule) + "kind = 'overrun'\nmax_ulps = 2", "has no error to compare"},
       {rule + "skip = 'yes'", "expected true or false"},
       {rule + "skip = true\nmax_error = 2", "a skipped case does not run"},
-      {std::string(kHalfRule) + "kind = 'crash'\nmax_error = 2", "has no error to hold"},
+      {std::string(kHalfRule) + "kind = 'crash'\nmax_error = 2", "has no error to compare"},
       {"[rule]\nwhen = 'always'", "each rule starts with a line [[rule]]"},
-      {"[[rule]]\nbackend = 'a'\nwhen = 'x > 1'\nskip = true\nreason = 'x'", "skipped whole"},
+      {"[[rule]]\nbackend = 'a'\nwhen = 'x > 1'\nskip = true\nreason = 'x'", "skips whole cases"},
       {"[[rule]]\nbackend = 'a'\nwhen = 'x > 1'\nkind = 'crash'\nreason = 'x'",
        "no wrong elements"},
       {"format = 2", "reads format 1"},

@@ -46,7 +46,7 @@ def test_a_function_without_out_gets_one_tensor_twice_but_no_call_in_place(pytho
     cases = [f"sub shape=5 {alias}" for alias in ("", "b.alias=a", "y.alias=a")]
     done = python("-m", "opsweep", "run", *cases, "--backend", path)
     assert "1 value" in done.stdout
-    assert "does not claim: in-place calls (1)" in done.stdout
+    assert "does not declare: in-place calls (1)" in done.stdout
 
 
 def test_the_cause_a_rule_and_the_smallest_case_name_the_alias(

@@ -66,7 +66,8 @@ def test_a_pattern_may_match_operators_that_the_backend_lacks(backend_file):
     judged = results.counts["pass"]
     assert results.coverage == (
         f"{judged} of {4 * judged} cases were judged.",
-        f"{3 * judged} need what the backend does not claim: other operators ({3 * judged})",
+        f"{3 * judged} need features that the backend does not declare: "
+        f"other operators ({3 * judged})",
     )
 
 
@@ -81,7 +82,8 @@ def test_an_unexpected_refusal_stands_apart_from_unclaimed_abilities(backend_fil
     results = opsweep.sweep(backend_file(source), *(f"relu {each}" for each in cases))
     assert repr(results).splitlines()[1:] == [
         "1 of 5 cases were judged.",
-        "3 need what the backend does not claim: out parameter (1), shards (1), tiles (1)",
+        "3 need features that the backend does not declare: "
+        "out parameter (1), shards (1), tiles (1)",
         "1 unsupported: not two",
     ]
 

@@ -171,7 +171,7 @@ def test_sweep_says_whether_a_cause_is_confirmed(opsweep_json, tmp_path):
     assert [(each.when, each.confirmed) for each in results.causes] == [("width > 256", True)]
     assert "when width > 256 (confirmed)" in repr(results)
     assert opsweep_json("explain")[1][0]["confirmed"]
-    assert "(only fits)" in repr(sweep(experiments=0))
+    assert "(not confirmed)" in repr(sweep(experiments=0))
     for bad in (-1, 1.5, True):
         with pytest.raises(opsweep.Error, match="experiments must be 0 to"):
             sweep(experiments=bad)

@@ -1,4 +1,4 @@
-"""Backends that run once a rank, from the package."""
+"""Backends that run one process per rank, from the package."""
 
 import pytest
 

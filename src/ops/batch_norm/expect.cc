@@ -197,7 +197,7 @@ void expect(const Call& call, Judge& judge) {
   }
   if (!reference.is_mostly_in_doubt()) return;
   judge.leave_open(
-      "much of the gradient lies at a limit of the activation, where it may pass or not");
+      "much of the gradient lies at a kink of the activation, where either slope is right");
 }
 
 }  // namespace opsweep::batch_norm

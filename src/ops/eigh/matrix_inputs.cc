@@ -152,7 +152,8 @@ Tensor given_entries(const Case& subject, std::size_t input, std::uint64_t seed)
 class MatrixGenerator final : public InputGenerator {
   [[nodiscard]] std::string spell_input(std::string_view text) const override {
     if (const auto recipe = MatrixRecipe::find(text)) return recipe->to_string();
-    throw Error(unknown_name("matrix family", split(text, "+")[0], MatrixRecipe::base_names()));
+    throw Error(
+        unknown_name("matrix distribution", split(text, "+")[0], MatrixRecipe::base_names()));
   }
 
   [[nodiscard]] std::string spell_key(std::string_view key, std::string_view text) const override {

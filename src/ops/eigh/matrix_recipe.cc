@@ -14,23 +14,23 @@ constexpr std::size_t kMostSteps = 16;
 
 const NameTable<MatrixBase>& bases() {
   using enum MatrixBase;
-  static const NameTable<MatrixBase> table("matrix family", {{"zero", zero},
-                                                             {"identity", identity},
-                                                             {"arithmetic", arithmetic},
-                                                             {"geometric", geometric},
-                                                             {"clustered", clustered},
-                                                             {"repeated", repeated},
-                                                             {"gaussian", gaussian},
-                                                             {"signs", signs},
-                                                             {"ones", ones},
-                                                             {"laplacian", laplacian},
-                                                             {"wilkinson", wilkinson},
-                                                             {"clement", clement},
-                                                             {"arrow", arrow},
-                                                             {"rank_one", rank_one},
-                                                             {"low_rank", low_rank},
-                                                             {"deficient", deficient},
-                                                             {"mixed", mixed}});
+  static const NameTable<MatrixBase> table("matrix distribution", {{"zero", zero},
+                                                                   {"identity", identity},
+                                                                   {"arithmetic", arithmetic},
+                                                                   {"geometric", geometric},
+                                                                   {"clustered", clustered},
+                                                                   {"repeated", repeated},
+                                                                   {"gaussian", gaussian},
+                                                                   {"signs", signs},
+                                                                   {"ones", ones},
+                                                                   {"laplacian", laplacian},
+                                                                   {"wilkinson", wilkinson},
+                                                                   {"clement", clement},
+                                                                   {"arrow", arrow},
+                                                                   {"rank_one", rank_one},
+                                                                   {"low_rank", low_rank},
+                                                                   {"deficient", deficient},
+                                                                   {"mixed", mixed}});
   return table;
 }
 
@@ -90,7 +90,7 @@ std::optional<MatrixRecipe> MatrixRecipe::find(std::string_view text) {
   const std::optional<MatrixBase> base = bases().find(words.at(0));
   if (!base) return std::nullopt;
   if (words.size() > kMostSteps + 1) {
-    throw Error(fmt::format("a matrix family takes at most {} steps", kMostSteps));
+    throw Error(fmt::format("a matrix distribution takes at most {} steps", kMostSteps));
   }
   MatrixRecipe recipe{*base};
   for (const std::string_view word : std::span(words).subspan(1)) {

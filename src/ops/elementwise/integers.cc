@@ -203,9 +203,10 @@ void IntegerRule::add_scalars(const Attributes& values, Promotion& promotion) co
 
 void IntegerRule::check(const Signature& signature, const Attributes& values, DType result) const {
   if (!is_integral(result)) return;
-  if (needs_a_float) throw InvalidError("integers are taken only beside a floating operand");
+  if (needs_a_float)
+    throw InvalidError("an integer operand needs another operand of a floating type");
   if (result == DType::boolean && bools != Bools::kept)
-    throw InvalidError("bool is taken only beside a number of another type");
+    throw InvalidError("a bool operand needs another operand that is not bool");
   // A scalar is a double, which may have been rounded from 2^53 on.
   const double highest = std::min(static_cast<double>(largest_integer(result)), 0x1p53 - 1);
   const double lowest = std::max(static_cast<double>(saturate(result, -HUGE_VAL)), 1 - 0x1p53);

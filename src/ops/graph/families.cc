@@ -29,18 +29,18 @@ enum class InputFamily : std::uint8_t {
 
 const NameTable<InputFamily>& family_names() {
   using enum InputFamily;
-  static const NameTable<InputFamily> names("input family", {{"example", example},
-                                                             {"resampled", resampled},
-                                                             {"scaled_normal", scaled_normal},
-                                                             {"large", large},
-                                                             {"small", small},
-                                                             {"negative_mean", negative_mean},
-                                                             {"large_mean", large_mean},
-                                                             {"spike", spike},
-                                                             {"row_scales", row_scales},
-                                                             {"masked", masked},
-                                                             {"constant", constant},
-                                                             {"unit_uniform", unit_uniform}});
+  static const NameTable<InputFamily> names("input distribution", {{"example", example},
+                                                                   {"resampled", resampled},
+                                                                   {"scaled_normal", scaled_normal},
+                                                                   {"large", large},
+                                                                   {"small", small},
+                                                                   {"negative_mean", negative_mean},
+                                                                   {"large_mean", large_mean},
+                                                                   {"spike", spike},
+                                                                   {"row_scales", row_scales},
+                                                                   {"masked", masked},
+                                                                   {"constant", constant},
+                                                                   {"unit_uniform", unit_uniform}});
   return names;
 }
 

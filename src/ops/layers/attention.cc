@@ -11,7 +11,7 @@ namespace {
 Shape attention_shape(const Shapes& in) {
   const std::int64_t heads = in[0][1];
   const std::int64_t kv_heads = in[1][1];
-  require(kv_heads > 0 && heads % kv_heads == 0, "heads={} is no multiple of kv_heads={}", heads,
+  require(kv_heads > 0 && heads % kv_heads == 0, "heads={} is not a multiple of kv_heads={}", heads,
           kv_heads);
   require(in[1][2] > 0 && in[0][3] > 0, "kv_length and width must be at least 1");
   require(!in.flag("causal") || !in.operands[3], "causal and mask exclude each other");

@@ -32,7 +32,7 @@ enum class LayerFamily : std::uint8_t {
 
 const NameTable<LayerFamily>& layer_families() {
   using enum LayerFamily;
-  static const NameTable<LayerFamily> names("input family",
+  static const NameTable<LayerFamily> names("input distribution",
                                             {{"with_nan", with_nan},
                                              {"ties", ties},
                                              {"large_negative_mean", large_negative_mean},
@@ -111,7 +111,7 @@ class LayerInputs final : public InputGenerator {
     for (int i = 0; i <= static_cast<int>(LayerFamily::ignored); ++i)
       names.emplace_back(layer_families().name(static_cast<LayerFamily>(i)));
     const auto found = std::ranges::find(names, lower_case(text));
-    if (found == names.end()) throw Error(unknown_name("input family", text, names));
+    if (found == names.end()) throw Error(unknown_name("input distribution", text, names));
     return *found;
   }
 

@@ -161,7 +161,7 @@ OperandSpec Sizer::named_operand(std::size_t parameter, const Shape& shape,
     const Dim& dim = problem.dims[axis.dim];
     const std::int64_t extent = shape[operand.axes.size()];
     const std::int64_t divisor = axis.divisor_in(values);
-    require(dim.extent % divisor == 0, "{}={} is no multiple of {}{}", dim.name, dim.extent,
+    require(dim.extent % divisor == 0, "{}={} is not a multiple of {}{}", dim.name, dim.extent,
             values.contains(axis.divisor) ? axis.divisor + "=" : "", divisor);
     if (extent != dim.extent / divisor && !(extent == 1 && declared.broadcast_rank > 0)) {
       throw InvalidError(fmt::format("{} has shape {}, but its axes are {}, and {} is {}",

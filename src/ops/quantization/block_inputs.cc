@@ -19,12 +19,12 @@ enum class BlockFamily : std::uint8_t { blocks, ties, thresholds, extremes, non_
 
 const NameTable<BlockFamily>& block_family_names() {
   using enum BlockFamily;
-  static const NameTable<BlockFamily> names("input family", {{"blocks", blocks},
-                                                             {"ties", ties},
-                                                             {"thresholds", thresholds},
-                                                             {"extremes", extremes},
-                                                             {"non_finite", non_finite},
-                                                             {"codes", codes}});
+  static const NameTable<BlockFamily> names("input distribution", {{"blocks", blocks},
+                                                                   {"ties", ties},
+                                                                   {"thresholds", thresholds},
+                                                                   {"extremes", extremes},
+                                                                   {"non_finite", non_finite},
+                                                                   {"codes", codes}});
   return names;
 }
 

@@ -23,7 +23,7 @@ enum class ProductFamily : std::uint8_t { blocks, with_nan, scales };
 const NameTable<ProductFamily>& product_family_names() {
   using enum ProductFamily;
   static const NameTable<ProductFamily> names(
-      "input family", {{"blocks", blocks}, {"with_nan", with_nan}, {"scales", scales}});
+      "input distribution", {{"blocks", blocks}, {"with_nan", with_nan}, {"scales", scales}});
   return names;
 }
 

@@ -117,7 +117,8 @@ Two xlogy_slopes(Real a, Real b) {
           .summary = "exponent^x",
           .attributes = {{"exponent", 2.0, {"1.5", "0.3", "10"}}},
           .broken_rule = [](const Attributes& values) -> Broken {
-            if (number(values, "exponent") <= 0) return "exponent, the base, must be positive";
+            if (number(values, "exponent") <= 0)
+              return "the attribute 'exponent' is the base of the power, and must be positive";
             return std::nullopt;
           },
           .value = [](Real x, Real base) { return rpow_value(x, base); },

@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
-project(opsweep VERSION 0.1.0 LANGUAGES C CXX)
+project(opsweep VERSION 0.2.0 LANGUAGES NONE)
+include(cmake/missing.cmake)
+require_compiler()
+enable_language(C CXX)
 
 option(OPSWEEP_TESTS "Build the tests, examples and benchmarks" OFF)
 option(OPSWEEP_PYTHON "Build the Python extension" OFF)

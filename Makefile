@@ -10,9 +10,9 @@ WHEEL = build-wheel/dist/opsweep-*.whl
 PYTHON_VERSION = $(shell python3 -c 'import sysconfig; print(sysconfig.get_python_version())')
 BUILD_REQUIRES = import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")
 C_SOURCES = $(shell git ls-files '*.h' '*.c' '*.cc' '*.cu' '*.cuh')
-# In a build folder, with options for pip.
-build_wheel = rm -f $(WHEEL) && .venv/bin/pip wheel --quiet --no-deps --no-build-isolation \
-  --wheel-dir $(dir $(WHEEL)) --config-settings build-dir=$(1) $(2) .
+# With the pip of an environment, in a build folder, with options for pip.
+build_wheel = rm -f $(WHEEL) && $(1)/bin/pip wheel --quiet --no-deps --no-build-isolation \
+  --wheel-dir $(dir $(WHEEL)) --config-settings build-dir=$(2) $(3) .
 # Into an environment, with extras. Its version alone would not tell pip that the wheel has changed.
 install_wheel = $(1)/bin/pip install --quiet --force-reinstall --no-deps $(WHEEL) && \
   $(1)/bin/pip install --quiet $$(echo $(WHEEL))'$(2)'
@@ -23,7 +23,7 @@ catch_and_explain = $(CC) -shared -fPIC -O2 -Iinclude examples/$(1).c -lm -o bui
   build/opsweep explain --db build/demo.db
 
 .PHONY: bench build clean command demo demo-operators demo-verify docs format gpu-bundle gpu-check \
-  install lint test test-build test-long test-peers test-sanitized test-ttnn venv wheel
+  install lint peers-package test test-build test-long test-peers test-sanitized test-ttnn venv wheel wheels
 
 # With every plug-in whose libraries are here. Those for CUDA take minutes.
 build: command
@@ -40,7 +40,7 @@ install: build
 # The command and the Python package, in .venv.
 venv: .venv/ready
 	scripts/install-packages build
-	$(call build_wheel,build-wheel)
+	$(call build_wheel,.venv,build-wheel)
 	$(call install_wheel,.venv,$(EXTRAS))
 
 # In dist/, for this Python on machines that have none of the build's libraries.
@@ -49,6 +49,12 @@ wheel: .venv/ready
 	.venv/bin/pip install --quiet auditwheel patchelf
 	scripts/make-wheel .venv build-package dist \
 	  --config-settings cmake.define.OPSWEEP_WITH_OPENBLAS=ON
+
+# In dist/portable, for Python 3.11 and later on any x86-64 Linux with glibc 2.28 or later.
+wheels:
+	@$(need_micromamba)
+	scripts/install-packages build
+	scripts/make-portable-wheels dist/portable
 
 demo: demo-operators demo-verify
 
@@ -60,20 +66,24 @@ demo-operators: command
 	@$(call catch_and_explain,plugin,celu_bw)
 	@build/opsweep report --html build/demo.html --db build/demo.db
 
-# conda-forge has a build of PyTorch for the CPU, which is a tenth of the size of PyPI's.
-DEMO_PYTHON = .peers/$(if $(shell command -v micromamba),python,pypi)
 demo-verify: WHEEL = build-demo/dist/opsweep-*.whl
-demo-verify: .venv/ready $(DEMO_PYTHON)/ready
+demo-verify: .venv/ready .peers/demo/ready
 	scripts/install-packages build
-	$(call build_wheel,build-demo,--config-settings cmake.define.OPSWEEP_CUDA=OFF)
-	$(call install_wheel,$(DEMO_PYTHON))
+	$(call build_wheel,.venv,build-demo,--config-settings cmake.define.OPSWEEP_CUDA=OFF)
+	$(call install_wheel,.peers/demo)
 	@printf '\nNow two fused kernels, against their PyTorch reference.\n\n'
-	$(DEMO_PYTHON)/bin/python examples/fused_rms_norm.py
+	.peers/demo/bin/python examples/fused_rms_norm.py
 
-.peers/pypi/ready: .venv/ready
-	@echo "Installing PyTorch from PyPI into $(@D)"
+# conda-forge has a build of PyTorch for the CPU, which is a tenth of the size of PyPI's.
+.peers/demo/ready: | .venv/ready
+	@echo "Installing PyTorch into $(@D)"
+ifeq ($(shell command -v micromamba),)
 	python3 -m venv $(@D)
 	$(@D)/bin/pip install --quiet torch
+else
+	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/$(@D) \
+	  python=$(PYTHON_VERSION) pytorch-cpu pip
+endif
 	touch $@
 
 # The operator reference, and the Python docstrings and stubs.
@@ -116,40 +126,37 @@ test-sanitized: command
 	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/$(@D) 'onednn=3.*=omp*'
 	touch $@
 
-.peers/python/ready:
+# Python 3.13, so that the tests also cover the wheel for the stable ABI. PyTorch behaves differently
+# where it can import Triton, so that is kept apart.
+.peers/python/ready: tests/peers/requirements.txt
 	@$(need_micromamba)
-	@echo "Installing PyTorch and JAX from conda-forge into $(@D)"
-	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/$(@D) \
-	  python=$(PYTHON_VERSION) pytorch-cpu=2.10 jax=0.10.2 mpmath pytest pytest-xdist pip
+	@echo "Installing Python from conda-forge, and PyTorch, Triton and JAX from PyPI, into $(@D)"
+	rm -rf $(@D) .peers/triton
+	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/$(@D) python=3.13 pip
+	python3 -c '$(BUILD_REQUIRES)' > $(@D)/build-requirements.txt
+	$(@D)/bin/pip install --quiet --requirement $(@D)/build-requirements.txt \
+	  --requirement tests/peers/requirements.txt
+	mkdir .peers/triton
+	mv $(@D)/lib/python3.13/site-packages/triton* .peers/triton
 	touch $@
 
-# Apart, since PyTorch behaves differently where it can import Triton.
-.peers/triton/ready: .peers/python/ready
-	@echo "Installing Triton from PyPI into $(@D)"
-	.peers/python/bin/pip install --quiet --no-deps --upgrade --target $(@D) triton==3.6.0
-	touch $@
-
-test-peers: .peers/onednn/ready .peers/triton/ready test-build
+peers-package: WHEEL = build-peers/dist/opsweep-*.whl
+peers-package: .peers/python/ready
+	scripts/install-packages build
+	$(call build_wheel,.peers/python,build-peers)
 	$(call install_wheel,.peers/python)
+
+test-peers: .peers/onednn/ready test-build peers-package
 	OPSWEEP_ONEDNN_PLUGIN=$(CURDIR)/build/opsweep-onednn.so .peers/python/bin/pytest --quiet \
 	  --numprocesses 2 --dist loadfile tests/peers
 
-# The newest peers, which the tests do not pin their findings to.
-.peers/newest/ready:
-	@$(need_micromamba)
-	@echo "Installing the newest PyTorch from conda-forge, and JAX from PyPI, into .peers/newest"
-	micromamba create --yes --quiet --channel conda-forge --prefix $(CURDIR)/$(@D) \
-	  python=3.13 'pytorch-cpu>=2.14' pip
-	$(@D)/bin/pip install --quiet jax matplotlib
-	touch $@
-
 # Rewrites the table and the chart of docs/performance.md. OPTIONS='--only NAME' takes one part.
-bench: .peers/onednn/ready .peers/newest/ready
+bench: .peers/onednn/ready peers-package
 	scripts/install-packages build test bench
 	cmake --preset test -DCMAKE_PREFIX_PATH=$(CURDIR)/.peers/onednn
 	cmake --build --preset test --target benchmarks
-	.peers/newest/bin/pip install --quiet -C build-dir=build-bench -C cmake.define.OPSWEEP_CUDA=OFF .
-	.peers/newest/bin/python benchmarks/performance.py build $(OPTIONS)
+	.peers/python/bin/pip install --quiet matplotlib
+	.peers/python/bin/python benchmarks/performance.py build $(OPTIONS)
 
 # Outside CI, for its size. TT-NN has no wheel for Python 3.11, so the package is built again.
 .ttnn/ready:
@@ -202,4 +209,4 @@ format: test-build
 	.venv/bin/deno fmt --quiet
 
 clean:
-	rm -rf build build-wheel build-demo build-ttnn build-gpu build-bench build-package dist .venv .peers .ttnn .gpu
+	rm -rf build build-wheel build-demo build-ttnn build-gpu build-peers build-package* dist .wheels .venv .peers .ttnn .gpu

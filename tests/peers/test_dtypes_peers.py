@@ -92,19 +92,16 @@ def test_the_findings_need_no_opsweep():
         return abs(mp.mpf(float(got)) - truth) / math.ulp(float(truth))
 
     functional = torch.nn.functional
-    with mp.workprec(200), jax.enable_x64():
+    with mp.workprec(200):
         assert ulps(torch_gradient(functional.hardsigmoid, 0.0), mp.mpf(1) / 6) > 1e7
         assert ulps(torch_gradient(lambda x: functional.celu(x, 0.3), -0.15), mp.exp(-0.5)) > 1e7
         assert ulps(torch_gradient(torch.digamma, 1.0), mp.pi**2 / 6) > 1e5
-        assert ulps(jax.numpy.log1p(np.float64(-0.414)), mp.log1p(-0.414)) > 64
     angle = torch.zeros((), dtype=torch.float64)
     assert torch_gradient(lambda radius: torch.polar(radius, angle).real, 0.0) == 0
     assert functional.softsign(torch.tensor(127, dtype=torch.int8)) < 0
-    assert jax.nn.soft_sign(np.int8(127)) < 0
     assert jax.numpy.pow(3, np.int8([-1])) == -85
     assert jax.numpy.pow(3, np.int32([64])) == 1
     assert not np.isfinite(torch_gradient(torch.angle, 1e-25j))
-    assert not np.isfinite(jax.grad(jax.numpy.angle)(np.complex64(1e-25j)))
     assert torch_gradient(torch.abs, 3e38 + 3e38j) == 0
     assert (torch.tensor([1 + 2j]) + torch.tensor([complex(math.inf)])).imag.isnan()
 

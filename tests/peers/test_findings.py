@@ -24,7 +24,7 @@ SAMPLES = {
     ],
     "jax": [
         [*OPERATORS, "--suite=patterns,magnitudes", "--set=dtype=f32"],
-        ["asinh_bw", "gelu_bw", "silu_bw", "--suite=patterns", "--set=dtype=f16"],
+        ["gelu_bw", "silu_bw", "--suite=patterns", "--set=dtype=f16"],
         ["fmod_bw", "max_bw", "--suite=special", "--set=dtype=f32"],
         ["add_bw", "lerp_bw", "where", "--suite=broadcast,mixed,outputs"],
     ],
@@ -82,9 +82,8 @@ def test_every_operator_gets_verdicts(peer, results_of):
 @pytest.mark.parametrize(
     ("peer", "op", "kind", "dtype"),
     [
-        ("torch", "elu_bw", "position", "f32"),
+        ("torch", "erf", "value", "bf16"),
         ("torch", "asinh_bw", "range", "f16"),
-        ("jax", "asinh_bw", "range", "f16"),
         ("jax", "gelu_bw", "range", "f16"),
         ("jax", "silu_bw", "range", "f16"),
     ],
@@ -111,7 +110,6 @@ def test_the_documented_reproducers_fail_and_their_right_values_are_right(peer):
     cases = [case for case, _ in findings]
     opsweep.sweep("cpu", *cases, profile="strict").assert_passed()
     for (case, right), result in zip(findings, opsweep.sweep(peer, *cases).cases, strict=True):
-        # JAX's atan depends on how the compiler tunes its loop for the processor.
-        assert result.status == "fail" or case.startswith("atan "), case
+        assert result.status == "fail", case
         if not math.isnan(right):
             assert result.worst[0].expected == pytest.approx(right, rel=5e-4, abs=0), case

@@ -80,12 +80,6 @@ def test_torch_adds_the_windows_of_a_transposed_convolution_in_16_bits(dtype, na
     assert nn.conv_transpose2d(x, torch.ones_like(x))[0, 0, 0, 16] < x.sum()
 
 
-def test_jax_loses_small_sigmoids_in_f16():
-    x = jnp.float16(-12)
-    assert abs(jax.nn.silu(x.astype(jnp.float32))) > jnp.finfo(jnp.float16).tiny
-    assert jax.nn.silu(x) == 0
-
-
 def test_torch_overflows_f16_in_label_smoothing():
     logits, target = 100 * torch.eye(1, 1000, dtype=F16), torch.tensor([0])
     assert nn.cross_entropy(logits, target, label_smoothing=0.1).isinf()

@@ -5,10 +5,8 @@ test_graph_set.py shows the sums in 16 bits that traced references meet too.
 
 from collections import Counter
 
-import jax
 import pytest
 import torch
-from jax import numpy as jnp
 from known_rules import rules_of
 from torch.nn import functional as nn
 
@@ -90,8 +88,3 @@ def test_pytorch_rounds_the_gradient_of_v_after_each_block_of_queries():
         return torch.autograd.grad(y, v, grad)[0].max()
 
     assert (dv(torch.bfloat16), dv(torch.float32)) == (0, 1)
-
-
-def test_jaxs_softmax_gradient_overflows_f16():
-    _, pull_back = jax.vjp(jax.nn.softmax, jnp.zeros(256, jnp.float16))
-    assert pull_back(jnp.ones(256, jnp.float16))[0].min() == 1 / 256  # The true one is 0.

@@ -22,3 +22,7 @@ def test_the_page_on_models(tmp_path):
 
 def test_the_page_on_verifying(tmp_path):
     assert follow("docs/guides/verify.md", tmp_path) == 3
+
+
+def test_the_page_on_ci(tmp_path):
+    assert follow("docs/guides/ci.md", tmp_path) == 10

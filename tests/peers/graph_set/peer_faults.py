@@ -11,7 +11,6 @@ _BROADCAST = "sums the gradient of a broadcast in 16 bits"
 _SCATTER = "adds duplicates in 16 bits"
 _FILTER = "sums the weight gradient over the batch in 16 bits"
 _WINDOWS = "adds overlapping windows in 16 bits"
-_SIGMOID = "sigmoid's exponential overflows f16, so silu(-12) is zero"
 
 # Rows are a graph, a kernel, the dtypes affected, and the cause.
 PEER_FAULTS = [
@@ -21,8 +20,6 @@ PEER_FAULTS = [
     ("conv2d_backward", "torch.compile", _WITHOUT_ONEDNN, _FILTER),
     ("conv_transpose2d", "eager", _WITHOUT_ONEDNN, _WINDOWS),
     ("conv_transpose2d", "torch.compile", _WITHOUT_ONEDNN, _WINDOWS),
-    ("swiglu", "JAX", [F16], _SIGMOID),
-    ("swiglu_backward", "JAX", [F16], _SIGMOID),
     ("embedding_backward", "eager", HALVES, _SCATTER),
     ("embedding_backward", "JAX", HALVES, _SCATTER),
     ("cumsum", "JAX", HALVES, "keeps partial sums in 16 bits"),

@@ -15,7 +15,7 @@ target_link_libraries(eigh_calls PRIVATE opsweep_kernels)
 set_target_properties(eigh_calls PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # What collectives.py loads.
-require_package(MPI libopenmpi-dev COMPONENTS C)
+require_package(MPI COMPONENTS C)
 add_library(collectives_calls MODULE collectives_calls.cc)
 target_compile_definitions(collectives_calls PRIVATE OMPI_SKIP_MPICXX)
 target_link_libraries(collectives_calls PRIVATE opsweep_engine MPI::MPI_C)

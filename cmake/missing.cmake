@@ -5,12 +5,15 @@ function(stop_without what)
   if(OPSWEEP_PYTHON)
     list(APPEND packages python3-dev)
   endif()
+  if(OPSWEEP_TESTS)
+    set(for_tests "For the tests, also run `scripts/install-packages test`. ")
+  endif()
   list(JOIN packages " " packages)
   # CMake leaves an indented line unwrapped.
   message(FATAL_ERROR
           "opsweep needs ${what}. On Debian or Ubuntu, this installs all that it needs:\n"
           "  sudo apt-get update && sudo apt-get install -y --no-install-recommends ${packages}\n"
-          "For other systems, see docs/install.md.")
+          "${for_tests}For other systems, see docs/install.md.")
 endfunction()
 
 macro(require_package name)

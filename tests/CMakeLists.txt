@@ -1,5 +1,5 @@
-require_package(GTest "libgtest-dev and libgmock-dev" CONFIG)
-require_header(MPFR_INCLUDE_DIR mpfr.h libmpfr-dev)
+require_package(GTest CONFIG)
+require_header(MPFR_INCLUDE_DIR mpfr.h)
 
 # One program for each folder, which mirrors a folder of src.
 function(add_test_folder folder)
@@ -44,7 +44,7 @@ endif()
 add_library(unruly MODULE cli/unruly_backend.c)
 add_library(future MODULE cli/unruly_backend.c)
 target_compile_definitions(future PRIVATE INTERFACE=99)
-require_package(MPI libopenmpi-dev COMPONENTS C)
+require_package(MPI COMPONENTS C)
 add_library(unruly_ranks MODULE cli/unruly_ranks.c)
 target_link_libraries(unruly_ranks PRIVATE MPI::MPI_C)
 foreach(plugin unruly future unruly_ranks)

@@ -107,10 +107,6 @@ int exit_status(const RunOutcome& outcome, std::string_view place = "");
 /// That of several runs together. A failure outranks what could not run.
 int worse_status(int first, int second);
 
-/// The options by which another command would judge alike, each after a space.
-std::string judging_options(const std::vector<std::string>& operator_files,
-                            const Arithmetics& declared);
-
 /// The canonical line of the case that the targets spell, after --set and --repeat.
 std::string one_case(const Options& options);
 

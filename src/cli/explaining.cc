@@ -6,26 +6,11 @@
 #include "cli/commands.h"
 #include "known/drafts.h"
 #include "report/cause_text.h"
+#include "report/rerun.h"
 #include "report/table.h"
-#include "support/shell.h"
 
 namespace opsweep::cli {
 namespace {
-
-std::optional<std::string> options_to_rerun(const Store& store, const RunRecord& run) {
-  if (run.backend_spec.empty()) return std::nullopt;
-  const bool is_standard = run.profile == to_string(Profile::standard);
-  const Registry operators = store.operators(run.id);
-  Arithmetics declared;
-  if (!operators.added().empty()) {
-    store.for_each_result(run.id, [&](std::int64_t /*position*/, const Result& result) {
-      if (declared.empty()) declared = result.verdict.arithmetic;
-    });
-  }
-  return fmt::format("--backend {}{}{}", shell_word(run.backend_spec),
-                     is_standard ? "" : " --profile " + shell_word(run.profile),
-                     judging_options(source_files(operators), declared));
-}
 
 std::string describe_outcome(const RunRecord& run) {
   std::string text =

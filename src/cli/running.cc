@@ -324,15 +324,6 @@ int replay_model(const Options& options) {
                   std::move(runner));
 }
 
-std::string judging_options(const std::vector<std::string>& operator_files,
-                            const Arithmetics& declared) {
-  std::string text;
-  for (const std::string& path : operator_files) text += " --ops " + shell_word(path);
-  if (!declared.empty())
-    text += fmt::format(" --arithmetic {}", fmt::join(names_of(declared), ","));
-  return text;
-}
-
 std::string one_case(const Options& options) {
   const std::string typed =
       parse_case(fmt::format("{}", fmt::join(options.targets, " ")), options.operators()).line;

@@ -7,6 +7,7 @@
 #include "case/case.h"
 #include "cli/commands.h"
 #include "opsweep/error.h"
+#include "report/rerun.h"
 #include "report/result_text.h"
 #include "report/table.h"
 #include "shrink/script.h"

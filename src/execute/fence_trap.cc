@@ -1,6 +1,7 @@
 #include "execute/fence_trap.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -67,7 +68,7 @@ void FenceTrap::on_fault(int /*signal*/, siginfo_t* fault, void* /*context*/) {
 // writing. This tells reads from writes without any processor-specific code.
 bool FenceTrap::open_page_at(std::byte* address) {
   const OpenedPage access{address - reinterpret_cast<std::uintptr_t>(address) % page_bytes(),
-                          gettid()};
+                          static_cast<pid_t>(syscall(SYS_gettid))};
   const bool is_write = std::ranges::find(opened_, access) != opened_.end();
   if (!is_write && opened_.size() == kMostOpenedPages) return false;
   if (!is_write) opened_.push_back(access);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "explain/comparisons.h"
+#include "explain/condition_words.h"
 #include "explain/vocabulary.h"
 
 namespace opsweep {
@@ -238,7 +239,9 @@ class CandidateLister {
     if (!vocabulary_.is_number(fact)) return add_words(fact, column, bits);
     add_numbers(fact, column, bits);
     if (fact.name != "seed") add_thresholds(fact, column, bits);
-    if (is_size(vocabulary_, fact)) add_remainders(fact, column, bits);
+    if (!is_size(vocabulary_, fact)) return;
+    add_remainders(fact, column, bits);
+    add_powers_of_two(fact, column, bits);
   }
 
   // Their opposites are no triggers: they would only say that the operand has several elements.
@@ -251,16 +254,28 @@ class CandidateLister {
     add(std::move(family), column);
   }
 
-  // A kernel may have a path of its own for a whole exponent.
-  void add_whole_numbers(const Fact& fact, const FactColumn& column, double bits) {
-    const Term is_whole{fact, Relation::equal, {{.number = 0}}, {}, 1};
+  // For a term that says more than a list of values only if several lie on each side of it.
+  void add_if_varied(const Term& term, const FactColumn& column, double bits,
+                     std::int64_t least_inside, std::int64_t least_outside) {
     const auto count = [&](const Term& side) {
       return std::ranges::count_if(column.values, [&](const FactValue* value) {
         return value != nullptr && side.holds(*value);
       });
     };
-    if (count(is_whole) < 3 || count(is_whole.opposite()) < 2) return;
-    add({.candidates = {{is_whole, {}, bits + 3, HUGE_VAL}}}, column);
+    if (count(term) < least_inside || count(term.opposite()) < least_outside) return;
+    add({.candidates = {{term, {}, bits, HUGE_VAL}}}, column);
+  }
+
+  // A kernel may have a path of its own for a whole exponent.
+  void add_whole_numbers(const Fact& fact, const FactColumn& column, double bits) {
+    add_if_varied({fact, Relation::equal, {{.number = 0}}, {}, 1}, column, bits + 3, 3, 2);
+  }
+
+  // Triton kernels round a row up to a power of two, and mask the rest. This costs more than the
+  // usual remainders, which so win where they fit as well.
+  void add_powers_of_two(const Fact& fact, const FactColumn& column, double bits) {
+    add_if_varied({fact, Relation::unequal, {{std::string(kPowerOfTwo)}}}, column, bits + 4.5, 3,
+                  4);
   }
 
   // The values that most failures have, and the commonest of all, which a condition may exclude.

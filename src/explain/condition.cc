@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <iomanip>
 #include <span>
 #include <sstream>
@@ -18,6 +19,10 @@ namespace opsweep {
 namespace {
 
 bool is_like(const FactValue& value, const FactValue& wanted) {
+  if (wanted.word == kPowerOfTwo) {
+    int exponent = 0;
+    return std::frexp(value.number, &exponent) == 0.5 && exponent > 0;
+  }
   return value == wanted ||
          (is_pattern(wanted.word) &&
           fnmatch(wanted.word.c_str(), value.word.c_str(), FNM_NOESCAPE | FNM_CASEFOLD) == 0);

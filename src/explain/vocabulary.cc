@@ -6,6 +6,7 @@
 #include <cctype>
 #include <set>
 
+#include "explain/condition_words.h"
 #include "support/text.h"
 #include "tensor/npy.h"
 
@@ -184,8 +185,10 @@ FactValue Vocabulary::parse_value(const Fact& fact, std::string_view text) const
   if (word == "unset" && may_be_unset_.contains(fact.name)) return {word};
   if (choice_keys_.contains(fact.name) && std::isalpha(static_cast<unsigned char>(text[0])) != 0)
     return {spell_as_key(fact.name, text)};
-  if (is_dimension(fact) || !meaning_of(fact).empty() || key_of(fact) != fact.name)
+  if (is_dimension(fact) || !meaning_of(fact).empty() || key_of(fact) != fact.name) {
+    if (word == kPowerOfTwo) return {word};
     return {.number = static_cast<double>(parse_integer(text))};
+  }
   return {spell_as_key(fact.name, text)};
 }
 

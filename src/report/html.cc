@@ -12,6 +12,7 @@
 #include "explain/causes.h"
 #include "report/cause_text.h"
 #include "report/page.h"
+#include "report/rerun.h"
 #include "report/tally.h"
 
 namespace opsweep {
@@ -86,7 +87,7 @@ class PageData {
       add_case(run_index, result, cause, is_example);
       tally.add(result);
     });
-    add_record(record, tally);
+    add_record(run, tally);
     for (std::size_t i = 0; i < causes.size(); ++i) {
       causes_.add({{"when", causes[i].when()},
                    {"headline", headline(causes[i])},
@@ -104,14 +105,16 @@ class PageData {
   }
 
  private:
-  void add_record(const RunRecord& record, const Tally& tally) {
+  void add_record(const StoredRun& run, const Tally& tally) {
+    const RunRecord& record = run.record;
     std::vector<std::pair<std::string, std::string>> unjudged;
     for (const auto& [op, text] : tally.outcome().unjudged()) unjudged.emplace_back(op, text);
     runs_.add({{"id", record.id},
                {"title", record.title},
                {"started", record.started},
                {"backend", record.backend},
-               {"backend_spec", record.backend_spec},
+               {"rerun", options_to_rerun(*run.store, record).value_or("")},
+               {"is_traced", !run.operators().added().empty()},
                {"backend_version", record.backend_version},
                {"profile", record.profile},
                {"machine", record.machine},

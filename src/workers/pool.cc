@@ -1,11 +1,13 @@
 // Hands cases to groups of worker processes, which it starts, reuses and replaces.
 
 #include <fmt/format.h>
+#include <gnu/libc-version.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <deque>
 #include <list>
 #include <map>
@@ -234,9 +236,11 @@ class WorkerPool final : public Runner {
   Slot& start_group(int ranks) {
     Environment environment{.defaults = options_.variables};
     if (options_.checks_heap && options_.backend.target.ends_with(".so")) {
-      environment.defaults.insert(
-          environment.defaults.end(),
-          {"LD_PRELOAD=libc_malloc_debug.so.0", "MALLOC_CHECK_=3", "MALLOC_PERTURB_=8"});
+      environment.defaults.insert(environment.defaults.end(),
+                                  {"MALLOC_CHECK_=3", "MALLOC_PERTURB_=8"});
+      // Before that version, the checks are in libc itself.
+      if (strverscmp(gnu_get_libc_version(), "2.34") >= 0)
+        environment.defaults.emplace_back("LD_PRELOAD=libc_malloc_debug.so.0");
     }
     const int workers = options_.jobs * processes_for(ranks);
     if (workers > 1 || options_.processors < usable_processors()) {

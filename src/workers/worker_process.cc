@@ -4,12 +4,14 @@
 #include <fmt/format.h>
 #include <spawn.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <chrono>
 #include <cstring>
+#include <map>
 #include <set>
 #include <string_view>
 #include <thread>
@@ -20,6 +22,17 @@
 
 namespace opsweep {
 namespace {
+
+// glibc names signals only from 2.32 on, and the wheels run on 2.28.
+std::string signal_name(int signal) {
+  static const std::map<int, const char*> names{
+      {SIGABRT, "ABRT"}, {SIGALRM, "ALRM"}, {SIGBUS, "BUS"},   {SIGFPE, "FPE"},   {SIGHUP, "HUP"},
+      {SIGILL, "ILL"},   {SIGINT, "INT"},   {SIGKILL, "KILL"}, {SIGPIPE, "PIPE"}, {SIGQUIT, "QUIT"},
+      {SIGSEGV, "SEGV"}, {SIGSYS, "SYS"},   {SIGTERM, "TERM"}, {SIGTRAP, "TRAP"}, {SIGUSR1, "USR1"},
+      {SIGUSR2, "USR2"}, {SIGXCPU, "XCPU"}, {SIGXFSZ, "XFSZ"}};
+  const auto found = names.find(signal);
+  return "SIG" + (found != names.end() ? found->second : std::to_string(signal));
+}
 
 constexpr std::size_t kOutputKept = 8192;
 constexpr int kGraceMilliseconds = 1000;
@@ -176,8 +189,7 @@ std::string WorkerProcess::describe_end() {
   if (!status) return "broke its connection";
   const int code = status->si_status;
   if (status->si_code == CLD_EXITED) return fmt::format("exited with status {}", code);
-  const char* name = sigabbrev_np(code);
-  return fmt::format("was killed by SIG{} ({})", name != nullptr ? name : std::to_string(code),
+  return fmt::format("was killed by {} ({})", signal_name(code),
                      code == SIGKILL ? "as happens when memory runs out" : strsignal(code));
 }
 
@@ -191,7 +203,7 @@ void WorkerProcess::abort() {
   wait_for_exit(kGraceMilliseconds);
 }
 
-void WorkerProcess::freeze() const { tgkill(pid_, pid_, protocol::kFreezeSignal); }
+void WorkerProcess::freeze() const { syscall(SYS_tgkill, pid_, pid_, protocol::kFreezeSignal); }
 
 void WorkerProcess::dismiss() {
   close_once(channel_);

@@ -51,3 +51,12 @@ def test_case_lines_keep_their_spelling_and_their_input_bits(opsweep, release):
         for name in pinned["files"]:
             digest.update((opsweep.folder / str(number) / name).read_bytes())
         assert (result["case"], digest.hexdigest()[:16]) == (pinned["case"], pinned["sha256"])
+
+
+def test_a_run_of_a_traced_operator_is_explained_without_its_file(opsweep, release):
+    if not (release / "traced.sqlite").exists():
+        pytest.skip("that release had no traced operators")
+    shutil.copy(release / "traced.sqlite", opsweep.folder / "opsweep.db")
+    [cause] = opsweep.json("explain")[1]
+    assert (cause["when"], cause["count"]) == ("N % 8 != 0", 13)
+    assert opsweep.text("report", "--html=r.html").returncode == 0

@@ -23,6 +23,19 @@ def test_every_command_has_an_example_with_its_own_options(opsweep):
         assert all(word in options for word in words if word.startswith("--"))
 
 
+def test_the_list_of_operators_is_grouped_and_fits_a_terminal(opsweep):
+    text = opsweep.text("ops").stdout
+    assert max(map(len, text.splitlines())) <= 120
+    families = {group.partition("\n")[0]: group for group in text.split("\n\n")}
+    assert "\n  add(a, b|scalar) -> y " in families["Elementwise"]
+    assert "\n  softmax(x, " in families["Layers"]
+    listed = opsweep.json("ops")[1]
+    assert sorted(re.findall(r"^  (\w+)\(", text, re.MULTILINE)) == [op["name"] for op in listed]
+    words = " ".join(text.split())
+    assert [op["name"] for op in listed if op["summary"] not in words] == []
+    assert opsweep.json("ops", "add")[1][0]["scalars"] == ["b"]
+
+
 def test_the_bundled_files_are_those_of_the_checkout(opsweep):
     files = [*opsweep.sweeps.glob("*.toml"), *opsweep.sweeps.with_name("known").glob("*.toml")]
     listed = {each["name"]: each["text"] for each in opsweep.json("bundled")[1]}

@@ -2,6 +2,8 @@
 
 import shlex
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -39,6 +41,20 @@ def open_report(opsweep, browser):
 
 def listed(page):
     return page.locator("#case-list code").all_text_contents()
+
+
+@pytest.mark.parametrize(
+    ("spec", "shown"), [("mine.py", "--backend mine.py --ops "), ("", 'opsweep.verify(..., cases="')]
+)
+def test_a_traced_operator_gets_pictures_and_a_command(opsweep, open_report, spec, shown):
+    stored = opsweep.sweeps.with_name("tests") / "compatibility/0.2/traced.sqlite"
+    with closing(sqlite3.connect(shutil.copy(stored, opsweep.folder / "opsweep.db"))) as database:
+        database.execute("UPDATE runs SET backend_spec = ?", [spec])
+        database.commit()
+    cause = open_report().locator(".cause")
+    expect(cause).to_contain_text("N % 8 != 0")
+    expect(cause).to_contain_text("Wrong elements of y")
+    expect(cause).to_contain_text(shown)
 
 
 def test_a_real_fault_is_explained_and_drawn_and_its_command_fails_again(opsweep, open_report):

@@ -1,7 +1,11 @@
 """`cmake --install` gives a prefix that works wherever it is moved."""
 
+import os
 import re
+import shutil
 import subprocess
+
+import pytest
 
 PROJECT = """
 cmake_minimum_required(VERSION 3.22)
@@ -41,8 +45,17 @@ def test_the_command_the_kernels_and_the_header(opsweep, tmp_path):
     run(command, "check", "all_gather mesh=2", "--backend=mpi", cwd=tmp_path)
 
 
-def test_a_missing_dependency_is_named_with_its_package(opsweep, tmp_path):
-    words = ["cmake", "-GNinja", opsweep.sweeps.parent, "-DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON"]
-    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+@pytest.mark.parametrize(
+    ("missing", "option"),
+    [("fmt", "-DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON"), ("a C++ compiler", "-DCMAKE_FIND_ROOT_PATH=/none")],
+)
+def test_a_missing_dependency_gives_one_command_for_all(opsweep, tmp_path, missing, option):
+    root = opsweep.sweeps.parent
+    words = ["cmake", root, option, "-GNinja", f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}"]
+    words.append("-DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=ONLY")
+    environment = {"PATH": os.environ["PATH"]}
+    done = subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode != 0
-    assert "libfmt-dev" in done.stderr
+    assert f"opsweep needs {missing}." in done.stderr
+    [command] = [line for line in done.stderr.splitlines() if "apt-get install" in line]
+    assert {"g++", "libfmt-dev", "libhwy-dev"} < set(command.split())

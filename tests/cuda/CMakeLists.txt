@@ -3,7 +3,7 @@ if(NOT TARGET nvidia_plugin)
   message(STATUS "Without cuDNN and NCCL, the tests of the CUDA plug-ins will not be built")
   return()
 endif()
-require_package(Boost libboost-context-dev CONFIG COMPONENTS context)
+require_package(Boost CONFIG COMPONENTS context)
 
 file(GLOB emulator_sources CONFIGURE_DEPENDS emulator/*.cc)
 add_library(cuda_emulator SHARED ${emulator_sources})

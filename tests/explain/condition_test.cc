@@ -78,6 +78,16 @@ TEST(Condition, BindsNotThenAndThenOr) {
   EXPECT_TRUE(holds_for("always", "elu_bw"));
 }
 
+TEST(Condition, TellsPowersOfTwo) {
+  for (const int width : {0, 1, 2, 3, 64, 96, 4096, 4097}) {
+    const std::string line = "relu shape=" + std::to_string(width);
+    const bool is_power = width == 1 || width == 2 || width == 64 || width == 4096;
+    EXPECT_EQ(holds_for("width = power_of_2", line), is_power) << width;
+    EXPECT_EQ(holds_for("width != Power_of_2", line), !is_power) << width;
+  }
+  EXPECT_EQ(parse_condition("width != power_of_2").to_string(), "width != power_of_2");
+}
+
 TEST(Condition, IsReadAsPeopleTypeIt) {
   const std::string clean = "dtype in {bf16, f16} and width % 32 != 0 and alpha = 1.5";
   for (const char* typed :

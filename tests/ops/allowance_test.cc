@@ -334,9 +334,9 @@ TEST(Allowances, ForFlushingLetASelectionCopyASubnormalThatComparesAsZero) {
   EXPECT_NE(probe(-kTiny), "pass/pass");
   probe.flushed = {bf16};
   EXPECT_EQ(probe(-kTiny), "pass/pass");
-  EXPECT_THAT(probe(-2 * kTiny), testing::Not(testing::HasSubstr("pass")));
+  EXPECT_EQ(probe(-2 * kTiny).find("pass"), std::string::npos);
   probe.inputs[0] = 0x1p-126F;
-  EXPECT_THAT(probe(-kTiny), testing::Not(testing::HasSubstr("pass")));
+  EXPECT_EQ(probe(-kTiny).find("pass"), std::string::npos);
 }
 
 TEST(Skipped, ElementsOfOneOutputKeepTheCaseFromPassing) {

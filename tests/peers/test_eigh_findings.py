@@ -96,7 +96,7 @@ def known_failures_of(peer, suites=()):
 
 
 def loses_nan_in_a_large_tridiagonal(failures):
-    return any("33x33" in case and case.endswith("laplacian non_finite=nan") for case in failures)
+    return any("33x33" in case and "laplacian non_finite=nan" in case for case in failures)
 
 
 @pytest.fixture(autouse=True)

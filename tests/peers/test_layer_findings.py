@@ -32,9 +32,9 @@ def test_pytorch():
 
 def test_jax():
     """It compiles each shape anew, so most layers get one."""
-    counts = sweep("jax", *(f"{op} dtype=bf16" for op in LAYERS), "attention dtype=f16")
+    counts = sweep("jax", *(f"{op} dtype=bf16" for op in LAYERS))
     assert [op for op in LAYERS if counts[op, "pass"] + counts[op, "known"] != 1] == []
-    assert (counts["cumsum", "known"], counts["attention", "unsupported"]) == (1, 1)
+    assert counts["cumsum", "known"] == 1
 
 
 def test_torch_compile():

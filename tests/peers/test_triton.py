@@ -79,3 +79,17 @@ def test_the_interpreter_and_the_autotuner(monkeypatch):
 def test_the_guide(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     assert follow("docs/guides/triton.md", tmp_path) == 3
+
+
+def test_a_launch_without_the_interpreter_names_the_fix():
+    check = """
+def double(x):
+    y = torch.empty_like(x)
+    kernel[(2,)](y, x, x.numel())
+    return y
+
+example = (torch.randn(200),)
+results = opsweep.verify(double, lambda x: 2 * x, example, suites="example", raise_exception=False)
+assert "TRITON_INTERPRET=1" in results.cases[0].reason, results
+"""
+    run("-c", NOTEBOOK.format(KERNELS + check))

@@ -52,3 +52,18 @@ def test_freed_memory_stays_mapped_and_a_backend_that_maps_its_own_is_marked(
     """)
     _, (result,) = opsweep_json("bench", "floor_bw shape=9", "--backend", path, *BRIEF)
     assert result["timing"].get("maps_pages", False) == maps_pages
+
+
+def test_a_small_ratio_keeps_its_digits(python, backend_file):
+    slow = backend_file("""
+        import time
+
+        def floor_bw(grad, x):
+            time.sleep(0.05)
+            return np.zeros_like(x)
+    """)
+    backends = ["--backend", slow, "--backend", "cpu"]
+    done = python("-m", "opsweep", "bench", "floor_bw shape=9", *backends, *BRIEF)
+    summary = done.stdout.partition("Time relative")[2].splitlines()
+    [ratios] = [line.split()[2:] for line in summary if line.startswith("  cpu")]
+    assert min(map(float, ratios)) > 0

@@ -27,6 +27,8 @@ _TYPE_NAMES = {
 _TORCH_METHODS = """abs clamp clone contiguous data_ptr detach dim double exp float half
     is_contiguous is_cuda log masked_fill new_empty new_zeros numel pow relu sigmoid softmax sqrt
     stride tanh to type_as unsqueeze"""
+_TRITON_ON_HOST = r"^0 active drivers|cannot be accessed from Triton"
+_HOW_TO_RUN_TRITON = "Triton needs tensors on a GPU, or else TRITON_INTERPRET=1 in the environment"
 
 
 def check_framework_name(value: object) -> None:
@@ -42,7 +44,10 @@ def check_framework_name(value: object) -> None:
 
 
 def advice_on(framework: str, is_of_file: bool, error: BaseException) -> str | None:
-    """If the error may come from arrays of another framework than the function was written for."""
+    """If the error may come from arrays of another framework than the function was written for,
+    or from launching a Triton kernel without a GPU."""
+    if isinstance(error, RuntimeError | ValueError) and re.search(_TRITON_ON_HOST, str(error)):
+        return _HOW_TO_RUN_TRITON
     if not isinstance(error, TypeError | AttributeError | RuntimeError | ValueError):
         return None
     imported = _imported_by(error)

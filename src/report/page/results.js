@@ -63,12 +63,14 @@ function quoteForShell(word) {
 }
 
 export function commandFor(verb, item) {
-  const { backend_spec, profile } = report.runs[item.run];
+  const { rerun, is_traced, profile } = report.runs[item.run];
+  if (!rerun && is_traced) {
+    const script = verb === "shrink" ? ', script="bug.py"' : "";
+    return `opsweep.verify(..., cases=${JSON.stringify(lineOf(item))}${script})`;
+  }
   // A backend that was passed as a Python object has no name on the command line.
-  const backend = backend_spec || "YOUR_BACKEND";
-  const command = ["opsweep", verb, lineOf(item), "--backend", backend];
-  if (profile !== "standard") command.push("--profile", profile);
-  return command.map(quoteForShell).join(" ");
+  const unnamed = `--backend YOUR_BACKEND --profile ${quoteForShell(profile)}`;
+  return `opsweep ${verb} ${quoteForShell(lineOf(item))} ${rerun || unnamed}`;
 }
 
 export function tally(items) {

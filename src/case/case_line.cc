@@ -15,24 +15,6 @@ constexpr std::string_view kSpaces = " \t\r\n";
 
 constexpr std::string_view kNoBreakSpace = "\u00A0";
 
-// Text that is copied from a web page has no-break spaces. Within quotes they are part of a path.
-std::string with_plain_spaces(std::string_view text) {
-  std::string plain;
-  for (char quote = '\0'; !text.empty();) {
-    const bool is_space = quote == '\0' && text.starts_with(kNoBreakSpace);
-    const std::size_t length =
-        is_space || (quote != '\0' && text[0] == '\\' && text.size() > 1) ? 2 : 1;
-    if (text[0] == quote) {
-      quote = '\0';
-    } else if (quote == '\0' && (text[0] == '"' || text[0] == '\'')) {
-      quote = text[0];
-    }
-    plain += is_space ? " " : text.substr(0, length);
-    text.remove_prefix(length);
-  }
-  return plain;
-}
-
 // Removes and returns the text up to any of the stops, and the spaces after it.
 std::string_view take_until(std::string_view& text, std::string_view stops) {
   const std::string_view word = text.substr(0, text.find_first_of(stops));
@@ -63,6 +45,23 @@ std::string take_value(std::string_view key, std::string_view& text) {
 }
 
 }  // namespace
+
+std::string with_plain_spaces(std::string_view text) {
+  std::string plain;
+  for (char quote = '\0'; !text.empty();) {
+    const bool is_space = quote == '\0' && text.starts_with(kNoBreakSpace);
+    const std::size_t length =
+        is_space || (quote != '\0' && text[0] == '\\' && text.size() > 1) ? 2 : 1;
+    if (text[0] == quote) {
+      quote = '\0';
+    } else if (quote == '\0' && (text[0] == '"' || text[0] == '\'')) {
+      quote = text[0];
+    }
+    plain += is_space ? " " : text.substr(0, length);
+    text.remove_prefix(length);
+  }
+  return plain;
+}
 
 CaseLine CaseLine::parse(std::string_view text) {
   if (text.size() > kLongestLine) {

@@ -10,6 +10,7 @@
 #include <iomanip>
 #include <sstream>
 
+#include "case/case_line.h"
 #include "explain/condition.h"
 #include "explain/condition_words.h"
 #include "explain/vocabulary.h"
@@ -228,7 +229,7 @@ Condition Condition::parse(std::string_view text, const Vocabulary& vocabulary) 
   if (text.size() > kLongestCondition) {
     throw Error(fmt::format("the condition is past the limit of {} bytes", kLongestCondition));
   }
-  return ConditionParser(text, vocabulary).parse();
+  return ConditionParser(with_plain_spaces(text), vocabulary).parse();
 }
 
 }  // namespace opsweep

@@ -92,6 +92,7 @@ TEST(Condition, IsReadAsPeopleTypeIt) {
   const std::string clean = "dtype in {bf16, f16} and width % 32 != 0 and alpha = 1.5";
   for (const char* typed :
        {"DTYPE IN (bfloat16,'F16')\r\n\tAND width%32!=0 And alpha==1.50",
+        "dtype\u00A0in {bf16, f16} and width % 32\u00A0!= 0 and alpha = 1.5",
         " dtype in [bf16 , \"float16\"] and (width % 32 != 0) and alpha=15e-1 "}) {
     EXPECT_EQ(parse_condition(typed).to_string(), clean);
   }

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "graph/graph.h"
 
@@ -30,14 +31,34 @@ Json json_of(const Node& node) {
   return json;
 }
 
+// The library would wrap a large number around, and round a fraction.
+template <class Integer>
+Integer integer_of(const Json& json) {
+  const bool fits = json.is_number_unsigned()  ? std::in_range<Integer>(json.get<std::uint64_t>())
+                    : json.is_number_integer() ? std::in_range<Integer>(json.get<std::int64_t>())
+                                               : false;
+  if (!fits)
+    throw Error(fmt::format("{:.40} is not a whole number within range",
+                            json.is_number() ? json.dump() : json.type_name()));
+  return json.get<Integer>();
+}
+
+template <class Integer = std::int64_t>
+std::vector<Integer> integers_of(const Json& list) {
+  std::vector<Integer> integers;
+  for (const Json& each : list.get_ref<const Json::array_t&>())
+    integers.push_back(integer_of<Integer>(each));
+  return integers;
+}
+
 Node node_of(const Json& json) {
   return {.primitive = primitive_names().parse(json.at("primitive").get<std::string>()),
-          .operands = json.value("operands", std::vector<NodeId>()),
-          .shape = json.at("shape").get<Shape>(),
+          .operands = integers_of<NodeId>(json.value("operands", Json::array())),
+          .shape = integers_of(json.at("shape")),
           .dtype = parse_dtype(json.at("dtype").get<std::string>()),
-          .axes = json.value("axes", Axes()),
-          .steps = json.value("steps", Strides()),
-          .starts = json.value("starts", Shape()),
+          .axes = integers_of(json.value("axes", Json::array())),
+          .steps = integers_of(json.value("steps", Json::array())),
+          .starts = integers_of(json.value("starts", Json::array())),
           .number = parse_real(json.value("number", "0")),
           .name = json.value("name", ""),
           .is_fused = json.value("fused", false)};
@@ -56,10 +77,10 @@ Graph from_json(std::string_view text) {
   std::string place = "the graph";
   try {
     const Json json = Json::parse(text);
-    if (const int format = json.at("format").get<int>(); format != kGraphFormat) {
+    if (const int format = integer_of<int>(json.at("format")); format != kGraphFormat) {
       throw Error(fmt::format("it has format {}, and this opsweep reads {}", format, kGraphFormat));
     }
-    graph.outputs = json.at("outputs").get<std::vector<NodeId>>();
+    graph.outputs = integers_of<NodeId>(json.at("outputs"));
     for (const Json& node : json.at("nodes")) {
       place = fmt::format("node {} of the graph", graph.size());
       graph.add(node_of(node));

@@ -44,7 +44,8 @@ def listed(page):
 
 
 @pytest.mark.parametrize(
-    ("spec", "shown"), [("mine.py", "--backend mine.py --ops "), ("", 'opsweep.verify(..., cases="')]
+    ("spec", "shown"),
+    [("mine.py", "--backend mine.py --ops "), ("", 'opsweep.verify(..., cases="')],
 )
 def test_a_traced_operator_gets_pictures_and_a_command(opsweep, open_report, spec, shown):
     stored = opsweep.sweeps.with_name("tests") / "compatibility/0.2/traced.sqlite"

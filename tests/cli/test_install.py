@@ -47,7 +47,10 @@ def test_the_command_the_kernels_and_the_header(opsweep, tmp_path):
 
 @pytest.mark.parametrize(
     ("missing", "option"),
-    [("fmt", "-DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON"), ("a C++ compiler", "-DCMAKE_FIND_ROOT_PATH=/none")],
+    [
+        ("fmt", "-DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON"),
+        ("a C++ compiler", "-DCMAKE_FIND_ROOT_PATH=/none"),
+    ],
 )
 def test_a_missing_dependency_gives_one_command_for_all(opsweep, tmp_path, missing, option):
     root = opsweep.sweeps.parent

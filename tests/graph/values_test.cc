@@ -191,6 +191,11 @@ TEST(GraphJson, NamesWhatIsWrongAndWhere) {
     };
   };
   EXPECT_THAT(reading("", 2), ThrowsMessage<Error>(HasSubstr("format 2")));
+  for (const std::string operand : {"4294967296", "0.5", "1e20"}) {
+    EXPECT_THAT(
+        reading(R"(,{"primitive":"exp","shape":[4],"dtype":"f32","operands":[)" + operand + "]}"),
+        ThrowsMessage<Error>(HasSubstr("is not a whole number within range")));
+  }
   EXPECT_THAT(reading(""), ThrowsMessage<Error>(HasSubstr("output 1 is no node")));
   EXPECT_THAT(reading(R"(,{"primitive":"exp","operands":[1],"shape":[4],"dtype":"f32"})"),
               ThrowsMessage<Error>(

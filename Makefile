@@ -151,12 +151,14 @@ test-peers: .peers/onednn/ready test-build peers-package
 	  --numprocesses 2 --dist loadfile tests/peers
 
 # Rewrites the table and the chart of docs/performance.md. OPTIONS='--only NAME' takes one part.
+# oneDNN needs a newer C++ runtime than the system's, which PyTorch would load first.
 bench: .peers/onednn/ready peers-package
 	scripts/install-packages build test bench
 	cmake --preset test -DCMAKE_PREFIX_PATH=$(CURDIR)/.peers/onednn
 	cmake --build --preset test --target benchmarks
 	.peers/python/bin/pip install --quiet matplotlib
-	.peers/python/bin/python benchmarks/performance.py build $(OPTIONS)
+	LD_PRELOAD=$(CURDIR)/.peers/onednn/lib/libstdc++.so.6 \
+	  .peers/python/bin/python benchmarks/performance.py build $(OPTIONS)
 
 # Outside CI, for its size. TT-NN has no wheel for Python 3.11, so the package is built again.
 .ttnn/ready:

@@ -14,7 +14,7 @@ def test_the_version(opsweep):
 
 def test_every_command_has_an_example_with_its_own_options(opsweep):
     listing = opsweep.text("--help").stdout.partition("Subcommands:")[2]
-    commands = re.findall(r"^  (\w+) ", listing, re.MULTILINE)
+    commands = re.findall(r"^  ([a-z]+) ", listing, re.MULTILINE)
     assert len(commands) == 16
     for command in commands:
         options, _, example = opsweep.text(command, "--help").stdout.partition("Example:")

@@ -474,7 +474,8 @@ void ElementRule::add_flushed_answers(Real grad, const Point& point, Accepted& a
     const ReferenceValue truth = truth_at(zeroed);
     accepted.anything |= truth.form == ReferenceValue::Form::undefined && excuses_domain();
     add_answers((subset & 1U) != 0 ? grad * 0 : grad, zeroed, truth, accepted);
-    if (is_gradient_ || contract_.kinks.size() == 0 || truth.value != 0) continue;
+    const bool may_copy = !is_gradient_ && (exact_ || is_standard_) && contract_.kinks.size() > 0;
+    if (!may_copy || truth.value != 0) continue;
     // A piecewise function compares them as zeros, and may then copy any of them unchanged.
     for (std::size_t k = 0; k < kMaxOperands; ++k) {
       if ((subset & 2U << k) != 0) add_interval(point[k], point[k], accepted);

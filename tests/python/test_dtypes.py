@@ -265,7 +265,7 @@ def test_an_integer_over_zero_may_be_refused_and_nothing_else_may():
         ("add dtype=u8 b=-1", "b must be a whole number from 0 to 255"),
         ("pow dtype=i32 exponent=-1", "exponent must be a whole number from 0"),
         ("fmod dtype=i32 b=0", "cannot be divided by zero"),
-        ("hypot dtype=i32", "only beside a floating operand"),
+        ("hypot dtype=i32", "needs another operand of a floating type"),
         ("assign dtype=i8 b=tensor b.dtype=i32", "a is only copied"),
         ("div dtype=c64 rounding_mode=floor", "takes no rounding_mode"),
         ("mul dtype=c64 b.dtype=bf16", "make it f32"),

@@ -56,7 +56,7 @@ def test_a_missing_dependency_gives_one_command_for_all(opsweep, tmp_path, missi
     root = opsweep.sweeps.parent
     words = ["cmake", root, option, "-GNinja", f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}"]
     words.append("-DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=ONLY")
-    environment = {"PATH": os.environ["PATH"]}
+    environment = {"PATH": os.environ["PATH"], "CXX": "g++ -pthread"}
     done = subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode != 0
     assert f"opsweep needs {missing}." in done.stderr

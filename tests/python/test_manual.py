@@ -40,6 +40,13 @@ def test_the_tutorial(tmp_path):
     assert follow("docs/guides/port-a-backend.md", tmp_path) >= 6
 
 
+def test_the_guide_to_debugging(tmp_path):
+    """tests/cli/test_known.py goes on from the rule, for which the reader edits files."""
+    for name in ("examples", "include"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    assert follow("docs/guides/debug-a-failure.md", tmp_path, lambda c: "--known" not in c) == 3
+
+
 def test_the_example_of_ci(tmp_path):
     workflow = (ROOT / "examples/github-actions.yml").read_text()
     steps = re.findall(r"^( +)run: \|\n((?:\1 .*\n)+)", workflow, re.MULTILINE)
